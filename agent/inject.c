@@ -1,0 +1,60 @@
+/* How the agent gets into a process: the driver's entry point, and the one for LD_PRELOAD. */
+#include <dlfcn.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+#include "agent/log.h"
+#include "agent/options.h"
+#include "agent/state.h"
+#include "agent/worker.h"
+#include "common/hash.h"
+
+struct agent agent;
+
+static void initialize(void)
+{
+    if (getrandom(&agent.instance, sizeof agent.instance, GRND_NONBLOCK) < 0)
+        agent.instance = hash_mix(clock_ns(CLOCK_REALTIME), (uint64_t)getpid());
+    options_read(environ);
+    log_debug("version " GPUTAP_VERSION " loaded; limits of %g eager and %g graph launches/s",
+              (double)options.rate_limit[EAGER], (double)options.rate_limit[GRAPH]);
+    worker_start();
+}
+
+/* The driver calls this from cuInit. It always succeeds: a fault only turns profiling off. */
+__attribute__((visibility("default"))) int InitializeInjection(void);
+
+int InitializeInjection(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    int saved_errno = errno, cancel_state;
+
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    pthread_once(&once, initialize);
+    pthread_setcancelstate(cancel_state, NULL);
+    errno = saved_errno;
+    return 1;
+}
+
+/*
+ * When preloaded, asks the driver and NVTX to inject this library, and does no more until they
+ * do. Loaded any other way, it leaves the environment alone: other threads may be reading it.
+ */
+__attribute__((constructor)) static void request_injection(void)
+{
+    const char *preloaded = getenv("LD_PRELOAD");
+    int saved_errno = errno;
+    char path[PATH_MAX];
+    Dl_info self;
+
+    if (preloaded && dladdr(&agent, &self) && strstr(preloaded, basename(self.dli_fname)) &&
+        realpath(self.dli_fname, path)) {
+        setenv("CUDA_INJECTION64_PATH", path, 0);
+        if (strcmp(getenv("CUDA_INJECTION64_PATH") ?: "", path) == 0)
+            setenv("NVTX_INJECTION64_PATH", path, 0);
+    }
+    errno = saved_errno;
+}

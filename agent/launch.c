@@ -1,0 +1,253 @@
+#include "agent/launch.h"
+
+#include "agent/budget.h"
+#include "agent/callbacks.h"
+#include "agent/correlation.h"
+#include "agent/cupti.h"
+#include "agent/drain.h"
+#include "agent/probes.h"
+#include "agent/threads.h"
+#include "agent/tracing.h"
+#include "common/base.h"
+#include "common/hash.h"
+
+/* A graph that has never been picked is this much more wanted than one that has. */
+#define UNTIMED_GRAPH_NEED 8.0F
+
+/*
+ * A runtime call makes a driver call with the same correlation id, and only that one has the
+ * geometry, so a launch begins there. A runtime call that is seen to make none begins by itself.
+ */
+static atomic_bool makes_no_driver_call[CUPTI_LAUNCH_CALL_LIMIT];
+
+static int32_t signed_cbid(const struct launch_call *api)
+{
+    return api->domain == CUPTI_DRIVER ? -(int32_t)api->id : (int32_t)api->id;
+}
+
+static void identify(struct thread *thread, const struct launch_call *api,
+                     const struct cupti_call *call)
+{
+    struct launch *launch = &thread->launch;
+    const struct cupti_kernel_parameters *plain = call->parameters;
+    const struct cupti_kernel_ex_parameters *extended = call->parameters;
+    const struct cupti_graph_parameters *graph = call->parameters;
+    const struct cupti_geometry *geometry = NULL;
+    const void *function = NULL;
+
+    if (api->layout == LAYOUT_GRAPH) {
+        launch->graph = graph->graph;
+        launch->site = site_of_graph_handle(&thread->sites, launch->graph);
+        return;
+    }
+    if (api->layout == LAYOUT_KERNEL) {
+        function = plain->function;
+        geometry = &plain->geometry;
+    } else if (api->layout == LAYOUT_KERNEL_EX) {
+        function = extended->function;
+        geometry = extended->geometry;
+    }
+    launch->site = site_of_kernel(&thread->sites, call, function, geometry, thread->scratch);
+}
+
+static double weigh(struct thread *thread)
+{
+    const struct launch *launch = &thread->launch;
+    struct picker *picker = &thread->pickers[launch->kind];
+    float need = launch->site ? RELAXED(launch->site->need) : 0;
+
+    if (RELAXED(agent.keep_all))
+        return 1;
+    if (RELAXED(agent.even_picks))
+        need = 1;
+    else if (need == 0)
+        need = launch->kind == GRAPH ? UNTIMED_GRAPH_NEED : RELAXED(allowance.untimed_need);
+    picker_advance(picker, clock_ns(CLOCK_MONOTONIC_COARSE),
+                   RELAXED(allowance.picks_per_second[launch->kind]));
+    return picker_pick(picker, need);
+}
+
+static void admit(struct launch *launch)
+{
+    struct pick pick = {
+        .correlation_id = launch->correlation_id,
+        .weight = (float)launch->weight,
+        .graph = launch->graph,
+        .site = launch->kind == EAGER ? launch->site : NULL,
+        .monotonic_ns = launch->entered_ns,
+        .realtime_ns = clock_ns(CLOCK_REALTIME),
+    };
+
+    if (launch->kind == GRAPH && !drain_expect(launch->graph, launch->correlation_id)) {
+        counter_add(GPUTAP_MAP_FULL, 1);
+        return;
+    }
+    launch->admission = correlation_add(&pick);
+    if (!launch->admission && launch->kind == GRAPH)
+        drain_forget(launch->graph, launch->correlation_id);
+}
+
+static void trace(struct launch *launch)
+{
+    if (!callbacks_pin(launch->kind))
+        return;
+    launch->entered_ns = now_ns();
+    launch->traced = tracing_open_window();
+    if (!launch->traced)
+        callbacks_unpin(launch->kind);
+    else if (launch->weight)
+        admit(launch);
+    launch->entry_cost_ns = now_ns() - launch->entered_ns;
+}
+
+static void begin(struct thread *thread, const struct launch_call *api,
+                  const struct cupti_call *call)
+{
+    struct launch *launch = &thread->launch;
+
+    launch->begun = true;
+    identify(thread, api, call);
+    if (RELAXED(agent.state) == GPUTAP_COLLECTING)
+        launch->weight = weigh(thread);
+    if (launch->weight || (launch->kind == GRAPH && drain_needed(launch->graph)))
+        trace(launch);
+}
+
+static void count(struct thread *thread)
+{
+    struct launch *launch = &thread->launch;
+
+    if (launch->kind == GRAPH) {
+        /* Only now is the handle known to be valid. Unlike the handle, the id is never reused. */
+        uint32_t id = (uint32_t)(hash_mix((uintptr_t)launch->graph, 0) >> 33) | 1;
+        if (cupti.GetGraphExecId && cupti.GetGraphExecId(launch->graph, &id) != CUPTI_OK)
+            id = GPUTAP_OTHER_GRAPHS;
+        launch->site = site_of_graph(&thread->sites, launch->graph, id ? id : GPUTAP_OTHER_GRAPHS);
+        if (launch->admission)
+            SET_RELAXED(launch->site->need, 1.0F);
+    }
+    site_count_launch(&thread->sites, launch->site);
+    SET_RELAXED(thread->launches[launch->kind], RELAXED(thread->launches[launch->kind]) + 1);
+}
+
+static void announce(struct thread *thread, const struct cupti_call *call)
+{
+    const struct launch *launch = &thread->launch;
+    size_t size = sizeof thread->message;
+
+    if (PROBE_LISTENERS(parcagpu_cuda_correlation))
+        probe_cuda_correlation(launch->correlation_id, launch->cbid,
+                               launch->site->name ? launch->site->name->text : call->function);
+    if (!PROBE_LISTENERS(gputap_message))
+        return;
+    thread->message = (struct gputap_launch){
+        .head = MESSAGE_HEAD(GPUTAP_MSG_LAUNCH, thread->message),
+        .site = launch->site->key,
+        .time_ns = launch->entered_ns,
+        .weight = launch->weight,
+        .correlation_id = launch->correlation_id,
+        .cbid = launch->cbid,
+    };
+    if (options.stacks)
+        size +=
+            stack_capture(&thread->walker, thread->scratch + size, sizeof thread->scratch - size);
+    message_send(&thread->message.head, size);
+}
+
+/* `call` is NULL if the launch ran nothing. */
+static void finish_traced(struct thread *thread, const struct cupti_call *call)
+{
+    struct launch *launch = &thread->launch;
+    /* Tracing makes a graph's launch call many times slower, so all of that call is charged. */
+    uint64_t since = launch->kind == GRAPH ? launch->entered_ns : now_ns() - launch->entry_cost_ns;
+
+    tracing_close_window();
+    if (call && launch->kind == GRAPH)
+        drain_replayed(launch->graph, launch->correlation_id);
+    if (launch->admission) {
+        if (call)
+            announce(thread, call);
+        correlation_confirm(launch->admission, call);
+    }
+    if (call)
+        budget_charge(launch->kind, launch->admission, now_ns() - since);
+    callbacks_unpin(launch->kind);
+}
+
+static void finish(struct thread *thread, const struct cupti_call *call)
+{
+    struct launch *launch = &thread->launch;
+
+    if (call)
+        count(thread);
+    if (launch->traced)
+        finish_traced(thread, call);
+    if (launch->weight && !(call && launch->admission) && !RELAXED(agent.keep_all))
+        picker_refund(&thread->pickers[launch->kind]);
+    if (launch->gated)
+        tracing_leave();
+    launch->open = false;
+}
+
+/* For a launch whose exit callback never came: its thread was cancelled, or callbacks went off. */
+static void abandon(struct thread *thread)
+{
+    if (thread->launch.open && !agent.forked)
+        finish(thread, NULL);
+}
+
+int launch_init(void)
+{
+    return threads_init(abandon);
+}
+
+void launch_enter(const struct launch_call *api, const struct cupti_call *call)
+{
+    struct thread *thread = RELAXED(agent.forked) ? NULL : thread_self();
+
+    if (!thread) {
+        if (api->domain == CUPTI_DRIVER)
+            counter_add(GPUTAP_THREADS_FULL, 1);
+        return;
+    }
+
+    struct launch *launch = &thread->launch;
+    if (!launch->open || launch->correlation_id != call->correlation_id) {
+        abandon(thread);
+        *launch = (struct launch){.open = true,
+                                  .gated = tracing_is_continuous(),
+                                  .kind = launch_kind_of(api),
+                                  .cbid = signed_cbid(api),
+                                  .correlation_id = call->correlation_id};
+        if (launch->gated)
+            tracing_enter();
+    }
+    if (!launch->begun && launch->kind == launch_kind_of(api) &&
+        (api->domain == CUPTI_DRIVER || RELAXED(makes_no_driver_call[api->id])))
+        begin(thread, api, call);
+}
+
+void launch_exit(const struct launch_call *api, const struct cupti_call *call)
+{
+    struct thread *thread = thread_if_known();
+
+    if (!thread || !thread->launch.open || thread->launch.cbid != signed_cbid(api) ||
+        thread->launch.correlation_id != call->correlation_id || RELAXED(agent.forked))
+        return;
+
+    bool launched = !thread->launch.captured && !(call->result && *call->result);
+    if (launched && !thread->launch.begun) {
+        makes_no_driver_call[api->id] = true;
+        identify(thread, api, call);
+    }
+    finish(thread, launched ? call : NULL);
+}
+
+void launch_captured(void)
+{
+    struct thread *thread = thread_if_known();
+
+    /* A graph cannot be launched into a capture, and may make nodes of its own as it starts. */
+    if (thread && thread->launch.kind == EAGER)
+        thread->launch.captured = true;
+}

@@ -1,0 +1,137 @@
+#include "agent/options.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "agent/log.h"
+#include "agent/problems.h"
+#include "common/values.h"
+
+struct options options;
+
+struct option_spec {
+    const char *name;
+    const char *fallback; /* the default, as a user would type it */
+    const char *(*read)(const char *value);
+};
+
+static const char *read_rate(enum launch_kind kind, const char *value)
+{
+    double rate;
+    const char *why = parse_rate(value, &rate);
+
+    if (!why)
+        options.rate_limit[kind] = rate;
+    return why;
+}
+
+static const char *read_eager_rate(const char *value)
+{
+    return read_rate(EAGER, value);
+}
+
+static const char *read_graph_rate(const char *value)
+{
+    return read_rate(GRAPH, value);
+}
+
+static const char *read_budget(const char *value)
+{
+    double percent = INFINITY;
+    const char *why = value_is(value, "off") ? NULL : parse_percent(value, &percent);
+
+    if (why)
+        return why;
+    if (percent == 0)
+        return "it must be above 0; \"off\" lifts the budget";
+    options.budget = percent / 100;
+    return NULL;
+}
+
+static const char *read_stacks(const char *value)
+{
+    return parse_switch(value, &options.stacks);
+}
+
+static const char *read_tracing(const char *value)
+{
+    static const char *const modes[] = {"auto", "windows", "continuous"};
+
+    for (size_t mode = 0; mode < COUNT_OF(modes); mode++) {
+        if (value_is(value, modes[mode])) {
+            options.tracing = (enum tracing_mode)mode;
+            return NULL;
+        }
+    }
+    return "expected auto, windows or continuous";
+}
+
+static const char *read_cupti_path(const char *value)
+{
+    size_t length;
+
+    value = value_trim(value, &length);
+    if (length >= sizeof options.cupti_path)
+        return "the path is too long";
+    snprintf(options.cupti_path, sizeof options.cupti_path, "%.*s", (int)length, value);
+    return NULL;
+}
+
+static const char *read_debug(const char *value)
+{
+    (void)value; /* as in parcagpu, any value turns it on */
+    log_enable_debug();
+    return NULL;
+}
+
+static const char *read_pc_sampling(const char *value)
+{
+    (void)value;
+    return "gputap does not sample program counters";
+}
+
+static const struct option_spec specs[] = {
+    {"PARCAGPU_RATE_LIMIT", "100", read_eager_rate},
+    {"PARCAGPU_GRAPH_RATE_LIMIT", "20", read_graph_rate},
+    {"PARCAGPU_DEBUG", NULL, read_debug},
+    {"PARCAGPU_PC_SAMPLING_RATE", NULL, read_pc_sampling},
+    {"PARCAGPU_SAMPLING_FACTOR", NULL, read_pc_sampling},
+    {"PARCAGPU_PC_HW_BUFFER_MB", NULL, read_pc_sampling},
+    {"GPUTAP_OVERHEAD_BUDGET", "1", read_budget},
+    {"GPUTAP_STACKS", "on", read_stacks},
+    {"GPUTAP_TRACING", "auto", read_tracing},
+    {"GPUTAP_CUPTI_PATH", NULL, read_cupti_path},
+};
+
+static void read_variable(const char *variable, const char *value)
+{
+    int length = (int)(value - 1 - variable);
+
+    for (const struct option_spec *spec = specs; spec < specs + COUNT_OF(specs); spec++) {
+        if (strncmp(variable, spec->name, (size_t)length) != 0 || spec->name[length])
+            continue;
+        const char *why = value_is(value, "") ? NULL : spec->read(value);
+        if (why)
+            problem_report(0, "environment", "%s=\"%.60s\": %s; %s%s", spec->name, value, why,
+                           spec->fallback ? "using " : "ignored",
+                           spec->fallback ? spec->fallback : "");
+        return;
+    }
+    /* Not for GPUTAP_: Kubernetes fills that prefix for any service that is named gputap. */
+    if (strncmp(variable, "PARCAGPU_", strlen("PARCAGPU_")) == 0)
+        problem_report(0, "environment", "unknown variable %.*s; ignored", MIN(length, 80),
+                       variable);
+}
+
+void options_read(char *const *environment)
+{
+    for (size_t i = 0; i < COUNT_OF(specs); i++)
+        if (specs[i].fallback)
+            specs[i].read(specs[i].fallback);
+    for (; environment && *environment; environment++) {
+        const char *equals = strchr(*environment, '=');
+        if (equals)
+            read_variable(*environment, equals + 1);
+    }
+}

@@ -1,0 +1,31 @@
+/* The environment variables, read once when the driver initializes the agent. */
+#pragma once
+
+#include <limits.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+
+enum launch_kind {
+    EAGER,
+    GRAPH,
+    LAUNCH_KINDS
+};
+
+enum tracing_mode {
+    TRACING_AUTO,
+    TRACING_WINDOWS,
+    TRACING_CONTINUOUS
+};
+
+struct options {
+    _Atomic double rate_limit[LAUNCH_KINDS]; /* per second; each thread copies them on first use */
+    double budget;                           /* a fraction of run time; infinite when off */
+    bool stacks;
+    enum tracing_mode tracing;
+    char cupti_path[PATH_MAX];
+};
+
+extern struct options options;
+
+/* A bad value is reported once, here and on parcagpu:error, and leaves the default. */
+void options_read(char *const *environment);

@@ -1,0 +1,44 @@
+/*
+ * Decides which launches of one kind, on one thread, are timed.
+ *
+ * A token bucket alone would admit the first launch after each refill, which in a loop is always
+ * the same kernel. So launches are picked at random, at a probability that follows the launch
+ * rate and spends 90% of the tokens. The bucket is the ceiling.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct picker {
+    double limit;  /* the bucket's refill, per second */
+    double tokens; /* its level */
+    double pace;   /* picks per second to aim for */
+    uint64_t updated_ns;
+
+    /* Sums over the recent past, which fade together. */
+    double launches, need, seconds;
+    double quota; /* picks to spread over those launches */
+
+    /* Probabilities add up in `progress`; passing `mark`, at random in each unit, is a pick. */
+    double progress, mark;
+    uint64_t random;
+};
+
+void picker_init(struct picker *picker, uint64_t seed);
+
+/* Gives a new thread a full bucket. What the picker knows of the launch rate stays. */
+void picker_set_limit(struct picker *picker, double per_second);
+
+/* Lets time pass. `allowance` is how many picks a second the overhead budget can pay for. */
+void picker_advance(struct picker *picker, uint64_t now, double allowance);
+
+/*
+ * Returns 0 to refuse the launch, or else takes a token and returns its weight, 1/probability.
+ * Half of the picks are spread evenly and half in proportion to `need`, which is above 0; give
+ * every launch the same need for an even sample.
+ */
+double picker_pick(struct picker *picker, double need);
+
+/* Returns the token of a pick that launched nothing. */
+void picker_refund(struct picker *picker);

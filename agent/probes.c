@@ -1,0 +1,69 @@
+#include "agent/probes.h"
+
+/* Registers only: Parca's collector cannot decode indexed or PC-relative operands. */
+#define STAP_SDT_ARG_CONSTRAINT r
+#define _SDT_HAS_SEMAPHORES 1 // NOLINT(bugprone-reserved-identifier): <sys/sdt.h> names it
+#include <sys/sdt.h>
+
+#include "common/cupti_abi.h"
+
+#ifdef __clang__
+#define ONE_SITE __attribute__((noinline, used))
+#else
+#define ONE_SITE __attribute__((noipa, used))
+#endif
+
+#define DEFINE_SEMAPHORE(probe)                                                                    \
+    __attribute__((section(".probes"), used)) unsigned short probe##_semaphore;
+PROBE_SEMAPHORES(DEFINE_SEMAPHORE)
+
+ONE_SITE void probe_cuda_correlation(uint32_t id, int32_t cbid, const char *name)
+{
+    STAP_PROBE3(parcagpu, cuda_correlation, id, cbid, name);
+}
+
+ONE_SITE void probe_kernel_executed(const struct cupti_kernel *kernel, const char *name)
+{
+    STAP_PROBE8(parcagpu, kernel_executed, kernel->start, kernel->end, kernel->correlation_id,
+                kernel->device, kernel->stream, kernel->graph_id, kernel->graph_node_id, name);
+}
+
+ONE_SITE void probe_activity_batch(const struct cupti_kernel *const *records, uint32_t count)
+{
+    STAP_PROBE2(parcagpu, activity_batch, records, count);
+}
+
+ONE_SITE void probe_error(int32_t code, const char *message, const char *component)
+{
+    STAP_PROBE3(parcagpu, error, code, message, component);
+}
+
+/*
+ * Sites that never fire. A tracer attaches to gputap:keep_all for its semaphore alone. The others
+ * belong to PC sampling, which gputap does not do; they let a consumer attach to the whole of
+ * Parca's contract.
+ */
+ONE_SITE static void silent_sites(const void *pointer, uint64_t wide, uint32_t narrow)
+{
+    STAP_PROBE(gputap, keep_all);
+    STAP_PROBE2(parcagpu, pc_sample_batch, pointer, narrow);
+    STAP_PROBE2(parcagpu, stall_reason_map, pointer, narrow);
+    STAP_PROBE3(parcagpu, cubin_loaded, wide, pointer, wide);
+    STAP_PROBE1(parcagpu, cubin_unloaded, wide);
+    STAP_PROBE4(parcagpu, gpu_config, narrow, narrow, narrow, narrow);
+}
+
+ONE_SITE void message_send(const struct gputap_message *message, size_t size)
+{
+    if (!PROBE_LISTENERS(gputap_message))
+        return;
+    __asm__ volatile("" ::: "memory"); /* the tracer reads the message */
+    STAP_PROBE2(gputap, message, message, (uint32_t)size);
+}
+
+void message_flush(struct gputap_message *message)
+{
+    if (message->count)
+        message_send(message, message->tail + (size_t)message->count * message->stride);
+    message->count = 0;
+}

@@ -1,0 +1,212 @@
+#include "agent/records.h"
+
+#include <stdlib.h>
+
+#include "agent/budget.h"
+#include "agent/correlation.h"
+#include "agent/cupti.h"
+#include "agent/memory.h"
+#include "agent/probes.h"
+#include "agent/problems.h"
+#include "agent/sites.h"
+
+enum {
+    BUFFER_BYTES = 32 << 10,
+    POOLED_BUFFERS = 512,
+    BUFFERS_PILING_UP = 512,
+    MAX_BUFFERS = 16384,
+};
+
+#define PILE_PATIENCE_NS (30 * NS_PER_S)
+#define FINISH_POLL_NS (5 * NS_PER_MS)
+#define CLOCK_SLACK_NS (50 * NS_PER_MS)
+
+static struct pool buffers;
+static atomic_uint buffers_out;
+
+/* The rest is guarded by the correlation lock. */
+static struct {
+    struct gputap_message head;
+    struct gputap_kernel kernels[250];
+} message;
+
+static const struct cupti_kernel *batch[ACTIVITY_BATCH_MAX + ACTIVITY_BATCH_PADDING];
+static uint32_t batch_count;
+
+struct clocks {
+    uint64_t monotonic, realtime;
+};
+
+/* Called inside a traced launch. Refusing a buffer can crash CUPTI before 12.9, so try hard. */
+static void hand_out_buffer(__u8 **buffer, size_t *size, size_t *max_records)
+{
+    int saved_errno = errno;
+
+    *buffer = pool_take(&buffers);
+    if (!*buffer)
+        *buffer = malloc(BUFFER_BYTES);
+    if (*buffer)
+        buffers_out++;
+    else
+        fault(ENOMEM, "out of memory for CUPTI's records");
+    *size = *buffer ? BUFFER_BYTES : 0;
+    *max_records = 0;
+    errno = saved_errno;
+}
+
+/* CUPTI's times are on the wall clock, so a step in that spoils the launches that span it. */
+static bool has_usable_times(const struct cupti_kernel *kernel, const struct pick *pick,
+                             struct clocks now)
+{
+    uint64_t age = now.monotonic - pick->monotonic_ns;
+    int64_t step = (int64_t)(now.realtime - pick->realtime_ns - age);
+
+    return kernel->start && kernel->end >= kernel->start &&
+           kernel->end - kernel->start <= age + CLOCK_SLACK_NS &&
+           llabs(step) <= (int64_t)(CLOCK_SLACK_NS + age / 1000);
+}
+
+static void flush_batch(void)
+{
+    if (batch_count)
+        probe_activity_batch(batch, batch_count);
+    batch_count = 0;
+}
+
+static void deliver(const struct cupti_kernel *kernel)
+{
+    const struct name *name = name_intern(kernel->name);
+
+    counter_add(GPUTAP_KERNELS_SENT, 1);
+    if (PROBE_LISTENERS(parcagpu_kernel_executed))
+        probe_kernel_executed(kernel, name ? name->text : kernel->name);
+    if (PROBE_LISTENERS(parcagpu_activity_batch)) {
+        batch[batch_count++] = kernel;
+        if (batch_count == ACTIVITY_BATCH_MAX)
+            flush_batch();
+    }
+    message.kernels[message.head.count++] = (struct gputap_kernel){
+        .start_ns = kernel->start,
+        .end_ns = kernel->end,
+        .name = name_id(name),
+        .correlation_id = kernel->correlation_id,
+        .graph_id = kernel->graph_id,
+        .device = kernel->device,
+        .stream = kernel->stream,
+        .grid = {kernel->grid[0], kernel->grid[1], kernel->grid[2]},
+        .shared_bytes = kernel->static_shared_bytes + kernel->dynamic_shared_bytes,
+        .block = {(__u16)kernel->block[0], (__u16)kernel->block[1], (__u16)kernel->block[2]},
+        .registers = kernel->registers,
+    };
+    if (message.head.count == COUNT_OF(message.kernels))
+        message_flush(&message.head);
+}
+
+/* Long kernels are worth timing more often; tell the site that launched this one. */
+static void learn_from(const struct cupti_kernel *kernel, const struct pick *pick)
+{
+    float duration = (float)(kernel->end - kernel->start) + 1, before = RELAXED(pick->site->need);
+
+    SET_RELAXED(pick->site->need, before ? before + (duration - before) / 4 : duration);
+    budget_note_kernel(pick->weight, (int64_t)(kernel->start - pick->realtime_ns),
+                       kernel->end - kernel->start);
+}
+
+static void filter(const struct cupti_kernel *kernel, struct clocks now)
+{
+    struct admission *admission = correlation_find(kernel->correlation_id);
+
+    if (!admission)
+        return;
+
+    bool timed = has_usable_times(kernel, &admission->pick, now);
+    correlation_note_record(admission, timed, now.monotonic);
+    if (!timed)
+        return;
+    if (admission->pick.site)
+        learn_from(kernel, &admission->pick);
+    deliver(kernel);
+}
+
+static void read_buffer(__u8 *buffer, size_t used)
+{
+    struct cupti_kernel *record = NULL;
+    uint64_t graph_kernels = 0;
+    int result;
+
+    correlation_lock();
+    struct clocks now = {now_ns(), clock_ns(CLOCK_REALTIME)};
+    while ((result = cupti.ActivityGetNextRecord(buffer, used, &record)) == CUPTI_OK) {
+        if (record->kind != CUPTI_KIND_CONCURRENT_KERNEL && record->kind != CUPTI_KIND_KERNEL)
+            continue;
+        graph_kernels += record->graph_id != 0;
+        filter(record, now);
+    }
+    flush_batch();
+    message_flush(&message.head);
+    correlation_unlock();
+
+    budget_charge_graph_kernels(graph_kernels);
+    if (result != CUPTI_E_NO_MORE_RECORDS)
+        cupti_check(result, "cuptiActivityGetNextRecord");
+}
+
+/* Called on CUPTI's thread, or on the worker inside a flush. */
+static void take_back_buffer(void *context, __u32 stream, __u8 *buffer, size_t size, size_t used)
+{
+    int saved_errno = errno;
+    size_t dropped = 0;
+
+    (void)size;
+    if (!buffer || agent.forked)
+        return;
+    if (used)
+        read_buffer(buffer, used);
+    if (!CUPTI_CALL(ActivityGetNumDroppedRecords, context, stream, &dropped))
+        counter_add(GPUTAP_CUPTI_DROPPED, dropped);
+    if (pool_owns(&buffers, buffer))
+        pool_give(&buffers, buffer);
+    else
+        free(buffer);
+    buffers_out--;
+    errno = saved_errno;
+}
+
+int records_init(void)
+{
+    message.head = ARRAY_HEAD(GPUTAP_MSG_KERNELS, struct gputap_kernel);
+    if (pool_init(&buffers, BUFFER_BYTES, POOLED_BUFFERS)) {
+        fault(ENOMEM, "out of memory for CUPTI's records");
+        return -ENOMEM;
+    }
+    return CUPTI_CALL(ActivityRegisterCallbacks, hand_out_buffer, take_back_buffer);
+}
+
+void records_poll(uint64_t now)
+{
+    static uint64_t last_tidy_ns;
+
+    if (buffers_out)
+        CUPTI_CALL(ActivityFlushAll, 0);
+    if (buffers_out < BUFFERS_PILING_UP) {
+        last_tidy_ns = now;
+    } else if (buffers_out > MAX_BUFFERS) {
+        fault(ENOBUFS, "CUPTI holds over %d MB of records and does not return them",
+              MAX_BUFFERS * (BUFFER_BYTES >> 10) >> 10);
+    } else if (now - last_tidy_ns > PILE_PATIENCE_NS) {
+        /* A kernel that never ends holds back every later record. Give it up. */
+        CUPTI_CALL(ActivityFlushAll, CUPTI_FLUSH_FORCED);
+        last_tidy_ns = now;
+    }
+}
+
+void records_finish(uint64_t patience_ns)
+{
+    uint64_t deadline = now_ns() + patience_ns;
+
+    while (buffers_out && !CUPTI_CALL(ActivityFlushAll, 0) && buffers_out && correlation_size() &&
+           now_ns() < deadline)
+        sleep_ns(FINISH_POLL_NS);
+    if (buffers_out && correlation_size() && agent.state != GPUTAP_OFF)
+        CUPTI_CALL(ActivityFlushAll, CUPTI_FLUSH_FORCED);
+}

@@ -1,0 +1,53 @@
+/*
+ * One thread's launch counts, by site (see struct gputap_site). The thread that owns the table
+ * writes it; the worker reads the counts, and the record reader feeds durations back.
+ */
+#pragma once
+
+#include <stdatomic.h>
+#include <stdint.h>
+
+#include "agent/names.h"
+#include "common/cupti_abi.h"
+
+enum {
+    MAX_SITES = 8192,
+    MAX_FINE_SITES =
+        5120, /* past this, new eager sites go by name alone and new graphs share one */
+    HANDLE_SETS = 512,
+};
+
+struct site {
+    struct gputap_site key;
+    const struct name *name;
+    _Atomic uint64_t launches;
+    uint64_t launches_sent; /* worker only */
+    _Atomic float need;     /* how much it is worth timing; 0 until it has been timed */
+};
+
+/* What a function's or graph's handle stood for when it was last seen. */
+struct handle {
+    const void *handle, *symbol;
+    const struct name *name;
+    struct site *graph;
+    unsigned epoch;
+};
+
+struct site_table {
+    _Atomic uint32_t count;
+    uint32_t previous[2]; /* the last two kernels, which tell uses of one kernel apart */
+    uint16_t index[2 * MAX_SITES];
+    struct handle handles[HANDLE_SETS][2];
+    struct site sites[MAX_SITES];
+};
+
+/* These never fail: a full table gives a coarser site. `geometry` and `function` may be NULL. */
+struct site *site_of_kernel(struct site_table *table, const struct cupti_call *call,
+                            const void *function, const struct cupti_geometry *geometry,
+                            char scratch[static GPUTAP_NAME_MAX]);
+struct site *site_of_graph(struct site_table *table, const void *graph, uint32_t graph_id);
+
+/* The site that this handle had at its last launch, or NULL. Only a hint: handles are reused. */
+struct site *site_of_graph_handle(struct site_table *table, const void *graph);
+
+void site_count_launch(struct site_table *table, struct site *site);

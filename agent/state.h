@@ -1,0 +1,33 @@
+/* What every thread of the agent shares. */
+#pragma once
+
+#include <gputap/messages.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#define RELAXED(variable) atomic_load_explicit(&(variable), memory_order_relaxed)
+#define SET_RELAXED(variable, value) atomic_store_explicit(&(variable), value, memory_order_relaxed)
+
+struct agent {
+    _Atomic enum gputap_state state;
+    atomic_bool keep_all;     /* a collector has lifted the rate limits and the budget */
+    atomic_bool even_picks;   /* a collector listens that does not weigh its samples */
+    atomic_bool forked;       /* this is a child, which has no worker and may hold no lock */
+    atomic_uint module_epoch; /* rises when function handles and name pointers may be reused */
+    uint64_t instance;
+    _Alignas(64) _Atomic uint64_t counters[GPUTAP_COUNTERS];
+};
+
+extern struct agent agent;
+
+static inline void counter_add(enum gputap_counter counter, uint64_t amount)
+{
+    atomic_fetch_add_explicit(&agent.counters[counter], amount, memory_order_relaxed);
+}
+
+/* Fails if a fault came in between, since Off is final. */
+static inline bool state_change(enum gputap_state from, enum gputap_state to)
+{
+    return atomic_compare_exchange_strong(&agent.state, &from, to);
+}

@@ -1,0 +1,56 @@
+/* What the agent keeps for each launching thread. A slot outlives its thread and is used again. */
+#pragma once
+
+#include "agent/options.h"
+#include "agent/picker.h"
+#include "agent/sites.h"
+#include "agent/stack.h"
+
+enum {
+    MAX_THREADS = 1024
+};
+
+/* The launch that the thread is in, from the outermost entry callback to its exit. */
+struct launch {
+    bool open;
+    bool begun;    /* its site is known and it has had its chance to be picked */
+    bool captured; /* it became a graph node, and runs nothing now */
+    bool traced;   /* it holds the trace window open */
+    bool gated;    /* it has passed tracing_enter */
+    enum launch_kind kind;
+    int32_t cbid; /* of the outermost call; negated for the driver API */
+    uint32_t correlation_id;
+    const void *graph;
+    struct site *site;
+    struct admission *admission; /* if it was picked */
+    double weight;
+    uint64_t entered_ns, entry_cost_ns; /* if it is traced */
+};
+
+struct thread {
+    atomic_bool taken;
+    struct launch launch;
+    struct picker pickers[LAUNCH_KINDS];
+    _Atomic uint64_t launches[LAUNCH_KINDS];
+    struct {
+        uint64_t launches, at_ns;
+    } last_seen[LAUNCH_KINDS]; /* worker only */
+    struct site_table sites;
+    struct stack_walker walker;
+    union {
+        struct gputap_launch message;
+        char scratch[GPUTAP_MESSAGE_MAX];
+    };
+};
+
+/* `on_exit` runs in a thread that ends, before its slot is freed. */
+int threads_init(void (*on_exit)(struct thread *thread));
+
+/* This thread's slot. The first call takes one; NULL if there is none to be had. */
+struct thread *thread_self(void);
+
+/* This thread's slot if it has one already. */
+struct thread *thread_if_known(void);
+
+/* For the worker: slots are numbered from 0, and the first NULL ends them. */
+struct thread *thread_at(unsigned index);

@@ -1,0 +1,139 @@
+#include "agent/worker.h"
+
+#include <pthread.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "agent/census.h"
+#include "agent/collection.h"
+#include "agent/log.h"
+#include "agent/probes.h"
+#include "agent/problems.h"
+
+#define TICK_NS (100 * NS_PER_MS)
+#define EXIT_PATIENCE_NS (2 * NS_PER_S)
+
+enum {
+    STACK_BYTES = 1 << 20
+};
+
+static atomic_bool exiting, running;
+static sem_t wake_up, finished;
+
+static bool sleep_unless_exiting(uint64_t ns)
+{
+    struct timespec until = to_timespec(now_ns() + ns);
+
+    while (!exiting && sem_clockwait(&wake_up, CLOCK_MONOTONIC, &until) && errno == EINTR)
+        ;
+    return !exiting;
+}
+
+/* The worker does the last flush, so that a CUPTI that hangs can delay the exit but not stop it. */
+static void at_exit(void)
+{
+    int saved_errno = errno, cancel_state;
+    struct timespec until = to_timespec(now_ns() + EXIT_PATIENCE_NS);
+
+    if (agent.forked || atomic_exchange(&exiting, true) || !running)
+        return;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    sem_post(&wake_up);
+    while (sem_clockwait(&finished, CLOCK_MONOTONIC, &until) && errno == EINTR)
+        ;
+    pthread_setcancelstate(cancel_state, NULL);
+    errno = saved_errno;
+}
+
+static void in_forked_child(void)
+{
+    agent.forked = true;
+    agent.state = GPUTAP_OFF;
+}
+
+static void follow_semaphores(void)
+{
+    bool collectors = PROBE_LISTENERS(gputap_message);
+    bool parca = PROBE_LISTENERS(parcagpu_cuda_correlation) ||
+                 PROBE_LISTENERS(parcagpu_activity_batch) ||
+                 PROBE_LISTENERS(parcagpu_kernel_executed);
+    enum gputap_state state = agent.state;
+
+    agent.even_picks = parca;
+    agent.keep_all = PROBE_LISTENERS(gputap_keep_all);
+    if (state == GPUTAP_OFF || !(collectors || parca)) {
+        collection_stop();
+    } else if (state != GPUTAP_COLLECTING) {
+        collection_start();
+        /* Exit handlers run last first, and ours must run before those that CUPTI just added. */
+        if (state == GPUTAP_DORMANT && atexit(at_exit))
+            fault(ENOMEM, "cannot add an exit handler");
+    }
+    problems_announce();
+}
+
+static void *work(void *unused)
+{
+    pthread_setname_np(pthread_self(), "gputap");
+    while (!exiting) {
+        if (agent.state == GPUTAP_COLLECTING)
+            census_count_for(TICK_NS, sleep_unless_exiting);
+        else
+            sleep_unless_exiting(TICK_NS);
+        if (exiting)
+            break;
+        collection_tick();
+        follow_semaphores();
+    }
+    collection_end();
+    problems_announce();
+    sem_post(&finished);
+    return unused;
+}
+
+static int start_thread(void)
+{
+    pthread_attr_t attributes;
+    pthread_t thread;
+    int error = pthread_attr_init(&attributes);
+
+    if (error)
+        return error;
+    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+    pthread_attr_setstacksize(&attributes, STACK_BYTES);
+    error = pthread_create(&thread, &attributes, work, NULL);
+    pthread_attr_destroy(&attributes);
+    /* The program's thread-local data comes out of that stack, and may be larger. */
+    if (error == EINVAL && !(error = pthread_create(&thread, NULL, work, NULL)))
+        pthread_detach(thread);
+    return error;
+}
+
+void worker_start(void)
+{
+    sigset_t all, before;
+    int error;
+
+    sem_init(&wake_up, 0, 0);
+    sem_init(&finished, 0, 0);
+    if (pthread_atfork(NULL, NULL, in_forked_child) || atexit(at_exit)) {
+        fault(ENOMEM, "cannot add fork and exit handlers");
+        return;
+    }
+
+    /* Threads inherit the mask, so neither ours nor CUPTI's will take the program's signals. */
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    follow_semaphores();
+    error = start_thread();
+    running = !error;
+    if (error) {
+        fault(error, "cannot start a thread: %s", strerror(error));
+        collection_stop();
+        collection_end();
+    }
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+}

@@ -1,0 +1,152 @@
+/*
+ * The part of CUPTI's binary interface that gputap uses, the same in CUPTI 12 and 13. Declaring it
+ * here lets gputap build without a CUDA toolkit; tests/abi.c checks every number and offset
+ * against NVIDIA's headers.
+ */
+#pragma once
+
+#include <linux/types.h>
+
+enum cupti_result {
+    CUPTI_OK = 0,
+    CUPTI_E_NO_MORE_RECORDS = 12,
+    CUPTI_E_NOT_COMPATIBLE = 14,
+    CUPTI_E_NOT_INITIALIZED = 15,
+    CUPTI_E_PRIVILEGES = 35,
+    CUPTI_E_ALREADY_SUBSCRIBED = 39,
+};
+
+enum cupti_domain {
+    CUPTI_DRIVER = 1,
+    CUPTI_RUNTIME = 2,
+    CUPTI_RESOURCE = 3,
+};
+
+enum {
+    CUPTI_ENTER = 0,
+    CUPTI_EXIT = 1,
+    CUPTI_DRIVER_GET_VERSION = 2,
+    CUPTI_MODULE_UNLOADING = 7,
+    CUPTI_GRAPH_NODE_CREATED = 13,
+    CUPTI_KIND_KERNEL = 3,
+    CUPTI_KIND_CONCURRENT_KERNEL = 10,
+    CUPTI_FLUSH_FORCED = 1,
+};
+
+/* Values of cuptiGetVersion. */
+enum {
+    CUPTI_VERSION_12_0 = 19,
+    CUPTI_VERSION_13_0 = 130000,
+    CUPTI_VERSION_13_0_UPDATE_1 = 130001,
+    CUPTI_VERSION_14_0 = 140000,
+};
+
+/* X(domain, callback id, NVIDIA's name for the id, what its parameters look like) */
+#define CUPTI_LAUNCH_CALLS(X)                                                                      \
+    X(DRIVER, 115, cuLaunch, OPAQUE)                                                               \
+    X(DRIVER, 116, cuLaunchGrid, OPAQUE)                                                           \
+    X(DRIVER, 117, cuLaunchGridAsync, OPAQUE)                                                      \
+    X(DRIVER, 307, cuLaunchKernel, KERNEL)                                                         \
+    X(DRIVER, 442, cuLaunchKernel_ptsz, KERNEL)                                                    \
+    X(DRIVER, 477, cuLaunchCooperativeKernel, KERNEL)                                              \
+    X(DRIVER, 478, cuLaunchCooperativeKernel_ptsz, KERNEL)                                         \
+    X(DRIVER, 480, cuLaunchCooperativeKernelMultiDevice, OPAQUE)                                   \
+    X(DRIVER, 514, cuGraphLaunch, GRAPH)                                                           \
+    X(DRIVER, 515, cuGraphLaunch_ptsz, GRAPH)                                                      \
+    X(DRIVER, 652, cuLaunchKernelEx, KERNEL_EX)                                                    \
+    X(DRIVER, 653, cuLaunchKernelEx_ptsz, KERNEL_EX)                                               \
+    X(RUNTIME, 13, cudaLaunch_v3020, OPAQUE)                                                       \
+    X(RUNTIME, 211, cudaLaunchKernel_v7000, OPAQUE)                                                \
+    X(RUNTIME, 213, cudaLaunch_ptsz_v7000, OPAQUE)                                                 \
+    X(RUNTIME, 214, cudaLaunchKernel_ptsz_v7000, OPAQUE)                                           \
+    X(RUNTIME, 269, cudaLaunchCooperativeKernel_v9000, OPAQUE)                                     \
+    X(RUNTIME, 270, cudaLaunchCooperativeKernel_ptsz_v9000, OPAQUE)                                \
+    X(RUNTIME, 272, cudaLaunchCooperativeKernelMultiDevice_v9000, OPAQUE)                          \
+    X(RUNTIME, 311, cudaGraphLaunch_v10000, GRAPH)                                                 \
+    X(RUNTIME, 312, cudaGraphLaunch_ptsz_v10000, GRAPH)                                            \
+    X(RUNTIME, 430, cudaLaunchKernelExC_v11060, OPAQUE)                                            \
+    X(RUNTIME, 431, cudaLaunchKernelExC_ptsz_v11060, OPAQUE)                                       \
+    X(RUNTIME, 505, __cudaLaunchKernel_v13000, OPAQUE)                                             \
+    X(RUNTIME, 506, __cudaLaunchKernel_ptsz_v13000, OPAQUE)
+
+#define CUPTI_FIRST_RUNTIME_13_CALL 505 /* CUPTI 12 does not know ids from here on */
+#define CUPTI_LAUNCH_CALL_LIMIT 654
+
+struct cupti_call {
+    __u32 site; /* CUPTI_ENTER or CUPTI_EXIT */
+    const char *function;
+    const void *parameters;
+    const int *result; /* at exit */
+    const char *symbol;
+    void *context;
+    __u32 context_id;
+    __u64 *scratch;
+    __u32 correlation_id;
+};
+
+struct cupti_geometry {
+    __u32 grid[3];
+    __u32 block[3];
+    __u32 shared_bytes;
+};
+
+struct cupti_kernel_parameters {
+    void *function;
+    struct cupti_geometry geometry;
+};
+
+struct cupti_kernel_ex_parameters {
+    const struct cupti_geometry *geometry;
+    void *function;
+};
+
+struct cupti_graph_parameters {
+    void *graph;
+};
+
+/* The first 160 bytes of a kernel activity record, which all its versions share. */
+struct cupti_kernel {
+    __u32 kind;
+    __u8 unused_4[2];
+    __u16 registers;
+    __u8 unused_8[8];
+    __u64 start;
+    __u64 end;
+    __u8 unused_32[8];
+    __u32 device;
+    __u32 context;
+    __u32 stream;
+    __u32 grid[3];
+    __u32 block[3];
+    __u32 static_shared_bytes;
+    __u32 dynamic_shared_bytes;
+    __u8 unused_84[8];
+    __u32 correlation_id;
+    __u8 unused_96[8];
+    const char *name;
+    __u8 unused_112[32];
+    __u64 graph_node_id;
+    __u8 unused_152[4];
+    __u32 graph_id;
+};
+
+#ifndef __bpf__
+#include <stddef.h>
+
+typedef void cupti_callback(void *user, __u32 domain, __u32 id, const void *data);
+typedef void cupti_buffer_request(__u8 **buffer, size_t *size, size_t *max_records);
+typedef void cupti_buffer_done(void *context, __u32 stream, __u8 *buffer, size_t size, size_t used);
+
+/* X(name, parameters): functions that every supported CUPTI has. Each returns a result. */
+#define CUPTI_FUNCTIONS(X)                                                                         \
+    X(GetVersion, (__u32 * version))                                                               \
+    X(GetResultString, (int result, const char **text))                                            \
+    X(Subscribe, (void **subscriber, cupti_callback *callback, void *user))                        \
+    X(EnableCallback, (__u32 enable, void *subscriber, __u32 domain, __u32 id))                    \
+    X(ActivityRegisterCallbacks, (cupti_buffer_request * request, cupti_buffer_done * done))       \
+    X(ActivityEnable, (__u32 kind))                                                                \
+    X(ActivityDisable, (__u32 kind))                                                               \
+    X(ActivityFlushAll, (__u32 flags))                                                             \
+    X(ActivityGetNextRecord, (__u8 * buffer, size_t used, struct cupti_kernel * *record))          \
+    X(ActivityGetNumDroppedRecords, (void *context, __u32 stream, size_t *dropped))
+#endif

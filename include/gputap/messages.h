@@ -1,0 +1,150 @@
+/* SPDX-License-Identifier: Apache-2.0 OR GPL-2.0-only */
+/*
+ * What the agent passes to the USDT probe gputap:message(const void *message, u32 size).
+ *
+ * A message is a fixed part, which starts with struct gputap_message, and then a tail. Later
+ * releases only append fields and add types. So a reader finds the tail through `tail`, steps
+ * through arrays by `stride`, takes missing fields as zero and skips types it does not know.
+ * Byte order is native. The profiled process writes all of this: trust none of it.
+ */
+#ifndef GPUTAP_MESSAGES_H
+#define GPUTAP_MESSAGES_H
+
+#include <linux/types.h>
+
+#define GPUTAP_MESSAGE_MAX 32000 /* bytes, tail included */
+#define GPUTAP_NAME_MAX 16384    /* longer kernel names are cut and end in a hash of the whole */
+
+enum gputap_message_type {
+    GPUTAP_MSG_STATUS = 1,
+    GPUTAP_MSG_NAME = 2,
+    GPUTAP_MSG_COUNTS = 3,
+    GPUTAP_MSG_LAUNCH = 4,
+    GPUTAP_MSG_KERNELS = 5,
+};
+
+struct gputap_message {
+    __u16 type;
+    __u16 tail;     /* offset of the tail, which is the size of the fixed part */
+    __u16 stride;   /* size of one element, where the tail is an array */
+    __u16 count;    /* number of elements, likewise */
+    __u64 instance; /* random; tells two lives of one PID apart */
+};
+
+enum gputap_state {
+    GPUTAP_DORMANT = 0,
+    GPUTAP_COLLECTING = 1,
+    GPUTAP_RESTING = 2,
+    GPUTAP_OFF = 3,
+};
+
+enum gputap_status_flag {
+    GPUTAP_SIMULATED = 1 << 0,  /* the CUPTI in use is the simulator */
+    GPUTAP_CONTINUOUS = 1 << 1, /* every kernel is traced, not only the picked ones */
+    GPUTAP_ALL = 1 << 2,        /* rate limits and budget are lifted */
+    GPUTAP_EXITING = 1 << 3,    /* the last status of this instance */
+};
+
+/*
+ * Totals since the agent was loaded. The books balance:
+ * ADMITTED = DELIVERED + EXPIRED + ABANDONED + UNTIMED + launches still in flight.
+ */
+enum gputap_counter {
+    GPUTAP_EAGER_LAUNCHES = 0, /* those made between counting intervals included */
+    GPUTAP_GRAPH_LAUNCHES = 1,
+    GPUTAP_ADMITTED = 2,        /* launches that were picked and got a token */
+    GPUTAP_DELIVERED = 3,       /* admitted launches with at least one kernel sent */
+    GPUTAP_EXPIRED = 4,         /* admitted launches whose kernels never came */
+    GPUTAP_ABANDONED = 5,       /* admitted launches in flight at exit or when collection ended */
+    GPUTAP_UNTIMED = 6,         /* admitted launches whose kernels had no usable times */
+    GPUTAP_KERNELS_SENT = 7,    /* kernel records */
+    GPUTAP_KERNELS_UNTIMED = 8, /* records without usable times, of launches that were delivered */
+    GPUTAP_CUPTI_DROPPED = 9,   /* records that CUPTI says it dropped */
+    GPUTAP_MAP_FULL = 10,       /* picks refused for want of room in the correlation map */
+    GPUTAP_THREADS_FULL = 11,   /* launches on threads beyond the limit: not counted or timed */
+    GPUTAP_NAMES_FULL = 12,     /* names that did not fit the name table */
+    GPUTAP_OVERHEAD_NS = 13,    /* time that counting and picking took from the program */
+    GPUTAP_EAGER_PICKS = 14,
+    GPUTAP_EAGER_PICK_NS = 15, /* time that those picks spent in the agent, stacks included */
+    GPUTAP_COUNTERS
+};
+
+/*
+ * Sent when a collector attaches, about ten times a second, and at exit. It closes a tick: the
+ * COUNTS messages since the last status belong to it. Tail: `count` __u64 counters.
+ */
+struct gputap_status {
+    struct gputap_message head;
+    __u64 time_ns; /* CLOCK_MONOTONIC */
+    __u32 state;   /* enum gputap_state */
+    __u32 flags;   /* enum gputap_status_flag */
+    __u32 cupti_version;
+    __u32 counted_ppm; /* share of this tick in which eager launches were counted, in millionths */
+    char reason[400];  /* why the state is GPUTAP_OFF */
+};
+
+/* Defines a kernel name. Repeated for each new collector and every few seconds. Tail: the text. */
+struct gputap_name {
+    struct gputap_message head;
+    __u64 id; /* never 0, which stands for "no name" */
+};
+
+/*
+ * A site is a set of launches that should take about the same time: one graph, or one kernel
+ * with one shape after the same two kernels.
+ */
+struct gputap_site {
+    __u64 id;
+    __u64 name;     /* eager sites only */
+    __u32 shape;    /* equal for eager launches with like grids and blocks */
+    __u32 graph_id; /* 0 for eager sites */
+};
+
+#define GPUTAP_OTHER_GRAPHS 0xffffffffU /* graph_id of the site that takes graphs past the limit   \
+                                         */
+
+/* Element of the tail of GPUTAP_MSG_COUNTS, whose fixed part is the head alone. */
+struct gputap_count {
+    struct gputap_site site;
+    __u64 launches; /* seen in this tick; a site may appear once for each thread */
+};
+
+/* An admitted launch, sent by the launching thread. Tail: its stack, as frames. */
+struct gputap_launch {
+    struct gputap_message head;
+    struct gputap_site site;
+    __u64 time_ns; /* CLOCK_MONOTONIC */
+    double weight; /* 1 / the probability that this launch would be picked */
+    __u32 correlation_id;
+    __s32 cbid; /* CUPTI's callback id; negated for the driver API */
+};
+
+enum gputap_frame_kind {
+    GPUTAP_FRAME_NATIVE = 1,    /* __u64 return address */
+    GPUTAP_FRAME_PYTHON = 2,    /* __u32 line, function, NUL, file */
+    GPUTAP_FRAME_RANGE = 3,     /* the name of an NVTX range */
+    GPUTAP_FRAME_TRUNCATED = 4, /* nothing: the outer frames did not fit */
+};
+
+/* Precedes each frame's bytes. Frames are unaligned and run from the innermost outwards. */
+struct gputap_frame {
+    __u16 kind;
+    __u16 size; /* of the bytes that follow */
+};
+
+/* Element of the tail of GPUTAP_MSG_KERNELS, whose fixed part is the head alone. */
+struct gputap_kernel {
+    __u64 start_ns; /* CLOCK_REALTIME */
+    __u64 end_ns;
+    __u64 name;
+    __u32 correlation_id;
+    __u32 graph_id;
+    __u32 device;
+    __u32 stream;
+    __u32 grid[3];
+    __u32 shared_bytes; /* static and dynamic */
+    __u16 block[3];
+    __u16 registers; /* per thread */
+};
+
+#endif
