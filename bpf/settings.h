@@ -1,0 +1,13 @@
+/* SPDX-License-Identifier: Apache-2.0 OR GPL-2.0-only */
+/* What a collector may put into the map `settings`. All zero suits one on the host. */
+#pragma once
+
+#include <linux/types.h>
+
+struct bpf_settings {
+    __u64 pid_namespace_device; /* the collector's, where that is not the host's */
+    __u64 pid_namespace_inode;
+};
+
+/* Set in a PID that is the host's, because the process has none that the collector could use. */
+#define FOREIGN_PID (1U << 30)

@@ -1,0 +1,151 @@
+#include "collector/capture/decode.h"
+
+#include <string.h>
+
+#define HEAVIEST 1e12
+
+static void copy_padded(void *to, size_t size, const void *from, size_t available)
+{
+    if (available >= size) {
+        memcpy(to, from, size);
+        return;
+    }
+    memcpy(to, from, available);
+    memset((char *)to + available, 0, size - available);
+}
+
+static enum event_kind decode_message(struct event *event, const uint8_t *data, size_t size)
+{
+    struct gputap_message head;
+
+    copy_padded(&head, sizeof head, data, size);
+    if (head.tail < sizeof head || head.tail > size ||
+        (size_t)head.count * MAX(head.stride, sizeof(uint64_t)) > size - head.tail)
+        return EVENT_MALFORMED;
+    event->instance = head.instance;
+    event->tail = data + head.tail;
+    event->tail_size = size - head.tail;
+    event->stride = head.stride;
+    event->count = head.count;
+
+    switch (head.type) {
+    case GPUTAP_MSG_STATUS:
+        copy_padded(&event->status, sizeof event->status, data, head.tail);
+        event->status.reason[sizeof event->status.reason - 1] = '\0';
+        event->status.counted_ppm = CLAMP(event->status.counted_ppm, 1, 1000000);
+        return EVENT_STATUS;
+    case GPUTAP_MSG_NAME:
+        copy_padded(&event->definition, sizeof event->definition, data, head.tail);
+        event->tail_size = strnlen((const char *)event->tail, event->tail_size);
+        return event->tail_size <= GPUTAP_NAME_MAX ? EVENT_NAME : EVENT_MALFORMED;
+    case GPUTAP_MSG_LAUNCH:
+        copy_padded(&event->launch, sizeof event->launch, data, head.tail);
+        return event->launch.weight >= 1 && event->launch.weight <= HEAVIEST ? EVENT_LAUNCH
+                                                                             : EVENT_MALFORMED;
+    case GPUTAP_MSG_COUNTS:
+        return EVENT_COUNTS;
+    case GPUTAP_MSG_KERNELS:
+        return EVENT_KERNELS;
+    default:
+        return EVENT_UNKNOWN;
+    }
+}
+
+/* Whatever follows a string's end in the ring buffer is left over from earlier events. */
+static void take_name(struct event *event, const char name[static 256])
+{
+    *(char *)mempcpy(event->name, name, strnlen(name, sizeof event->name - 1)) = '\0';
+}
+
+static bool is_graph_call(int32_t cbid)
+{
+    return cbid == 311 || cbid == 312 || cbid == -514 || cbid == -515;
+}
+
+static enum event_kind decode_correlation(struct event *event, const void *data, size_t size)
+{
+    struct gputap_correlation_event raw;
+
+    copy_padded(&raw, sizeof raw, data, size);
+    event->launch = (struct gputap_launch){
+        .site.graph_id = is_graph_call(raw.cbid) ? GPUTAP_OTHER_GRAPHS : 0,
+        .time_ns = raw.time_ns,
+        .weight = 1,
+        .correlation_id = raw.correlation_id,
+        .cbid = raw.cbid,
+    };
+    take_name(event, raw.name);
+    return EVENT_LAUNCH;
+}
+
+static enum event_kind decode_kernel(struct event *event, const void *data, size_t size)
+{
+    struct gputap_kernel_event raw;
+
+    copy_padded(&raw, sizeof raw, data, size);
+    event->only_kernel = (struct gputap_kernel){.start_ns = raw.start_ns,
+                                                .end_ns = raw.end_ns,
+                                                .correlation_id = raw.correlation_id,
+                                                .graph_id = raw.graph_id,
+                                                .device = raw.device,
+                                                .stream = raw.stream};
+    event->tail = (const uint8_t *)&event->only_kernel;
+    event->tail_size = event->stride = sizeof event->only_kernel;
+    event->count = 1;
+    take_name(event, raw.name);
+    return EVENT_KERNELS;
+}
+
+static enum event_kind decode_error(struct event *event, const void *data, size_t size)
+{
+    copy_padded(&event->error, sizeof event->error, data, size);
+    event->error.message[sizeof event->error.message - 1] = '\0';
+    event->error.component[sizeof event->error.component - 1] = '\0';
+    return EVENT_ERROR;
+}
+
+void event_decode(struct event *event, const void *data, size_t size)
+{
+    struct gputap_event head;
+
+    copy_padded(&head, sizeof head, data, size);
+    event->pid = head.pid;
+    event->tid = head.tid;
+    event->events_lost = head.events_lost;
+    event->from_parcagpu = head.type != GPUTAP_EVENT_MESSAGE;
+    event->instance = event->tail_size = event->stride = event->count = 0;
+    event->tail = data;
+
+    if (size < sizeof head || head.size > size - sizeof head)
+        event->kind = EVENT_MALFORMED;
+    else if (head.type == GPUTAP_EVENT_MESSAGE)
+        event->kind = decode_message(event, (const uint8_t *)data + sizeof head, head.size);
+    else if (head.type == GPUTAP_EVENT_CORRELATION)
+        event->kind = decode_correlation(event, data, size);
+    else if (head.type == GPUTAP_EVENT_KERNEL)
+        event->kind = decode_kernel(event, data, size);
+    else if (head.type == GPUTAP_EVENT_ERROR)
+        event->kind = decode_error(event, data, size);
+    else
+        event->kind = EVENT_UNKNOWN;
+}
+
+void event_element(const struct event *event, size_t index, void *element, size_t size)
+{
+    copy_padded(element, size, event->tail + index * event->stride, event->stride);
+}
+
+bool event_next_frame(const struct event *event, size_t *offset, struct event_frame *frame)
+{
+    struct gputap_frame header;
+
+    if (event->tail_size - *offset < sizeof header)
+        return false;
+    memcpy(&header, event->tail + *offset, sizeof header);
+    *offset += sizeof header;
+    if (header.size > event->tail_size - *offset)
+        return false;
+    *frame = (struct event_frame){header.kind, (const char *)event->tail + *offset, header.size};
+    *offset += header.size;
+    return true;
+}

@@ -1,0 +1,50 @@
+/* Checks one event from the ring buffer, and gives both providers' events the same shape. */
+#pragma once
+
+#include <gputap/events.h>
+#include <gputap/messages.h>
+
+#include "common/base.h"
+
+enum event_kind {
+    EVENT_UNKNOWN, /* from a later agent */
+    EVENT_MALFORMED,
+    EVENT_STATUS,
+    EVENT_NAME,
+    EVENT_COUNTS,
+    EVENT_LAUNCH,
+    EVENT_KERNELS,
+    EVENT_ERROR,
+};
+
+/* It points into the ring buffer, and into itself: do not copy or keep it. */
+struct event {
+    enum event_kind kind;
+    uint32_t pid, tid;
+    uint64_t instance, events_lost;
+    bool from_parcagpu;
+    char name[256]; /* provider parcagpu gives names in place, and not by id */
+    union {
+        struct gputap_status status;
+        struct gputap_name definition;
+        struct gputap_launch launch;
+        struct gputap_kernel only_kernel;
+        struct gputap_error_event error;
+    };
+    const uint8_t *tail;
+    size_t tail_size, stride, count;
+};
+
+void event_decode(struct event *event, const void *data, size_t size);
+
+/* Copies out one of the tail's `count` elements. Fields that the agent does not have are zero. */
+void event_element(const struct event *event, size_t index, void *element, size_t size);
+
+struct event_frame {
+    enum gputap_frame_kind kind;
+    const char *bytes;
+    size_t size;
+};
+
+/* Steps through a launch's frames. `offset` starts at 0. */
+bool event_next_frame(const struct event *event, size_t *offset, struct event_frame *frame);

@@ -1,0 +1,195 @@
+#include "collector/capture/tap.h"
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <setjmp.h>
+#include <signal.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+
+#include "bpf/settings.h"
+#include "collector/util/embed.h"
+
+EMBED(bpf_programs, BPF_OBJECT);
+
+#define HOST_PID_NAMESPACE 0xeffffffcU /* its inode is fixed */
+
+enum {
+    RING_BYTES_FOR_ALL = 128 << 20,
+    BYTES_PER_ROUND = 8 << 20,
+    MOST_LOSS_ENTRIES = 32768,
+    KERNEL_MINOR_BITS = 20,
+};
+
+struct probe {
+    enum provider provider;
+    const char *program, *provider_name, *name;
+    bool only_for_all;
+};
+
+/* The probe that wakes the agent comes last, so that the others miss nothing. */
+static const struct probe probes[] = {
+    {PROVIDER_GPUTAP, "on_request", "gputap", "keep_all", true},
+    {PROVIDER_GPUTAP, "on_message", "gputap", "message", false},
+    {PROVIDER_PARCAGPU, "on_request", "gputap", "keep_all", true},
+    {PROVIDER_PARCAGPU, "on_parcagpu_error", "parcagpu", "error", false},
+    {PROVIDER_PARCAGPU, "on_parcagpu_batch", "parcagpu", "activity_batch", false},
+    {PROVIDER_PARCAGPU, "on_parcagpu_correlation", "parcagpu", "cuda_correlation", false},
+};
+
+static bool is_wanted(const struct tap *tap, const struct probe *probe)
+{
+    return probe->provider == tap->provider && (tap->keep_all || !probe->only_for_all);
+}
+
+static int on_event(void *context, void *event, size_t size)
+{
+    struct tap *tap = context;
+
+    tap->handler(tap->context, event, size);
+    /* Stop now and then, or a process that never pauses would keep us here for good. */
+    tap->bytes_left -= MIN(size, tap->bytes_left);
+    return tap->bytes_left ? 0 : -EAGAIN;
+}
+
+static int describe_namespace(const struct tap *tap)
+{
+    struct stat own;
+    uint32_t zero = 0;
+
+    if (stat("/proc/self/ns/pid", &own) || own.st_ino == HOST_PID_NAMESPACE)
+        return 0;
+
+    struct bpf_settings settings = {
+        (uint64_t)major(own.st_dev) << KERNEL_MINOR_BITS | minor(own.st_dev), own.st_ino};
+    return bpf_map_update_elem(bpf_object__find_map_fd_by_name(tap->object, "settings"), &zero,
+                               &settings, BPF_ANY);
+}
+
+int tap_open(struct tap *tap)
+{
+    struct bpf_program *program;
+
+    if (!getenv("PARCAGPU_DEBUG"))
+        libbpf_set_print(NULL);
+    tap->object =
+        bpf_object__open_mem(bpf_programs, (size_t)(bpf_programs_end - bpf_programs), NULL);
+    if (!tap->object)
+        return -errno;
+    bpf_object__for_each_program (program, tap->object)
+        bpf_program__set_autoload(program, false);
+    for (const struct probe *probe = probes; probe < probes + COUNT_OF(probes); probe++)
+        if (is_wanted(tap, probe))
+            bpf_program__set_autoload(bpf_object__find_program_by_name(tap->object, probe->program),
+                                      true);
+
+    struct bpf_map *events = bpf_object__find_map_by_name(tap->object, "cupti_events");
+    if (tap->keep_all)
+        bpf_map__set_max_entries(events, RING_BYTES_FOR_ALL);
+    int error = bpf_object__load(tap->object) ?: describe_namespace(tap);
+    if (error)
+        return error;
+    tap->ring = ring_buffer__new(bpf_map__fd(events), on_event, tap, NULL);
+    return tap->ring ? 0 : -errno;
+}
+
+void tap_close(struct tap *tap)
+{
+    ring_buffer__free(tap->ring);
+    bpf_object__close(tap->object);
+    tap->ring = NULL;
+    tap->object = NULL;
+}
+
+const char *tap_advice(int error)
+{
+    switch (-error) {
+    case EPERM:
+    case EACCES:
+        return "run gputap with sudo; in a container, add the capability SYS_ADMIN";
+    case ENOENT:
+        return "the library has no such probes, or the kernel has no uprobes "
+               "(CONFIG_UPROBE_EVENTS)";
+    case ENOEXEC:
+        return "the library is damaged";
+    default:
+        return "gputap needs Linux 5.15 or later with BPF and uprobes; PARCAGPU_DEBUG=1 shows "
+               "libbpf's log";
+    }
+}
+
+static sigjmp_buf bad_library;
+
+static void on_fault(int signal)
+{
+    siglongjmp(bad_library, signal);
+}
+
+/* libbpf maps the library to read its notes, and its owner can cut it short meanwhile. */
+static struct bpf_link *attach_guarded(struct bpf_program *program, pid_t pid, const char *path,
+                                       const struct probe *probe)
+{
+    LIBBPF_OPTS(bpf_usdt_opts, options, .usdt_cookie = (uint64_t)MAX(pid, 0));
+    struct sigaction guard = {.sa_handler = on_fault}, old_bus, old_segv;
+    struct bpf_link *volatile link = NULL;
+
+    sigaction(SIGBUS, &guard, &old_bus);
+    sigaction(SIGSEGV, &guard, &old_segv);
+    if (sigsetjmp(bad_library, true))
+        errno = ENOEXEC;
+    else
+        link = bpf_program__attach_usdt(program, pid, path, probe->provider_name, probe->name,
+                                        &options);
+    sigaction(SIGBUS, &old_bus, NULL);
+    sigaction(SIGSEGV, &old_segv, NULL);
+    return link;
+}
+
+int tap_attach(struct tap *tap, int library, pid_t pid, struct attachment *attachment)
+{
+    char path[32];
+
+    snprintf(path, sizeof path, "/proc/self/fd/%d", library);
+    for (const struct probe *probe = probes; probe < probes + COUNT_OF(probes); probe++) {
+        if (!is_wanted(tap, probe))
+            continue;
+
+        struct bpf_link *link = attach_guarded(
+            bpf_object__find_program_by_name(tap->object, probe->program), pid, path, probe);
+        if (!link)
+            return -errno ?: -EINVAL;
+        vec_push(attachment, link);
+    }
+    return 0;
+}
+
+void tap_detach(struct attachment *attachment)
+{
+    while (attachment->count)
+        bpf_link__destroy(attachment->at[--attachment->count]);
+    vec_free(attachment);
+}
+
+int tap_descriptor(const struct tap *tap)
+{
+    return ring_buffer__epoll_fd(tap->ring);
+}
+
+bool tap_drain(struct tap *tap, event_handler *handler, void *context)
+{
+    tap->handler = handler;
+    tap->context = context;
+    tap->bytes_left = BYTES_PER_ROUND;
+    return ring_buffer__consume(tap->ring) >= 0;
+}
+
+void tap_each_loss(const struct tap *tap, losses_handler *visit, void *context)
+{
+    int map = bpf_object__find_map_fd_by_name(tap->object, "losses");
+    struct gputap_losses losses;
+    uint32_t pid;
+
+    for (int i = 0; i < MOST_LOSS_ENTRIES && !bpf_map_get_next_key(map, i ? &pid : NULL, &pid); i++)
+        if (!bpf_map_lookup_elem(map, &pid, &losses) && (losses.events || losses.unreadable))
+            visit(context, pid, &losses);
+}

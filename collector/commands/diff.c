@@ -1,0 +1,108 @@
+/* gputap diff */
+#include <math.h>
+
+#include "collector/commands/commands.h"
+#include "collector/profile/compare.h"
+#include "collector/util/escape.h"
+#include "collector/views/units.h"
+
+enum {
+    EXIT_SLOWER = 1,
+    EXIT_TROUBLE = 2
+};
+
+static struct label as_launches(const struct kernel_row *row)
+{
+    return as_count(row ? row_launches(row) : 0);
+}
+
+static void put_change(const struct change *change, bool full_names)
+{
+    const char *verdict = !change->before         ? "new"
+                          : !change->after        ? "gone"
+                          : change->impact_ns > 0 ? "slower"
+                                                  : "faster";
+    char percent[32] = "";
+
+    if (change->before && change->after)
+        snprintf(percent, sizeof percent, "%+.1f%%", MIN(change_percent(change), 1e9));
+    printf("%-6s %8s %9s %9s %11s %11s  ", verdict, percent, as_time(change->from.value).text,
+           as_time(change->to.value).text, as_launches(change->before).text,
+           as_launches(change->after).text);
+    put_kernel_name(stdout, change->name, full_names, 0);
+}
+
+static void put_side(const char *path, const struct estimate *estimate)
+{
+    put_text(stdout, path);
+    printf(": GPU time %s ± %s in %s. ", as_time(estimate->gpu_ns.value).text,
+           as_margin(estimate->gpu_ns).text, as_time((double)estimate->profile->duration_ns).text);
+    put_losses(stdout, estimate->profile);
+    put_notes(stdout, estimate);
+}
+
+static void put_comparison(const struct comparison *comparison, bool full_names)
+{
+    const struct change *overall = &comparison->overall;
+    double percent = change_percent(overall);
+
+    printf("\nBy %s, the whole is ",
+           comparison->measure == BY_TOTAL ? "total GPU time" : "mean time of a launch");
+    if (overall->is_significant)
+        printf("%.1f%% %s.\n", fabs(percent), percent > 0 ? "slower" : "faster");
+    else
+        printf("unchanged (%+.1f%% is within the intervals).\n", percent);
+    if (comparison->changes.count)
+        printf("\n%-6s %8s %9s %9s %11s %11s  %s\n", "", "Change", "Before", "After", "Launches",
+               "after", "Kernel");
+    vec_each (change, &comparison->changes)
+        put_change(change, full_names);
+    printf("\nKernels: %zu changed, %zu unchanged, %zu not timed in both.\n",
+           comparison->changes.count, comparison->unchanged, comparison->not_comparable);
+}
+
+static int judge(const struct arguments *arguments, const struct estimate sides[2])
+{
+    bool are_whole = sides[0].profile->flags & sides[1].profile->flags & RECORDING_WHOLE_COMMAND;
+    enum measure measure = arguments->measure.is_set ? (enum measure)arguments->measure.value
+                           : are_whole               ? BY_TOTAL
+                                                     : BY_MEAN;
+    struct comparison comparison;
+    int code = EXIT_SUCCESS;
+
+    for (int side = 0; side < 2; side++)
+        put_side(arguments->operands[side], &sides[side]);
+    compare(&comparison, &sides[0], &sides[1], measure);
+    put_comparison(&comparison, arguments->full_names);
+    fflush(stdout);
+
+    /* A check that passed because nothing was measured would be worse than none. */
+    if (arguments->fail_above.is_set &&
+        !(comparison.overall.from.value > 0 && comparison.overall.to.value > 0))
+        code = fail(EXIT_TROUBLE, "--fail-above needs timed kernels to compare in both recordings");
+    else if (arguments->fail_above.is_set &&
+             comparison_exceeds(&comparison, arguments->fail_above.value))
+        code = fail(EXIT_SLOWER, "slower by more than %g%%", arguments->fail_above.value);
+    vec_free(&comparison.changes);
+    return code;
+}
+
+int run_diff(const struct arguments *arguments)
+{
+    struct profile profiles[2] = {{.filter = &arguments->filter}, {.filter = &arguments->filter}};
+    struct estimate estimates[2];
+    int error = 0;
+
+    for (int side = 0; side < 2; side++) {
+        profile_init(&profiles[side]);
+        error = error ?: profile_load(&profiles[side], arguments->operands[side]);
+        estimate_compute(&estimates[side], &profiles[side]);
+    }
+
+    int code = error ? EXIT_TROUBLE : judge(arguments, estimates);
+    for (int side = 0; side < 2; side++) {
+        estimate_free(&estimates[side]);
+        profile_free(&profiles[side]);
+    }
+    return code;
+}

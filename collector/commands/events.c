@@ -1,0 +1,196 @@
+/* gputap events: one JSON object a line; docs/commands.md lists the types. */
+#include "bpf/settings.h"
+#include "collector/commands/commands.h"
+#include "collector/util/demangle.h"
+#include "collector/util/escape.h"
+
+enum {
+    MOST_BYTES =
+        64 << 20 /* of names; then all are forgotten, and learnt again as agents repeat them */
+};
+
+struct source {
+    uint32_t state, flags;
+    bool has_status;
+    uint64_t losses_shown;
+};
+
+struct printer {
+    struct table sources; /* by PID */
+    struct table names;   /* PID and name id, to an id in `texts` */
+    struct table texts;
+};
+
+static void forget(struct printer *printer)
+{
+    table_free(&printer->sources);
+    table_free(&printer->names);
+    table_free(&printer->texts);
+}
+
+static struct source *source_of(struct printer *printer, uint32_t pid)
+{
+    uint32_t known = table_count(&printer->sources);
+    struct source *source = table_get(&printer->sources, &pid, sizeof pid);
+    struct maps maps = {0};
+
+    if (table_count(&printer->sources) > known && !(pid & FOREIGN_PID) &&
+        !maps_read(&maps, (pid_t)pid) && maps_find_file(&maps, SIMULATED_DRIVER))
+        source->flags = GPUTAP_SIMULATED;
+    maps_free(&maps);
+    return source;
+}
+
+static void begin_line(struct printer *printer, const char *type, uint32_t pid)
+{
+    printf("{\"type\": \"%s\", \"pid\": %u", type, pid);
+    if (source_of(printer, pid)->flags & GPUTAP_SIMULATED)
+        fputs(", \"simulated\": true", stdout);
+}
+
+static void learn_name(struct printer *printer, const struct event *event)
+{
+    uint64_t key[] = {event->pid, event->definition.id};
+
+    if (table_find(&printer->names, key, sizeof key) != NO_ID)
+        return;
+
+    char *mangled = format_text("%.*s", (int)event->tail_size, (const char *)event->tail);
+    char *name = demangle(mangled);
+    *(uint32_t *)table_get(&printer->names, key, sizeof key) =
+        table_intern(&printer->texts, name, strlen(name));
+    free(name);
+    free(mangled);
+}
+
+static void end_with_name(const struct printer *printer, const struct event *event, uint64_t id)
+{
+    uint64_t key[] = {event->pid, id};
+    uint32_t known = table_find(&printer->names, key, sizeof key);
+
+    fputs(", \"name\": ", stdout);
+    if (event->from_parcagpu) {
+        char *name = demangle(event->name);
+        put_json(stdout, name);
+        free(name);
+    } else if (known != NO_ID) {
+        put_json(stdout, table_key(&printer->texts,
+                                   *(const uint32_t *)table_value(&printer->names, known)));
+    } else {
+        fputs("null", stdout);
+    }
+    puts("}");
+}
+
+static void put_status(struct printer *printer, const struct event *event)
+{
+    static const char *const states[] = {"dormant", "collecting", "resting", "off"};
+    const struct gputap_status *status = &event->status;
+    struct source *source = source_of(printer, event->pid);
+    bool is_exiting = status->flags & GPUTAP_EXITING;
+
+    if (source->has_status && source->state == status->state && !is_exiting)
+        return;
+    *source = (struct source){status->state, status->flags, true, source->losses_shown};
+    begin_line(printer, "status", event->pid);
+    printf(", \"state\": \"%s\", \"cupti_version\": %u, \"reason\": ",
+           is_exiting                         ? "exiting"
+           : status->state < COUNT_OF(states) ? states[status->state]
+                                              : "unknown",
+           status->cupti_version);
+    put_json(stdout, status->reason);
+    puts("}");
+}
+
+static void put_launch(struct printer *printer, const struct event *event)
+{
+    const struct gputap_launch *launch = &event->launch;
+
+    begin_line(printer, "launch", event->pid);
+    printf(", \"tid\": %u, \"correlation_id\": %u, \"cbid\": %d, \"monotonic_ns\": %llu, "
+           "\"graph\": %s",
+           event->tid, launch->correlation_id, launch->cbid, launch->time_ns,
+           launch->site.graph_id ? "true" : "false");
+    if (!event->from_parcagpu)
+        printf(", \"weight\": %.6g", launch->weight);
+    end_with_name(printer, event, launch->site.name);
+}
+
+static void put_kernels(struct printer *printer, const struct event *event)
+{
+    struct gputap_kernel kernel;
+
+    for (size_t i = 0; i < event->count; i++) {
+        event_element(event, i, &kernel, sizeof kernel);
+        begin_line(printer, "kernel", event->pid);
+        printf(", \"correlation_id\": %u, \"start_ns\": %llu, \"end_ns\": %llu, \"device\": %u, "
+               "\"stream\": %u, \"graph_id\": %u",
+               kernel.correlation_id, kernel.start_ns, kernel.end_ns, kernel.device, kernel.stream,
+               kernel.graph_id);
+        end_with_name(printer, event, kernel.name);
+    }
+}
+
+static void put_error(struct printer *printer, const struct event *event)
+{
+    begin_line(printer, "error", event->pid);
+    printf(", \"code\": %d, \"component\": ", event->error.code);
+    put_json(stdout, event->error.component);
+    fputs(", \"message\": ", stdout);
+    put_json(stdout, event->error.message);
+    puts("}");
+}
+
+static void put_event(void *context, const struct event *event)
+{
+    struct printer *printer = context;
+
+    if (printer->texts.keys.count + 4 * (printer->names.keys.count + printer->sources.keys.count) >
+        MOST_BYTES)
+        forget(printer);
+    if (event->kind == EVENT_NAME) {
+        learn_name(printer, event);
+    } else if (event->kind == EVENT_STATUS) {
+        put_status(printer, event);
+    } else if (event->kind == EVENT_LAUNCH) {
+        put_launch(printer, event);
+    } else if (event->kind == EVENT_KERNELS) {
+        put_kernels(printer, event);
+    } else if (event->kind == EVENT_ERROR) {
+        put_error(printer, event);
+    } else if (event->kind == EVENT_MALFORMED) {
+        begin_line(printer, "malformed", event->pid);
+        puts("}");
+    }
+}
+
+static void put_losses(void *context, uint32_t pid, const struct gputap_losses *losses)
+{
+    struct source *source = source_of(context, pid);
+
+    if (source->losses_shown == losses->events + losses->unreadable)
+        return;
+    source->losses_shown = losses->events + losses->unreadable;
+    begin_line(context, "lost", pid);
+    printf(", \"ring_full_events\": %llu, \"ring_full_kernels\": %llu, \"bad_events\": %llu}\n",
+           losses->events, losses->kernels, losses->unreadable);
+}
+
+int run_events(const struct arguments *arguments)
+{
+    struct printer printer = {.sources.value_size = sizeof(struct source),
+                              .names.value_size = sizeof(uint32_t)};
+    struct session session;
+    int error = session_open(&session, &arguments->session);
+
+    error = error ?: session_start(&session, (struct listener){put_event, put_losses, &printer});
+    if (!error) {
+        session.is_settled = true;
+        while (session_poll(&session) && fflush(stdout) == 0)
+            ;
+        session_detach(&session);
+        fflush(stdout);
+    }
+    forget(&printer);
+    return session_close(&session, error);
+}

@@ -1,0 +1,99 @@
+/* gputap record */
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "collector/commands/commands.h"
+#include "collector/recorder/recorder.h"
+#include "collector/recording/file.h"
+#include "collector/views/units.h"
+#include "collector/views/views.h"
+
+#define PROGRESS_NS (500 * NS_PER_MS)
+
+enum {
+    SUMMARY_ROWS = 10
+};
+
+/* The cursor goes back to the start of the line, so that the command's own output covers it. */
+static void show_progress(const struct recorder *recorder)
+{
+    static uint64_t shown_ns;
+
+    if (recorder->now < shown_ns + PROGRESS_NS || !recorder->processes.count)
+        return;
+    shown_ns = recorder->now;
+    fprintf(stderr, "\033[Kgputap: %.0f s, %s launches seen, %s kernels timed\r",
+            to_seconds(recorder->now - recorder->started_ns),
+            as_count((double)recorder->launches).text, as_count((double)recorder->kernels).text);
+    fflush(stderr);
+}
+
+static int record(struct session *session, struct recorder *recorder, bool with_progress)
+{
+    while (session_poll(session) && !recorder_tend(recorder)) {
+        if (session->closing_since_ns)
+            session->is_settled = recorder_wind_down(recorder);
+        if (with_progress)
+            show_progress(recorder);
+    }
+    session_detach(session);
+    if (with_progress)
+        fputs("\033[K", stderr);
+
+    bool is_whole = session->options.command && session->ended && !session->closing_since_ns &&
+                    !session->deadline_ns;
+    return recorder_finish(recorder, is_whole ? RECORDING_WHOLE_COMMAND : 0);
+}
+
+/* On standard error, since standard output is the command's. */
+static void summarize(const char *path)
+{
+    struct profile profile = {.filter = &(struct filter){0}};
+    struct view_options options = {
+        .title = path, .rows = SUMMARY_ROWS, .columns = terminal_columns(stderr)};
+    struct estimate estimate;
+    struct stat status;
+
+    profile_init(&profile);
+    if (!stat(path, &status) && S_ISREG(status.st_mode) && !profile_load(&profile, path)) {
+        estimate_compute(&estimate, &profile);
+        fputc('\n', stderr);
+        view_text(stderr, &estimate, &options);
+        if (estimate.kernels.count)
+            say("for the flame graph: gputap report %s --format html -o profile.html", path);
+        estimate_free(&estimate);
+    }
+    profile_free(&profile);
+    fflush(stderr);
+}
+
+int run_record(const struct arguments *arguments)
+{
+    const char *path = arguments->output ?: DEFAULT_RECORDING;
+    struct recording_file file;
+    struct recorder recorder;
+    struct session session;
+
+    if (!arguments->session.command && !arguments->session.pid)
+        return fail(EXIT_USAGE, "give -p PID or -- COMMAND; see `gputap record --help`");
+    if (strcmp(path, "-") == 0)
+        return fail(EXIT_USAGE, "-o needs a file: standard output belongs to the command");
+
+    int error = session_open(&session, &arguments->session) ?: recording_create(&file, path);
+    if (error)
+        return session_close(&session, error);
+
+    recorder_init(&recorder, recording_append, &file, true);
+    error = session_start(&session,
+                          (struct listener){recorder_take_event, recorder_take_losses, &recorder});
+    if (error) {
+        recorder_finish(&recorder, 0);
+        recording_abandon(&file);
+        return session_close(&session, error);
+    }
+    error = record(&session, &recorder, !arguments->quiet && isatty(STDERR_FILENO));
+    error = recording_close(&file) ?: error;
+    if (!arguments->quiet && !error)
+        summarize(path);
+    return session_close(&session, error);
+}

@@ -1,0 +1,68 @@
+/* gputap report */
+#include <sys/stat.h>
+
+#include "collector/commands/commands.h"
+#include "collector/util/files.h"
+#include "collector/views/units.h"
+#include "collector/views/views.h"
+
+/* In the order of --format's choices. */
+static view *const views[] = {view_text, view_json, view_html, view_pprof, view_folded};
+
+static bool are_same_file(const char *a, const char *b)
+{
+    struct stat first, second;
+    return !stat(a, &first) && !stat(b, &second) && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
+}
+
+/* Folded stacks have no place for notes, and pprof's viewers tuck them away. */
+static void repeat_caveats(const struct estimate *estimate)
+{
+    put_notes(stderr, estimate);
+    put_losses(stderr, estimate->profile);
+}
+
+static int write_report(const struct arguments *arguments, const struct estimate *estimate,
+                        const char *title)
+{
+    view *chosen = views[arguments->format];
+    FILE *out = stdout;
+
+    if (arguments->output && strcmp(arguments->output, "-") != 0) {
+        act_as_invoking_user();
+        out = fopen(arguments->output, "we");
+        act_as_self();
+    }
+    if (!out)
+        return fail(-errno, "cannot write %s: %s", arguments->output, strerror(errno));
+
+    struct view_options options = {title, arguments->full_names, (size_t)arguments->rows.value,
+                                   terminal_columns(out), arguments->details};
+    int error = chosen(out, estimate, &options);
+    if (out != stdout && (ferror(out) | fclose(out)))
+        error = fail(-EIO, "cannot write %s: %s", arguments->output, strerror(errno));
+    if (!error && (chosen == view_folded || chosen == view_pprof))
+        repeat_caveats(estimate);
+    return error;
+}
+
+int run_report(const struct arguments *arguments)
+{
+    const char *path = arguments->operand_count ? arguments->operands[0] : DEFAULT_RECORDING;
+    struct profile profile = {.filter = &arguments->filter};
+    struct estimate estimate;
+
+    if (arguments->output && are_same_file(path, arguments->output))
+        return fail(EXIT_USAGE, "-o %s would overwrite the recording", arguments->output);
+    profile_init(&profile);
+
+    int error = profile_load(&profile, path);
+    if (!error) {
+        estimate_compute(&estimate, &profile);
+        error = write_report(arguments, &estimate, path);
+        estimate_free(&estimate);
+    }
+    profile_free(&profile);
+    return error ? EXIT_FAILURE : EXIT_SUCCESS;
+}

@@ -1,0 +1,129 @@
+/* gputap top: the recorder feeds a profile directly, which is shown and restarted each period. */
+#include <poll.h>
+#include <sys/ioctl.h>
+#include <termios.h>
+#include <unistd.h>
+
+#include "collector/commands/commands.h"
+#include "collector/recorder/recorder.h"
+#include "collector/views/live.h"
+
+#define FADE 0.8 /* the say that earlier timings keep in each period */
+#define SHORTEST_PERIOD_SECONDS 0.1
+
+enum {
+    PLAIN_ROWS = 20,
+    LINES_AROUND_TABLE = 4
+};
+
+struct screen {
+    bool is_terminal, reads_keys;
+    struct termios modes;
+};
+
+/* A command keeps the keyboard to itself. */
+static void open_screen(struct screen *screen, bool has_command)
+{
+    screen->is_terminal = isatty(STDOUT_FILENO);
+    screen->reads_keys =
+        screen->is_terminal && !has_command && !tcgetattr(STDIN_FILENO, &screen->modes);
+    if (screen->reads_keys) {
+        struct termios raw = screen->modes;
+        raw.c_lflag &= ~(tcflag_t)(ICANON | ECHO);
+        tcsetattr(STDIN_FILENO, TCSANOW, &raw);
+    }
+    if (screen->is_terminal)
+        fputs("\033[?1049h\033[H\033[JCollecting...\n", stdout);
+}
+
+static void close_screen(const struct screen *screen)
+{
+    if (screen->is_terminal)
+        fputs("\033[?1049l", stdout);
+    fflush(stdout);
+    if (screen->reads_keys)
+        tcsetattr(STDIN_FILENO, TCSANOW, &screen->modes);
+}
+
+static bool wants_to_quit(const struct screen *screen)
+{
+    char key = 0;
+
+    return screen->reads_keys && poll(&(struct pollfd){STDIN_FILENO, POLLIN, 0}, 1, 0) > 0 &&
+           (read(STDIN_FILENO, &key, 1) != 1 || key == 'q');
+}
+
+static int draw(const struct screen *screen, const struct arguments *arguments,
+                struct profile *profile, double seconds)
+{
+    struct view_options options = {.full_names = arguments->full_names, .rows = PLAIN_ROWS};
+    struct estimate estimate;
+    struct winsize size;
+
+    estimate_compute(&estimate, profile);
+    if (screen->is_terminal && !ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) && size.ws_row) {
+        size_t taken = LINES_AROUND_TABLE + 2 * estimate.notes.count;
+        vec_each (process, &profile->processes)
+            taken += process->counts.seconds > 0;
+        options.rows = MAX(size.ws_row, taken + 1) - taken;
+        options.columns = size.ws_col;
+    }
+    if (arguments->rows.is_set)
+        options.rows = (size_t)arguments->rows.value;
+    fputs(screen->is_terminal ? "\033[H\033[J" : "", stdout);
+    view_live(stdout, &estimate, seconds, &options);
+    fputs(screen->is_terminal ? "" : "\n", stdout);
+    estimate_free(&estimate);
+    profile_start_period(profile, FADE);
+    return fflush(stdout);
+}
+
+static void watch(const struct arguments *arguments, struct session *session,
+                  struct recorder *recorder, struct profile *profile)
+{
+    double period =
+        arguments->interval.is_set ? MAX(arguments->interval.value, SHORTEST_PERIOD_SECONDS) : 1;
+    uint64_t drawn_ns = now_ns();
+    struct screen screen;
+
+    open_screen(&screen, arguments->session.command);
+    session->is_settled = true;
+    while (session_poll(session) && !recorder_tend(recorder) && !wants_to_quit(&screen)) {
+        double seconds = to_seconds(recorder->now - drawn_ns);
+        if (seconds < period)
+            continue;
+        drawn_ns = recorder->now;
+        writer_flush(&recorder->writer);
+        if (draw(&screen, arguments, profile, seconds))
+            break;
+    }
+    close_screen(&screen);
+    session_detach(session);
+}
+
+int run_top(const struct arguments *arguments)
+{
+    struct profile profile = {.filter = &arguments->filter, .by_process = true};
+    struct recorder recorder;
+    struct session session;
+    int error = session_open(&session, &arguments->session);
+
+    if (error)
+        return session_close(&session, error);
+    profile_init(&profile);
+    recorder_init(&recorder, profile_feed, &profile, arguments->filter.range.is_set);
+    error = session_start(&session,
+                          (struct listener){recorder_take_event, recorder_take_losses, &recorder});
+    if (!error)
+        watch(arguments, &session, &recorder, &profile);
+    recorder_finish(&recorder, 0);
+
+    /* The last, short period; for a short command it is the only one. */
+    bool has_data = false;
+    vec_each (process, &profile.processes)
+        has_data |= process->counts.seconds > 0;
+    if (has_data)
+        draw(&(struct screen){0}, arguments, &profile, 1);
+    profile_free(&profile);
+    return session_close(&session, error);
+}

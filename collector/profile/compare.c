@@ -1,0 +1,111 @@
+#include "collector/profile/compare.h"
+
+#include <math.h>
+
+#define WORTH_FAILING_FOR 0.01
+
+struct pair {
+    const struct kernel_row *rows[2];
+};
+
+static bool are_apart(struct interval a, struct interval b)
+{
+    return fabs(a.value - b.value) > a.margin + b.margin + 1e-9 * a.value;
+}
+
+static struct interval measured(const struct kernel_row *row, enum measure measure)
+{
+    if (!row)
+        return (struct interval){0};
+    return measure == BY_TOTAL ? row->gpu_ns : row->mean_ns;
+}
+
+static void accumulate(struct interval *sum, struct interval part, double times)
+{
+    sum->value += part.value * times;
+    sum->margin = hypot(sum->margin, part.margin * times);
+}
+
+static void compare_pair(struct comparison *comparison, const char *name, const struct pair *pair)
+{
+    const struct kernel_row *before = pair->rows[0], *after = pair->rows[1];
+    bool by_mean = comparison->measure == BY_MEAN;
+    struct change change = {name,
+                            before,
+                            after,
+                            measured(before, comparison->measure),
+                            measured(after, comparison->measure),
+                            0,
+                            false};
+
+    if ((before && !before->samples) || (after && !after->samples) ||
+        (by_mean && !(before && after))) {
+        comparison->not_comparable++;
+        return;
+    }
+
+    double times = by_mean ? row_launches(before) : 1;
+    if (by_mean) {
+        accumulate(&comparison->overall.from, change.from, times);
+        accumulate(&comparison->overall.to, change.to, times);
+    }
+    change.impact_ns = (change.to.value - change.from.value) * times;
+    change.is_significant = are_apart(change.from, change.to);
+    if (change.is_significant)
+        vec_push(&comparison->changes, change);
+    else
+        comparison->unchanged++;
+}
+
+static int compare_changes(const void *left, const void *right)
+{
+    const struct change *a = left, *b = right;
+    return ORDER(fabs(b->impact_ns), fabs(a->impact_ns)) ?: strcmp(a->name, b->name);
+}
+
+void compare(struct comparison *comparison, const struct estimate *before,
+             const struct estimate *after, enum measure measure)
+{
+    const struct estimate *sides[] = {before, after};
+    struct table pairs = {.value_size = sizeof(struct pair)};
+    struct change *overall = &comparison->overall;
+
+    *comparison = (struct comparison){.measure = measure, .overall.name = "all kernels"};
+    for (int side = 0; side < 2; side++)
+        vec_each (row, &sides[side]->kernels)
+            ((struct pair *)table_get(&pairs, row->name, strlen(row->name)))->rows[side] = row;
+    table_each (id, &pairs) {
+        const struct pair *pair = table_value(&pairs, id);
+        compare_pair(comparison, (pair->rows[0] ?: pair->rows[1])->name, pair);
+    }
+    table_free(&pairs);
+
+    if (measure == BY_TOTAL) {
+        overall->from = before->gpu_ns;
+        overall->to = after->gpu_ns;
+    }
+    overall->impact_ns = overall->to.value - overall->from.value;
+    overall->is_significant = are_apart(overall->from, overall->to);
+    vec_sort(&comparison->changes, compare_changes);
+}
+
+double change_percent(const struct change *change)
+{
+    if (change->from.value > 0)
+        return 100 * (change->to.value / change->from.value - 1);
+    return change->to.value > 0 ? INFINITY : 0;
+}
+
+bool comparison_exceeds(const struct comparison *comparison, double percent)
+{
+    if (comparison->overall.is_significant && change_percent(&comparison->overall) > percent)
+        return true;
+    vec_each (change, &comparison->changes) {
+        /* A kernel that is new may only have taken another's place; the whole tells. */
+        if (change->before && change_percent(change) > percent &&
+            change->before->gpu_ns.value + change->impact_ns >=
+                WORTH_FAILING_FOR * comparison->overall.from.value)
+            return true;
+    }
+    return false;
+}

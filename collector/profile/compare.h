@@ -1,0 +1,33 @@
+/* What changed between two estimates by more than sampling can explain. */
+#pragma once
+
+#include "collector/profile/estimate.h"
+
+enum measure {
+    BY_TOTAL, /* GPU time over the run: for two runs of the same work */
+    BY_MEAN,  /* GPU time of one launch: for two stretches of a service */
+};
+
+struct change {
+    const char *name;
+    const struct kernel_row *before, *after; /* NULL where the kernel did not run */
+    struct interval from, to;
+    double impact_ns;    /* on the whole; by mean, as if launched as often as before */
+    bool is_significant; /* the intervals do not meet */
+};
+
+struct comparison {
+    enum measure measure;
+    struct change overall;
+    VEC(struct change) changes; /* the significant ones, largest impact first */
+    size_t unchanged, not_comparable;
+};
+
+void compare(struct comparison *comparison, const struct estimate *before,
+             const struct estimate *after, enum measure measure);
+
+/* Infinite for something new. */
+double change_percent(const struct change *change);
+
+/* Whether the whole, or a kernel that is at least 1% of it, got slower by over `percent`. */
+bool comparison_exceeds(const struct comparison *comparison, double percent);

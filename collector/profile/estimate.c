@@ -1,0 +1,246 @@
+#include "collector/profile/estimate.h"
+
+#include "collector/profile/notes.h"
+#include "collector/profile/weights.h"
+
+struct work {
+    struct estimate *estimate;
+    const struct profile *profile;
+    struct weights weights;
+    struct table rows;   /* the profile's rows under the same ids, then those never timed */
+    double *cell_counts; /* kernels, over the whole run */
+};
+
+static struct kernel_row *find_row(struct work *work, struct row_key key)
+{
+    struct kernel_row *row = table_get(&work->rows, &key, sizeof key);
+
+    row->name = key.name == NO_ID ? NULL : profile_kernel_name(work->profile, key.name);
+    row->process = key.process;
+    return row;
+}
+
+static void add_place(struct ids *places, uint32_t place)
+{
+    size_t at = 0;
+
+    while (at < places->count && places->at[at] < place)
+        at++;
+    if ((at < places->count && places->at[at] == place) || places->count == MAX_PLACES_LISTED)
+        return;
+    vec_push(places, place);
+    memmove(&places->at[at + 1], &places->at[at], (places->count - 1 - at) * sizeof place);
+    places->at[at] = place;
+}
+
+static void add_path(struct table *paths, struct path path)
+{
+    struct path *sum = table_get(paths, &path, offsetof(struct path, samples));
+
+    path.samples += sum->samples;
+    path.launches += sum->launches;
+    path.gpu_ns += sum->gpu_ns;
+    *sum = path;
+}
+
+static void add_leaves(struct work *work)
+{
+    const struct profile *profile = work->profile;
+    struct table paths = {.value_size = sizeof(struct path)};
+    double *variant_ns = allocate(profile->variants.count, sizeof *variant_ns);
+    double *best_ns = allocate(table_count(&profile->rows), sizeof *best_ns);
+
+    table_each (id, &profile->leaves) {
+        const struct leaf_key *key = table_key(&profile->leaves, id);
+        const struct leaf *leaf = table_value(&profile->leaves, id);
+        const struct site_fields *site = &profile->strata.at[key->stratum].site;
+        const struct variant_fields *variant = &profile->variants.at[key->variant].fields;
+        uint32_t row_id = ((const struct cell *)table_value(&profile->cells, leaf->cell))->row;
+        struct kernel_row *row = table_value(&work->rows, row_id);
+        double factor = work->weights.strata[key->stratum].factor;
+        struct path path = {site->process,
+                            site->graph_id,
+                            key->stack,
+                            key->variant,
+                            leaf->samples,
+                            factor * leaf->weighted_count,
+                            factor * leaf->weighted_ns};
+
+        add_path(&paths, path);
+        work->cell_counts[leaf->cell] += path.launches;
+        *(site->graph_id ? &row->graph_launches : &row->eager_launches) += path.launches;
+        row->samples += path.samples;
+        row->gpu_ns.value += path.gpu_ns;
+        add_place(&row->devices, variant->device);
+        add_place(&row->streams, variant->stream);
+        variant_ns[key->variant] += path.gpu_ns;
+        if (variant_ns[key->variant] >= best_ns[row_id]) {
+            best_ns[row_id] = variant_ns[key->variant];
+            row->variant = variant;
+        }
+    }
+    table_each (id, &paths)
+        vec_push(&work->estimate->paths, *(struct path *)table_value(&paths, id));
+    table_free(&paths);
+    free(variant_ns);
+    free(best_ns);
+}
+
+static void add_untimed_kernels(struct work *work)
+{
+    const struct profile *profile = work->profile;
+
+    for (size_t id = 0; id < profile->strata.count && !filter_needs_samples(profile->filter);
+         id++) {
+        const struct site_fields *site = &profile->strata.at[id].site;
+        double untimed = work->weights.strata[id].untimed;
+        if (!untimed || site->graph_id ||
+            !pattern_matches(&profile->filter->kernel, profile_kernel_name(profile, site->name)))
+            continue;
+
+        struct kernel_row *row =
+            find_row(work, (struct row_key){site->name, profile->by_process ? site->process : 0});
+        row->eager_launches += untimed;
+        row->untimed_launches += untimed;
+    }
+}
+
+static double total_margin(const struct row_error *error)
+{
+    return margin_of(error->timing, error->count_deviation * error->count_deviation);
+}
+
+static void finish_rows(struct work *work)
+{
+    struct estimate *estimate = work->estimate;
+
+    for (uint32_t id = TOTAL_ROW + 1; id < table_count(&work->rows); id++) {
+        struct kernel_row *row = table_value(&work->rows, id);
+        double timed = row_launches(row) - row->untimed_launches;
+
+        if (row->samples && timed > 0) {
+            const struct histogram *durations = table_value(&work->profile->rows, id);
+            row->gpu_ns.margin = total_margin(&work->weights.rows[id]);
+            row->mean_ns = (struct interval){row->gpu_ns.value / timed,
+                                             margin_of(work->weights.rows[id].timing, 0) / timed};
+            row->p50_ns = histogram_quantile(durations, 0.5);
+            row->p99_ns = histogram_quantile(durations, 0.99);
+        }
+        estimate->gpu_ns.value += row->gpu_ns.value;
+        estimate->launches += row_launches(row);
+        estimate->samples += row->samples;
+        vec_push(&estimate->kernels, *row);
+    }
+    estimate->gpu_ns.margin = total_margin(&work->weights.rows[TOTAL_ROW]);
+}
+
+static void add_graph_cell(struct work *work, struct graph_row *graph, uint32_t id)
+{
+    const struct cell *cell = table_value(&work->profile->cells, id);
+    struct interval gpu_ns = {work->weights.strata[cell->stratum].factor * cell->weighted_ns,
+                              margin_of(work->weights.cells[id], 0)};
+
+    if (cell->row == TOTAL_ROW) {
+        graph->gpu_ns = gpu_ns;
+        return;
+    }
+
+    const struct kernel_row *row = table_value(&work->rows, cell->row);
+    double nodes = work->cell_counts[id] / graph->launches;
+    graph->nodes += nodes;
+    vec_push(&graph->kernels, (struct graph_part){row->name, nodes, gpu_ns});
+}
+
+static void add_graphs(struct work *work)
+{
+    const struct profile *profile = work->profile;
+    struct graph_row *graphs = allocate(profile->strata.count, sizeof *graphs);
+    bool selective = filter_needs_samples(profile->filter) || profile->filter->kernel.is_set;
+
+    for (size_t id = 0; id < profile->strata.count; id++) {
+        const struct stratum *stratum = &profile->strata.at[id];
+        if (stratum->site.graph_id)
+            graphs[id] = (struct graph_row){.process = stratum->site.process,
+                                            .graph_id = stratum->site.graph_id,
+                                            .launches = work->weights.strata[id].launches +
+                                                        work->weights.strata[id].untimed,
+                                            .samples = (uint64_t)stratum->samples};
+    }
+    table_each (id, &profile->cells) {
+        const struct cell *cell = table_value(&profile->cells, id);
+        if (graphs[cell->stratum].launches > 0)
+            add_graph_cell(work, &graphs[cell->stratum], id);
+    }
+    for (size_t id = 0; id < profile->strata.count; id++)
+        if (graphs[id].kernels.count || (graphs[id].launches > 0 && !selective))
+            vec_push(&work->estimate->graphs, graphs[id]);
+    free(graphs);
+}
+
+static int compare_kernels(const void *left, const void *right)
+{
+    const struct kernel_row *a = left, *b = right;
+    return ORDER(b->gpu_ns.value, a->gpu_ns.value) ?: strcmp(a->name, b->name);
+}
+
+static int compare_parts(const void *left, const void *right)
+{
+    const struct graph_part *a = left, *b = right;
+    return ORDER(b->gpu_ns.value, a->gpu_ns.value) ?: strcmp(a->name, b->name);
+}
+
+static int compare_graphs(const void *left, const void *right)
+{
+    const struct graph_row *a = left, *b = right;
+    return ORDER(b->gpu_ns.value, a->gpu_ns.value) ?: ORDER(b->launches, a->launches);
+}
+
+static int compare_paths(const void *left, const void *right)
+{
+    const struct path *a = left, *b = right;
+    return ORDER(b->gpu_ns, a->gpu_ns);
+}
+
+void estimate_compute(struct estimate *estimate, const struct profile *profile)
+{
+    struct work work = {.estimate = estimate,
+                        .profile = profile,
+                        .rows.value_size = sizeof(struct kernel_row),
+                        .cell_counts = allocate(table_count(&profile->cells), sizeof(double))};
+
+    *estimate = (struct estimate){.profile = profile};
+    weights_compute(&work.weights, profile);
+    table_each (id, &profile->rows)
+        find_row(&work, *(const struct row_key *)table_key(&profile->rows, id));
+    add_leaves(&work);
+    add_untimed_kernels(&work);
+    finish_rows(&work);
+    add_graphs(&work);
+
+    vec_sort(&estimate->kernels, compare_kernels);
+    vec_sort(&estimate->graphs, compare_graphs);
+    vec_sort(&estimate->paths, compare_paths);
+    vec_each (graph, &estimate->graphs)
+        vec_sort(&graph->kernels, compare_parts);
+    notes_add(estimate);
+
+    weights_free(&work.weights);
+    table_free(&work.rows);
+    free(work.cell_counts);
+}
+
+void estimate_free(struct estimate *estimate)
+{
+    vec_each (row, &estimate->kernels) {
+        vec_free(&row->devices);
+        vec_free(&row->streams);
+    }
+    vec_each (graph, &estimate->graphs)
+        vec_free(&graph->kernels);
+    vec_each (note, &estimate->notes)
+        free(*note);
+    vec_free(&estimate->kernels);
+    vec_free(&estimate->graphs);
+    vec_free(&estimate->paths);
+    vec_free(&estimate->notes);
+}

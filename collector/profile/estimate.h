@@ -1,0 +1,81 @@
+/* A profile's answers: kernels, graphs and call paths, each as an estimate of the whole run. */
+#pragma once
+
+#include "collector/profile/profile.h"
+
+/* The truth is within `margin` of `value`, 95 times in 100. */
+struct interval {
+    double value, margin;
+};
+
+enum {
+    MAX_PLACES_LISTED = 64
+};
+
+struct kernel_row {
+    const char *name;
+    uint32_t process; /* in a profile by process */
+    double eager_launches, graph_launches;
+    double untimed_launches; /* among the eager ones; they add nothing to `gpu_ns` */
+    uint64_t samples;
+    struct interval gpu_ns, mean_ns;
+    uint64_t p50_ns, p99_ns;
+    const struct variant_fields *variant; /* the one with the most time, or NULL if never timed */
+    struct ids devices, streams;
+};
+
+struct graph_part {
+    const char *name;
+    double nodes; /* in one launch */
+    struct interval gpu_ns;
+};
+
+struct graph_row {
+    uint32_t process, graph_id;
+    double launches, nodes;
+    uint64_t samples;
+    struct interval gpu_ns;
+    VEC(struct graph_part) kernels;
+};
+
+/* The kernels of one variant that were launched from one stack. */
+struct path {
+    uint32_t process, graph_id, stack, variant;
+    uint64_t samples;
+    double launches, gpu_ns;
+};
+
+/* Lists are sorted by GPU time, largest first. It points into the profile, which must stay. */
+struct estimate {
+    const struct profile *profile;
+    struct interval gpu_ns;
+    double launches;
+    uint64_t samples;
+    VEC(struct kernel_row) kernels;
+    VEC(struct graph_row) graphs;
+    VEC(struct path) paths;
+    VEC(char *) notes; /* what a reader must know to trust the numbers */
+};
+
+void estimate_compute(struct estimate *estimate, const struct profile *profile);
+void estimate_free(struct estimate *estimate);
+
+static inline double row_launches(const struct kernel_row *row)
+{
+    return row->eager_launches + row->graph_launches;
+}
+
+static inline double interval_low(struct interval interval)
+{
+    return MAX(interval.value - interval.margin, 0);
+}
+
+static inline double interval_high(struct interval interval)
+{
+    return interval.value + interval.margin;
+}
+
+static inline double percent_of(double part, double whole)
+{
+    return whole > 0 ? 100 * part / whole : 0;
+}

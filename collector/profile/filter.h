@@ -1,0 +1,37 @@
+/* Which part of a recording a report is about. All zero keeps everything. */
+#pragma once
+
+#include <regex.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+struct pattern {
+    bool is_set;
+    regex_t regex;
+};
+
+struct optional {
+    bool is_set;
+    double value;
+};
+
+struct filter {
+    const char *process; /* a PID or a name */
+    struct optional device, stream;
+    struct optional from, to; /* seconds from the start of the recording */
+    struct pattern kernel, range;
+};
+
+/* Returns NULL, or says what is wrong with the regular expression. */
+const char *pattern_compile(struct pattern *pattern, const char *text);
+bool pattern_matches(const struct pattern *pattern, const char *text);
+
+bool filter_keeps_process(const struct filter *filter, uint32_t pid, const char *name);
+bool filter_keeps_place(const struct filter *filter, uint32_t device, uint32_t stream);
+
+/* The share of a stretch of time that is kept; of an instant, 0 or 1. */
+double filter_share_of(const struct filter *filter, uint64_t start_ns, uint64_t length_ns);
+
+/* Whether it asks about things that are known only of timed launches. */
+bool filter_needs_samples(const struct filter *filter);
+bool filter_is_set(const struct filter *filter);

@@ -1,0 +1,203 @@
+#include "collector/profile/measure.h"
+
+static uint32_t find_cell(struct profile *profile, uint32_t stratum, uint32_t row)
+{
+    uint32_t key[] = {stratum, row};
+    uint32_t id = table_intern(&profile->cells, key, sizeof key);
+    struct cell *cell = table_value(&profile->cells, id);
+
+    cell->stratum = stratum;
+    cell->row = row;
+    return id;
+}
+
+static struct leaf *find_leaf(struct profile *profile, struct leaf_key key)
+{
+    struct leaf *leaf = table_get(&profile->leaves, &key, sizeof key);
+
+    if (!leaf->samples) {
+        struct row_key row = {profile->variants.at[key.variant].fields.name,
+                              profile->by_process ? profile->strata.at[key.stratum].site.process
+                                                  : 0};
+        leaf->cell =
+            find_cell(profile, key.stratum, table_intern(&profile->rows, &row, sizeof row));
+    }
+    return leaf;
+}
+
+static struct cell *add_to_cell(struct profile *profile, uint32_t id, double ns)
+{
+    struct cell *cell = table_value(&profile->cells, id);
+
+    if (!cell->in_sample)
+        vec_push(&profile->touched, id);
+    cell->in_sample = true;
+    cell->in_sample_ns += ns;
+    return cell;
+}
+
+static void add_kernel(struct profile *profile, struct leaf_key key, uint64_t ns, double weight)
+{
+    const struct variant *variant = &profile->variants.at[key.variant];
+
+    if (!variant->name_kept ||
+        !filter_keeps_place(profile->filter, variant->fields.device, variant->fields.stream))
+        return;
+
+    struct leaf *leaf = find_leaf(profile, key);
+    leaf->samples++;
+    leaf->weighted_ns += weight * (double)ns;
+    leaf->weighted_count += weight;
+    add_to_cell(profile, profile->strata.at[key.stratum].total_cell, (double)ns);
+
+    const struct cell *cell = add_to_cell(profile, leaf->cell, (double)ns);
+    histogram_add(table_value(&profile->rows, cell->row), ns, weight);
+}
+
+/*
+ * A graph's kernels are not independent, so what varies is a launch's sum for each row. A launch
+ * whose kernels the filter drops still counts, as one in which those rows took no time.
+ */
+void measure_sample(struct profile *profile, struct fields *fields)
+{
+    struct leaf_key key = {0};
+
+    key.stratum = field_id(fields, profile->strata.count);
+    key.stack = field_id(fields, profile->stacks.count);
+    uint64_t time_ns = field_number(fields);
+    double weight = (double)field_number(fields) / WEIGHT_UNIT;
+    struct fields kernels = field_bytes(fields);
+
+    fields->malformed |= weight < 1;
+    if (fields->malformed)
+        return;
+
+    struct stratum *stratum = &profile->strata.at[key.stratum];
+    bool stack_kept = profile->stacks.at[key.stack].kept;
+    if (!profile->processes.at[stratum->site.process].kept ||
+        !filter_share_of(profile->filter, time_ns, 0))
+        return;
+    profile->duration_ns = MAX(profile->duration_ns, time_ns);
+    if (stratum->total_cell == NO_ID)
+        stratum->total_cell = find_cell(profile, key.stratum, TOTAL_ROW);
+    stratum->samples++;
+    stratum->fresh_samples++;
+    stratum->weight += weight;
+    stratum->weight_squares += weight * weight;
+
+    while (stack_kept && fields_left(&kernels) && !kernels.malformed) {
+        key.variant = field_id(&kernels, profile->variants.count);
+        field_number(&kernels); /* its start */
+        uint64_t ns = field_number(&kernels);
+        if (!kernels.malformed)
+            add_kernel(profile, key, ns, weight);
+    }
+    fields->malformed |= kernels.malformed;
+
+    vec_each (id, &profile->touched) {
+        struct cell *cell = table_value(&profile->cells, *id);
+        cell->ns += cell->in_sample_ns;
+        cell->ns_squares += cell->in_sample_ns * cell->in_sample_ns;
+        cell->weighted_ns += weight * cell->in_sample_ns;
+        cell->in_sample_ns = 0;
+        cell->in_sample = false;
+    }
+    profile->touched.count = 0;
+}
+
+/* Returns the tick's total of scaled launches, and leaves each site's in its `in_tick`. */
+static double add_counts(struct profile *profile, struct fields *counts, uint32_t process,
+                         double share, double counted)
+{
+    double scaled_total = 0;
+
+    while (fields_left(counts)) {
+        uint32_t id = field_id(counts, profile->strata.count);
+        double launches = (double)field_number(counts) * share;
+
+        counts->malformed = counts->malformed || profile->strata.at[id].site.process != process;
+        if (counts->malformed)
+            break;
+
+        struct stratum *stratum = &profile->strata.at[id];
+        enum counting counting = stratum->site.graph_id ? COUNTED_GRAPH
+                                 : counted < 1          ? SCALED_EAGER
+                                                        : COUNTED_EAGER;
+        if (counting == SCALED_EAGER) {
+            launches /= counted;
+            scaled_total += launches;
+            stratum->in_tick += launches;
+            vec_push(&profile->touched, id);
+        }
+        stratum->launches[counting] += launches;
+        profile->processes.at[process].counts.attributed[counting] += launches;
+    }
+    return scaled_total;
+}
+
+void measure_tick(struct profile *profile, struct fields *fields)
+{
+    uint32_t id = field_id(fields, profile->processes.count);
+    uint64_t start_ns = field_number(fields), length_ns = field_number(fields);
+    double counted = (double)field_number(fields) / PPM;
+    double eager = (double)field_number(fields), graphs = (double)field_number(fields);
+    struct fields counts = field_bytes(fields);
+    double share = filter_share_of(profile->filter, start_ns, length_ns);
+
+    fields->malformed |= counted <= 0 || counted > 1;
+    if (fields->malformed)
+        return;
+    profile->duration_ns = MAX(profile->duration_ns, start_ns + length_ns);
+
+    struct profiled_process *process = &profile->processes.at[id];
+    if (!process->kept || !share)
+        return;
+    process->counts.launches[counted < 1 ? SCALED_EAGER : COUNTED_EAGER] += eager * share;
+    process->counts.launches[COUNTED_GRAPH] += graphs * share;
+    process->counts.seconds += to_seconds(length_ns) * share;
+    process->counts.counted_seconds += to_seconds(length_ns) * share * counted;
+
+    /* Errors in scaled counts come from the time that went uncounted. */
+    double total = add_counts(profile, &counts, id, share, counted), blind = 1 - counted;
+    process->counts.scaled_squares += blind * total * total;
+    process->counts.scaled_ticks += total > 0;
+    vec_each (touched, &profile->touched) {
+        struct stratum *stratum = &profile->strata.at[*touched];
+        stratum->scaled_squares += blind * stratum->in_tick * stratum->in_tick;
+        stratum->scaled_products += blind * stratum->in_tick * total;
+        stratum->in_tick = 0;
+    }
+    profile->touched.count = 0;
+    fields->malformed |= counts.malformed;
+}
+
+/* A site that has not been timed again keeps what it has: that is all there is to go by. */
+static double fade_of(const struct profile *profile, uint32_t stratum, double fade)
+{
+    return profile->strata.at[stratum].fresh_samples ? fade : 1;
+}
+
+void profile_start_period(struct profile *profile, double fade)
+{
+    vec_each (process, &profile->processes)
+        process->counts = (struct process_counts){0};
+    table_each (id, &profile->cells) {
+        struct cell *cell = table_value(&profile->cells, id);
+        cell->weighted_ns *= fade_of(profile, cell->stratum, fade);
+    }
+    table_each (id, &profile->leaves) {
+        const struct leaf_key *key = table_key(&profile->leaves, id);
+        struct leaf *leaf = table_value(&profile->leaves, id);
+        leaf->weighted_ns *= fade_of(profile, key->stratum, fade);
+        leaf->weighted_count *= fade_of(profile, key->stratum, fade);
+    }
+    for (uint32_t id = 0; id < profile->strata.count; id++) {
+        struct stratum *stratum = &profile->strata.at[id];
+        double keep = fade_of(profile, id, fade);
+        *stratum = (struct stratum){.site = stratum->site,
+                                    .total_cell = stratum->total_cell,
+                                    .samples = stratum->samples,
+                                    .weight = stratum->weight * keep,
+                                    .weight_squares = stratum->weight_squares * keep * keep};
+    }
+}

@@ -1,0 +1,88 @@
+#include "collector/profile/notes.h"
+
+#include "common/cupti_abi.h"
+#include "common/cupti_find.h"
+
+#define NOTE(...) vec_push(&estimate->notes, format_text(__VA_ARGS__))
+
+enum {
+    MAX_FAULTS_NOTED = 8
+};
+
+static void note_processes(struct estimate *estimate)
+{
+    const struct profile *profile = estimate->profile;
+    double seconds = 0, counted_seconds = 0;
+    uint32_t continuous_version = 0, faults = 0;
+    char version[32];
+
+    vec_each (process, &profile->processes) {
+        if (!process->kept)
+            continue;
+        if (process->off_reason && faults++ < MAX_FAULTS_NOTED)
+            NOTE("Profiling went off in PID %u: %s", process->pid,
+                 profile_text(profile, process->off_reason));
+        if (process->flags & GPUTAP_CONTINUOUS)
+            continuous_version = process->cupti_version;
+        if (process->counts.launches[SCALED_EAGER] > 0) {
+            seconds += process->counts.seconds;
+            counted_seconds += process->counts.counted_seconds;
+        }
+    }
+    if (faults > MAX_FAULTS_NOTED)
+        NOTE("Profiling went off in %u more processes.", faults - MAX_FAULTS_NOTED);
+    if (counted_seconds < seconds)
+        NOTE("To keep within the overhead budget, eager launches were counted %.0f%% of the time, "
+             "in random intervals, and scaled up.",
+             percent_of(counted_seconds, seconds));
+    if (continuous_version)
+        NOTE("CUPTI %s traced every kernel, which the overhead budget cannot limit.%s",
+             cupti_version_name(continuous_version, version),
+             continuous_version < CUPTI_VERSION_13_0_UPDATE_1
+                 ? " CUPTI 13.0 Update 1 and later trace only the picked ones."
+                 : "");
+}
+
+static void note_untimed(struct estimate *estimate)
+{
+    double kernels = 0, graphs = 0;
+
+    vec_each (row, &estimate->kernels)
+        kernels += row->untimed_launches;
+    vec_each (graph, &estimate->graphs)
+        graphs += graph->samples ? 0 : graph->launches;
+    if (kernels >= 0.5 || graphs >= 0.5)
+        NOTE("%.0f kernel launches and %.0f graph launches were counted but never timed, and add "
+             "nothing to the times. Record for longer, or with --all.",
+             kernels, graphs);
+}
+
+static void note_emptiness(struct estimate *estimate)
+{
+    if (estimate->kernels.count || estimate->graphs.count)
+        return;
+    if (!estimate->profile->processes.count)
+        NOTE("No process initialized CUDA with the agent loaded. `gputap doctor` may say why.");
+    else if (filter_is_set(estimate->profile->filter))
+        NOTE("No kernel matches the filters.");
+    else
+        NOTE("No kernel was launched.");
+}
+
+void notes_add(struct estimate *estimate)
+{
+    const struct profile *profile = estimate->profile;
+
+    if (profile_has_flag(profile, GPUTAP_SIMULATED))
+        NOTE(SIMULATED_NOTE);
+    if (profile_has_flag(profile, PROCESS_UNWEIGHTED))
+        NOTE("Unweighted: provider parcagpu gives no launch counts, so launches and times cover "
+             "the sampled launches alone, not the whole run.");
+    note_processes(estimate);
+    if (profile->by_process) /* a live view, which is not over yet */
+        return;
+    if (!profile->ended)
+        NOTE("The recording is cut short or damaged; this is the part that could be read.");
+    note_untimed(estimate);
+    note_emptiness(estimate);
+}

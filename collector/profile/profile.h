@@ -1,0 +1,140 @@
+/*
+ * A recording, read in one pass into sums whose size does not depend on its length.
+ * collector/profile/estimate.h turns them into answers.
+ */
+#pragma once
+
+#include <gputap/messages.h>
+
+#include "collector/profile/filter.h"
+#include "collector/profile/histogram.h"
+#include "collector/recording/format.h"
+#include "collector/util/table.h"
+
+/* How a site's launches were counted. */
+enum counting {
+    COUNTED_EAGER, /* every one */
+    SCALED_EAGER,  /* in random intervals */
+    COUNTED_GRAPH,
+    COUNTINGS
+};
+
+struct process_counts {
+    double launches[COUNTINGS];          /* the agent's totals */
+    double attributed[COUNTINGS];        /* the part of them that sites account for */
+    double scaled_squares, scaled_ticks; /* over ticks of SCALED_EAGER */
+    double seconds, counted_seconds;
+};
+
+struct profiled_process {
+    uint32_t pid, flags, cupti_version;
+    uint32_t name, off_reason; /* string ids */
+    bool kept;
+    struct process_counts counts;
+};
+
+/* A site, as the unit within which timed launches stand for all of them. */
+struct stratum {
+    struct site_fields site;
+    double launches[COUNTINGS];
+    double scaled_squares,
+        scaled_products; /* of a tick's count with itself, and the tick's total */
+    double in_tick;
+    double samples, weight, weight_squares;
+    double fresh_samples; /* those taken since the counts were last cleared */
+    uint32_t total_cell;
+};
+
+#define TOTAL_ROW 0 /* stands for all kernels */
+
+/* One kernel name; one in each process, for a profile by process. */
+struct row_key {
+    uint32_t name, process;
+};
+
+/* What one row's kernels took in the timed launches of one stratum. */
+struct cell {
+    uint32_t stratum, row;
+    double ns, ns_squares, weighted_ns;
+    double in_sample_ns;
+    bool in_sample;
+};
+
+struct leaf_key {
+    uint32_t stratum, stack, variant;
+};
+
+struct leaf {
+    uint32_t cell;
+    uint64_t samples;
+    double weighted_ns, weighted_count;
+};
+
+struct variant {
+    struct variant_fields fields;
+    bool name_kept;
+};
+
+struct symbol {
+    uint32_t function, file, line;
+};
+
+struct frame {
+    struct frame_fields fields;
+    uint32_t first_symbol, symbol_count; /* innermost first */
+};
+
+struct stack {
+    uint32_t first, count; /* in `stack_frames`, innermost first */
+    bool kept;
+};
+
+/* Set the first two fields, then call profile_init. */
+struct profile {
+    const struct filter *filter;
+    bool by_process;
+
+    uint64_t started_unix_ns, duration_ns;
+    uint32_t flags;
+    bool ended, damaged;
+
+    struct table strings;
+    VEC(struct profiled_process) processes;
+    VEC(struct stratum) strata;
+    VEC(struct variant) variants;
+    VEC(struct frame) frames;
+    VEC(struct symbol) symbols;
+    VEC(struct stack) stacks;
+    struct ids stack_frames;
+
+    struct table rows;             /* struct row_key to struct histogram */
+    struct table cells;            /* stratum and row to struct cell */
+    struct table leaves;           /* struct leaf_key to struct leaf */
+    struct table losses, counters; /* a name to a uint64_t */
+    struct ids touched;
+};
+
+void profile_init(struct profile *profile);
+void profile_free(struct profile *profile);
+
+/* Reads a file, or standard input for "-". Reports its own errors. */
+int profile_load(struct profile *profile, const char *path);
+
+/* Takes one chunk; a chunk_sink. */
+int profile_feed(void *profile, const uint8_t *chunk, size_t size);
+
+/* For a live view: clears the counts, and gives the timings so far less say. */
+void profile_start_period(struct profile *profile, double fade);
+
+uint64_t profile_counter(const struct profile *profile, const char *name);
+bool profile_has_flag(const struct profile *profile, uint32_t process_flag);
+
+static inline const char *profile_text(const struct profile *profile, uint32_t string)
+{
+    return table_key(&profile->strings, string);
+}
+
+static inline const char *profile_kernel_name(const struct profile *profile, uint32_t string)
+{
+    return string ? profile_text(profile, string) : "[unnamed kernel]";
+}

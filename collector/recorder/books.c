@@ -1,0 +1,125 @@
+#include "collector/recorder/books.h"
+
+#define STATUS_FLAGS 0xffffU
+
+static const struct {
+    const char *name;
+    int counter;
+} amounts[] = {
+#define DESCRIBE(name, text, counter) [name] = {text, counter},
+    LOSSES(DESCRIBE) COUNTERS(DESCRIBE)};
+
+void books_write_process(struct dictionary *dictionary, const struct process *process)
+{
+    uint32_t fields[] = {process->id,   process->pid,       process->flags, process->cupti_version,
+                         process->name, process->off_reason};
+
+    writer_words(dictionary->writer, fields, sizeof fields);
+    writer_finish_record(dictionary->writer, RECORD_PROCESS);
+}
+
+static void write_tick(struct writer *writer, const struct process *process, uint64_t end_ns,
+                       uint32_t counted_ppm, const uint64_t added[GPUTAP_COUNTERS])
+{
+    struct writer counts = {0};
+
+    vec_each (count, &process->counts) {
+        writer_number(&counts, count->site);
+        writer_number(&counts, count->launches);
+    }
+    writer_number(writer, process->id);
+    writer_number(writer, process->status_ns);
+    writer_number(writer, end_ns - process->status_ns);
+    writer_number(writer, counted_ppm);
+    writer_number(writer, added[GPUTAP_EAGER_LAUNCHES]);
+    writer_number(writer, added[GPUTAP_GRAPH_LAUNCHES]);
+    writer_bytes(writer, counts.record.at, counts.record.count);
+    writer_finish_record(writer, RECORD_TICK);
+    writer_free(&counts);
+}
+
+static void update_process(struct dictionary *dictionary, struct process *process,
+                           const struct gputap_status *status)
+{
+    uint32_t flags = process->flags | (status->flags & STATUS_FLAGS);
+    uint32_t reason =
+        process->off_reason
+            ?: dictionary_string(dictionary, process, status->reason, sizeof status->reason);
+
+    if (flags == process->flags && reason == process->off_reason &&
+        status->cupti_version == process->cupti_version)
+        return;
+    process->flags = flags;
+    process->off_reason = reason;
+    process->cupti_version = status->cupti_version;
+    books_write_process(dictionary, process);
+}
+
+void books_take_status(struct dictionary *dictionary, struct process *process,
+                       const struct event *status, uint64_t time_ns)
+{
+    uint64_t added[GPUTAP_COUNTERS] = {0};
+
+    update_process(dictionary, process, &status->status);
+    for (size_t i = 0; i < MIN(status->count, GPUTAP_COUNTERS); i++) {
+        uint64_t total;
+        event_element(status, i, &total, sizeof total);
+        added[i] = total - MIN(total, process->counters[i]);
+        process->counters[i] += added[i];
+    }
+    time_ns = MAX(time_ns, process->status_ns);
+    if (process->has_status) {
+        write_tick(dictionary->writer, process, time_ns, status->status.counted_ppm, added);
+        for (size_t i = 0; i < AMOUNTS; i++)
+            if (amounts[i].counter >= 0)
+                process->amounts[i] += added[amounts[i].counter];
+        process->gaps += added[GPUTAP_CUPTI_DROPPED] || added[GPUTAP_KERNELS_UNTIMED];
+    }
+    process->counts.count = 0;
+    process->has_status = true;
+    process->status_ns = time_ns;
+}
+
+void books_take_ring_losses(struct process *process, const struct gputap_losses *losses)
+{
+    struct gputap_losses *before = &process->ring_losses;
+
+    /* The map forgets PIDs that have long been silent, and then they start from 0 again. */
+    if (losses->events < before->events || losses->unreadable < before->unreadable)
+        *before = (struct gputap_losses){0};
+    process->gaps += losses->events != before->events;
+    process->amounts[LOST_RING_EVENTS] += losses->events - before->events;
+    process->amounts[LOST_RING_KERNELS] += losses->kernels - MIN(losses->kernels, before->kernels);
+    process->amounts[LOST_BAD_EVENTS] += losses->unreadable - before->unreadable;
+    *before = *losses;
+}
+
+/* The first time, zeros are written too, so that a report lists every cause. */
+void books_write_amounts(struct dictionary *dictionary, struct process *process)
+{
+    for (size_t i = 0; i < AMOUNTS; i++) {
+        uint64_t added = process->amounts[i] - process->amounts_written[i];
+        if (!added && process->amounts_introduced)
+            continue;
+
+        uint32_t name =
+            dictionary_string(dictionary, NULL, amounts[i].name, strlen(amounts[i].name));
+        writer_number(dictionary->writer, process->id);
+        writer_number(dictionary->writer, name);
+        writer_number(dictionary->writer, added);
+        writer_finish_record(dictionary->writer, i < FIRST_COUNTER ? RECORD_LOSS : RECORD_COUNTER);
+        process->amounts_written[i] = process->amounts[i];
+    }
+    process->amounts_introduced = true;
+}
+
+void books_close(struct process *process)
+{
+    uint64_t explained = process->amounts[LOST_EXPIRED] + process->amounts[LOST_ABANDONED] +
+                         process->amounts[LOST_UNTIMED];
+
+    /* An agent that said goodbye has explained all of its own; the rest fell out of the ring. */
+    if (!(process->flags & GPUTAP_EXITING))
+        process->amounts[LOST_UNFINISHED] +=
+            process->launches_without_kernels - MIN(process->launches_without_kernels, explained);
+}

@@ -1,0 +1,84 @@
+/* What the recorder knows of one life of one profiled process, and the books that it keeps on it.
+ */
+#pragma once
+
+#include <gputap/events.h>
+#include <gputap/messages.h>
+#include <sys/queue.h>
+
+#include "collector/capture/maps.h"
+#include "collector/util/table.h"
+
+/* X(name, its name in a recording, the agent's counter that it copies or -1); see docs/accuracy.md
+ */
+#define LOSSES(X)                                                                                  \
+    X(LOST_RING_EVENTS, "ring_full_events", -1)                                                    \
+    X(LOST_RING_KERNELS, "ring_full_kernels", -1)                                                  \
+    X(LOST_BAD_EVENTS, "bad_events", -1)                                                           \
+    X(LOST_CUPTI, "cupti_dropped_records", GPUTAP_CUPTI_DROPPED)                                   \
+    X(LOST_MAP_FULL, "map_full_launches", GPUTAP_MAP_FULL)                                         \
+    X(LOST_EXPIRED, "expired_launches", GPUTAP_EXPIRED)                                            \
+    X(LOST_ABANDONED, "abandoned_launches", GPUTAP_ABANDONED)                                      \
+    X(LOST_UNTIMED, "untimed_launches", GPUTAP_UNTIMED)                                            \
+    X(LOST_UNFINISHED, "unfinished_launches", -1)                                                  \
+    X(LOST_THREADS, "thread_limit_launches", GPUTAP_THREADS_FULL)                                  \
+    X(LOST_UNTIMED_KERNELS, "untimed_kernels", GPUTAP_KERNELS_UNTIMED)                             \
+    X(LOST_UNMATCHED, "unmatched_kernels", -1)                                                     \
+    X(LOST_PARTIAL, "partial_graph_kernels", -1)                                                   \
+    X(LOST_OVER_LIMIT, "collector_limit_kernels", -1)                                              \
+    X(LOST_DEFINITIONS, "collector_limit_entries", -1)                                             \
+    X(LOST_NAMES, "name_limit_lookups", GPUTAP_NAMES_FULL)                                         \
+    X(LOST_SYMBOLS, "failed_symbol_lookups", -1)
+
+#define COUNTERS(X)                                                                                \
+    X(COUNT_ADMITTED, "admitted_launches", GPUTAP_ADMITTED)                                        \
+    X(COUNT_DELIVERED, "delivered_launches", GPUTAP_DELIVERED)                                     \
+    X(COUNT_SENT, "sent_kernels", GPUTAP_KERNELS_SENT)                                             \
+    X(COUNT_STORED, "stored_kernels", -1)                                                          \
+    X(COUNT_OVERHEAD, "overhead_ns", GPUTAP_OVERHEAD_NS)                                           \
+    X(COUNT_PICKS, "eager_picks", GPUTAP_EAGER_PICKS)                                              \
+    X(COUNT_PICK_NS, "eager_pick_ns", GPUTAP_EAGER_PICK_NS)
+
+enum amount {
+#define AMOUNT(name, text, counter) name,
+    LOSSES(AMOUNT) COUNTERS(AMOUNT) AMOUNTS,
+    FIRST_COUNTER = COUNT_ADMITTED
+};
+
+struct site_count {
+    uint32_t site;
+    uint64_t launches;
+};
+
+struct process {
+    uint32_t id; /* in the recording */
+    uint32_t pid, flags, cupti_version;
+    uint32_t name, off_reason; /* string ids */
+    uint64_t instance;
+    unsigned lives;       /* that this PID has had */
+    size_t charged_bytes; /* the collector's memory that it has caused */
+
+    bool has_status; /* nothing counts before the first, which is the baseline */
+    bool is_cut_off; /* the recording's time is up: only kernels of earlier launches count */
+    bool is_closed;
+    uint64_t status_ns;      /* since the recording started */
+    int64_t clock_offset_ns; /* its CLOCK_MONOTONIC may be another time namespace's */
+    uint64_t heard_ns;
+    uint64_t counters[GPUTAP_COUNTERS];
+    VEC(struct site_count) counts; /* of the tick in progress */
+    struct table names;            /* the agent's name id to a string id */
+
+    int root;
+    struct maps maps;
+    uint64_t maps_read_ns;
+    struct table stacks; /* a hash of a launch's frames to a stack id */
+
+    TAILQ_HEAD(pending_list, pending) pendings; /* oldest first */
+    size_t pending_bytes;
+    uint64_t events_lost, gaps; /* `gaps` rises whenever kernels may have gone missing */
+    struct gputap_losses ring_losses;
+    uint64_t launches_without_kernels;
+
+    uint64_t amounts[AMOUNTS], amounts_written[AMOUNTS];
+    bool amounts_introduced;
+};

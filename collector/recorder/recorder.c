@@ -1,0 +1,346 @@
+#include "collector/recorder/recorder.h"
+
+#include <signal.h>
+#include <unistd.h>
+
+#include "bpf/settings.h"
+#include "collector/recorder/books.h"
+#include "collector/util/files.h"
+
+#define SWEEP_NS (200 * NS_PER_MS)
+#define FLUSH_NS (500 * NS_PER_MS)
+#define SILENT_NS (2 * NS_PER_S) /* after which we look whether a process is still there */
+#define LONGEST_KERNEL_NS (86400 * NS_PER_S)
+
+enum {
+    MOST_PROCESSES = 65536,
+    MOST_OPEN = 4096,
+    MOST_LIVES = 64,
+    MOST_COUNTS_PER_TICK = 1 << 18,
+};
+
+void recorder_init(struct recorder *recorder, chunk_sink *sink, void *context, bool wants_stacks)
+{
+    *recorder = (struct recorder){.writer = {.sink = sink, .context = context},
+                                  .by_pid.value_size = sizeof(struct process *),
+                                  .wants_stacks = wants_stacks};
+    recorder->started_ns = recorder->now = now_ns();
+    dictionary_init(&recorder->dictionary, &recorder->writer);
+    stacks_init(&recorder->stacks, &recorder->dictionary);
+    join_init(&recorder->join, &recorder->dictionary);
+    writer_number(&recorder->writer, clock_ns(CLOCK_REALTIME));
+    writer_bytes(&recorder->writer, GPUTAP_VERSION, strlen(GPUTAP_VERSION));
+    writer_finish_record(&recorder->writer, RECORD_START);
+}
+
+static void close_process(struct recorder *recorder, struct process *process)
+{
+    if (process->is_closed)
+        return;
+    process->is_closed = true;
+    join_close(&recorder->join, process);
+    books_close(process);
+    table_free(&process->names);
+    table_free(&process->stacks);
+    vec_free(&process->counts);
+    maps_free(&process->maps);
+    if (process->root >= 0)
+        close(process->root);
+}
+
+/* Done at a process's first event, since it may be gone by the time that its stacks come. */
+static void look_into(struct recorder *recorder, struct process *process)
+{
+    pid_t pid = (pid_t)process->pid;
+    char name[64] = "unknown\n";
+
+    process->root = -1;
+    if (!(process->pid & FOREIGN_PID) && maps_read(&process->maps, pid) == 0) {
+        process->root = open_root_of(pid);
+        read_proc(pid, "comm", name, sizeof name);
+    }
+    if (maps_find_file(&process->maps, SIMULATED_DRIVER))
+        process->flags |= GPUTAP_SIMULATED;
+    process->name =
+        dictionary_string(&recorder->dictionary, process, name, MAX(strlen(name), 1) - 1);
+}
+
+static struct process *latest_life(const struct recorder *recorder, uint32_t pid)
+{
+    uint32_t id = table_find(&recorder->by_pid, &pid, sizeof pid);
+    return id == NO_ID ? NULL : *(struct process **)table_value(&recorder->by_pid, id);
+}
+
+static struct process *add_process(struct recorder *recorder, uint32_t pid, uint64_t instance,
+                                   uint32_t flags)
+{
+    struct process *before = latest_life(recorder, pid);
+
+    if (recorder->processes.count == MOST_PROCESSES || recorder->open.count == MOST_OPEN ||
+        (before && before->lives == MOST_LIVES)) {
+        (before ?: recorder->processes.at[0])->amounts[LOST_DEFINITIONS]++;
+        return NULL;
+    }
+
+    struct process *process = allocate(1, sizeof *process);
+    *process = (struct process){.id = (uint32_t)recorder->processes.count,
+                                .pid = pid,
+                                .flags = flags,
+                                .instance = instance,
+                                .heard_ns = recorder->now,
+                                .names.value_size = sizeof(uint32_t),
+                                .stacks.value_size = sizeof(uint32_t)};
+    TAILQ_INIT(&process->pendings);
+    if (before) {
+        close_process(recorder, before);
+        process->lives = before->lives + 1;
+        process->ring_losses = before->ring_losses;
+        process->charged_bytes = before->charged_bytes;
+    }
+    *(struct process **)table_get(&recorder->by_pid, &pid, sizeof pid) = process;
+    vec_push(&recorder->processes, process);
+    vec_push(&recorder->open, process);
+    look_into(recorder, process);
+    books_write_process(&recorder->dictionary, process);
+    return process;
+}
+
+static struct process *sender_of(struct recorder *recorder, const struct event *event)
+{
+    struct process *process = latest_life(recorder, event->pid);
+
+    if (process && !process->is_closed &&
+        (process->instance == event->instance || event->kind == EVENT_MALFORMED))
+        return process;
+    if (recorder->is_closing)
+        return NULL;
+    return add_process(recorder, event->pid, event->instance,
+                       event->from_parcagpu ? PROCESS_UNWEIGHTED : 0);
+}
+
+/* The agent's clock is trusted for intervals only, and never beyond the present. */
+static uint64_t recording_time(const struct recorder *recorder, const struct process *process,
+                               uint64_t time_ns)
+{
+    int64_t since_start =
+        (int64_t)(time_ns + (uint64_t)process->clock_offset_ns - recorder->started_ns);
+    return (uint64_t)CLAMP(since_start, 0, (int64_t)(now_ns() - recorder->started_ns));
+}
+
+static uint32_t name_of(struct recorder *recorder, struct process *process,
+                        const struct event *event, uint64_t id)
+{
+    if (event->from_parcagpu)
+        return dictionary_kernel_name(&recorder->dictionary, process, event->name,
+                                      strlen(event->name));
+
+    uint32_t known = table_find(&process->names, &id, sizeof id);
+    return known == NO_ID ? 0 : *(const uint32_t *)table_value(&process->names, known);
+}
+
+static void take_status(struct recorder *recorder, struct process *process,
+                        const struct event *event)
+{
+    int64_t skew = (int64_t)(now_ns() - event->status.time_ns);
+
+    if (!process->has_status &&
+        (skew < 0 || skew > (int64_t)(now_ns() - recorder->started_ns + NS_PER_S)))
+        process->clock_offset_ns = skew;
+    books_take_status(&recorder->dictionary, process, event,
+                      recording_time(recorder, process, event->status.time_ns));
+    process->is_cut_off = recorder->is_closing;
+}
+
+static void take_name(struct recorder *recorder, struct process *process, const struct event *event)
+{
+    uint64_t id = event->definition.id;
+
+    if (table_find(&process->names, &id, sizeof id) != NO_ID ||
+        !dictionary_charge(&recorder->dictionary, process, sizeof id))
+        return;
+
+    uint32_t name = dictionary_kernel_name(&recorder->dictionary, process,
+                                           (const char *)event->tail, event->tail_size);
+    *(uint32_t *)table_get(&process->names, &id, sizeof id) = name;
+}
+
+static void take_counts(struct recorder *recorder, struct process *process,
+                        const struct event *event)
+{
+    struct gputap_count count;
+
+    for (size_t i = 0; i < event->count; i++) {
+        event_element(event, i, &count, sizeof count);
+        uint32_t site = dictionary_site(&recorder->dictionary, process, &count.site,
+                                        name_of(recorder, process, event, count.site.name));
+        if (process->counts.count == MOST_COUNTS_PER_TICK)
+            process->amounts[LOST_DEFINITIONS]++;
+        else if (site != NO_ID)
+            vec_push(&process->counts, (struct site_count){site, count.launches});
+        recorder->launches += count.launches;
+    }
+}
+
+static void take_launch(struct recorder *recorder, struct process *process,
+                        const struct event *event)
+{
+    const struct gputap_launch *from = &event->launch;
+    struct joined_launch launch = {
+        .correlation_id = from->correlation_id,
+        .tid = event->tid,
+        .site = dictionary_site(&recorder->dictionary, process, &from->site,
+                                name_of(recorder, process, event, from->site.name)),
+        .time_ns = recording_time(recorder, process, from->time_ns),
+        .weight = from->weight,
+        .is_graph = from->site.graph_id,
+    };
+
+    if (launch.site == NO_ID)
+        return;
+    if (recorder->wants_stacks && event->tail_size)
+        launch.stack = stacks_resolve(&recorder->stacks, process, event);
+    join_launch(&recorder->join, process, &launch, recorder->now);
+}
+
+static void take_kernels(struct recorder *recorder, struct process *process,
+                         const struct event *event)
+{
+    struct gputap_kernel kernel;
+
+    for (size_t i = 0; i < event->count; i++) {
+        event_element(event, i, &kernel, sizeof kernel);
+        uint64_t duration = kernel.end_ns - kernel.start_ns;
+        if (!kernel.start_ns || kernel.end_ns < kernel.start_ns || duration > LONGEST_KERNEL_NS) {
+            process->amounts[LOST_UNTIMED_KERNELS]++;
+            process->gaps++;
+            continue;
+        }
+
+        uint32_t variant = dictionary_variant(&recorder->dictionary, process, &kernel,
+                                              name_of(recorder, process, event, kernel.name));
+        if (variant == NO_ID) {
+            process->amounts[LOST_OVER_LIMIT]++;
+            process->gaps++;
+            continue;
+        }
+        join_kernel(&recorder->join, process, kernel.correlation_id,
+                    (struct joined_kernel){kernel.start_ns, duration, variant}, recorder->now);
+    }
+    recorder->kernels += event->count;
+}
+
+void recorder_take_event(void *context, const struct event *event)
+{
+    struct recorder *recorder = context;
+    struct process *process = event->kind == EVENT_UNKNOWN ? NULL : sender_of(recorder, event);
+
+    if (!process)
+        return;
+    process->heard_ns = recorder->now;
+    process->gaps += event->events_lost != process->events_lost;
+    process->events_lost = event->events_lost;
+    process->is_cut_off |= recorder->is_closing && event->from_parcagpu;
+
+    bool has_begun = process->has_status || event->from_parcagpu;
+    if (event->kind == EVENT_MALFORMED)
+        process->amounts[LOST_BAD_EVENTS]++;
+    else if (event->kind == EVENT_NAME)
+        take_name(recorder, process, event);
+    else if (event->kind == EVENT_KERNELS && has_begun)
+        take_kernels(recorder, process, event);
+    else if (event->kind == EVENT_STATUS && !process->is_cut_off)
+        take_status(recorder, process, event);
+    else if (event->kind == EVENT_COUNTS && has_begun && !process->is_cut_off)
+        take_counts(recorder, process, event);
+    else if (event->kind == EVENT_LAUNCH && has_begun && !process->is_cut_off)
+        take_launch(recorder, process, event);
+}
+
+void recorder_take_losses(void *context, uint32_t pid, const struct gputap_losses *losses)
+{
+    struct recorder *recorder = context;
+    struct process *process = latest_life(recorder, pid) ?: add_process(recorder, pid, 0, 0);
+
+    if (process)
+        books_take_ring_losses(process, losses);
+}
+
+static bool is_gone(const struct recorder *recorder, const struct process *process)
+{
+    return recorder->now > process->heard_ns + SILENT_NS &&
+           (process->flags & GPUTAP_EXITING ||
+            (!(process->pid & FOREIGN_PID) && kill((pid_t)process->pid, 0) && errno == ESRCH));
+}
+
+static void sweep(struct recorder *recorder)
+{
+    size_t kept = 0;
+
+    vec_each (process, &recorder->open) {
+        if (is_gone(recorder, *process))
+            close_process(recorder, *process);
+        join_sweep(&recorder->join, *process, recorder->now);
+        books_write_amounts(&recorder->dictionary, *process);
+        if (!(*process)->is_closed)
+            recorder->open.at[kept++] = *process;
+    }
+    recorder->open.count = kept;
+}
+
+int recorder_tend(struct recorder *recorder)
+{
+    recorder->now = now_ns();
+    symbolizer_pump(&recorder->stacks.symbolizer);
+    if (recorder->now >= recorder->swept_ns + SWEEP_NS) {
+        recorder->swept_ns = recorder->now;
+        sweep(recorder);
+    }
+    if (recorder->now >= recorder->flushed_ns + FLUSH_NS) {
+        recorder->flushed_ns = recorder->now;
+        writer_flush(&recorder->writer);
+    }
+    return recorder->writer.error;
+}
+
+bool recorder_wind_down(struct recorder *recorder)
+{
+    recorder->is_closing = true;
+    vec_each (each, &recorder->open) {
+        const struct process *process = *each;
+        bool sends_status = process->has_status && !(process->flags & GPUTAP_EXITING);
+        if ((sends_status && !process->is_cut_off) || join_is_waiting(process, recorder->now))
+            return false;
+    }
+    return true;
+}
+
+int recorder_finish(struct recorder *recorder, uint32_t flags)
+{
+    uint64_t duration_ns = 0;
+
+    vec_each (process, &recorder->processes) {
+        close_process(recorder, *process);
+        duration_ns = MAX(duration_ns, (*process)->status_ns);
+    }
+    duration_ns = duration_ns ?: recorder->now - recorder->started_ns;
+    writer_flush(&recorder->writer); /* the symbols may take a while */
+    stacks_finish(&recorder->stacks);
+    if (recorder->processes.count)
+        recorder->processes.at[0]->amounts[LOST_SYMBOLS] += recorder->stacks.symbolizer.failures;
+    vec_each (process, &recorder->processes) {
+        books_write_amounts(&recorder->dictionary, *process);
+        free(*process);
+    }
+    writer_number(&recorder->writer, duration_ns);
+    writer_number(&recorder->writer, flags);
+    writer_finish_record(&recorder->writer, RECORD_END);
+
+    int error = writer_flush(&recorder->writer);
+    join_free(&recorder->join);
+    dictionary_free(&recorder->dictionary);
+    writer_free(&recorder->writer);
+    table_free(&recorder->by_pid);
+    vec_free(&recorder->processes);
+    vec_free(&recorder->open);
+    return error;
+}

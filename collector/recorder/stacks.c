@@ -1,0 +1,179 @@
+#include "collector/recorder/stacks.h"
+
+#include "collector/capture/targets.h"
+
+#define MAPS_REFRESH_NS (20 * NS_PER_MS)
+
+struct module {
+    uint32_t name;
+    int symbols;  /* its id in the symbolizer, or -1 */
+    bool is_tool; /* the agent, CUPTI or the driver, through which every stack starts */
+};
+
+static void write_symbols(void *context, uint32_t frame, const struct found_symbol *symbols,
+                          size_t count)
+{
+    struct stacks *stacks = context;
+    struct dictionary *dictionary = stacks->dictionary;
+    struct process *owner = stacks->frame_owners.at[frame];
+    struct ids *words = &stacks->frames;
+
+    /* Strings have records of their own, so they come before this one is begun. */
+    words->count = 0;
+    vec_push(words, frame);
+    for (const struct found_symbol *symbol = symbols; symbol < symbols + count; symbol++) {
+        vec_push(words,
+                 dictionary_string(dictionary, owner, symbol->function, strlen(symbol->function)));
+        vec_push(words, dictionary_string(dictionary, owner, symbol->file, strlen(symbol->file)));
+        vec_push(words, symbol->line);
+    }
+    writer_words(dictionary->writer, words->at, words->count * sizeof *words->at);
+    writer_finish_record(dictionary->writer, RECORD_SYMBOL);
+}
+
+void stacks_init(struct stacks *stacks, struct dictionary *dictionary)
+{
+    *stacks = (struct stacks){.dictionary = dictionary,
+                              .symbolizer = {.sink = write_symbols, .context = stacks},
+                              .modules.value_size = sizeof(struct module)};
+}
+
+void stacks_finish(struct stacks *stacks)
+{
+    symbolizer_finish(&stacks->symbolizer);
+    table_free(&stacks->modules);
+    vec_free(&stacks->frames);
+    vec_free(&stacks->frame_owners);
+}
+
+static bool is_tool(const struct mapping *mapping)
+{
+    const char *name = basename(mapping->path);
+    return is_agent(mapping) || strstr(name, "libcupti") || strstr(name, "libcuda.so") ||
+           strstr(name, SIMULATED_DRIVER);
+}
+
+static uint32_t find_module(struct stacks *stacks, struct process *process,
+                            const struct mapping *mapping)
+{
+    size_t length = strlen(mapping->path);
+    uint64_t key[] = {mapping->device, mapping->inode, table_hash(mapping->path, length)};
+    uint32_t id = table_find(&stacks->modules, key, sizeof key);
+
+    if (id != NO_ID || !dictionary_charge(stacks->dictionary, process, sizeof key + length))
+        return id;
+
+    struct module module = {dictionary_string(stacks->dictionary, process, mapping->path, length),
+                            -1, is_tool(mapping)};
+    if (mapping->inode && !module.is_tool) {
+        int file = mapping_open(mapping, (pid_t)process->pid, process->root);
+        if (file >= 0)
+            module.symbols =
+                symbolizer_add_module(&stacks->symbolizer, file, process->root, mapping->path);
+        process->amounts[LOST_SYMBOLS] += module.symbols < 0;
+    }
+    id = table_intern(&stacks->modules, key, sizeof key);
+    *(struct module *)table_value(&stacks->modules, id) = module;
+    return id;
+}
+
+static const struct mapping *find_mapping(struct process *process, uint64_t address, bool *is_final)
+{
+    const struct mapping *mapping = maps_find(&process->maps, address);
+
+    if (mapping || process->root < 0)
+        return mapping;
+    /* A library has been loaded, or the address is nonsense and must not cost a read each time. */
+    uint64_t start = now_ns();
+    if (start < process->maps_read_ns) {
+        *is_final = false;
+        return NULL;
+    }
+    maps_read(&process->maps, (pid_t)process->pid);
+    mapping = maps_find(&process->maps, address);
+    uint64_t end = now_ns();
+    process->maps_read_ns = mapping ? 0 : end + MAX(MAPS_REFRESH_NS, 20 * (end - start));
+    return mapping;
+}
+
+static void add_frame(struct stacks *stacks, struct process *process, struct frame_fields fields,
+                      uint32_t module, int symbols)
+{
+    uint32_t id = dictionary_frame(stacks->dictionary, process, fields, module);
+
+    if (id == NO_ID)
+        return;
+    vec_push(&stacks->frames, id);
+    if (id < stacks->frame_owners.count)
+        return;
+    vec_push(&stacks->frame_owners, process);
+    if (symbols >= 0)
+        symbolizer_ask(&stacks->symbolizer,
+                       (struct symbol_query){id, (uint32_t)symbols, fields.position});
+}
+
+static void add_native(struct stacks *stacks, struct process *process, uint64_t address,
+                       bool *is_final)
+{
+    /* A return address may already belong to the next line, or the next function. */
+    const struct mapping *mapping = find_mapping(process, address - 1, is_final);
+    uint32_t id = mapping ? find_module(stacks, process, mapping) : NO_ID;
+    struct frame_fields fields = {.kind = GPUTAP_FRAME_NATIVE};
+
+    if (id == NO_ID) {
+        add_frame(stacks, process, fields, id, -1);
+        return;
+    }
+
+    struct module module = *(const struct module *)table_value(&stacks->modules, id);
+    if (module.is_tool && !stacks->frames.count)
+        return;
+    fields.name = module.name;
+    if (mapping->inode)
+        fields.position = (uint32_t)(address - 1 - mapping->start + mapping->offset);
+    add_frame(stacks, process, fields, id, module.symbols);
+}
+
+static void add_named(struct stacks *stacks, struct process *process, struct event_frame frame)
+{
+    struct frame_fields fields = {.kind = frame.kind};
+
+    if (frame.kind == GPUTAP_FRAME_PYTHON && frame.size >= sizeof fields.position) {
+        memcpy(&fields.position, frame.bytes, sizeof fields.position);
+        frame.bytes += sizeof fields.position;
+        frame.size -= sizeof fields.position;
+    }
+
+    size_t length = strnlen(frame.bytes, frame.size);
+    fields.name = dictionary_string(stacks->dictionary, process, frame.bytes, length);
+    if (length < frame.size)
+        fields.file = dictionary_string(stacks->dictionary, process, frame.bytes + length + 1,
+                                        frame.size - length - 1);
+    add_frame(stacks, process, fields, NO_ID, -1);
+}
+
+uint32_t stacks_resolve(struct stacks *stacks, struct process *process, const struct event *launch)
+{
+    uint64_t hash = table_hash(launch->tail, launch->tail_size), address;
+    uint32_t known = table_find(&process->stacks, &hash, sizeof hash);
+    struct event_frame frame;
+    bool is_final = true;
+
+    if (known != NO_ID)
+        return *(const uint32_t *)table_value(&process->stacks, known);
+
+    stacks->frames.count = 0;
+    for (size_t offset = 0; event_next_frame(launch, &offset, &frame);) {
+        if (frame.kind == GPUTAP_FRAME_NATIVE && frame.size == sizeof address) {
+            memcpy(&address, frame.bytes, sizeof address);
+            add_native(stacks, process, address, &is_final);
+        } else if (frame.kind >= GPUTAP_FRAME_PYTHON && frame.kind <= GPUTAP_FRAME_TRUNCATED) {
+            add_named(stacks, process, frame);
+        }
+    }
+
+    uint32_t stack = dictionary_stack(stacks->dictionary, process, &stacks->frames);
+    if (is_final && dictionary_charge(stacks->dictionary, process, sizeof hash))
+        *(uint32_t *)table_get(&process->stacks, &hash, sizeof hash) = stack;
+    return stack;
+}

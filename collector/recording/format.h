@@ -1,0 +1,58 @@
+/* The numbers of the recording format. docs/recording.md gives each record's fields. */
+#pragma once
+
+#include <stdint.h>
+
+#define RECORDING_MAGIC "\x89GPUTAP\n"
+
+enum {
+    RECORDING_VERSION = 1,
+    MAGIC_BYTES = 8,
+    FILE_HEADER_BYTES = 12, /* the magic, then the version */
+    CHUNK_HEADER_BYTES = 8, /* the packed size, then the unpacked size */
+    MAX_CHUNK_BYTES = 16 << 20,
+    WEIGHT_UNIT = 1024,
+    PPM = 1000000,
+};
+
+enum record_type {
+    RECORD_START = 1,
+    RECORD_STRING = 2,
+    RECORD_PROCESS = 3,
+    RECORD_SITE = 4,
+    RECORD_VARIANT = 5,
+    RECORD_FRAME = 6,
+    RECORD_SYMBOL = 7,
+    RECORD_STACK = 8,
+    RECORD_SAMPLE = 9,
+    RECORD_TICK = 10,
+    RECORD_LOSS = 11,
+    RECORD_COUNTER = 12,
+    RECORD_END = 13,
+};
+
+enum recording_flag {
+    RECORDING_WHOLE_COMMAND = 1 << 0, /* in RECORD_END: from a command's start to its exit */
+};
+
+/* The low bits of a process's flags are enum gputap_status_flag. */
+enum process_flag {
+    PROCESS_UNWEIGHTED = 1 << 16, /* read through provider parcagpu, which has no counts */
+};
+
+/* The fields of these three are written in order. Names are string ids. */
+struct site_fields {
+    uint32_t process, name, shape, graph_id;
+};
+
+struct variant_fields {
+    uint32_t name, device, stream, grid[3], block[3], registers, shared_bytes;
+};
+
+/* Kinds are enum gputap_frame_kind. */
+struct frame_fields {
+    uint32_t kind;
+    uint32_t name;     /* a native frame's module, a Python frame's function, a range's name */
+    uint32_t file;     /* of a Python frame */
+    uint32_t position; /* a native frame's offset in its module's file, a Python frame's line */
+};

@@ -1,0 +1,83 @@
+/* The report as one page that needs no network. Data goes in as JSON; page/page.js draws it. */
+#include "collector/profile/locations.h"
+#include "collector/util/demangle.h"
+#include "collector/util/embed.h"
+#include "collector/util/escape.h"
+#include "collector/views/views.h"
+
+EMBED(page_html, "collector/views/page/page.html");
+EMBED(page_css, "collector/views/page/page.css");
+EMBED(page_js, "collector/views/page/page.js");
+EMBED(flame_graph_css, "third_party/d3-flame-graph/bundle.min.css");
+EMBED(flame_graph_js, "third_party/d3-flame-graph/bundle.min.js");
+
+static void put_location(FILE *out, const struct locations *locations, uint32_t id, bool full_names)
+{
+    static const char *const kinds[] = {"process", "range", "native", "python", "graph", "kernel"};
+    const struct location *location = location_at(locations, id);
+    const char *name = location_text(locations, location->name);
+    bool is_cxx = location->kind == AT_NATIVE || location->kind == AT_KERNEL;
+    char *shown = is_cxx && !full_names ? shorten(name) : format_text("%s", name);
+
+    fprintf(out, "%s{\"kind\":\"%s\",\"line\":%u,\"name\":", id ? ",\n" : "", kinds[location->kind],
+            location->line);
+    put_json(out, name);
+    fputs(",\"shown\":", out);
+    put_json(out, shown);
+    fputs(",\"file\":", out);
+    put_json(out, location_text(locations, location->file ?: location->module));
+    fputc('}', out);
+    free(shown);
+}
+
+/* Each path is its GPU time and then its locations, outermost first. */
+static void put_paths(FILE *out, const struct estimate *estimate, bool full_names)
+{
+    struct table paths = {.value_size = sizeof(double)};
+    struct locations locations;
+
+    locations_init(&locations, estimate->profile, true);
+    locations_sum_paths(&locations, estimate, &paths);
+    fprintf(out, "{\"full_names\":%s,\"paths\":[", full_names ? "true" : "false");
+    table_each (path, &paths) {
+        const uint32_t *ids = table_key(&paths, path);
+        fprintf(out, "%s[%.0f", path ? ",\n" : "", *(const double *)table_value(&paths, path));
+        for (size_t i = 0; i < table_key_size(&paths, path) / sizeof *ids; i++)
+            fprintf(out, ",%u", ids[i]);
+        fputc(']', out);
+    }
+    fputs("],\"locations\":[", out);
+    table_each (id, &locations.table)
+        put_location(out, &locations, id, full_names);
+    fputs("]}", out);
+    table_free(&paths);
+    locations_free(&locations);
+}
+
+/* Writes the template up to its next marker, and returns what follows that. */
+static const char *put_until_marker(FILE *out, const char *template)
+{
+    static const char marker[] = "/*INSERT*/";
+    const char *end = strstr(template, marker);
+
+    fwrite(template, 1, (size_t)(end - template), out);
+    return end + sizeof marker - 1;
+}
+
+int view_html(FILE *out, const struct estimate *estimate, const struct view_options *options)
+{
+    const char *rest = put_until_marker(out, page_html);
+
+    fputs(flame_graph_css, out);
+    fputs(page_css, out);
+    rest = put_until_marker(out, rest);
+    view_json(out, estimate, options);
+    rest = put_until_marker(out, rest);
+    put_paths(out, estimate, options->full_names);
+    rest = put_until_marker(out, rest);
+    fputs(flame_graph_js, out);
+    rest = put_until_marker(out, rest);
+    fputs(page_js, out);
+    fputs(rest, out);
+    return 0;
+}

@@ -1,0 +1,7 @@
+/* One update of `gputap top`: where the GPU's time went in a period of `seconds`. */
+#pragma once
+
+#include "collector/views/views.h"
+
+void view_live(FILE *out, const struct estimate *estimate, double seconds,
+               const struct view_options *options);

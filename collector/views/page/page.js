@@ -1,0 +1,274 @@
+// Draws the HTML report. Text from the profiled program only ever goes into textContent.
+/* global flameGraphLibrary */
+"use strict";
+
+/**
+ * @typedef {{name: string, gpu_ns: number, gpu_ns_high: number}} Timed
+ * @typedef {Timed & {short_name: string, launches: number, eager_launches: number,
+ *     graph_launches: number, samples: number, share: number, mean_ns: number, p50_ns: number,
+ *     p99_ns: number, devices: number[], streams: number[], grid?: number[], block?: number[],
+ *     registers?: number, shared_bytes?: number}} Kernel
+ * @typedef {Timed & {nodes: number}} GraphPart
+ * @typedef {GraphPart & {pid: number, graph_id: number, launches: number, samples: number,
+ *     kernels: GraphPart[]}} Graph
+ * @typedef {{kind: string, name: string, shown: string, file: string, line: number}} Place
+ * @typedef {{name: string, value: number, place: Place, children: FlameNode[],
+ *     byPlace: Map<number, FlameNode>}} FlameNode
+ * @typedef {{data: FlameNode, highlight: boolean}} DrawnNode
+ */
+
+/**
+ * @template Row
+ * @typedef {{title: string, show: (row: Row) => string, order?: (row: Row) => number,
+ *     style?: string}} Column
+ */
+
+const OTHER_GRAPHS = 0xffffffff;
+
+/** @param {string} id */
+const byId = id => /** @type {HTMLInputElement} */ (document.getElementById(id));
+
+/**
+ * @type {Timed & {recording: string, simulated: boolean, duration_ns: number, launches: number,
+ *     samples: number, kernels: Kernel[], graphs: Graph[], notes: string[],
+ *     processes: {name: string, pid: number}[], lost: Record<string, number>}}
+ */
+const report = JSON.parse(byId("report").textContent || "");
+/** @type {{full_names: boolean, paths: number[][], locations: Place[]}} */
+const stacks = JSON.parse(byId("stacks").textContent || "");
+const shortNames = new Map(report.kernels.map(kernel => [kernel.name, kernel.short_name]));
+
+/** Shows the characters that would hide or reorder text. @param {string} text */
+function visible(text) {
+  // eslint-disable-next-line no-control-regex
+  return text.replace(/[\u0000-\u001f\u007f-\u009f\u200e\u200f\u2028-\u202e\u2066-\u2069]/g, c => {
+    const code = c.charCodeAt(0);
+    return code < 0x80 ? "\\x" + code.toString(16).padStart(2, "0")
+                       : "\\u" + code.toString(16).padStart(4, "0");
+  });
+}
+
+/** @param {Element} parent @param {string} tag */
+function add(parent, tag, text = "") {
+  const element = parent.appendChild(document.createElement(tag));
+  element.textContent = visible(text);
+  return element;
+}
+
+/** @param {number} ns */
+function asTime(ns) {
+  const unit = Math.max(0, Math.min(3, Math.floor(Math.log10(ns * 1.0005) / 3)));
+  const value = ns / 1000 ** unit;
+  return (value >= 100 ? value.toFixed(0) : value.toPrecision(3)) + [" ns", " µs", " ms", " s"][unit];
+}
+
+/** @param {number} count */
+const asCount = count => Math.round(count).toLocaleString("en-US");
+/** @param {number} part @param {number} whole */
+const asPercent = (part, whole) => (whole ? (100 * part) / whole : 0).toFixed(1) + "%";
+/** @param {Timed} row */
+const asMargin = row => (row.gpu_ns ? "± " + asPercent(row.gpu_ns_high - row.gpu_ns, row.gpu_ns) : "");
+/** @param {Timed} row */
+const nameOf = row => (byId("whole").checked ? row.name : shortNames.get(row.name) || row.name);
+/** @param {string} text */
+const matches = text => text.toLowerCase().includes(byId("search").value.toLowerCase());
+
+function drawHeader() {
+  const lost = Object.entries(report.lost).filter(([, count]) => count);
+  const names = [...new Set(report.processes.map(process => process.name))];
+
+  document.title = visible(`gputap: ${report.recording}${report.simulated ? " (simulated)" : ""}`);
+  byId("title").textContent = document.title;
+  for (const [term, value] of [
+    ["GPU time", `${asTime(report.gpu_ns)} ${asMargin(report)}`],
+    ["Recorded", asTime(report.duration_ns)],
+    ["Kernel launches", asCount(report.launches)],
+    ["Timed", asCount(report.samples)],
+    ["Processes", `${report.processes.length}: ${names.slice(0, 4).join(", ")}`],
+    ["Lost", lost.map(([cause, count]) => `${cause} ${asCount(count)}`).join(", ") || "nothing"],
+  ]) {
+    const group = add(byId("summary"), "div");
+    add(group, "dt", term);
+    add(group, "dd", value);
+  }
+  for (const note of report.notes) add(byId("notes"), "li", note);
+  for (const [kind, text] of Object.entries({
+    range: "NVTX range", python: "Python", native: "native", graph: "graph", kernel: "kernel",
+  })) {
+    add(byId("legend"), "span", text).style.background = `var(--${kind})`;
+  }
+}
+
+/**
+ * Makes a table that sorts by any column, and returns the function that redraws its rows.
+ * @template {Timed} Row
+ * @param {Element} table @param {Column<Row>[]} columns @param {Row[]} rows
+ */
+function sortableTable(table, columns, rows) {
+  const heading = add(add(table, "thead"), "tr");
+  const body = add(table, "tbody");
+
+  function draw() {
+    body.replaceChildren();
+    for (const row of rows.filter(row => matches(row.name))) {
+      const line = add(body, "tr");
+      line.style.setProperty("--share", asPercent(row.gpu_ns, report.gpu_ns));
+      for (const column of columns) add(line, "td", column.show(row)).className = column.style || "";
+    }
+  }
+
+  for (const { title, show, order, style } of columns) {
+    const cell = add(heading, "th");
+    cell.className = style || "";
+    add(cell, "button", title).onclick = () => {
+      const before = cell.getAttribute("aria-sort");
+      const descending = before ? before === "ascending" : Boolean(order);
+      for (const other of heading.children) other.removeAttribute("aria-sort");
+      cell.setAttribute("aria-sort", descending ? "descending" : "ascending");
+      rows.sort((a, b) => (descending ? -1 : 1) *
+        (order ? order(a) - order(b) : show(a).localeCompare(show(b), "en", { numeric: true })));
+      draw();
+    };
+  }
+  return draw;
+}
+
+/** @type {Column<Timed>[]} */
+const timeColumns = [
+  { title: "Kernel", show: nameOf, style: "name" },
+  { title: "Share", show: row => asPercent(row.gpu_ns, report.gpu_ns), order: row => row.gpu_ns, style: "share" },
+  { title: "GPU time", show: row => (row.gpu_ns ? asTime(row.gpu_ns) : "never timed"), order: row => row.gpu_ns },
+  { title: "95%", show: asMargin, order: row => row.gpu_ns_high / row.gpu_ns || 0 },
+];
+
+/**
+ * @param {string} title @param {(row: Kernel) => number | undefined} pick
+ * @param {(value: number) => string} format @returns {Column<Kernel>}
+ */
+const numberColumn = (title, pick, format) => ({
+  title,
+  show: row => (row.samples || pick(row) ? format(pick(row) || 0) : ""),
+  order: row => pick(row) || 0,
+});
+
+/** @param {number[]} places */
+const asPlaces = places => places.slice(0, 3).join(", ") + (places.length > 3 ? ", …" : "");
+
+/** @type {Column<Kernel>[]} */
+const kernelColumns = [
+  ...timeColumns,
+  numberColumn("Launches", row => row.launches, asCount),
+  numberColumn("Timed", row => row.samples, asCount),
+  numberColumn("Mean", row => row.mean_ns, asTime),
+  numberColumn("p50", row => row.p50_ns, asTime),
+  numberColumn("p99", row => row.p99_ns, asTime),
+  { title: "Mode", show: row => (row.graph_launches ? (row.eager_launches ? "both" : "graph") : "eager") },
+  { title: "Grid", show: row => (row.grid || []).join("×") },
+  { title: "Block", show: row => (row.block || []).join("×") },
+  numberColumn("Registers", row => row.registers, asCount),
+  numberColumn("Shared B", row => row.shared_bytes, asCount),
+  { title: "GPU", show: row => asPlaces(row.devices) },
+  { title: "Stream", show: row => asPlaces(row.streams) },
+];
+
+/** @param {Graph} graph */
+function graphTable(graph) {
+  const details = add(byId("graphs"), "details");
+  const name = graph.graph_id === OTHER_GRAPHS ? "Other graphs" : `Graph ${graph.graph_id}`;
+  const timing = graph.samples
+    ? `${asTime(graph.gpu_ns)} ${asMargin(graph)}; each has ${asCount(graph.nodes)} kernels ` +
+      `and takes ${asTime(graph.gpu_ns / graph.launches)}`
+    : "never timed";
+  /** @type {Column<GraphPart>[]} */
+  const columns = [
+    ...timeColumns,
+    { title: "Nodes", show: row => asCount(row.nodes), order: row => row.nodes },
+    { title: "In one launch", show: row => asTime(row.gpu_ns / graph.launches), order: row => row.gpu_ns },
+  ];
+
+  byId("graphs").hidden = false;
+  add(details, "summary", `${name} of PID ${graph.pid}: ${asCount(graph.launches)} launches, ${timing}`);
+  return sortableTable(add(details, "table"), columns, graph.kernels);
+}
+
+/** @param {Place} place @returns {FlameNode} */
+function flameNode(place) {
+  const source = place.line ? ` (${place.file.split("/").pop()}:${place.line})` : "";
+  const name = visible((byId("whole").checked ? place.name : place.shown) + source);
+  return { name: name || " ", value: 0, place, children: [], byPlace: new Map() };
+}
+
+function flameTree() {
+  const root = flameNode({ kind: "process", name: "all", shown: "all", file: "", line: 0 });
+  const showNative = byId("native").checked;
+
+  for (const [ns, ...ids] of stacks.paths) {
+    const places = ids.map(id => stacks.locations[id]);
+    // A thread without Python frames, such as PyTorch's backward one, keeps its autograd node.
+    const standIn = places.some(place => place.kind === "python")
+      ? undefined : places.find(place => /Backward\w*::apply/.test(place.name));
+    let node = root;
+    root.value += ns;
+    ids.forEach((id, depth) => {
+      if (places[depth].kind === "native" && !showNative && places[depth] !== standIn) return;
+      const child = node.byPlace.get(id) || flameNode(places[depth]);
+      if (!node.byPlace.has(id)) node.children.push(child);
+      node.byPlace.set(id, child);
+      child.value += ns;
+      node = child;
+    });
+  }
+  return root;
+}
+
+/** @param {DrawnNode} node */
+function describe({ data: { value, place } }) {
+  const where = place.file ? ` — ${place.file}${place.line ? ":" + place.line : ""}` : "";
+  return visible(`${asTime(value)}, ${asPercent(value, report.gpu_ns)}: ${place.name}${where}`);
+}
+
+function drawFlameGraph() {
+  const chart = flameGraphLibrary.flamegraph()
+    .width(byId("flame").clientWidth).cellHeight(20).minFrameSize(0.5).transitionDuration(0)
+    .inverted(true).sort(true).resetHeightOnZoom(true).label(describe)
+    .setDetailsElement(byId("details"))
+    .setColorMapper((/** @type {DrawnNode} */ node) =>
+      `var(--${node.highlight ? "match" : node.data.place.kind})`)
+    .setSearchMatch((/** @type {DrawnNode} */ { data }, /** @type {string} */ term) =>
+      term && matches(`${data.place.name} ${data.place.file}:${data.place.line}`))
+    .setSearchHandler((/** @type {unknown} */ _nodes, /** @type {number} */ ns) => {
+      byId("matches").textContent =
+        byId("search").value && `${asTime(ns)} match, ${asPercent(ns, report.gpu_ns)} of GPU time`;
+    });
+
+  byId("flame").replaceChildren();
+  flameGraphLibrary.select(byId("flame")).datum(flameTree()).call(chart);
+  return chart;
+}
+
+function main() {
+  const tables = [sortableTable(byId("kernels"), kernelColumns, report.kernels),
+                  ...report.graphs.map(graphTable)];
+  /** @type {{search: (term: string) => void, resetZoom: () => void}} */
+  let chart;
+
+  function search() {
+    chart.search(byId("search").value);
+    tables.forEach(draw => draw());
+  }
+  function redraw() {
+    chart = drawFlameGraph();
+    search();
+  }
+
+  byId("native").checked = !stacks.locations.some(place => place.kind === "python");
+  byId("whole").checked = stacks.full_names;
+  byId("search").oninput = search;
+  byId("native").onchange = byId("whole").onchange = window.onresize = redraw;
+  byId("reset").onclick = () => chart.resetZoom();
+  drawHeader();
+  tables.forEach(draw => draw()); // first, since a scroll bar changes the chart's width
+  redraw();
+}
+
+main();

@@ -1,0 +1,163 @@
+/* The report as tables for a terminal. */
+#include "collector/profile/locations.h"
+#include "collector/util/escape.h"
+#include "collector/views/units.h"
+#include "collector/views/views.h"
+
+enum {
+    NARROWEST_NAME = 40,
+    PROCESSES_NAMED = 4,
+    KERNELS_PER_GRAPH = 5,
+    GRAPHS_IN_BRIEF = 10,
+};
+
+static size_t room_after(int used, const struct view_options *options)
+{
+    if (!options->columns)
+        return 0;
+    return MAX(options->columns, (size_t)used + NARROWEST_NAME) - (size_t)used;
+}
+
+static struct label as_place(const struct ids *places)
+{
+    struct label label = {"-"};
+
+    if (places->count == 1)
+        snprintf(label.text, sizeof label.text, "%u", places->at[0]);
+    else if (places->count)
+        snprintf(label.text, sizeof label.text, "%u+%zu", places->at[0], places->count - 1);
+    return label;
+}
+
+static const char *mode_of(const struct kernel_row *row)
+{
+    if (row->graph_launches > 0)
+        return row->eager_launches > 0 ? "both" : "graph";
+    return "eager";
+}
+
+static void put_heading(FILE *out, const struct estimate *estimate, const char *title)
+{
+    const struct profile *profile = estimate->profile;
+    size_t kept = 0;
+
+    put_text(out, title);
+    fprintf(out, ": %s", as_time((double)profile->duration_ns).text);
+    vec_each (process, &profile->processes) {
+        if (!process->kept || kept++ >= PROCESSES_NAMED)
+            continue;
+        fputs(kept == 1 ? " of " : ", ", out);
+        put_text(out, profile_text(profile, process->name));
+        fprintf(out, " (PID %u)", process->pid);
+    }
+    if (kept > PROCESSES_NAMED)
+        fprintf(out, " and %zu more", kept - PROCESSES_NAMED);
+    fprintf(out, "\nGPU time %s ± %s in %s kernels, of which %s were timed\n",
+            as_time(estimate->gpu_ns.value).text, as_margin(estimate->gpu_ns).text,
+            as_count(estimate->launches).text, as_count((double)estimate->samples).text);
+    put_notes(out, estimate);
+}
+
+static void put_details(FILE *out, const struct kernel_row *row)
+{
+    const struct variant_fields *variant = row->variant;
+
+    fprintf(out, "%18sp50 %s, p99 %s; grid %ux%ux%u, block %ux%ux%u, %u registers, %s B shared\n",
+            "", as_time((double)row->p50_ns).text, as_time((double)row->p99_ns).text,
+            variant->grid[0], variant->grid[1], variant->grid[2], variant->block[0],
+            variant->block[1], variant->block[2], variant->registers,
+            as_count(variant->shared_bytes).text);
+}
+
+static void put_kernel(FILE *out, const struct estimate *estimate, const struct kernel_row *row,
+                       const struct view_options *options)
+{
+    int used;
+
+    if (row->samples)
+        used = fprintf(out, "%5.1f%% %9s %6s %11s %8s",
+                       percent_of(row->gpu_ns.value, estimate->gpu_ns.value),
+                       as_time(row->gpu_ns.value).text, as_margin(row->gpu_ns).text,
+                       as_count(row_launches(row)).text, as_time(row->mean_ns.value).text);
+    else
+        used = fprintf(out, "%23s %11s %8s", "never timed", as_count(row_launches(row)).text, "-");
+    used += fprintf(out, " %-5s %3s %6s  ", mode_of(row), as_place(&row->devices).text,
+                    as_place(&row->streams).text);
+    put_kernel_name(out, row->name, options->full_names, room_after(used, options));
+    if (options->details && row->variant)
+        put_details(out, row);
+}
+
+static void put_kernels(FILE *out, const struct estimate *estimate,
+                        const struct view_options *options)
+{
+    size_t shown =
+        options->rows ? MIN(options->rows, estimate->kernels.count) : estimate->kernels.count;
+    double rest_ns = 0;
+
+    fprintf(out, "\n%6s %9s %7s %11s %8s %-5s %3s %6s  %s\n", "Share", "GPU time", "± 95%",
+            "Launches", "Mean", "Mode", "GPU", "Stream", "Kernel");
+    for (size_t i = 0; i < estimate->kernels.count; i++) {
+        if (i < shown)
+            put_kernel(out, estimate, &estimate->kernels.at[i], options);
+        else
+            rest_ns += estimate->kernels.at[i].gpu_ns.value;
+    }
+    if (shown < estimate->kernels.count)
+        fprintf(out, "%5.1f%% %9s in %zu more kernels\n",
+                percent_of(rest_ns, estimate->gpu_ns.value), as_time(rest_ns).text,
+                estimate->kernels.count - shown);
+}
+
+static void put_graph(FILE *out, const struct estimate *estimate, const struct graph_row *graph,
+                      const struct view_options *options)
+{
+    size_t parts =
+        options->details ? graph->kernels.count : MIN(graph->kernels.count, KERNELS_PER_GRAPH);
+    char label[32];
+
+    if (graph->samples)
+        fprintf(out, "%5.1f%% %9s %6s %11s %8s %7.0f",
+                percent_of(graph->gpu_ns.value, estimate->gpu_ns.value),
+                as_time(graph->gpu_ns.value).text, as_margin(graph->gpu_ns).text,
+                as_count(graph->launches).text, as_time(graph->gpu_ns.value / graph->launches).text,
+                graph->nodes);
+    else
+        fprintf(out, "%23s %11s %8s %7s", "never timed", as_count(graph->launches).text, "-", "-");
+    fprintf(out, "  %s of PID %u\n", graph_label(graph->graph_id, label),
+            estimate->profile->processes.at[graph->process].pid);
+
+    for (const struct graph_part *part = graph->kernels.at; parts--; part++) {
+        int used = fprintf(out, "%16s %6s %11s %8s %7.0f    ", as_time(part->gpu_ns.value).text,
+                           as_margin(part->gpu_ns).text, "",
+                           as_time(part->gpu_ns.value / graph->launches).text, part->nodes);
+        put_kernel_name(out, part->name, options->full_names, room_after(used, options));
+    }
+}
+
+static void put_graphs(FILE *out, const struct estimate *estimate,
+                       const struct view_options *options)
+{
+    size_t shown =
+        options->details ? estimate->graphs.count : MIN(estimate->graphs.count, GRAPHS_IN_BRIEF);
+
+    fprintf(out, "\n%6s %9s %7s %11s %8s %7s  %s\n", "Share", "GPU time", "± 95%", "Launches",
+            "Each", "Kernels",
+            options->details ? "Graph, and its kernels" : "Graph, and its top kernels");
+    for (size_t i = 0; i < shown; i++)
+        put_graph(out, estimate, &estimate->graphs.at[i], options);
+    if (shown < estimate->graphs.count)
+        fprintf(out, "and %zu more graphs\n", estimate->graphs.count - shown);
+}
+
+int view_text(FILE *out, const struct estimate *estimate, const struct view_options *options)
+{
+    put_heading(out, estimate, options->title);
+    if (estimate->kernels.count)
+        put_kernels(out, estimate, options);
+    if (estimate->graphs.count && (!options->rows || options->details))
+        put_graphs(out, estimate, options);
+    fputc('\n', out);
+    put_losses(out, estimate->profile);
+    return 0;
+}

@@ -1,0 +1,87 @@
+#include "collector/views/units.h"
+
+#include <sys/ioctl.h>
+
+#include "collector/util/demangle.h"
+#include "collector/util/escape.h"
+
+struct label as_time(double ns)
+{
+    static const char *const units[] = {"ns", "us", "ms", "s"};
+    struct label label;
+    size_t unit = 0;
+
+    for (; ns >= 999.5 && unit + 1 < COUNT_OF(units); unit++)
+        ns /= 1000;
+
+    int decimals = unit == 0 || ns >= 99.95 ? 0 : ns >= 9.995 ? 1 : 2;
+    snprintf(label.text, sizeof label.text, "%.*f %s", decimals, MIN(ns, 1e30), units[unit]);
+    return label;
+}
+
+struct label as_count(double count)
+{
+    struct label label = {{0}};
+    char digits[32];
+    int length = snprintf(digits, sizeof digits, "%.0f", CLAMP(count, 0, 1e30));
+    char *at = label.text;
+
+    for (int i = 0; i < length; i++) {
+        if (i && (length - i) % 3 == 0)
+            *at++ = ',';
+        *at++ = digits[i];
+    }
+    return label;
+}
+
+struct label as_margin(struct interval interval)
+{
+    double percent = percent_of(interval.margin, interval.value);
+    struct label label;
+
+    snprintf(label.text, sizeof label.text, "%.*f%%", percent < 99.5, MIN(percent, 9999));
+    return label;
+}
+
+void put_kernel_name(FILE *out, const char *name, bool full, size_t room)
+{
+    char *short_name = shorten(name);
+
+    if (full || !room)
+        put_text(out, full ? name : short_name);
+    else
+        put_text_fitted(out, short_name, room, false);
+    fputc('\n', out);
+    free(short_name);
+}
+
+void put_notes(FILE *out, const struct estimate *estimate)
+{
+    vec_each (note, &estimate->notes) {
+        put_text(out, *note);
+        fputc('\n', out);
+    }
+}
+
+void put_losses(FILE *out, const struct profile *profile)
+{
+    bool any = false;
+
+    fputs("Lost:", out);
+    table_each (id, &profile->losses) {
+        uint64_t count = *(const uint64_t *)table_value(&profile->losses, id);
+        if (!count)
+            continue;
+        fputs(any ? ", " : " ", out);
+        put_text(out, table_key(&profile->losses, id));
+        fprintf(out, " %s", as_count((double)count).text);
+        any = true;
+    }
+    fputs(any ? "\n" : " nothing\n", out);
+}
+
+size_t terminal_columns(FILE *out)
+{
+    struct winsize size;
+    return ioctl(fileno(out), TIOCGWINSZ, &size) == 0 ? size.ws_col : 0;
+}

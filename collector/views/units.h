@@ -1,0 +1,25 @@
+/* Numbers and names as the text views show them. */
+#pragma once
+
+#include <stdio.h>
+
+#include "collector/profile/estimate.h"
+
+/* Returned by value, so that several can be used in one printf. */
+struct label {
+    char text[48];
+};
+
+struct label as_time(double ns);                  /* 1.23 ms */
+struct label as_count(double count);              /* 1,234,567 */
+struct label as_margin(struct interval interval); /* 1.2% */
+
+/* Writes a kernel's name to the end of the line: `room` columns, or any length if that is 0. */
+void put_kernel_name(FILE *out, const char *name, bool full, size_t room);
+
+/* Lines for the notes, and one that gives every loss. */
+void put_notes(FILE *out, const struct estimate *estimate);
+void put_losses(FILE *out, const struct profile *profile);
+
+/* The width of the terminal that `out` goes to, or 0. */
+size_t terminal_columns(FILE *out);

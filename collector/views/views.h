@@ -1,0 +1,18 @@
+/* The formats of `gputap report`. Each writes one estimate; the caller checks the stream. */
+#pragma once
+
+#include <stdio.h>
+
+#include "collector/profile/estimate.h"
+
+struct view_options {
+    const char *title; /* the recording's name */
+    bool full_names;
+    size_t rows;    /* in a text table, or 0 for all */
+    size_t columns; /* of the terminal, or 0 */
+    bool details;   /* percentiles, launch geometry and graphs' kernels, in text */
+};
+
+typedef int view(FILE *out, const struct estimate *estimate, const struct view_options *options);
+
+view view_text, view_json, view_folded, view_pprof, view_html;
