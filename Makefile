@@ -1,0 +1,135 @@
+# make           the agent, the collector and the simulator, in build/
+# make demo      set up, build, and profile an example
+# make test      set up, build, and run every test that needs no GPU
+# make install   into PREFIX
+# tests/tests.mk has the other checks and the benchmarks.
+
+VERSION := 0.1.0
+BUILD ?= build
+PREFIX ?= /usr/local
+CLANG ?= clang
+CFLAGS ?= -O2 -g
+
+WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes $(WERROR)
+DEFINES := -D_GNU_SOURCE -DGPUTAP_VERSION='"$(VERSION)"' -DBPF_OBJECT='"$(BUILD)/gputap.bpf.o"'
+INCLUDES := -I. -Iinclude -isystem $(BUILD)/generated
+SANITIZER_FLAGS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -DSANITIZED)
+PROJECT_FLAGS := -std=gnu11 $(DEFINES) $(INCLUDES) $(WARNINGS)
+COMPILE = $(CC) $(PROJECT_FLAGS) $(CPPFLAGS) $(CFLAGS) $(SANITIZER_FLAGS) $(OWN_FLAGS) \
+	-fPIC -pthread -fstack-protector-strong -ffile-prefix-map=$(CURDIR)=. -MMD -MP
+LINK = $(CC) $(CFLAGS) $(SANITIZER_FLAGS) $(LDFLAGS) -pthread -Wl,-z,relro,-z,now
+
+ARCH := $(shell uname -m | sed 's/x86_64/x86/; s/aarch64/arm64/')
+BPF_FLAGS := -target bpf -std=gnu11 -O2 -g -D__TARGET_ARCH_$(ARCH) -I. -Iinclude \
+	-idirafter /usr/include/$(shell $(CC) -print-multiarch) -Wall -Wextra -Wno-unused-parameter $(WERROR)
+
+objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
+COMMON := $(call objects,$(wildcard common/*.c))
+AGENT := $(call objects,$(wildcard agent/*.c))
+COLLECTOR := $(call objects,$(wildcard collector/*/*.c)) $(BUILD)/obj/pprof.pb-c.o $(COMMON)
+URCU := urcu-bp urcu-cds urcu-common
+
+# Static, so that gputap can be copied to a GPU machine that has none of them.
+COLLECTOR_LIBS = -Wl,-Bstatic -Wl,--start-group -liberty \
+	$(filter-out -pthread -lpthread -ldl -lm,$(shell pkg-config --static --libs libbpf libdw libprotobuf-c)) \
+	-Wl,--end-group -Wl,-Bdynamic -lm
+
+.PHONY: all demo setup install uninstall clean
+.DELETE_ON_ERROR:
+.SECONDARY:
+
+all: $(addprefix $(BUILD)/,gputap libgputap.so libparcagpucupti.so simload consumer)
+
+setup:
+	@scripts/setup build
+
+demo: setup
+	@$(MAKE) --no-print-directory -s -j$(shell nproc) all
+	@scripts/demo $(BUILD)
+
+$(BUILD)/obj/%.o: %.c Makefile
+	@mkdir -p $(@D)
+	$(COMPILE) -c $< -o $@
+
+# The agent
+
+$(AGENT) $(COMMON): OWN_FLAGS := -fvisibility=hidden
+
+# It stays mapped, since its thread outlives a dlclose. Copies of liburcu go beside it, so that the
+# build directory works on a machine that has none.
+$(BUILD)/libgputap.so: $(AGENT) $(COMMON) agent/libgputap.map
+	$(LINK) -shared $(filter %.o,$^) -o $@ -Wl,-z,nodelete,--version-script=agent/libgputap.map \
+		-Wl,-rpath,'$$ORIGIN',--no-as-needed $(URCU:%=-l%) -lm
+	@for name in $$(readelf -d $@ | grep -o 'liburcu[^]]*'); do \
+		cp -L --remove-destination "$$($(CC) -print-file-name=$$name)" $(BUILD)/; done
+
+$(BUILD)/libparcagpucupti.so: | $(BUILD)/libgputap.so
+	ln -sf libgputap.so $@
+
+# The collector
+
+$(BUILD)/gputap.bpf.o: bpf/gputap.bpf.c Makefile
+	@mkdir -p $(@D)
+	$(CLANG) $(BPF_FLAGS) -ffile-prefix-map=$(CURDIR)=. -MMD -MP -c $< -o $@
+
+$(BUILD)/generated/pprof.pb-c.c: collector/views/pprof.proto
+	@mkdir -p $(@D)
+	protoc-c --proto_path=$(<D) --c_out=$(@D) $<
+
+$(BUILD)/obj/pprof.pb-c.o: $(BUILD)/generated/pprof.pb-c.c
+	@mkdir -p $(@D)
+	$(COMPILE) -c $< -o $@
+
+$(BUILD)/obj/collector/views/pprof.o: $(BUILD)/generated/pprof.pb-c.c
+$(BUILD)/obj/collector/views/html.o: $(wildcard collector/views/page/* third_party/*/bundle.*)
+$(BUILD)/obj/collector/capture/tap.o: $(BUILD)/gputap.bpf.o
+$(BUILD)/obj/collector/commands/generate.o: collector/commands/manual.man
+
+$(BUILD)/gputap: $(BUILD)/obj/collector/main.o $(COLLECTOR)
+	$(LINK) $^ -o $@ $(COLLECTOR_LIBS)
+
+$(BUILD)/consumer: $(BUILD)/obj/examples/consumer.o
+	$(LINK) $^ -o $@ -lbpf
+
+# The simulator. A program on it must find the simulated driver even if a real one is on its path.
+
+SIM_DRIVER := $(BUILD)/sim/libsimcuda.so
+SIM_CUPTI := $(BUILD)/sim/libcupti.so.13
+on_simulator = -L$(BUILD)/sim -lsimcuda -Wl,--disable-new-dtags,-rpath,'$$ORIGIN$(1)'
+
+$(SIM_DRIVER): $(call objects,tests/sim/driver.c tests/sim/nvtx.c)
+	@mkdir -p $(@D)
+	$(LINK) -shared $^ -o $@ -Wl,-soname,libcuda.so.1
+	ln -sf $(@F) $(@D)/libcuda.so.1
+
+$(SIM_CUPTI): $(call objects,tests/sim/cupti.c tests/sim/buffers.c) $(SIM_DRIVER)
+	$(LINK) -shared $(filter %.o,$^) -o $@ -Wl,-soname,$(@F) $(call on_simulator,)
+
+$(BUILD)/simload: $(call objects,tests/sim/simload.c tests/sim/model.c common/values.c) $(SIM_CUPTI)
+	$(LINK) $(filter %.o,$^) -o $@ $(call on_simulator,/sim) -lm
+
+# Installing
+
+ROOT = $(DESTDIR)$(PREFIX)
+GENERATED := man:share/man/man1/gputap.1 bash:share/bash-completion/completions/gputap \
+	zsh:share/zsh/site-functions/_gputap
+
+install: all
+	install -Dm755 $(BUILD)/gputap "$(ROOT)/bin/gputap"
+	install -Dm755 $(BUILD)/libgputap.so "$(ROOT)/lib/libgputap.so"
+	ln -sf libgputap.so "$(ROOT)/lib/libparcagpucupti.so"
+	install -Dm644 $(BUILD)/gputap.bpf.o "$(ROOT)/lib/gputap/gputap.bpf.o"
+	install -Dm644 -t "$(ROOT)/include/gputap" include/gputap/*.h
+	install -Dm644 -t "$(ROOT)/share/doc/gputap" LICENSE README.md third_party/*/LICENSES
+	for each in $(GENERATED); do \
+		$(BUILD)/gputap generate $${each%:*} | install -Dm644 /dev/stdin "$(ROOT)/$${each#*:}" || exit; done
+
+uninstall:
+	cd "$(ROOT)" && rm -rf bin/gputap lib/libgputap.so lib/libparcagpucupti.so lib/gputap \
+		include/gputap share/doc/gputap $(foreach each,$(GENERATED),$(lastword $(subst :, ,$(each))))
+
+clean:
+	rm -rf $(BUILD)
+
+-include tests/tests.mk
+-include $(shell find $(BUILD) -maxdepth 4 -name '*.d' \( -path '$(BUILD)/obj/*' -o -path '$(BUILD)/gputap.bpf.d' \) 2>/dev/null)

@@ -1,0 +1,197 @@
+#include "tests/sim/buffers.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/base.h"
+#include "common/hash.h"
+#include "tests/sim/driver.h"
+
+#define DELIVERY_PERIOD_NS (7 * NS_PER_MS)
+
+enum {
+    UNKNOWN_KIND = 4242
+};
+
+struct buffer {
+    struct buffer *next;
+    __u8 *bytes;
+    size_t size, used;
+    pthread_t owner;
+    bool full;
+    uint64_t done_ns; /* when its last kernel ends */
+};
+
+static cupti_buffer_request *request_buffer;
+static cupti_buffer_done *return_buffer;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t delivery_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct buffer *buffers; /* newest first */
+static _Atomic size_t dropped;
+static uint64_t record_count;
+
+/* Settings: faults to show. */
+static uint64_t stuck_record, drop_every;
+static bool unknown_kinds;
+
+static struct cupti_kernel *record_at(const struct buffer *buffer, size_t offset)
+{
+    return (struct cupti_kernel *)(buffer->bytes + offset);
+}
+
+static struct buffer *own_buffer(void)
+{
+    struct buffer *buffer = buffers;
+    size_t max_records;
+
+    while (buffer && !pthread_equal(buffer->owner, pthread_self()))
+        buffer = buffer->next;
+    if (buffer && !buffer->full)
+        return buffer;
+    buffer = calloc(1, sizeof *buffer);
+    if (buffer)
+        request_buffer(&buffer->bytes, &buffer->size, &max_records);
+    if (!buffer || !buffer->bytes) {
+        free(buffer);
+        return NULL;
+    }
+    buffer->owner = pthread_self();
+    buffer->next = buffers;
+    buffers = buffer;
+    return buffer;
+}
+
+static void append(const struct cupti_kernel *record, uint64_t done_ns)
+{
+    struct buffer *buffer = own_buffer();
+
+    if (!buffer) {
+        dropped++;
+        return;
+    }
+    *record_at(buffer, buffer->used) = *record;
+    buffer->used += SIM_RECORD_BYTES;
+    buffer->full = buffer->used + SIM_RECORD_BYTES > buffer->size;
+    buffer->done_ns = MAX(buffer->done_ns, done_ns);
+}
+
+static void add_record(const struct cupti_kernel *record, uint64_t done_ns)
+{
+    struct cupti_kernel other = *record;
+
+    pthread_mutex_lock(&lock);
+    record_count++;
+    if (drop_every && record_count % drop_every == 0) {
+        dropped++;
+    } else if (record_count == stuck_record) {
+        other.end = UINT64_MAX;
+        append(&other, UINT64_MAX);
+    } else {
+        append(record, done_ns);
+    }
+    if (unknown_kinds) {
+        memset(&other, 0xab, sizeof other);
+        other.kind = UNKNOWN_KIND;
+        other.correlation_id = record->correlation_id;
+        append(&other, done_ns);
+    }
+    pthread_mutex_unlock(&lock);
+}
+
+static void overwrite(uint32_t correlation_id, uint64_t end)
+{
+    pthread_mutex_lock(&lock);
+    for (struct buffer *buffer = buffers; buffer; buffer = buffer->next)
+        for (size_t offset = 0; offset < buffer->used; offset += SIM_RECORD_BYTES)
+            if (record_at(buffer, offset)->correlation_id == correlation_id)
+                record_at(buffer, offset)->end = end;
+    pthread_mutex_unlock(&lock);
+}
+
+static void erase_unfinished_times(const struct buffer *buffer)
+{
+    uint64_t now = clock_ns(CLOCK_REALTIME);
+
+    for (size_t offset = 0; offset < buffer->used; offset += SIM_RECORD_BYTES)
+        if (record_at(buffer, offset)->end > now)
+            record_at(buffer, offset)->start = record_at(buffer, offset)->end = 0;
+}
+
+static void deliver(bool only_full, bool forced)
+{
+    static uint64_t random;
+    struct buffer *ready = NULL, **last = &ready;
+    uint64_t now = now_ns();
+
+    pthread_mutex_lock(&delivery_lock);
+    pthread_mutex_lock(&lock);
+    for (struct buffer **link = &buffers, *buffer; (buffer = *link);) {
+        bool is_late = only_full && (!buffer->full || random_next(&random) % 2);
+        buffer->full |= !only_full; /* a flush closes even the buffers that it cannot return */
+        if (!forced && (buffer->done_ns > now || is_late)) {
+            link = &buffer->next;
+            continue;
+        }
+        *link = buffer->next;
+        buffer->next = NULL;
+        *last = buffer;
+        last = &buffer->next;
+    }
+    pthread_mutex_unlock(&lock);
+
+    while (ready) {
+        struct buffer *buffer = ready;
+        ready = buffer->next;
+        if (buffer->done_ns > now)
+            erase_unfinished_times(buffer);
+        return_buffer(NULL, 0, buffer->bytes, buffer->size, buffer->used);
+        free(buffer);
+    }
+    pthread_mutex_unlock(&delivery_lock);
+}
+
+static void *deliver_full_buffers(void *unused)
+{
+    for (;;) {
+        sleep_ns(DELIVERY_PERIOD_NS);
+        deliver(true, false);
+    }
+    return unused;
+}
+
+static void lock_for_fork(void)
+{
+    pthread_mutex_lock(&lock);
+}
+
+static void unlock_after_fork(void)
+{
+    pthread_mutex_unlock(&lock);
+}
+
+void buffers_start(cupti_buffer_request *request, cupti_buffer_done *done)
+{
+    pthread_t thread;
+
+    request_buffer = request;
+    return_buffer = done;
+    stuck_record = sim_setting("SIM_STUCK_RECORD", 0);
+    drop_every = sim_setting("SIM_DROP_EVERY", 0);
+    unknown_kinds = sim_setting("SIM_UNKNOWN_KINDS", 0);
+    sim_hooks.record = add_record;
+    sim_hooks.overwrite = overwrite;
+    pthread_atfork(lock_for_fork, unlock_after_fork, unlock_after_fork);
+    if (pthread_create(&thread, NULL, deliver_full_buffers, NULL) == 0)
+        pthread_detach(thread);
+}
+
+void buffers_flush(bool forced)
+{
+    deliver(false, forced);
+}
+
+size_t buffers_take_dropped(void)
+{
+    return atomic_exchange(&dropped, 0);
+}

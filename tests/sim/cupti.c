@@ -1,0 +1,170 @@
+/*
+ * A simulated libcupti.so.13, which the unchanged agent loads. docs/testing.md lists the SIM_
+ * variables that make it misbehave.
+ */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "common/base.h"
+#include "tests/sim/buffers.h"
+#include "tests/sim/driver.h"
+
+#define DECLARE(name, parameters) int cupti##name parameters;
+CUPTI_FUNCTIONS(DECLARE)
+int cuptiGetGraphExecId(const struct sim_graph *graph, uint32_t *id);
+
+/* The agent looks for this, and labels everything as simulated. */
+const int simulatedCupti = 1;
+
+enum {
+    INVALID_PARAMETER = 1,
+    UNKNOWN_ERROR = 999
+};
+
+static struct {
+    const char *failing, *hanging;
+    uint64_t from_call;
+    int result;
+    uint32_t version;
+    bool ids_count_launches;
+} settings;
+
+__attribute__((constructor)) static void read_settings(void)
+{
+    settings.failing = getenv("SIM_FAIL");
+    settings.hanging = getenv("SIM_HANG");
+    settings.from_call = sim_setting("SIM_FROM_CALL", 1);
+    settings.result = (int)sim_setting("SIM_RESULT", UNKNOWN_ERROR);
+    settings.version = (uint32_t)sim_setting("SIM_CUPTI_VERSION", CUPTI_VERSION_13_0_UPDATE_1);
+    settings.ids_count_launches = sim_setting("SIM_IDS_COUNT_LAUNCHES", 1);
+    sim_hooks.counts_launching = settings.version < CUPTI_VERSION_13_0_UPDATE_1;
+}
+
+static int injected_result(const char *function)
+{
+    static _Atomic uint64_t calls;
+    bool fails = settings.failing && strcmp(settings.failing, function) == 0;
+    bool hangs = settings.hanging && strcmp(settings.hanging, function) == 0;
+
+    if (!(fails || hangs) || ++calls < settings.from_call)
+        return CUPTI_OK;
+    if (hangs)
+        pause();
+    errno = EIO; /* which the agent must keep from the program */
+    return settings.result;
+}
+
+#define MAY_FAIL()                                                                                 \
+    do {                                                                                           \
+        int injected = injected_result(__func__);                                                  \
+        if (injected)                                                                              \
+            return injected;                                                                       \
+    } while (0)
+
+int cuptiGetVersion(__u32 *version)
+{
+    MAY_FAIL();
+    *version = settings.version;
+    return CUPTI_OK;
+}
+
+int cuptiGetResultString(int result, const char **text)
+{
+    MAY_FAIL();
+    *text = result == CUPTI_E_ALREADY_SUBSCRIBED ? "CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED"
+                                                 : "a simulated error";
+    return CUPTI_OK;
+}
+
+int cuptiSubscribe(void **subscriber, cupti_callback *callback, void *user)
+{
+    cupti_callback *none = NULL;
+
+    MAY_FAIL();
+    (void)user;
+    *subscriber = &sim_hooks;
+    return atomic_compare_exchange_strong(&sim_hooks.callback, &none, callback)
+               ? CUPTI_OK
+               : CUPTI_E_ALREADY_SUBSCRIBED;
+}
+
+int cuptiEnableCallback(__u32 enable, void *subscriber, __u32 domain, __u32 id)
+{
+    MAY_FAIL();
+    if (subscriber != &sim_hooks || domain > CUPTI_RESOURCE || id >= CUPTI_LAUNCH_CALL_LIMIT)
+        return INVALID_PARAMETER;
+    if (domain == CUPTI_RUNTIME && id >= CUPTI_FIRST_RUNTIME_13_CALL &&
+        settings.version < CUPTI_VERSION_13_0)
+        return INVALID_PARAMETER;
+    sim_hooks.enabled[domain][id] = enable;
+    return CUPTI_OK;
+}
+
+int cuptiActivityRegisterCallbacks(cupti_buffer_request *request, cupti_buffer_done *done)
+{
+    MAY_FAIL();
+    buffers_start(request, done);
+    return CUPTI_OK;
+}
+
+int cuptiActivityEnable(__u32 kind)
+{
+    MAY_FAIL();
+    if (kind != CUPTI_KIND_CONCURRENT_KERNEL || !sim_hooks.record)
+        return INVALID_PARAMETER;
+    sim_hooks.has_traced = settings.ids_count_launches;
+    sim_hooks.tracing = true;
+    return CUPTI_OK;
+}
+
+int cuptiActivityDisable(__u32 kind)
+{
+    MAY_FAIL();
+    (void)kind;
+    /* On a GPU, old versions hang here. An abort tells a test the same, sooner. */
+    for (int look = 0; sim_hooks.counts_launching && look < 100; look++) {
+        if (sim_hooks.launching) {
+            fprintf(stderr, "simulated CUPTI: deadlock: tracing was disabled during a launch\n");
+            abort();
+        }
+        sleep_ns(10 * NS_PER_US);
+    }
+    sim_hooks.tracing = false;
+    return CUPTI_OK;
+}
+
+int cuptiActivityFlushAll(__u32 flags)
+{
+    MAY_FAIL();
+    buffers_flush(flags & CUPTI_FLUSH_FORCED);
+    return CUPTI_OK;
+}
+
+int cuptiActivityGetNextRecord(__u8 *buffer, size_t used, struct cupti_kernel **record)
+{
+    __u8 *next = *record ? (__u8 *)*record + SIM_RECORD_BYTES : buffer;
+
+    MAY_FAIL();
+    if (next >= buffer + used)
+        return CUPTI_E_NO_MORE_RECORDS;
+    *record = (struct cupti_kernel *)next;
+    return CUPTI_OK;
+}
+
+int cuptiActivityGetNumDroppedRecords(void *context, __u32 stream, size_t *dropped)
+{
+    MAY_FAIL();
+    (void)context;
+    (void)stream;
+    *dropped = buffers_take_dropped();
+    return CUPTI_OK;
+}
+
+int cuptiGetGraphExecId(const struct sim_graph *graph, uint32_t *id)
+{
+    MAY_FAIL();
+    *id = graph->id;
+    return CUPTI_OK;
+}

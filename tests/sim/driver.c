@@ -1,0 +1,237 @@
+#include "tests/sim/driver.h"
+
+#include <dlfcn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/base.h"
+#include "common/hash.h"
+
+#define LAUNCH_LATENCY_NS (5 * NS_PER_US)
+
+struct sim_hooks sim_hooks;
+
+static _Atomic uint32_t next_correlation_id = 1, next_stream_id = 7, next_graph_id = 2;
+
+/* One call, as its callbacks see it. */
+struct call {
+    struct cupti_call data;
+    bool has_id;
+    int result;
+};
+
+uint64_t sim_setting(const char *name, uint64_t fallback)
+{
+    const char *text = getenv(name);
+    return text ? strtoull(text, NULL, 0) : fallback;
+}
+
+/* Unless told otherwise, the agent should find the simulated CUPTI, which lies beside this. */
+static void offer_simulated_cupti(void)
+{
+    char directory[PATH_MAX];
+    Dl_info self;
+
+    if (sim_setting("SIM_HIDE_CUPTI", 0) || !dladdr(&sim_hooks, &self) ||
+        !realpath(self.dli_fname, directory))
+        return;
+    *strrchr(directory, '/') = '\0';
+    setenv("GPUTAP_CUPTI_PATH", directory, 0);
+}
+
+void sim_init(void)
+{
+    offer_simulated_cupti();
+    next_correlation_id = (uint32_t)sim_setting("SIM_FIRST_ID", 1);
+
+    const char *path = getenv("CUDA_INJECTION64_PATH");
+    if (!path || !*path)
+        return;
+    void *library = dlopen(path, RTLD_NOW);
+    int (*initialize)(void) = library ? dlsym(library, "InitializeInjection") : NULL;
+    if (!initialize)
+        fprintf(stderr, "simulated driver: CUDA_INJECTION64_PATH: %s\n", dlerror());
+    else if (initialize() != 1)
+        fprintf(stderr, "simulated driver: InitializeInjection failed\n");
+}
+
+static bool is_enabled(enum cupti_domain domain, uint32_t id)
+{
+    return id && atomic_load_explicit(&sim_hooks.enabled[domain][id], memory_order_acquire);
+}
+
+static uint32_t id_of(struct call *call)
+{
+    if (!call->has_id)
+        call->data.correlation_id = next_correlation_id++;
+    call->has_id = true;
+    return call->data.correlation_id;
+}
+
+/* Each callback is decided by itself, so one that is switched mid-call has no partner. */
+static void notify(struct call *call, enum cupti_domain domain, uint32_t id, uint32_t site)
+{
+    if (!is_enabled(domain, id))
+        return;
+    id_of(call);
+    call->data.site = site;
+    call->data.result = site == CUPTI_EXIT ? &call->result : NULL;
+    sim_hooks.callback(NULL, domain, id, &call->data);
+}
+
+static void notify_resource(uint32_t id)
+{
+    if (is_enabled(CUPTI_RESOURCE, id))
+        sim_hooks.callback(NULL, CUPTI_RESOURCE, id, &id);
+}
+
+/* Returns whether the thread was counted as being inside the driver. */
+static bool enter(struct call *call, const struct sim_route *route)
+{
+    call->result = route->result;
+    call->data.context_id = 1;
+    notify(call, CUPTI_RUNTIME, route->runtime, CUPTI_ENTER);
+    notify(call, CUPTI_DRIVER, route->driver, CUPTI_ENTER);
+    /* As on a GPU: once tracing has been on, every launch takes an id. */
+    if (sim_hooks.has_traced)
+        id_of(call);
+    if (!sim_hooks.counts_launching)
+        return false;
+    sim_hooks.launching++;
+    return true;
+}
+
+static int leave(struct call *call, const struct sim_route *route, bool counted)
+{
+    if (counted)
+        sim_hooks.launching--;
+    notify(call, CUPTI_DRIVER, route->driver, CUPTI_EXIT);
+    notify(call, CUPTI_RUNTIME, route->runtime, CUPTI_EXIT);
+    return call->result;
+}
+
+static uint64_t wall_clock_offset(void)
+{
+    return clock_ns(CLOCK_REALTIME) - now_ns();
+}
+
+/* `record` is NULL when the kernel is not traced. */
+static void run(struct sim_stream *stream, struct sim_kernel *kernel, struct cupti_kernel *record,
+                uint64_t offset)
+{
+    double spread = kernel->jitter * (2 * random_unit(&stream->random) - 1);
+    uint64_t duration = (uint64_t)((double)kernel->mean_ns * (1 + spread));
+
+    stream->busy_until_ns += duration;
+    kernel->launches++;
+    kernel->gpu_ns += duration;
+    if (!record)
+        return;
+    record->kind = CUPTI_KIND_CONCURRENT_KERNEL;
+    record->end = stream->busy_until_ns + offset;
+    record->start = record->end - duration;
+    record->name = kernel->name;
+    record->device = stream->device;
+    record->stream = stream->id;
+    record->registers = 32;
+    record->dynamic_shared_bytes = kernel->geometry.shared_bytes;
+    memcpy(record->grid, kernel->geometry.grid, sizeof record->grid);
+    memcpy(record->block, kernel->geometry.block, sizeof record->block);
+    sim_hooks.record(record, stream->busy_until_ns);
+    record->graph_node_id++;
+}
+
+static void submit(struct sim_stream *stream)
+{
+    uint64_t earliest = now_ns() + LAUNCH_LATENCY_NS;
+    stream->busy_until_ns = MAX(stream->busy_until_ns, earliest);
+}
+
+int sim_launch(struct sim_stream *stream, struct sim_kernel *kernel, const struct sim_route *route)
+{
+    /* A function's handle is its name's address, so one kernel may have several shapes. */
+    struct cupti_kernel_parameters plain = {(void *)kernel->name, kernel->geometry};
+    struct cupti_kernel_ex_parameters extended = {&kernel->geometry, plain.function};
+    bool is_extended = route->driver == 652 || route->driver == 653;
+    struct call call = {.data = {.function = "cudaLaunchKernel",
+                                 .parameters = is_extended ? (void *)&extended : &plain,
+                                 .symbol = kernel->symbol}};
+    bool counted = enter(&call, route);
+
+    if (!route->result && stream->capturing) {
+        notify_resource(CUPTI_GRAPH_NODE_CREATED);
+    } else if (!route->result) {
+        submit(stream);
+        if (sim_hooks.tracing)
+            run(stream, kernel, &(struct cupti_kernel){.correlation_id = id_of(&call)},
+                wall_clock_offset());
+        else
+            run(stream, kernel, NULL, 0);
+    }
+    return leave(&call, route, counted);
+}
+
+static void replay(struct sim_stream *stream, struct sim_graph *graph, struct call *call)
+{
+    struct cupti_kernel record = {.graph_id = graph->id,
+                                  .graph_node_id = (uint64_t)graph->id << 32};
+    bool traced = sim_hooks.tracing;
+    uint64_t offset = wall_clock_offset();
+
+    if (traced)
+        record.correlation_id = id_of(call);
+    submit(stream);
+    for (uint32_t i = 0; i < graph->node_count; i++)
+        run(stream, graph->nodes[i], traced ? &record : NULL, offset);
+    /* As on a GPU: an untraced replay overwrites the unread end times of the last traced one. */
+    if (!traced && graph->has_last_traced)
+        sim_hooks.overwrite(graph->last_traced, stream->busy_until_ns + offset);
+    graph->has_last_traced = traced;
+    graph->last_traced = record.correlation_id;
+}
+
+int sim_launch_graph(struct sim_stream *stream, struct sim_graph *graph,
+                     const struct sim_route *route)
+{
+    struct cupti_graph_parameters parameters = {graph};
+    struct call call = {.data = {.function = "cudaGraphLaunch", .parameters = &parameters}};
+    bool counted = enter(&call, route);
+
+    if (!route->result)
+        replay(stream, graph, &call);
+    return leave(&call, route, counted);
+}
+
+void sim_stream_init(struct sim_stream *stream, uint32_t device, uint64_t seed)
+{
+    *stream = (struct sim_stream){.id = next_stream_id++, .device = device, .random = seed};
+}
+
+void sim_stream_synchronize(const struct sim_stream *stream)
+{
+    uint64_t now = now_ns();
+
+    if (stream->busy_until_ns > now)
+        sleep_ns(stream->busy_until_ns - now);
+}
+
+void sim_graph_init(struct sim_graph *graph, struct sim_kernel **nodes, uint32_t node_count)
+{
+    *graph = (struct sim_graph){.id = next_graph_id++, .nodes = nodes, .node_count = node_count};
+}
+
+void sim_unload_module(void)
+{
+    notify_resource(CUPTI_MODULE_UNLOADING);
+}
+
+int cuDriverGetVersion(int *version)
+{
+    struct call call = {.data.function = "cuDriverGetVersion"};
+
+    notify(&call, CUPTI_DRIVER, CUPTI_DRIVER_GET_VERSION, CUPTI_ENTER);
+    *version = 13000;
+    notify(&call, CUPTI_DRIVER, CUPTI_DRIVER_GET_VERSION, CUPTI_EXIT);
+    return 0;
+}

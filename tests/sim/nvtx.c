@@ -1,0 +1,82 @@
+/* The program's side of NVTX, as its header-only library does it. */
+#include <dlfcn.h>
+#include <pthread.h>
+#include <stdlib.h>
+
+#include "common/nvtx_abi.h"
+#include "tests/sim/driver.h"
+
+enum {
+    FUNCTIONS = 16
+};
+
+static void *functions[NVTX_DOMAINS + 1][FUNCTIONS];
+
+static int get_table(unsigned module, void ****table, unsigned *size)
+{
+    static void **addresses[NVTX_DOMAINS + 1][FUNCTIONS];
+
+    for (int id = 1; id < FUNCTIONS; id++)
+        addresses[module][id] = &functions[module][id];
+    *table = addresses[module];
+    *size = FUNCTIONS - 1;
+    return 1;
+}
+
+static const void *get_export(uint32_t id)
+{
+    static const struct nvtx_callbacks callbacks = {sizeof callbacks, get_table};
+    return id == NVTX_EXPORT_CALLBACKS ? &callbacks : NULL;
+}
+
+static void load_tool(void)
+{
+    const char *path = getenv("NVTX_INJECTION64_PATH");
+    void *library = path ? dlopen(path, RTLD_LAZY) : NULL;
+    int (*initialize)(nvtx_get_export *) =
+        library ? dlsym(library, "InitializeInjectionNvtx2") : NULL;
+
+    if (initialize)
+        initialize(get_export);
+}
+
+static bool has_tool(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+    pthread_once(&once, load_tool);
+    return functions[NVTX_CORE][NVTX_POP];
+}
+
+#define CALL(module, id, type) ((__typeof__(type))functions[module][id])
+
+static void *domain_handle(const char *domain)
+{
+    return CALL(NVTX_DOMAINS, NVTX_CREATE_DOMAIN_ASCII, void *(*)(const char *))(domain);
+}
+
+/* A range in a domain goes by a registered string, as NCCL's do. */
+int sim_range_push(const char *domain, const char *name)
+{
+    struct nvtx_attributes attributes = {.size = sizeof attributes,
+                                         .message_type = NVTX_REGISTERED};
+
+    if (!has_tool())
+        return NVTX_NOT_TRACKED;
+    if (!domain)
+        return CALL(NVTX_CORE, NVTX_PUSH_ASCII, int (*)(const char *))(name);
+
+    void *handle = domain_handle(domain);
+    attributes.message =
+        CALL(NVTX_DOMAINS, NVTX_REGISTER_ASCII, void *(*)(void *, const char *))(handle, name);
+    return CALL(NVTX_DOMAINS, NVTX_DOMAIN_PUSH, int (*)(void *, void *))(handle, &attributes);
+}
+
+int sim_range_pop(const char *domain)
+{
+    if (!has_tool())
+        return NVTX_NOT_TRACKED;
+    if (!domain)
+        return CALL(NVTX_CORE, NVTX_POP, int (*)(void))();
+    return CALL(NVTX_DOMAINS, NVTX_DOMAIN_POP, int (*)(void *))(domain_handle(domain));
+}
