@@ -15,6 +15,9 @@
 #define QUEUED_NS 200000
 #define LEAST_EXPOSURE 0.05
 
+#define DEAREST_EAGER_PICK_NS (300 * NS_PER_US)
+#define DEAREST_GRAPH_PICK_NS (20 * NS_PER_MS)
+
 #define MEMORY_SECONDS 2.0
 #define COST_MEMORY_PICKS 16.0
 #define FIRST_GRAPH_PICKS_PER_SECOND 4.0 /* until a pick has shown what it costs */
@@ -41,7 +44,11 @@ static double recent_launches;
 
 void budget_charge(enum launch_kind kind, bool picked, uint64_t cost_ns)
 {
-    spent[kind].ns += cost_ns;
+    /* A first pick can take 50 ms, while CUPTI allocates. Pacing by that would stop all others. */
+    uint64_t usual_ns = MIN(cost_ns, kind == EAGER ? DEAREST_EAGER_PICK_NS : DEAREST_GRAPH_PICK_NS);
+
+    counter_add(GPUTAP_OVERHEAD_NS, cost_ns - usual_ns);
+    spent[kind].ns += usual_ns;
     spent[kind].picks += picked;
     if (kind == EAGER) {
         counter_add(GPUTAP_EAGER_PICKS, 1);

@@ -66,6 +66,7 @@ int callbacks_enable(enum launch_kind kind)
 {
     if (kinds[kind].enabled)
         return 0;
+    agent.count_epoch++;
     kinds[kind].enabled = true;
     kinds[kind].closing = false;
     for (size_t i = 0; i < COUNT_OF(calls); i++)

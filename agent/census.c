@@ -7,8 +7,9 @@
 #include "common/base.h"
 #include "common/hash.h"
 
-#define INTERVAL_NS (2 * NS_PER_MS) /* short, so that many of them land in every phase of a step   \
-                                     */
+#define INTERVAL_NS                                                                                \
+    (2 * NS_PER_MS) /* short, so that many of them land in every phase of a step                   \
+                     */
 #define SHORTEST_CYCLE_NS (10 * NS_PER_MS)
 #define LONGEST_CYCLE_NS (50 * NS_PER_MS)
 #define WORTH_SWITCHING 0.8

@@ -9,8 +9,9 @@
 #define MEMORY_SECONDS 2.0    /* long enough that a step's first and last kernel get like odds */
 #define YOUNGEST_SECONDS 0.25 /* a thread that has just started is taken to be this old */
 #define IDLE_SECONDS 4.0      /* after a longer silence, a thread starts afresh */
-#define SMALLEST_BUCKET 4.0   /* random picks at a rate near 1 would waste tokens in a smaller one \
-                               */
+#define SMALLEST_BUCKET                                                                            \
+    4.0 /* random picks at a rate near 1 would waste tokens in a smaller one                       \
+         */
 #define UPDATE_NS (10 * NS_PER_MS)
 
 /*

@@ -100,8 +100,9 @@ struct gputap_site {
     __u32 graph_id; /* 0 for eager sites */
 };
 
-#define GPUTAP_OTHER_GRAPHS 0xffffffffU /* graph_id of the site that takes graphs past the limit   \
-                                         */
+#define GPUTAP_OTHER_GRAPHS                                                                        \
+    0xffffffffU /* graph_id of the site that takes graphs past the limit                           \
+                 */
 
 /* Element of the tail of GPUTAP_MSG_COUNTS, whose fixed part is the head alone. */
 struct gputap_count {

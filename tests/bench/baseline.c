@@ -1,0 +1,71 @@
+/* What the benchmark compares the agent with. Each function returns 1 if it worked. */
+#include <dlfcn.h>
+#include <stdlib.h>
+
+#include "common/cupti_abi.h"
+#include "common/cupti_find.h"
+
+#define DECLARE(name, parameters)                                                                  \
+    typedef int name##_function parameters; // NOLINT(bugprone-macro-*)
+CUPTI_FUNCTIONS(DECLARE)
+typedef int Unsubscribe_function(void *subscriber);
+#define CALL(name, ...)                                                                            \
+    (((name##_function *)dlsym(library, "cupti" #name))(__VA_ARGS__) == CUPTI_OK)
+
+int subscribe(void), unsubscribe(void), trace_always(void);
+
+enum {
+    BUFFER_BYTES = 128 << 10
+};
+
+static void *library, *subscriber;
+
+static bool open_library(const char *path, void *context)
+{
+    (void)context;
+    library = dlopen(path, RTLD_NOW);
+    return library;
+}
+
+static void ignore(void *user, __u32 domain, __u32 id, const void *data)
+{
+    (void)user, (void)domain, (void)id, (void)data;
+}
+
+/* The floor: CUPTI is resident, with nothing enabled. */
+int subscribe(void)
+{
+    const char *place = getenv("GPUTAP_CUPTI_PATH");
+
+    library = dlopen("libcupti.so.13", RTLD_NOW | RTLD_NOLOAD)
+                  ?: dlopen("libcupti.so.12", RTLD_NOW | RTLD_NOLOAD);
+    if (!library && !(place ? cupti_find_at(place, 13, open_library, NULL)
+                            : cupti_find(13, open_library, NULL)))
+        return 0;
+    return CALL(Subscribe, &subscriber, ignore, NULL);
+}
+
+int unsubscribe(void)
+{
+    return CALL(Unsubscribe, subscriber);
+}
+
+static void hand_out(__u8 **buffer, size_t *size, size_t *max_records)
+{
+    *buffer = malloc(BUFFER_BYTES);
+    *size = BUFFER_BYTES;
+    *max_records = 0;
+}
+
+static void discard(void *context, __u32 stream, __u8 *buffer, size_t size, size_t used)
+{
+    (void)context, (void)stream, (void)size, (void)used;
+    free(buffer);
+}
+
+/* The least that a profiler which traces every kernel can cost: it reads no record. */
+int trace_always(void)
+{
+    return CALL(ActivityRegisterCallbacks, hand_out, discard) &&
+           CALL(ActivityEnable, CUPTI_KIND_CONCURRENT_KERNEL);
+}

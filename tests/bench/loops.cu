@@ -1,0 +1,55 @@
+// The C workloads of the overhead benchmark. tests/harness.py describes the commands that it reads.
+#include <dlfcn.h>
+
+#include <chrono>
+#include <iostream>
+#include <map>
+#include <string>
+
+#include "tests/gpu/common.cuh"
+
+__global__ void nothing()
+{
+}
+
+int main()
+{
+    using Clock = std::chrono::steady_clock;
+    cudaStream_t stream = new_stream();
+    cudaGraphExec_t graph = instantiate(capture(stream, [&] {
+        for (int node = 0; node < 500; node++)
+            spin<2><<<1, 1, 0, stream>>>();
+    }));
+    const std::map<std::string, std::function<void()>> steps = {
+        {"graph-sync", [&] { CHECK(cudaGraphLaunch(graph, stream)); }},
+        {"graph-pipelined",
+         [&] {
+             for (int replay = 0; replay < 32; replay++)
+                 CHECK(cudaGraphLaunch(graph, stream));
+         }},
+        {"eager",
+         [&] {
+             for (int launch = 0; launch < 500; launch++)
+                 nothing<<<1, 1, 0, stream>>>();
+         }},
+    };
+
+    for (std::string verb, subject, detail; std::cin >> verb >> subject >> detail;) {
+        if (verb == "call") {
+            void *function = dlsym(dlopen(subject.c_str(), RTLD_NOW), detail.c_str());
+            std::cout << (function ? reinterpret_cast<int (*)()>(function)() : 0) << std::endl;
+            continue;
+        }
+
+        const Clock::time_point start = Clock::now();
+        double elapsed = 0;
+        long count = 0;
+        for (const double seconds = std::stod(detail); !count || elapsed < seconds; count++) {
+            steps.at(subject)();
+            CHECK(cudaStreamSynchronize(stream));
+            elapsed = std::chrono::duration<double>(Clock::now() - start).count();
+        }
+        std::printf("[%ld, %.9f]\n", count, elapsed);
+        std::fflush(stdout);
+    }
+}

@@ -1,0 +1,133 @@
+"""Measures what gputap costs on a GPU. docs/performance.md gives the method and the results."""
+
+import argparse
+import collections
+import contextlib
+import math
+import os
+import statistics
+import tempfile
+import time
+from pathlib import Path
+
+from tests.harness import (AGENT, BUILD, TORCH_LOOPS, ask, losses, recording_of, report,
+                           resident_bytes, start)
+
+PROGRAMS = {
+    "C": ([BUILD / "tests/loops"], ["graph-sync", "graph-pipelined", "eager"]),
+    "PyTorch": (TORCH_LOOPS, ["graph-decode", "eager-decode", "training"]),
+}
+BASELINE = BUILD / "tests/libbaseline.so"
+SUBJECT_SECONDS, CONTROL_SECONDS = 0.2, 0.05
+SLICES = {"bare": 8, "dormant": 5, "floor": 5, "collecting": 12, "resting": 4, "tracing": 2}
+SETTLING_SLICES = 6  # for the budget to find its pace, as it has in a server
+
+
+class Round:
+    """A subject that goes through the modes, and a control that stays bare. They take turns."""
+
+    def __init__(self, subject, control, workloads, results):
+        self.subject, self.control, self.workloads = subject, control, workloads
+        self.results = results
+        self.bare = {}
+
+    def slice(self, workload):
+        steps, seconds = ask(self.subject, "run", workload, SUBJECT_SECONDS)
+        control_steps, control_seconds = ask(self.control, "run", workload, CONTROL_SECONDS)
+        return seconds / steps, (seconds / steps) / (control_seconds / control_steps)
+
+    def pin(self, cores):
+        for process in self.subject, self.control:
+            os.sched_setaffinity(process.pid, cores)
+
+    def measure(self, mode):
+        # Both main threads use one core, but only here, or the agent's thread would inherit it.
+        self.pin({max(os.sched_getaffinity(0))})
+        for workload in self.workloads:
+            for _ in range(SETTLING_SLICES if mode == "collecting" else 1):
+                self.slice(workload)
+            times, ratios = zip(*(self.slice(workload) for _ in range(SLICES[mode])))
+            if mode == "bare":
+                self.bare[workload] = statistics.mean(ratios)
+                self.results[workload, "step"] += times
+            self.results[workload, mode] += [ratio / self.bare[workload] for ratio in ratios]
+        self.pin(os.sched_getaffinity(0))
+        self.results["memory", mode].append(resident_bytes(self.subject.pid) / 2**20)
+
+    def call(self, library, function):
+        assert ask(self.subject, "call", library, function) == 1, f"{function} failed"
+
+    def run(self, recording):
+        for workload in self.workloads * 2:
+            self.slice(workload)
+        self.measure("bare")
+        self.call(AGENT, "InitializeInjection")
+        self.measure("dormant")
+        self.call(BASELINE, "subscribe")
+        self.measure("floor")
+        self.call(BASELINE, "unsubscribe")
+        with recording_of(self.subject.pid, recording):
+            self.measure("collecting")
+        time.sleep(0.5)
+        self.measure("resting")
+        self.call(BASELINE, "trace_always")
+        self.measure("tracing")
+
+        profile = report(recording)
+        assert profile["samples"] and not profile["simulated"], profile["notes"]
+        counters = profile["counters"]
+        self.results["pick"].append(counters["eager_pick_ns"] / counters["eager_picks"] / 1e3)
+        self.results["lost"].append(losses(profile))
+
+
+def run_round(command, workloads, results):
+    with contextlib.ExitStack() as stack:
+        subject, control = (stack.enter_context(start(*command)) for _ in range(2))
+        for workload in workloads:
+            for process in subject, control:
+                ask(process, "run", workload, 0)
+        recording = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "bench.gputap"
+        Round(subject, control, workloads, results).run(recording)
+
+
+def difference(values, reference):
+    """In percentage points, with a 95% interval."""
+    freedom = min(len(values), len(reference)) - 1
+    error = math.sqrt(sum(statistics.variance(each) / len(each) for each in (values, reference)))
+    change = statistics.mean(values) - statistics.mean(reference)
+    return f"{100 * change:+.2f} ± {100 * (1.96 + 2.4 / freedom + 3 / freedom**2) * error:.2f}"
+
+
+def print_results(name, workloads, results):
+    modes = list(SLICES)[1:]
+    print(f"\n| {name} | Bare step | " + " | ".join(modes) + " | collecting − floor | − resting |")
+    print("|---" * (len(modes) + 4) + "|")
+    for workload in workloads:
+        cells = [difference(results[workload, mode], results[workload, "bare"]) for mode in modes]
+        cells += [difference(results[workload, "collecting"], results[workload, mode])
+                  for mode in ("floor", "resting")]
+        step = statistics.mean(results[workload, "step"])
+        print(f"| {workload} | {step * 1e6:,.0f} µs | " + " | ".join(cells) + " |")
+    memory = {mode: statistics.mean(results["memory", mode]) for mode in SLICES}
+    print(f"| resident MB | {memory['bare']:.0f} | "
+          + " | ".join(f"{memory[mode] - memory['bare']:+.1f}" for mode in modes) + " | | |")
+    print(f"\nAn eager pick with its stack: {statistics.mean(results['pick']):.1f} µs. "
+          f"Lost: {results['lost']}", flush=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--program", choices=PROGRAMS, action="append")
+    arguments = parser.parse_args()
+    print("Percent slower than bare, with 95% intervals.")
+    for name in arguments.program or PROGRAMS:
+        command, workloads = PROGRAMS[name]
+        results = collections.defaultdict(list)
+        for _ in range(arguments.rounds):
+            run_round(command, workloads, results)
+        print_results(name, workloads, results)
+
+
+if __name__ == "__main__":
+    main()

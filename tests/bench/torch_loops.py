@@ -1,0 +1,66 @@
+"""The workloads of examples/model.py, driven by the commands that tests/harness.py describes."""
+
+import collections
+import ctypes
+import functools
+import hashlib
+import json
+import sys
+import time
+
+import torch
+
+from examples import model
+
+
+@functools.cache
+def step_of(name):
+    step = model.WORKLOADS[name]()
+    for _ in range(3):
+        step()
+    torch.cuda.synchronize()
+    return step
+
+
+def run(name, seconds):
+    step, steps = step_of(name), 0
+    start = time.perf_counter()
+    while not steps or time.perf_counter() - start < float(seconds):
+        step()
+        torch.cuda.synchronize()
+        steps += 1
+    return steps, time.perf_counter() - start
+
+
+def call(library, function):
+    return ctypes.CDLL(library)[function]()
+
+
+def profile(name, seconds):
+    """Each kernel's launches and nanoseconds in one step, by torch.profiler."""
+    kernels = collections.defaultdict(lambda: [0, 0])
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profiler:
+        steps, _ = run(name, seconds)
+    for event in profiler.profiler.kineto_results.events():
+        if (event.device_type() == torch.autograd.DeviceType.CUDA and not event.is_user_annotation()
+                and not event.name().startswith(("Memcpy", "Memset"))):
+            kernels[event.name()][0] += 1 / steps
+            kernels[event.name()][1] += event.duration_ns() / steps
+    return kernels
+
+
+def digests(names, seconds):
+    """The distinct results of decoding for this long."""
+    found, deadline = set(), time.monotonic() + float(seconds)
+    while not found or time.monotonic() < deadline:
+        for name in names.split(","):
+            found.add(hashlib.sha256(step_of(name)().float().cpu().numpy()).hexdigest())
+    return sorted(found)
+
+
+if __name__ == "__main__":
+    torch.cuda.init()
+    for line in sys.stdin:
+        verb, *words = line.split()
+        verbs = {"run": run, "call": call, "profile": profile, "digests": digests}
+        print(json.dumps(verbs[verb](*words)), flush=True)

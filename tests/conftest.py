@@ -1,0 +1,8 @@
+import pytest
+
+pytest.register_assert_rewrite("tests.harness")
+
+
+@pytest.fixture
+def recording(tmp_path):
+    return tmp_path / "test.gputap"

@@ -1,0 +1,94 @@
+"""CUDA C programs on the GPU. Numbered faults are the rows of docs/safety.md."""
+
+import collections
+import json
+import re
+import time
+
+import pytest
+
+from tests.harness import (AGENT, BUILD, GPUTAP, INJECTED, NO_BUDGET, assert_books_balance,
+                           by_name, finish, launches, losses, record, record_running, run, start)
+
+SCENARIOS = BUILD / "tests/gpu_scenarios"
+FAST = NO_BUDGET | {"PARCAGPU_RATE_LIMIT": 500, "PARCAGPU_GRAPH_RATE_LIMIT": 300}
+
+
+def spin(microseconds):
+    return f"void spin<{microseconds}>()"
+
+
+def test_no_duration_is_wrong_and_graphs_are_whole(cupti):
+    """Fault 5 too: the graphs are older than the collector."""
+    with start(SCENARIOS, "known-durations", env=INJECTED | FAST | cupti) as program:
+        assert program.stdout.readline() == "ready\n"
+        time.sleep(0.3)
+        lines = run(GPUTAP, "events", "-p", program.pid, "-d", 4).stdout.splitlines()
+        finish(program)
+    events = [json.loads(line) for line in lines]
+    kernels = [event for event in events if event["type"] == "kernel"]
+    excess = [kernel["end_ns"] - kernel["start_ns"] - 1000 * int(re.search(r"\d+", kernel["name"])[0])
+              for kernel in kernels]
+    sizes = collections.Counter(kernel["correlation_id"] for kernel in kernels if kernel["graph_id"])
+    print(f"CUPTI {events[0]['cupti_version']}: {len(kernels)} records, {len(sizes)} graph launches, "
+          f"{min(excess)} to {max(excess)} ns over the true time")
+    assert len(kernels) >= 100_000 and len(kernels) - sum(sizes.values()) >= 1000
+    assert [ns for ns in excess if not -1100 <= ns <= 8000] == []
+    # The last few were cut off when the collector left.
+    assert {sizes[launch] for launch in sorted(sizes)[:len(sizes) * 3 // 4]} == {20}
+    assert not any(event["type"] == "lost" for event in events)
+
+
+@pytest.mark.parametrize("options", [[], ["--all"]], ids=["sampled", "all"])
+def test_each_entry_point_counts_once(recording, cupti, options):
+    """Fault 13."""
+    profile = record(recording, SCENARIOS, "routes", options=options, env=cupti | NO_BUDGET)
+    assert launches(profile) == {spin(n): 100 for n in (1, 2, 3, 4, 5, 6, 7, 10)}
+    assert losses(profile) == {}
+    assert_books_balance(profile)
+    assert not options or profile["samples"] == 800
+
+
+@pytest.mark.parametrize("limits", [{}, FAST], ids=["default", "fast"])
+def test_memory_is_flat_over_replays_with_copies(recording, cupti, limits):
+    """Fault 2."""
+    profile = record(recording, SCENARIOS, "replays", env=cupti | limits)
+    host, free = zip(*(map(int, line.split()) for line in profile["result"].stdout.splitlines()))
+    print(f"host grew {(host[-1] - host[1]) >> 10} KB, GPU {(free[1] - free[-1]) >> 10} KB")
+    assert launches(profile) == {spin(10): 100_000}
+    assert 9000 < by_name(profile)[spin(10)]["p50_ns"] <= by_name(profile)[spin(10)]["p99_ns"] < 14000
+    assert host[-1] - host[1] < 2 << 20 and free[1] == free[-1]
+
+
+def test_long_kernel_is_one_record(recording):
+    """Fault 10."""
+    kernel, = record(recording, SCENARIOS, "long-kernel")["kernels"]
+    assert (kernel["samples"], kernel["gpu_ns"]) == (1, pytest.approx(5e9, rel=1e-3))
+
+
+def test_nested_graphs_are_unharmed(recording, cupti):
+    """Fault 11."""
+    profile = record(recording, SCENARIOS, "nested-graphs", env=cupti | NO_BUDGET)
+    print({kernel["name"][:18]: (kernel["launches"], kernel["p99_ns"]) for kernel in profile["kernels"]},
+          losses(profile), profile["notes"])
+    assert profile["result"].stdout == "0 2000\n"
+    assert [graph["launches"] for graph in profile["graphs"]] == [2000, 2000]
+    assert launches(profile)[spin(10)] == 2000
+
+
+def test_forks_count_nothing_twice(recording, cupti):
+    """Fault 8."""
+    assert launches(record(recording, SCENARIOS, "forks", env=cupti)) == {spin(10): 20}
+    assert record(recording, SCENARIOS, "init-only", env=cupti)["processes"][0]["off"] is None
+
+
+def test_exit_while_other_threads_launch(recording, cupti):
+    assert record(recording, SCENARIOS, "exit-while-launching", env=cupti, status=3)["samples"]
+
+
+def test_preload_alone_injects(recording):
+    with start(SCENARIOS, "checksums", env={"LD_PRELOAD": AGENT}) as program:
+        program.stdout.readline()
+        assert "ok    driver" in run(GPUTAP, "doctor", program.pid).stdout
+        assert record_running(recording, program.pid, 0.5)["samples"]
+        finish(program)

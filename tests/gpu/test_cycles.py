@@ -1,0 +1,66 @@
+"""Fault 4: collectors come and go while programs launch. All of the programs run at once."""
+
+import concurrent.futures
+import os
+import time
+
+import pytest
+
+from tests.gpu.conftest import CUPTIS
+from tests.gpu.test_cuda import SCENARIOS
+from tests.harness import INJECTED, TORCH_LOOPS, ask, finish, record_running, run, start
+
+CYCLES = int(os.environ.get("CYCLES", 100))
+DEBUG = INJECTED | {"PARCAGPU_DEBUG": 1}
+
+
+def cycle(pid, directory):
+    for number in range(CYCLES):
+        profile = record_running(directory / "cycle.gputap", pid, 0.15)
+        assert profile["samples"], (number, profile["notes"], profile["counters"])
+        time.sleep(0.25)
+
+
+def log_of(directory):
+    text = (directory / "log").read_text()
+    assert "profiling is off" not in text, text
+    return f"{text.count('collecting')} starts, {text.count('resting')} rests"
+
+
+def cycle_threads(directory, cupti):
+    with (directory / "log").open("w") as log, \
+            start(SCENARIOS, "checksums", env=DEBUG | cupti, stderr=log) as program:
+        program.stdout.readline()
+        cycle(program.pid, directory)
+        results, _ = finish(program)
+    bare = run("sh", "-c", f"sleep 3 | {SCENARIOS} checksums").stdout
+    assert len(results.split()) == 1 and bare.split() == ["ready", results.strip()]
+    return log_of(directory)
+
+
+def cycle_pytorch(directory):
+    workloads = "eager-decode,graph-decode"
+    with (directory / "log").open("w") as log, start(*TORCH_LOOPS, env=DEBUG, stderr=log) as program:
+        with start(*TORCH_LOOPS) as bare:
+            expected = ask(bare, "digests", workloads, 0)
+        assert ask(program, "digests", workloads, 0) == expected
+        with concurrent.futures.ThreadPoolExecutor() as pool:
+            cycles = pool.submit(cycle, program.pid, directory)
+            while not cycles.done():
+                assert ask(program, "digests", workloads, 2) == expected
+            cycles.result()
+        finish(program)
+    return log_of(directory)
+
+
+@pytest.fixture(scope="module")
+def runs(tmp_path_factory):
+    with concurrent.futures.ThreadPoolExecutor(len(CUPTIS) + 1) as pool:
+        yield {"PyTorch": pool.submit(cycle_pytorch, tmp_path_factory.mktemp("torch"))} | {
+            name: pool.submit(cycle_threads, tmp_path_factory.mktemp("threads"), cupti)
+            for name, cupti in CUPTIS.items()}
+
+
+@pytest.mark.parametrize("name", ["PyTorch", *CUPTIS], ids=lambda name: name[-24:])
+def test_results_are_identical_and_every_cycle_has_data(runs, name):
+    print(runs[name].result())

@@ -1,0 +1,152 @@
+"""Runs gputap and the programs that it profiles, for tests and benchmarks."""
+
+import contextlib
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+BUILD = ROOT / os.environ.get("BUILD", "build")
+GPUTAP = BUILD / "gputap"
+AGENT = BUILD / "libgputap.so"
+SIMLOAD = BUILD / "simload"
+INJECTED = {"CUDA_INJECTION64_PATH": AGENT}
+NO_BUDGET = {"GPUTAP_OVERHEAD_BUDGET": "off"}
+TORCH_LOOPS = [sys.executable, "-m", "tests.bench.torch_loops"]
+PATIENCE = 120
+
+
+def environment(extra=None):
+    clean = {name: value for name, value in os.environ.items()
+             if not name.startswith(("PARCAGPU_", "SUDO_", "SIM_"))}
+    return clean | {"PYTHONPATH": str(ROOT), "BUILD": str(BUILD)} | {
+        name: str(value) for name, value in (extra or {}).items()}
+
+
+def words(command):
+    return [word if isinstance(word, bytes) else str(word) for word in command]
+
+
+def run(*command, env=None, status=0, **options):
+    """Runs a command to its end, and checks its exit status unless that is None."""
+    with start(*command, env=env, **options) as process:
+        out, err = process.communicate(timeout=PATIENCE)
+    assert status is None or process.returncode == status, (process.returncode, err)
+    return subprocess.CompletedProcess(command, process.returncode, out, err)
+
+
+@contextlib.contextmanager
+def start(*command, env=None, **options):
+    """A command in the background. It and its children are killed at the end of the block."""
+    defaults = dict(stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE,
+                    text=True, errors="backslashreplace", start_new_session=True)
+    with subprocess.Popen(words(command), env=environment(env), **defaults | options) as process:
+        try:
+            yield process
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+
+
+def finish(process, status=0):
+    """Closes a background command's input, waits for it, and returns its output and errors."""
+    out, err = process.communicate(timeout=PATIENCE)
+    assert process.returncode == status, (process.returncode, err)
+    return out, err
+
+
+def wait_for(condition, what):
+    deadline = time.monotonic() + PATIENCE
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.02)
+    return result
+
+
+def report(recording, *options):
+    return json.loads(run(GPUTAP, "report", recording, "--format", "json", *options).stdout)
+
+
+def record(recording, *command, options=(), **settings):
+    """Records a command. Returns the JSON report, and the command's result under "result"."""
+    result = run(GPUTAP, "record", "-q", "-o", recording, *options, "--", *command, **settings)
+    return report(recording) | {"result": result}
+
+
+def record_running(recording, pid, seconds, *options):
+    run(GPUTAP, "record", "-q", "-o", recording, "-p", pid, "-d", seconds, *options)
+    return report(recording)
+
+
+def has_process(recording):
+    """Whether a recording that is still being written has heard from an agent."""
+    result = run(GPUTAP, "report", recording, "--format", "json", status=None)
+    return result.returncode == 0 and json.loads(result.stdout)["processes"]
+
+
+@contextlib.contextmanager
+def recording_of(pid, recording, *options):
+    """Records a running process for as long as the block lasts."""
+    with start(GPUTAP, "record", "-q", "-o", recording, "-p", pid, *options) as collector:
+        wait_for(lambda: has_process(recording), "the agent to answer")
+        yield collector
+        collector.send_signal(signal.SIGINT)
+        finish(collector)
+
+
+def folded(recording, *options):
+    """Pairs of a call path, as a list of frames, and its nanoseconds."""
+    lines = run(GPUTAP, "report", recording, "--format", "folded", *options).stdout.splitlines()
+    return [(path.split(";"), int(ns)) for path, ns in (line.rsplit(" ", 1) for line in lines)]
+
+
+def by_name(profile):
+    return {kernel["name"]: kernel for kernel in profile["kernels"]}
+
+
+def launches(profile):
+    return {kernel["name"]: kernel["launches"] for kernel in profile["kernels"]}
+
+
+def losses(profile):
+    return {cause: count for cause, count in profile["lost"].items() if count}
+
+
+def assert_books_balance(profile):
+    lost, counters = profile["lost"], profile["counters"]
+    assert counters["admitted_launches"] == counters["delivered_launches"] + sum(
+        lost[f"{cause}_launches"] for cause in ("expired", "abandoned", "untimed"))
+    assert counters["sent_kernels"] == counters["stored_kernels"] + sum(
+        lost[f"{cause}_kernels"]
+        for cause in ("ring_full", "unmatched", "partial_graph", "collector_limit"))
+
+
+def errors_against(truth, estimate):
+    """Relative errors of the total, and of each kernel with 1% of the time. Both map names to ns."""
+    total = sum(truth.values())
+    return sum(estimate.values()) / total - 1, {
+        name: estimate.get(name, 0) / ns - 1 for name, ns in truth.items() if ns >= total / 100}
+
+
+def resident_bytes(pid):
+    return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+
+def tell(process, *command):
+    process.stdin.write(" ".join(words(command)) + "\n")
+    process.stdin.flush()
+
+
+def ask(process, *command):
+    """Sends a workload one line, and returns its answer, which is a line of JSON.
+
+    `run WORKLOAD SECONDS` gives [steps, seconds]; `call LIBRARY FUNCTION` gives its result.
+    """
+    tell(process, *command)
+    answer = process.stdout.readline()
+    assert answer, process.stderr.read()
+    return json.loads(answer)
