@@ -15,6 +15,7 @@
 #include "agent/problems.h"
 #include "agent/records.h"
 #include "agent/stack.h"
+#include "agent/threads.h"
 #include "agent/tracing.h"
 
 #define POLL_NS (190 * NS_PER_MS) /* every second tick: a flush holds a lock that launches need */
@@ -49,6 +50,14 @@ static void send_status(double counted_share, uint32_t flags)
     message_flush(&message.status.head);
 }
 
+static void send_launches(void)
+{
+    struct thread *thread;
+
+    for (unsigned i = 0; (thread = thread_at(i)); i++)
+        outbox_send(&thread->outbox);
+}
+
 static void forget_graph(const struct admission *admission)
 {
     if (admission->pick.graph)
@@ -67,7 +76,10 @@ static int set_up(void)
         return error;
     }
     stack_init();
-    if (cupti_load() || callbacks_subscribe() || records_init() || tracing_init())
+    if (cupti_load() || callbacks_subscribe())
+        return -EIO;
+    log_debug("subscribed");
+    if (records_init() || tracing_init())
         return -EIO;
     ready = true;
     return 0;
@@ -78,6 +90,10 @@ void collection_start(void)
     enum gputap_state from = agent.state;
     uint64_t started = now_ns();
 
+    /* Subscribing waits for the program's threads to let go of CUDA's locks, which can take
+     * seconds. */
+    if (!ready)
+        send_status(1, 0);
     if ((ready || !set_up()) && from != GPUTAP_OFF && state_change(from, GPUTAP_COLLECTING)) {
         active = true;
         budget_reset();
@@ -101,6 +117,7 @@ void collection_tick(void)
     uint64_t now = now_ns();
     double counted_share = 1;
 
+    send_launches();
     if (ready && (now - polled_ns >= POLL_NS || agent.keep_all)) {
         polled_ns = now;
         records_poll(now);
@@ -128,6 +145,9 @@ void collection_stop(void)
     callbacks_enable_others(false);
     /* Nothing drains a picked replay now, so its times can no longer be trusted. */
     correlation_abandon_all();
+    if (tracing_is_continuous() && agent.state != GPUTAP_OFF)
+        records_force();
+    send_launches();
     if (agent.state != GPUTAP_OFF)
         census_close_tick(&unsent);
     active = false;
@@ -142,7 +162,9 @@ void collection_end(void)
 
     state_change(GPUTAP_COLLECTING, GPUTAP_RESTING);
     if (active) {
+        send_launches(); /* now, while the collector can still look at our mappings */
         records_finish(LAST_RECORDS_NS);
+        send_launches();
         correlation_abandon_all();
         counted_share = census_close_tick(&workload);
         budget_update(&workload);

@@ -147,11 +147,12 @@ static void announce(struct thread *thread, const struct cupti_call *call)
         .weight = launch->weight,
         .correlation_id = launch->correlation_id,
         .cbid = launch->cbid,
+        .tid = thread->tid,
     };
     if (options.stacks)
         size +=
             stack_capture(&thread->walker, thread->scratch + size, sizeof thread->scratch - size);
-    message_send(&thread->message.head, size);
+    outbox_put(&thread->outbox, &thread->message.head, size);
 }
 
 /* `call` is NULL if the launch ran nothing. */

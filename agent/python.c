@@ -3,9 +3,11 @@
 #include <dlfcn.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "agent/log.h"
 #include "agent/memory.h"
+#include "common/hash.h"
 #include "common/utf8.h"
 
 #define NONE (-1)
@@ -79,9 +81,16 @@ void python_init(void)
     log_debug("Python %.8s: %s", version, layout ? "frames are read" : "not supported, no frames");
 }
 
+void python_reset(struct python_stack *stack)
+{
+    stack->is_main_thread = gettid() == getpid();
+    stack->is_trusted = false;
+}
+
 /*
- * Frames are read without faulting, because an interpreter that is shutting down frees those of
- * its daemon threads under them. What cannot be read is 0.
+ * An interpreter that is shutting down frees the frames of its daemon threads under them, so they
+ * are read without faulting, and what cannot be read is 0. That takes system calls, which the main
+ * thread is spared once a walk has shown the layout to be right.
  */
 __attribute__((no_sanitize("address"))) static uintptr_t
 read_field(struct python_stack *stack, uintptr_t object, int offset, size_t size)
@@ -91,7 +100,8 @@ read_field(struct python_stack *stack, uintptr_t object, int offset, size_t size
 
     if (!object || offset == NONE)
         return 0;
-    if (address > here && address < stack->stack_top - size && stack->stack_top - here < 1 << 26)
+    if (stack->is_trusted ||
+        (address > here && address < stack->stack_top - size && stack->stack_top - here < 1 << 26))
         return size == 1 ? *(const uint8_t *)address : *(const uintptr_t *)address;
     if (address < stack->window_start ||
         address + size > stack->window_start + stack->window_size) {
@@ -137,6 +147,18 @@ static void read_frames(struct python_stack *stack, uintptr_t thread)
     }
 }
 
+static struct cached_line *line_slot(struct python_stack *stack, const struct python_frame *frame)
+{
+    return &stack
+                ->lines[hash_mix((uintptr_t)frame->code, frame->position) % COUNT_OF(stack->lines)];
+}
+
+static void prefetch_string(uintptr_t string)
+{
+    for (uintptr_t offset = 0; offset <= 128; offset += 64)
+        __builtin_prefetch((const void *)(string + offset));
+}
+
 void python_walk(struct python_stack *stack, uintptr_t stack_top)
 {
     stack->count = stack->window_size = 0;
@@ -147,13 +169,26 @@ void python_walk(struct python_stack *stack, uintptr_t stack_top)
 
     /* If it still is not shutting down, what was read is sound, and the code objects stay. */
     size_t found = python.is_finalizing() ? 0 : stack->count;
+    struct python_frame *frame, *end = stack->frames + found;
+
+    /* All of this is cold by the time of a pick, and misses that overlap cost as one. */
+    for (frame = stack->frames; frame < end; frame++) {
+        __builtin_prefetch(frame->code);
+        __builtin_prefetch((const void *)((uintptr_t)frame->code + (uintptr_t)layout->code_name));
+        __builtin_prefetch(line_slot(stack, frame));
+    }
     stack->count = 0;
-    for (const struct python_frame *frame = stack->frames; frame < stack->frames + found; frame++)
-        if (frame->code && word_at(frame->code, OBJECT_TYPE) == (uintptr_t)python.code_type)
-            stack->frames[stack->count++] = *frame;
+    for (frame = stack->frames; frame < end; frame++) {
+        if (!frame->code || word_at(frame->code, OBJECT_TYPE) != (uintptr_t)python.code_type)
+            continue;
+        prefetch_string(word_at(frame->code, layout->code_name));
+        prefetch_string(word_at(frame->code, layout->code_file));
+        stack->frames[stack->count++] = *frame;
+    }
+    stack->is_trusted = stack->is_main_thread && found && stack->count == found;
 }
 
-uint32_t python_line(const struct python_frame *frame)
+static uint32_t find_line(const struct python_frame *frame)
 {
     intptr_t index = (int32_t)frame->position;
 
@@ -166,6 +201,17 @@ uint32_t python_line(const struct python_frame *frame)
     /* A negative offset gives the function's first line. */
     int line = python.line_at(frame->code, index < 0 ? -1 : (int)index * INSTRUCTION_BYTES);
     return (uint32_t)MAX(line, 0);
+}
+
+/* The name is part of the key because another code object may come to have the same address. */
+uint32_t python_line(struct python_stack *stack, const struct python_frame *frame)
+{
+    struct cached_line *slot = line_slot(stack, frame);
+    uintptr_t name = word_at(frame->code, layout->code_name);
+
+    if (slot->code != frame->code || slot->position != frame->position || slot->name != name)
+        *slot = (struct cached_line){frame->code, frame->position, name, find_line(frame)};
+    return slot->line;
 }
 
 /* A string that is too long keeps its end, which is the telling part of a path. */

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -20,6 +21,12 @@ struct python_frame {
     uintptr_t anchor;   /* an address in the native frame of the interpreter call that runs it */
 };
 
+struct cached_line {
+    const char *code;
+    uintptr_t position, name;
+    uint32_t line;
+};
+
 struct python_stack {
     size_t count;
     struct python_frame frames[MAX_PYTHON_FRAMES]; /* innermost first */
@@ -29,11 +36,18 @@ struct python_stack {
     size_t window_size;
     char window[PYTHON_WINDOW];
     uintptr_t stack_top;
+
+    bool is_main_thread;
+    bool is_trusted; /* frames may be read in place */
+    struct cached_line lines[512];
 };
 
 void python_init(void);
+/* Call on the thread that will use it. */
+void python_reset(struct python_stack *stack);
+
 void python_walk(struct python_stack *stack, uintptr_t stack_top);
-uint32_t python_line(const struct python_frame *frame);
+uint32_t python_line(struct python_stack *stack, const struct python_frame *frame);
 
 /* Write at most PYTHON_TEXT_MAX bytes of UTF-8 and return their end. */
 char *python_put_function(char *out, const struct python_frame *frame);

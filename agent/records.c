@@ -195,7 +195,7 @@ void records_poll(uint64_t now)
               MAX_BUFFERS * (BUFFER_BYTES >> 10) >> 10);
     } else if (now - last_tidy_ns > PILE_PATIENCE_NS) {
         /* A kernel that never ends holds back every later record. Give it up. */
-        CUPTI_CALL(ActivityFlushAll, CUPTI_FLUSH_FORCED);
+        records_force();
         last_tidy_ns = now;
     }
 }
@@ -207,6 +207,12 @@ void records_finish(uint64_t patience_ns)
     while (buffers_out && !CUPTI_CALL(ActivityFlushAll, 0) && buffers_out && correlation_size() &&
            now_ns() < deadline)
         sleep_ns(FINISH_POLL_NS);
-    if (buffers_out && correlation_size() && agent.state != GPUTAP_OFF)
+    if (correlation_size() && agent.state != GPUTAP_OFF)
+        records_force();
+}
+
+void records_force(void)
+{
+    if (buffers_out)
         CUPTI_CALL(ActivityFlushAll, CUPTI_FLUSH_FORCED);
 }

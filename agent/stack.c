@@ -20,6 +20,7 @@ void stack_init(void)
 void stack_walker_reset(struct stack_walker *walker)
 {
     unwinder_reset(&walker->unwinder);
+    python_reset(&walker->python);
 }
 
 /* Puts the header before `size` bytes that are already in place, and returns their end. */
@@ -35,10 +36,11 @@ static char *put_frame(char *at, enum gputap_frame_kind kind, const void *bytes,
     return seal_frame(at, kind, size);
 }
 
-static char *put_python_frame(char *at, const struct python_frame *frame)
+static char *put_python_frame(char *at, struct python_stack *stack,
+                              const struct python_frame *frame)
 {
     char *start = at + sizeof(struct gputap_frame);
-    uint32_t line = python_line(frame);
+    uint32_t line = python_line(stack, frame);
     char *end = mempcpy(start, &line, sizeof line);
 
     end = python_put_function(end, frame);
@@ -61,7 +63,7 @@ size_t stack_capture(struct stack_walker *walker, char *out, size_t room)
     /* A Python frame comes just inside the native frame that holds its anchor. */
     while (at < limit && (native < last_native || python < last_python)) {
         if (python < last_python && (native == last_native || python->anchor < native->top)) {
-            at = put_python_frame(at, python++);
+            at = put_python_frame(at, &walker->python, python++);
         } else {
             at = put_frame(at, GPUTAP_FRAME_NATIVE, &native->address, sizeof native->address);
             native++;

@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "agent/memory.h"
 #include "agent/problems.h"
@@ -56,6 +57,7 @@ static struct thread *take_slot(void)
         }
         for (unsigned kind = 0; kind < LAUNCH_KINDS; kind++)
             picker_set_limit(&thread->pickers[kind], options.rate_limit[kind]);
+        thread->tid = (uint32_t)gettid();
         stack_walker_reset(&thread->walker);
         return thread;
     }

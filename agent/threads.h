@@ -2,6 +2,7 @@
 #pragma once
 
 #include "agent/options.h"
+#include "agent/outbox.h"
 #include "agent/picker.h"
 #include "agent/sites.h"
 #include "agent/stack.h"
@@ -29,6 +30,7 @@ struct launch {
 
 struct thread {
     atomic_bool taken;
+    uint32_t tid;
     struct launch launch;
     struct picker pickers[LAUNCH_KINDS];
     _Atomic uint64_t launches[LAUNCH_KINDS];
@@ -37,6 +39,7 @@ struct thread {
     } last_seen[LAUNCH_KINDS]; /* worker only */
     struct site_table sites;
     struct stack_walker walker;
+    struct outbox outbox;
     union {
         struct gputap_launch message;
         char scratch[GPUTAP_MESSAGE_MAX];

@@ -73,6 +73,7 @@ static enum event_kind decode_correlation(struct event *event, const void *data,
         .weight = 1,
         .correlation_id = raw.correlation_id,
         .cbid = raw.cbid,
+        .tid = raw.head.tid,
     };
     take_name(event, raw.name);
     return EVENT_LAUNCH;
@@ -110,7 +111,7 @@ void event_decode(struct event *event, const void *data, size_t size)
 
     copy_padded(&head, sizeof head, data, size);
     event->pid = head.pid;
-    event->tid = head.tid;
+
     event->events_lost = head.events_lost;
     event->from_parcagpu = head.type != GPUTAP_EVENT_MESSAGE;
     event->instance = event->tail_size = event->stride = event->count = 0;

@@ -20,7 +20,7 @@ enum event_kind {
 /* It points into the ring buffer, and into itself: do not copy or keep it. */
 struct event {
     enum event_kind kind;
-    uint32_t pid, tid;
+    uint32_t pid;
     uint64_t instance, events_lost;
     bool from_parcagpu;
     char name[256]; /* provider parcagpu gives names in place, and not by id */

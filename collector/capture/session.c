@@ -7,7 +7,8 @@
 #include <unistd.h>
 
 #define CHORES_NS (500 * NS_PER_MS)
-#define WAKE_UP_NS (2 * NS_PER_S) /* for a running agent to answer, before the clock starts */
+#define WAKE_UP_NS (2 * NS_PER_S)   /* for a running agent to answer, before the clock starts */
+#define START_UP_NS (30 * NS_PER_S) /* and, if it answers, to start CUPTI */
 #define LAST_KERNELS_NS (1500 * NS_PER_MS)
 #define GRACE_NS (3 * NS_PER_S) /* for an interrupted command to exit */
 
@@ -116,9 +117,11 @@ static void on_event(void *context, const void *data, size_t size)
     struct session *session = context;
     struct event event;
 
-    if (!session->first_event_ns)
-        session->first_event_ns = now_ns();
     event_decode(&event, data, size);
+    if (event.kind == EVENT_STATUS && event.status.state == GPUTAP_DORMANT)
+        session->is_waking = true;
+    else if (!session->first_event_ns)
+        session->first_event_ns = now_ns();
     session->listener.event(session->listener.context, &event);
 }
 
@@ -158,14 +161,14 @@ static void read_signals(struct session *session)
 
 static bool is_time_up(const struct session *session, uint64_t now)
 {
-    uint64_t start = session->started_ns;
+    uint64_t start = session->started_ns, patience = session->is_waking ? START_UP_NS : WAKE_UP_NS;
 
     if (session->deadline_ns && now >= session->deadline_ns)
         return true;
     if (!session->options.command && session->first_event_ns)
-        start = MIN(session->first_event_ns, start + WAKE_UP_NS);
+        start = MIN(session->first_event_ns, start + patience);
     else if (session->targets.attached)
-        start += WAKE_UP_NS;
+        start += patience;
     return session->options.seconds && now > start &&
            to_seconds(now - start) >= session->options.seconds;
 }

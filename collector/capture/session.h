@@ -41,6 +41,7 @@ struct session {
     int exit_code;
     uint64_t started_ns, first_event_ns, next_chores_ns, deadline_ns;
     uint64_t closing_since_ns; /* not 0 once the time is up, and we wait for the last kernels */
+    bool is_waking;            /* an agent has said that it is starting CUPTI */
     bool ended;                /* there is nothing left to collect from */
     bool is_settled;           /* the listener sets it, while closing, when it awaits nothing */
 };

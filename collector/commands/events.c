@@ -109,7 +109,7 @@ static void put_launch(struct printer *printer, const struct event *event)
     begin_line(printer, "launch", event->pid);
     printf(", \"tid\": %u, \"correlation_id\": %u, \"cbid\": %d, \"monotonic_ns\": %llu, "
            "\"graph\": %s",
-           event->tid, launch->correlation_id, launch->cbid, launch->time_ns,
+           launch->tid, launch->correlation_id, launch->cbid, launch->time_ns,
            launch->site.graph_id ? "true" : "false");
     if (!event->from_parcagpu)
         printf(", \"weight\": %.6g", launch->weight);

@@ -76,7 +76,7 @@ void books_take_status(struct dictionary *dictionary, struct process *process,
         process->gaps += added[GPUTAP_CUPTI_DROPPED] || added[GPUTAP_KERNELS_UNTIMED];
     }
     process->counts.count = 0;
-    process->has_status = true;
+    process->has_status |= status->status.state != GPUTAP_DORMANT;
     process->status_ns = time_ns;
 }
 

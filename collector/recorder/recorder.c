@@ -187,7 +187,7 @@ static void take_launch(struct recorder *recorder, struct process *process,
     const struct gputap_launch *from = &event->launch;
     struct joined_launch launch = {
         .correlation_id = from->correlation_id,
-        .tid = event->tid,
+        .tid = from->tid,
         .site = dictionary_site(&recorder->dictionary, process, &from->site,
                                 name_of(recorder, process, event, from->site.name)),
         .time_ns = recording_time(recorder, process, from->time_ns),

@@ -87,6 +87,13 @@ static void drop_last_word(struct bytes *text)
         text->count--;
 }
 
+static const char *end_of_argument(const char *at, const char *end)
+{
+    for (int depth = 0; at < end && (depth || (*at != ',' && *at != '>')); at++)
+        depth += (*at == '<' || *at == '(') - (*at == '>' || *at == ')');
+    return at;
+}
+
 static void put_outline(struct bytes *text, const char *at, const char *end)
 {
     static const char anonymous[] = "(anonymous namespace)::";
@@ -97,6 +104,11 @@ static void put_outline(struct bytes *text, const char *at, const char *end)
             at += sizeof anonymous - 2;
             continue;
         }
+        /* What is inside a lambda is named after the function around it, and that is enough. */
+        if (depth > 0 && !parentheses && strncmp(at, "::{lambda", 9) == 0)
+            at = end_of_argument(at, end);
+        if (at == end)
+            break;
         depth -= *at == '>' && depth > 0;
         parentheses -= *at == ')' && parentheses > 0;
 

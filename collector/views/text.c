@@ -148,6 +148,8 @@ static void put_graphs(FILE *out, const struct estimate *estimate,
         put_graph(out, estimate, &estimate->graphs.at[i], options);
     if (shown < estimate->graphs.count)
         fprintf(out, "and %zu more graphs\n", estimate->graphs.count - shown);
+    fputs("Not seen: kernels inside conditional nodes, and graphs launched from the device.\n",
+          out);
 }
 
 int view_text(FILE *out, const struct estimate *estimate, const struct view_options *options)

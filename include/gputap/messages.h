@@ -32,7 +32,7 @@ struct gputap_message {
 };
 
 enum gputap_state {
-    GPUTAP_DORMANT = 0,
+    GPUTAP_DORMANT = 0, /* in a status: CUPTI is being started */
     GPUTAP_COLLECTING = 1,
     GPUTAP_RESTING = 2,
     GPUTAP_OFF = 3,
@@ -110,7 +110,7 @@ struct gputap_count {
     __u64 launches; /* seen in this tick; a site may appear once for each thread */
 };
 
-/* An admitted launch, sent by the launching thread. Tail: its stack, as frames. */
+/* An admitted launch; it may come after its kernels. Tail: its stack, as frames. */
 struct gputap_launch {
     struct gputap_message head;
     struct gputap_site site;
@@ -118,6 +118,8 @@ struct gputap_launch {
     double weight; /* 1 / the probability that this launch would be picked */
     __u32 correlation_id;
     __s32 cbid; /* CUPTI's callback id; negated for the driver API */
+    __u32 tid;  /* of the launching thread, in the process's own PID namespace */
+    __u32 reserved;
 };
 
 enum gputap_frame_kind {

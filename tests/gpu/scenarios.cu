@@ -262,13 +262,27 @@ static void forks()
     }
 }
 
+#define DRIVER(name) from_driver<decltype(name)>(#name, cudaEnableLegacyStream)
+
+// Through the driver alone: the runtime crashes by itself if it is called while it is torn down.
 static void exit_while_launching()
 {
-    CHECK(cudaFree(nullptr));
+    static const char source[] =
+        ".version 7.0\n.target sm_70\n.address_size 64\n.entry idle() { ret; }";
+    static auto *launch = DRIVER(cuLaunchKernel);
+    static auto *enter = DRIVER(cuCtxSetCurrent);
+    static CUcontext context;
+    static CUfunction idle;
+    CUmodule module;
+
+    CHECK(DRIVER(cuDevicePrimaryCtxRetain)(&context, 0));
+    CHECK(enter(context));
+    CHECK(DRIVER(cuModuleLoadData)(&module, source));
+    CHECK(DRIVER(cuModuleGetFunction)(&idle, module, "idle"));
     for (int i = 0; i < THREADS; i++)
         std::thread([] {
-            for (cudaStream_t stream = new_stream();;)
-                spin<1><<<1, 1, 0, stream>>>();
+            for (enter(context);;)
+                launch(idle, 1, 1, 1, 1, 1, 1, 0, nullptr, nullptr, nullptr);
         }).detach();
     usleep(500000);
     std::exit(3);
@@ -285,7 +299,7 @@ int main(int argc, char **argv)
         {"nested-graphs", nested_graphs},
         {"forks", forks},
         {"exit-while-launching", exit_while_launching},
-        {"init-only", [] { CHECK(from_driver<decltype(cuInit)>("cuInit", cudaEnableDefault)(0)); }},
+        {"init-only", [] { CHECK(DRIVER(cuInit)(0)); }},
     };
 
     if (argc != 2 || !scenarios.count(argv[1]))

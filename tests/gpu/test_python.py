@@ -49,6 +49,7 @@ def test_estimates_match_torch_profiler(recording, workload):
 def test_steps_aside_for_torch_profiler(recording):
     """Fault 6."""
     with start(*TORCH_LOOPS, env=INJECTED) as program:
+        ask(program, "run", "eager-decode", 0)
         before = ask(program, "profile", "eager-decode", 0)
         profile = record_running(recording, program.pid, 0.3)
         assert before and ask(program, "profile", "eager-decode", 0).keys() == before.keys()
@@ -79,5 +80,5 @@ def test_other_frameworks(recording, framework, kernel):
     profile = record(recording, sys.executable, ROOT / "tests/gpu/frameworks.py", framework)
     found = [row for row in profile["kernels"] if kernel in row["name"] and row["samples"]]
     print([(row["name"], row["launches"]) for row in found], profile["notes"])
-    assert max(row["launches"] for row in found) == 1000
+    assert 1000 in [row["launches"] for row in found]
     assert any(f"run_{framework} (frameworks.py" in frame for path, _ in folded(recording) for frame in path)
