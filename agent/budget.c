@@ -7,7 +7,7 @@
 #include "common/base.h"
 
 /* Costs inside CUPTI and the GPU, which the agent cannot time. Measured on an H100. */
-#define CALLBACKS_NS 400.0      /* the four callbacks of one launch */
+#define CALLBACKS_NS 100.0      /* the two callbacks of one launch */
 #define TRACED_LAUNCH_NS 1500.0 /* what tracing adds to an eager launch call */
 #define TRACED_NODE_NS 400.0    /* what it adds to a graph's kernel on the GPU */
 
@@ -18,14 +18,12 @@
 #define DEAREST_EAGER_PICK_NS (300 * NS_PER_US)
 #define DEAREST_GRAPH_PICK_NS (20 * NS_PER_MS)
 
-#define MEMORY_SECONDS 2.0
 #define COST_MEMORY_PICKS 16.0
 #define FIRST_GRAPH_PICKS_PER_SECOND 4.0 /* until a pick has shown what it costs */
 #define FIRST_DURATION_NS 10000.0F
 #define UNTIMED_BOOST 4.0F
-#define LEAST_COUNTED_SHARE 0.005
 
-struct allowance allowance;
+struct allowance allowance = {.untimed_need = UNTIMED_BOOST * FIRST_DURATION_NS};
 
 /* What has been spent since the last tick. */
 static struct {
@@ -40,7 +38,6 @@ static _Atomic float typical_duration = FIRST_DURATION_NS;
 static struct {
     double ns, picks;
 } cost[LAUNCH_KINDS];
-static double recent_launches;
 
 void budget_charge(enum launch_kind kind, bool picked, uint64_t cost_ns)
 {
@@ -86,13 +83,6 @@ static double cost_per_pick(enum launch_kind kind)
     return cost[kind].picks > 0 ? cost[kind].ns / cost[kind].picks : 0;
 }
 
-void budget_reset(void)
-{
-    recent_launches = 0;
-    allowance.untimed_need = UNTIMED_BOOST * typical_duration + 1;
-    budget_update(&(struct workload){0});
-}
-
 void budget_update(const struct workload *workload)
 {
     double ns_per_second = agent.keep_all ? INFINITY : options.budget * 1e9 / 3;
@@ -101,7 +91,7 @@ void budget_update(const struct workload *workload)
 
     counter_add(GPUTAP_OVERHEAD_NS,
                 (uint64_t)((CALLBACKS_NS + (continuous ? TRACED_LAUNCH_NS : 0)) *
-                           (double)(workload->eager_counted + workload->graph_launches)));
+                           (double)(workload->launches[EAGER] + workload->launches[GRAPH])));
     for (enum launch_kind kind = 0; kind < LAUNCH_KINDS; kind++) {
         double ns = cost_per_pick(kind) * (kind == EAGER ? exposure : 1);
         double picks = ns > 0 ? ns_per_second / ns / MAX(workload->threads[kind], 1) : INFINITY;
@@ -110,10 +100,4 @@ void budget_update(const struct workload *workload)
         /* Under continuous tracing, a graph costs the same whether it is picked or not. */
         allowance.picks_per_second[kind] = kind == GRAPH && continuous ? INFINITY : picks;
     }
-
-    recent_launches = recent_launches * exp(-workload->seconds / MEMORY_SECONDS) +
-                      (double)workload->eager_launches;
-    double wanted = recent_launches / MEMORY_SECONDS * CALLBACKS_NS * exposure;
-    allowance.counted_share =
-        wanted <= ns_per_second ? 1 : MAX(ns_per_second / wanted, LEAST_COUNTED_SHARE);
 }

@@ -1,6 +1,6 @@
 /*
- * The overhead budget. A third of it each may go to counting eager launches, to timing them and
- * to timing graphs; what each costs is measured as the program runs.
+ * The overhead budget. A third of it each may go to timing eager launches and to timing graphs,
+ * by what a pick is measured to cost as the program runs. The rest is left for counting launches.
  */
 #pragma once
 
@@ -14,7 +14,6 @@
 struct allowance {
     _Atomic double picks_per_second[LAUNCH_KINDS]; /* for each thread */
     _Atomic float untimed_need; /* the need of an eager site that has not been timed yet */
-    double counted_share;       /* of the time; worker only */
 };
 
 extern struct allowance allowance;
@@ -30,10 +29,8 @@ void budget_note_kernel(double weight, int64_t waited_ns, uint64_t duration_ns);
 
 /* What the worker saw in one tick. */
 struct workload {
-    double seconds;
-    uint64_t eager_launches, eager_counted, graph_launches;
+    uint64_t launches[LAUNCH_KINDS];
     unsigned threads[LAUNCH_KINDS]; /* that have launched lately */
 };
 
-void budget_reset(void);
 void budget_update(const struct workload *workload);

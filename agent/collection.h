@@ -1,13 +1,21 @@
 /* Starting, running and ending collection, and the status that collectors get. Worker only. */
 #pragma once
 
+#include <stdbool.h>
+
+/* Sets up and subscribes to CUPTI, once. `is_late`: the program may be using CUDA already. */
+int collection_prepare(bool is_late);
+
 /* From Dormant or Resting to Collecting, or to Off if something fails. */
 void collection_start(void);
 
-/* Sends counts and status, reads records and updates the budget. Call it in every state. */
+/* While collecting, turns on what the present collectors ask for. */
+int collection_adapt(void);
+
+/* Sends launches, counts and status, reads records and updates the budget. Call it in every state.
+ */
 void collection_tick(void);
 
-/* Turns callbacks and tracing off. What a busy launch prevents is left for the next call. */
 void collection_stop(void);
 
 /* The process is exiting: delivers what there is and sends the last status. */

@@ -48,12 +48,11 @@ static bool open_library(const char *path, void *context)
 static int newest_usable_major(void)
 {
     void *driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
+    int (*get_version)(int *) = driver ? dlsym(driver, "cuDriverGetVersion") : NULL;
     int version = 0;
 
-    if (driver)
-        cupti.driver_version = dlsym(driver, "cuDriverGetVersion");
-    if (cupti.driver_version)
-        cupti.driver_version(&version);
+    if (get_version)
+        get_version(&version);
     return version && version < 13000 ? 12 : 13;
 }
 

@@ -10,7 +10,7 @@ struct cupti {
 #define DECLARE_FUNCTION(name, parameters) int(*name) parameters; // NOLINT(bugprone-macro-paren*)
     CUPTI_FUNCTIONS(DECLARE_FUNCTION)
     int (*GetGraphExecId)(const void *graph, uint32_t *id); /* NULL before CUPTI 12.3 */
-    int (*driver_version)(int *version);                    /* cuDriverGetVersion, or NULL */
+
     void *subscriber;
     uint32_t version;
     bool simulated;

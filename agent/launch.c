@@ -1,7 +1,7 @@
 #include "agent/launch.h"
 
 #include "agent/budget.h"
-#include "agent/callbacks.h"
+
 #include "agent/correlation.h"
 #include "agent/cupti.h"
 #include "agent/drain.h"
@@ -13,12 +13,6 @@
 
 /* A graph that has never been picked is this much more wanted than one that has. */
 #define UNTIMED_GRAPH_NEED 8.0F
-
-/*
- * A runtime call makes a driver call with the same correlation id, and only that one has the
- * geometry, so a launch begins there. A runtime call that is seen to make none begins by itself.
- */
-static atomic_bool makes_no_driver_call[CUPTI_LAUNCH_CALL_LIMIT];
 
 static int32_t signed_cbid(const struct launch_call *api)
 {
@@ -89,13 +83,10 @@ static void admit(struct launch *launch)
 
 static void trace(struct launch *launch)
 {
-    if (!callbacks_pin(launch->kind))
-        return;
+
     launch->entered_ns = now_ns();
     launch->traced = tracing_open_window();
-    if (!launch->traced)
-        callbacks_unpin(launch->kind);
-    else if (launch->weight)
+    if (launch->traced && launch->weight)
         admit(launch);
     launch->entry_cost_ns = now_ns() - launch->entered_ns;
 }
@@ -172,7 +163,6 @@ static void finish_traced(struct thread *thread, const struct cupti_call *call)
     }
     if (call)
         budget_charge(launch->kind, launch->admission, now_ns() - since);
-    callbacks_unpin(launch->kind);
 }
 
 static void finish(struct thread *thread, const struct cupti_call *call)
@@ -185,12 +175,11 @@ static void finish(struct thread *thread, const struct cupti_call *call)
         finish_traced(thread, call);
     if (launch->weight && !(call && launch->admission) && !RELAXED(agent.keep_all))
         picker_refund(&thread->pickers[launch->kind]);
-    if (launch->gated)
-        tracing_leave();
+
     launch->open = false;
 }
 
-/* For a launch whose exit callback never came: its thread was cancelled, or callbacks went off. */
+/* For a launch whose exit callback never came: its thread was cancelled. */
 static void abandon(struct thread *thread)
 {
     if (thread->launch.open && !agent.forked)
@@ -202,10 +191,19 @@ int launch_init(void)
     return threads_init(abandon);
 }
 
+/*
+ * A runtime call makes a driver call with the same correlation id. Only that one has the geometry,
+ * so the launch begins there, and it ends at the exit of the outermost call that is seen.
+ */
 void launch_enter(const struct launch_call *api, const struct cupti_call *call)
 {
-    struct thread *thread = RELAXED(agent.forked) ? NULL : thread_self();
+    /* Picked graph replays are drained even after collection has ended. */
+    if (RELAXED(agent.state) != GPUTAP_COLLECTING &&
+        (RELAXED(agent.forked) || launch_kind_of(api) == EAGER ||
+         !drain_needed(((const struct cupti_graph_parameters *)call->parameters)->graph)))
+        return;
 
+    struct thread *thread = thread_self();
     if (!thread) {
         if (api->domain == CUPTI_DRIVER)
             counter_add(GPUTAP_THREADS_FULL, 1);
@@ -216,15 +214,11 @@ void launch_enter(const struct launch_call *api, const struct cupti_call *call)
     if (!launch->open || launch->correlation_id != call->correlation_id) {
         abandon(thread);
         *launch = (struct launch){.open = true,
-                                  .gated = tracing_is_continuous(),
                                   .kind = launch_kind_of(api),
                                   .cbid = signed_cbid(api),
                                   .correlation_id = call->correlation_id};
-        if (launch->gated)
-            tracing_enter();
     }
-    if (!launch->begun && launch->kind == launch_kind_of(api) &&
-        (api->domain == CUPTI_DRIVER || RELAXED(makes_no_driver_call[api->id])))
+    if (api->domain == CUPTI_DRIVER && !launch->begun && launch->kind == launch_kind_of(api))
         begin(thread, api, call);
 }
 
@@ -236,11 +230,8 @@ void launch_exit(const struct launch_call *api, const struct cupti_call *call)
         thread->launch.correlation_id != call->correlation_id || RELAXED(agent.forked))
         return;
 
-    bool launched = !thread->launch.captured && !(call->result && *call->result);
-    if (launched && !thread->launch.begun) {
-        makes_no_driver_call[api->id] = true;
-        identify(thread, api, call);
-    }
+    bool launched =
+        thread->launch.begun && !thread->launch.captured && !(call->result && *call->result);
     finish(thread, launched ? call : NULL);
 }
 

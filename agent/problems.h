@@ -8,7 +8,7 @@ PRINTF_LIKE(3) void problem_report(int code, const char *component, const char *
 
 /*
  * Turns profiling off for good, with one message that gives the cause. Any thread: the launch
- * path goes quiet at once, and the worker turns CUPTI's callbacks and tracing off.
+ * path goes quiet at once, and the worker turns tracing off where that is safe.
  */
 PRINTF_LIKE(2) void fault(int code, const char *format, ...);
 

@@ -43,7 +43,7 @@ static void hand_out_buffer(__u8 **buffer, size_t *size, size_t *max_records)
     int saved_errno = errno;
 
     *buffer = pool_take(&buffers);
-    if (!*buffer)
+    if (!*buffer && buffers_out < 2 * MAX_BUFFERS)
         *buffer = malloc(BUFFER_BYTES);
     if (*buffer)
         buffers_out++;
@@ -182,6 +182,13 @@ int records_init(void)
     return CUPTI_CALL(ActivityRegisterCallbacks, hand_out_buffer, take_back_buffer);
 }
 
+/* Takes every record, finished or not. */
+static void force_flush(void)
+{
+    if (buffers_out)
+        CUPTI_CALL(ActivityFlushAll, CUPTI_FLUSH_FORCED);
+}
+
 void records_poll(uint64_t now)
 {
     static uint64_t last_tidy_ns;
@@ -195,7 +202,7 @@ void records_poll(uint64_t now)
               MAX_BUFFERS * (BUFFER_BYTES >> 10) >> 10);
     } else if (now - last_tidy_ns > PILE_PATIENCE_NS) {
         /* A kernel that never ends holds back every later record. Give it up. */
-        records_force();
+        force_flush();
         last_tidy_ns = now;
     }
 }
@@ -208,11 +215,5 @@ void records_finish(uint64_t patience_ns)
            now_ns() < deadline)
         sleep_ns(FINISH_POLL_NS);
     if (correlation_size() && agent.state != GPUTAP_OFF)
-        records_force();
-}
-
-void records_force(void)
-{
-    if (buffers_out)
-        CUPTI_CALL(ActivityFlushAll, CUPTI_FLUSH_FORCED);
+        force_flush();
 }

@@ -12,6 +12,3 @@ void records_poll(uint64_t now);
 
 /* Waits a little for kernels in flight, then takes what CUPTI has, finished or not. */
 void records_finish(uint64_t patience_ns);
-
-/* Takes every record, finished or not. One that never finishes would hold back all later ones. */
-void records_force(void);

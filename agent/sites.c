@@ -73,13 +73,6 @@ struct site *site_of_kernel(struct site_table *table, const struct cupti_call *c
     if (!known || !function)
         handle->name = name_intern_untrusted(call->symbol, scratch);
 
-    /* After a gap the last two kernels are not known, and pairing with stale ones would make sites
-     * without end. */
-    if (table->previous_epoch != RELAXED(agent.count_epoch)) {
-        table->previous_epoch = RELAXED(agent.count_epoch);
-        table->previous[0] = table->previous[1] = 0;
-    }
-
     const struct name *name = handle->name;
     struct gputap_site key = {.name = name_id(name), .shape = shape_of(geometry)};
     uint64_t context = (uint64_t)table->previous[0] << 32 | table->previous[1];

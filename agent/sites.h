@@ -36,7 +36,7 @@ struct handle {
 struct site_table {
     _Atomic uint32_t count;
     uint32_t previous[2]; /* the last two kernels, which tell uses of one kernel apart */
-    unsigned previous_epoch;
+
     uint16_t index[2 * MAX_SITES];
     struct handle handles[HANDLE_SETS][2];
     struct site sites[MAX_SITES];

@@ -15,7 +15,7 @@ struct agent {
     atomic_bool even_picks;   /* a collector listens that does not weigh its samples */
     atomic_bool forked;       /* this is a child, which has no worker and may hold no lock */
     atomic_uint module_epoch; /* rises when function handles and name pointers may be reused */
-    atomic_uint count_epoch;  /* rises when launches may have gone by unseen */
+
     uint64_t instance;
     _Alignas(64) _Atomic uint64_t counters[GPUTAP_COUNTERS];
 };

@@ -17,7 +17,7 @@ struct launch {
     bool begun;    /* its site is known and it has had its chance to be picked */
     bool captured; /* it became a graph node, and runs nothing now */
     bool traced;   /* it holds the trace window open */
-    bool gated;    /* it has passed tracing_enter */
+
     enum launch_kind kind;
     int32_t cbid; /* of the outermost call; negated for the driver API */
     uint32_t correlation_id;

@@ -5,21 +5,15 @@
 #include "agent/cupti.h"
 #include "agent/log.h"
 #include "agent/options.h"
-#include "agent/state.h"
+#include "agent/problems.h"
+#include "common/cupti_find.h"
 
-#define GATE_POLL_NS (100 * NS_PER_US)
-#define GATE_DRAIN_NS (20 * NS_PER_MS) /* for launches in progress to return */
-#define GATE_HOLD_NS (2 * NS_PER_S)    /* the longest that a launch is ever held */
+static bool continuous, can_stop;
 
-static bool continuous;
-
-/* CUPTI wants its switches thrown one at a time. Only picked launches take this lock. */
+/* CUPTI wants its switches thrown one at a time. Only traced launches take this lock. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static unsigned windows;
 static bool kept_open; /* worker only */
-
-static atomic_bool gate_closed;
-static atomic_uint launching;
 
 bool tracing_is_continuous(void)
 {
@@ -55,75 +49,65 @@ void tracing_close_window(void)
         change_windows(false);
 }
 
-void tracing_enter(void)
+static void set_long_window(bool open)
 {
-    uint64_t deadline = 0;
-    int cancel_state;
+    if (open != kept_open && change_windows(open))
+        kept_open = open;
+}
 
-    for (launching++; gate_closed; launching++) {
-        uint64_t now = now_ns();
-        deadline = deadline ? deadline : now + GATE_HOLD_NS;
-        if (now > deadline)
-            return;
-        launching--;
-        pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-        sleep_ns(GATE_POLL_NS);
-        pthread_setcancelstate(cancel_state, NULL);
+int tracing_choose_mode(bool is_late)
+{
+    char name[32];
+
+    cupti_version_name(cupti.version, name);
+    can_stop = cupti.version >= CUPTI_VERSION_13_0_UPDATE_1;
+    if (!can_stop && options.tracing == TRACING_WINDOWS) {
+        fault(ENOTSUP,
+              "GPUTAP_TRACING=windows, and trace windows are unsafe with CUPTI %s; use "
+              "CUPTI 13.0 Update 1 or later",
+              name);
+        return -ENOTSUP;
     }
-}
-
-void tracing_leave(void)
-{
-    launching--;
-}
-
-/* Leaves tracing on if some launch does not return in time; the worker then tries again. */
-static void stop_behind_gate(void)
-{
-    uint64_t deadline = now_ns() + GATE_DRAIN_NS;
-
-    gate_closed = true;
-    while (launching && now_ns() < deadline)
-        sleep_ns(GATE_POLL_NS);
-    if (!launching) {
-        change_windows(false);
-        kept_open = false;
+    if (is_late && cupti.version < CUPTI_VERSION_12_9) {
+        fault(
+            ENOTSUP,
+            "CUPTI %s can crash a program that is already running; start the program "
+            "under `gputap record`, or with GPUTAP_TRACING=continuous, or use CUPTI 12.9 or later",
+            name);
+        return -ENOTSUP;
     }
-    gate_closed = false;
-}
-
-int tracing_init(void)
-{
-    continuous = options.tracing == TRACING_AUTO ? cupti.version < CUPTI_VERSION_13_0_UPDATE_1
-                                                 : options.tracing == TRACING_CONTINUOUS;
+    continuous = !can_stop || options.tracing == TRACING_CONTINUOUS;
     log_debug("tracing %s", continuous ? "continuously" : "in windows");
-    if (continuous)
-        return 0;
-    /* Finds out now whether tracing works, and makes correlation ids count every launch. */
-    if (!change_windows(true))
-        return -EIO;
-    change_windows(false);
     return 0;
 }
 
+/* In windows too, it opens one: to learn now if tracing works, and have CUPTI set itself up here.
+ */
 int tracing_start(void)
 {
-    if (continuous && !kept_open)
-        kept_open = change_windows(true);
-    return continuous && !kept_open ? -EIO : 0;
+    set_long_window(true);
+    if (!kept_open)
+        return -EIO;
+    tracing_keep_open(false);
+    return 0;
 }
 
 void tracing_keep_open(bool open)
 {
-    if (!continuous && open != kept_open && change_windows(open))
-        kept_open = open;
+    if (!continuous)
+        set_long_window(open);
 }
 
-bool tracing_stop(void)
+void tracing_stop(void)
 {
-    if (continuous && kept_open)
-        stop_behind_gate();
-    else
-        tracing_keep_open(false);
-    return !kept_open;
+    static bool has_warned;
+
+    if (can_stop) {
+        set_long_window(false);
+    } else if (kept_open && !has_warned && !*fault_reason()) {
+        log_warning(
+            "the collector has left, but this CUPTI cannot safely stop tracing, and launches "
+            "stay slower until the program restarts; CUPTI 13.0 Update 1 and later can");
+        has_warned = true;
+    }
 }

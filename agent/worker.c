@@ -7,9 +7,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "agent/census.h"
 #include "agent/collection.h"
 #include "agent/log.h"
+#include "agent/options.h"
 #include "agent/probes.h"
 #include "agent/problems.h"
 
@@ -54,7 +54,17 @@ static void in_forked_child(void)
     agent.state = GPUTAP_OFF;
 }
 
-static void follow_semaphores(void)
+static void prepare(bool is_late)
+{
+    static bool is_prepared;
+
+    /* Exit handlers run last first, and ours must run before those that CUPTI adds. */
+    if (!is_prepared && !collection_prepare(is_late) && atexit(at_exit))
+        fault(ENOMEM, "cannot add an exit handler");
+    is_prepared = true;
+}
+
+static void follow_semaphores(bool is_late)
 {
     bool collectors = PROBE_LISTENERS(gputap_message);
     bool parca = PROBE_LISTENERS(parcagpu_cuda_correlation) ||
@@ -66,11 +76,11 @@ static void follow_semaphores(void)
     agent.keep_all = PROBE_LISTENERS(gputap_keep_all);
     if (state == GPUTAP_OFF || !(collectors || parca)) {
         collection_stop();
-    } else if (state != GPUTAP_COLLECTING) {
+    } else if (state == GPUTAP_COLLECTING) {
+        collection_adapt();
+    } else {
+        prepare(is_late);
         collection_start();
-        /* Exit handlers run last first, and ours must run before those that CUPTI just added. */
-        if (state == GPUTAP_DORMANT && atexit(at_exit))
-            fault(ENOMEM, "cannot add an exit handler");
     }
     problems_announce();
 }
@@ -78,15 +88,9 @@ static void follow_semaphores(void)
 static void *work(void *unused)
 {
     pthread_setname_np(pthread_self(), "gputap");
-    while (!exiting) {
-        if (agent.state == GPUTAP_COLLECTING)
-            census_count_for(TICK_NS, sleep_unless_exiting);
-        else
-            sleep_unless_exiting(TICK_NS);
-        if (exiting)
-            break;
+    while (sleep_unless_exiting(TICK_NS)) {
         collection_tick();
-        follow_semaphores();
+        follow_semaphores(true);
     }
     collection_end();
     problems_announce();
@@ -127,7 +131,9 @@ void worker_start(void)
     /* Threads inherit the mask, so neither ours nor CUPTI's will take the program's signals. */
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    follow_semaphores();
+    if (options.tracing == TRACING_CONTINUOUS)
+        prepare(false);
+    follow_semaphores(false);
     error = start_thread();
     running = !error;
     if (error) {

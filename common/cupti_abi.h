@@ -25,7 +25,7 @@ enum cupti_domain {
 enum {
     CUPTI_ENTER = 0,
     CUPTI_EXIT = 1,
-    CUPTI_DRIVER_GET_VERSION = 2,
+
     CUPTI_MODULE_UNLOADING = 7,
     CUPTI_GRAPH_NODE_CREATED = 13,
     CUPTI_KIND_KERNEL = 3,
@@ -36,6 +36,7 @@ enum {
 /* Values of cuptiGetVersion. */
 enum {
     CUPTI_VERSION_12_0 = 19,
+    CUPTI_VERSION_12_9 = 27,
     CUPTI_VERSION_13_0 = 130000,
     CUPTI_VERSION_13_0_UPDATE_1 = 130001,
     CUPTI_VERSION_14_0 = 140000,

@@ -148,5 +148,5 @@ def ask(process, *command):
     """
     tell(process, *command)
     answer = process.stdout.readline()
-    assert answer, process.stderr.read()
+    assert answer, (process.wait(), process.stderr and process.stderr.read())
     return json.loads(answer)

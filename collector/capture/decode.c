@@ -32,7 +32,7 @@ static enum event_kind decode_message(struct event *event, const uint8_t *data, 
     case GPUTAP_MSG_STATUS:
         copy_padded(&event->status, sizeof event->status, data, head.tail);
         event->status.reason[sizeof event->status.reason - 1] = '\0';
-        event->status.counted_ppm = CLAMP(event->status.counted_ppm, 1, 1000000);
+
         return EVENT_STATUS;
     case GPUTAP_MSG_NAME:
         copy_padded(&event->definition, sizeof event->definition, data, head.tail);

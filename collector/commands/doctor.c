@@ -115,8 +115,12 @@ static bool check_cupti(int major)
         cure = CUPTI_CURE;
     } else if (found.version < CUPTI_VERSION_13_0_UPDATE_1) {
         verdict = WARNING;
-        mode = "trace windows can hang this version, so the agent falls back to continuous "
-               "tracing, which costs much more while a collector is attached";
+        mode = found.version < CUPTI_VERSION_12_9
+                   ? "the agent falls back to continuous tracing, which costs much more and lasts "
+                     "until the program ends; record -p needs a program started with "
+                     "GPUTAP_TRACING=continuous"
+                   : "the agent falls back to continuous tracing, which costs much more and lasts "
+                     "until the program ends";
         cure = "use CUPTI 13.0 Update 1 or later";
     }
     tell(verdict, "CUPTI", cure, "%s%s, %s: %s", cupti_version_name(found.version, name),

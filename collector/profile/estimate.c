@@ -105,11 +105,6 @@ static void add_untimed_kernels(struct work *work)
     }
 }
 
-static double total_margin(const struct row_error *error)
-{
-    return margin_of(error->timing, error->count_deviation * error->count_deviation);
-}
-
 static void finish_rows(struct work *work)
 {
     struct estimate *estimate = work->estimate;
@@ -120,9 +115,8 @@ static void finish_rows(struct work *work)
 
         if (row->samples && timed > 0) {
             const struct histogram *durations = table_value(&work->profile->rows, id);
-            row->gpu_ns.margin = total_margin(&work->weights.rows[id]);
-            row->mean_ns = (struct interval){row->gpu_ns.value / timed,
-                                             margin_of(work->weights.rows[id].timing, 0) / timed};
+            row->gpu_ns.margin = margin_of(work->weights.rows[id]);
+            row->mean_ns = (struct interval){row->gpu_ns.value / timed, row->gpu_ns.margin / timed};
             row->p50_ns = histogram_quantile(durations, 0.5);
             row->p99_ns = histogram_quantile(durations, 0.99);
         }
@@ -131,14 +125,14 @@ static void finish_rows(struct work *work)
         estimate->samples += row->samples;
         vec_push(&estimate->kernels, *row);
     }
-    estimate->gpu_ns.margin = total_margin(&work->weights.rows[TOTAL_ROW]);
+    estimate->gpu_ns.margin = margin_of(work->weights.rows[TOTAL_ROW]);
 }
 
 static void add_graph_cell(struct work *work, struct graph_row *graph, uint32_t id)
 {
     const struct cell *cell = table_value(&work->profile->cells, id);
     struct interval gpu_ns = {work->weights.strata[cell->stratum].factor * cell->weighted_ns,
-                              margin_of(work->weights.cells[id], 0)};
+                              margin_of(work->weights.cells[id])};
 
     if (cell->row == TOTAL_ROW) {
         graph->gpu_ns = gpu_ns;

@@ -105,46 +105,14 @@ void measure_sample(struct profile *profile, struct fields *fields)
     profile->touched.count = 0;
 }
 
-/* Returns the tick's total of scaled launches, and leaves each site's in its `in_tick`. */
-static double add_counts(struct profile *profile, struct fields *counts, uint32_t process,
-                         double share, double counted)
-{
-    double scaled_total = 0;
-
-    while (fields_left(counts)) {
-        uint32_t id = field_id(counts, profile->strata.count);
-        double launches = (double)field_number(counts) * share;
-
-        counts->malformed = counts->malformed || profile->strata.at[id].site.process != process;
-        if (counts->malformed)
-            break;
-
-        struct stratum *stratum = &profile->strata.at[id];
-        enum counting counting = stratum->site.graph_id ? COUNTED_GRAPH
-                                 : counted < 1          ? SCALED_EAGER
-                                                        : COUNTED_EAGER;
-        if (counting == SCALED_EAGER) {
-            launches /= counted;
-            scaled_total += launches;
-            stratum->in_tick += launches;
-            vec_push(&profile->touched, id);
-        }
-        stratum->launches[counting] += launches;
-        profile->processes.at[process].counts.attributed[counting] += launches;
-    }
-    return scaled_total;
-}
-
 void measure_tick(struct profile *profile, struct fields *fields)
 {
     uint32_t id = field_id(fields, profile->processes.count);
     uint64_t start_ns = field_number(fields), length_ns = field_number(fields);
-    double counted = (double)field_number(fields) / PPM;
     double eager = (double)field_number(fields), graphs = (double)field_number(fields);
     struct fields counts = field_bytes(fields);
     double share = filter_share_of(profile->filter, start_ns, length_ns);
 
-    fields->malformed |= counted <= 0 || counted > 1;
     if (fields->malformed)
         return;
     profile->duration_ns = MAX(profile->duration_ns, start_ns + length_ns);
@@ -152,23 +120,20 @@ void measure_tick(struct profile *profile, struct fields *fields)
     struct profiled_process *process = &profile->processes.at[id];
     if (!process->kept || !share)
         return;
-    process->counts.launches[counted < 1 ? SCALED_EAGER : COUNTED_EAGER] += eager * share;
-    process->counts.launches[COUNTED_GRAPH] += graphs * share;
+    process->counts.launches[false] += eager * share;
+    process->counts.launches[true] += graphs * share;
     process->counts.seconds += to_seconds(length_ns) * share;
-    process->counts.counted_seconds += to_seconds(length_ns) * share * counted;
 
-    /* Errors in scaled counts come from the time that went uncounted. */
-    double total = add_counts(profile, &counts, id, share, counted), blind = 1 - counted;
-    process->counts.scaled_squares += blind * total * total;
-    process->counts.scaled_ticks += total > 0;
-    vec_each (touched, &profile->touched) {
-        struct stratum *stratum = &profile->strata.at[*touched];
-        stratum->scaled_squares += blind * stratum->in_tick * stratum->in_tick;
-        stratum->scaled_products += blind * stratum->in_tick * total;
-        stratum->in_tick = 0;
+    while (fields_left(&counts)) {
+        uint32_t site = field_id(&counts, profile->strata.count);
+        double launches = (double)field_number(&counts) * share;
+
+        fields->malformed = counts.malformed || profile->strata.at[site].site.process != id;
+        if (fields->malformed)
+            return;
+        profile->strata.at[site].launches += launches;
+        process->counts.attributed[profile->strata.at[site].site.graph_id != 0] += launches;
     }
-    profile->touched.count = 0;
-    fields->malformed |= counts.malformed;
 }
 
 /* A site that has not been timed again keeps what it has: that is all there is to go by. */

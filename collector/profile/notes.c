@@ -12,7 +12,7 @@ enum {
 static void note_processes(struct estimate *estimate)
 {
     const struct profile *profile = estimate->profile;
-    double seconds = 0, counted_seconds = 0;
+
     uint32_t continuous_version = 0, faults = 0;
     char version[32];
 
@@ -24,22 +24,15 @@ static void note_processes(struct estimate *estimate)
                  profile_text(profile, process->off_reason));
         if (process->flags & GPUTAP_CONTINUOUS)
             continuous_version = process->cupti_version;
-        if (process->counts.launches[SCALED_EAGER] > 0) {
-            seconds += process->counts.seconds;
-            counted_seconds += process->counts.counted_seconds;
-        }
     }
     if (faults > MAX_FAULTS_NOTED)
         NOTE("Profiling went off in %u more processes.", faults - MAX_FAULTS_NOTED);
-    if (counted_seconds < seconds)
-        NOTE("To keep within the overhead budget, eager launches were counted %.0f%% of the time, "
-             "in random intervals, and scaled up.",
-             percent_of(counted_seconds, seconds));
     if (continuous_version)
         NOTE("CUPTI %s traced every kernel, which the overhead budget cannot limit.%s",
              cupti_version_name(continuous_version, version),
              continuous_version < CUPTI_VERSION_13_0_UPDATE_1
-                 ? " CUPTI 13.0 Update 1 and later trace only the picked ones."
+                 ? " It goes on doing so until the program ends; CUPTI 13.0 Update 1 and later "
+                   "trace only picked launches."
                  : "");
 }
 

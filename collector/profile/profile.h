@@ -11,19 +11,11 @@
 #include "collector/recording/format.h"
 #include "collector/util/table.h"
 
-/* How a site's launches were counted. */
-enum counting {
-    COUNTED_EAGER, /* every one */
-    SCALED_EAGER,  /* in random intervals */
-    COUNTED_GRAPH,
-    COUNTINGS
-};
-
+/* Each array is indexed by whether the launches are of graphs. */
 struct process_counts {
-    double launches[COUNTINGS];          /* the agent's totals */
-    double attributed[COUNTINGS];        /* the part of them that sites account for */
-    double scaled_squares, scaled_ticks; /* over ticks of SCALED_EAGER */
-    double seconds, counted_seconds;
+    double launches[2];   /* the agent's totals */
+    double attributed[2]; /* the part of them that sites account for */
+    double seconds;
 };
 
 struct profiled_process {
@@ -36,10 +28,7 @@ struct profiled_process {
 /* A site, as the unit within which timed launches stand for all of them. */
 struct stratum {
     struct site_fields site;
-    double launches[COUNTINGS];
-    double scaled_squares,
-        scaled_products; /* of a tick's count with itself, and the tick's total */
-    double in_tick;
+    double launches;
     double samples, weight, weight_squares;
     double fresh_samples; /* those taken since the counts were last cleared */
     uint32_t total_cell;

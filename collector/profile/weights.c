@@ -30,42 +30,26 @@ static void variance_add(struct variance *variance, double amount, double freedo
     variance->squares_per_freedom += amount * amount / MAX(freedom, 1);
 }
 
-double margin_of(struct variance timing, double count_variance)
+double margin_of(struct variance variance)
 {
-    double total = timing.sum + count_variance;
     /* Welch and Satterthwaite's degrees of freedom, inverted, then a fit to Student's t. */
-    double few = MIN(ratio(timing.squares_per_freedom, total * total), 1);
+    double few = MIN(ratio(variance.squares_per_freedom, variance.sum * variance.sum), 1);
 
-    return (Z_95 + 2.37 * few + 2.8 * few * few + 3 * few * few * few) * sqrt(total);
+    return (Z_95 + 2.37 * few + 2.8 * few * few + 3 * few * few * few) * sqrt(variance.sum);
 }
 
-/*
- * Scales the site's counts to the agent's totals. Those are exact, even where counting was done
- * in intervals, which run slower than the rest, or a message with counts was lost.
+/* The agent's totals are running ones, so they make up for any message with counts that was lost.
  */
 static struct stratum_estimate count_launches(const struct stratum *stratum,
-                                              struct process_counts counts)
+                                              const struct process_counts *counts)
 {
-    struct stratum_estimate estimate = {0};
+    bool is_graph = stratum->site.graph_id;
+    double launches =
+        stratum->launches * ratio(counts->launches[is_graph], counts->attributed[is_graph]);
 
-    if (!counts.attributed[SCALED_EAGER])
-        counts.launches[COUNTED_EAGER] += counts.launches[SCALED_EAGER];
-    for (int counting = 0; counting < COUNTINGS; counting++)
-        estimate.launches += stratum->launches[counting] *
-                             ratio(counts.launches[counting], counts.attributed[counting]);
-    estimate.launches = MAX(estimate.launches, stratum->fresh_samples);
-
-    double share = ratio(stratum->launches[SCALED_EAGER], counts.attributed[SCALED_EAGER]);
-    double residual = stratum->scaled_squares - 2 * share * stratum->scaled_products +
-                      share * share * counts.scaled_squares;
-    residual *= ratio(counts.scaled_ticks, counts.scaled_ticks - 1);
-    estimate.launches_deviation = sqrt(MAX(residual, 0)) * ratio(counts.launches[SCALED_EAGER],
-                                                                 counts.attributed[SCALED_EAGER]);
-    if (!stratum->samples) {
-        estimate.untimed = estimate.launches;
-        estimate.launches = 0;
-    }
-    return estimate;
+    if (!stratum->samples)
+        return (struct stratum_estimate){.untimed = launches};
+    return (struct stratum_estimate){.launches = MAX(launches, stratum->fresh_samples)};
 }
 
 static struct family *family_of(struct table *families, const struct stratum *stratum,
@@ -96,8 +80,8 @@ static void add_stand_in_error(struct weights *weights, const struct profile *pr
     double amount = between * (family->untimed_squares + family->untimed * family->untimed / sites);
 
     if (row != NO_ID)
-        variance_add(&weights->rows[row].timing, amount, 4 * sites);
-    variance_add(&weights->rows[TOTAL_ROW].timing, amount, 4 * sites);
+        variance_add(&weights->rows[row], amount, 4 * sites);
+    variance_add(&weights->rows[TOTAL_ROW], amount, 4 * sites);
 }
 
 /* Gives the launches of untimed eager sites to timed ones of the same family. */
@@ -183,10 +167,7 @@ static void add_cell_error(struct weights *weights, const struct profile *profil
     double freedom = samples - 1 + MIN(pool->freedom / samples, 8);
 
     variance_add(&weights->cells[id], amount, freedom);
-    variance_add(&weights->rows[cell->row].timing, amount, freedom);
-    /* Sites of one kernel tend to be missed together, so their deviations add up whole. */
-    if (cell->row != TOTAL_ROW)
-        weights->rows[cell->row].count_deviation += mean * estimate->launches_deviation;
+    variance_add(&weights->rows[cell->row], amount, freedom);
 }
 
 void weights_compute(struct weights *weights, const struct profile *profile)
@@ -198,7 +179,7 @@ void weights_compute(struct weights *weights, const struct profile *profile)
     for (size_t id = 0; id < profile->strata.count; id++) {
         const struct stratum *stratum = &profile->strata.at[id];
         weights->strata[id] =
-            count_launches(stratum, profile->processes.at[stratum->site.process].counts);
+            count_launches(stratum, &profile->processes.at[stratum->site.process].counts);
     }
     stand_in(weights, profile, true);
     stand_in(weights, profile, false);
@@ -210,10 +191,6 @@ void weights_compute(struct weights *weights, const struct profile *profile)
     table_each (id, &profile->cells)
         add_cell_error(weights, profile, id, rows);
     free(rows);
-
-    for (uint32_t row = TOTAL_ROW + 1; row < table_count(&profile->rows); row++)
-        weights->rows[TOTAL_ROW].count_deviation =
-            hypot(weights->rows[TOTAL_ROW].count_deviation, weights->rows[row].count_deviation);
 }
 
 void weights_free(struct weights *weights)

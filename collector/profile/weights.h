@@ -13,24 +13,19 @@ struct variance {
 
 struct stratum_estimate {
     double launches; /* its own, and those of untimed sites that it stands in for */
-    double launches_deviation;
+
     double untimed; /* its launches, if it has no sample and none stands in for it */
     double factor;  /* turns a weighted sum over its samples into an estimate of the run */
 };
 
-struct row_error {
-    struct variance timing; /* from timing only some launches */
-    double count_deviation; /* from counting only some of the time */
-};
-
 struct weights {
     struct stratum_estimate *strata;
-    struct row_error *rows;
-    struct variance *cells; /* each one's part of its row's timing variance */
+    struct variance *rows;
+    struct variance *cells; /* each one's part of its row's */
 };
 
 void weights_compute(struct weights *weights, const struct profile *profile);
 void weights_free(struct weights *weights);
 
 /* Half the width of a 95% interval. */
-double margin_of(struct variance timing, double count_variance);
+double margin_of(struct variance variance);

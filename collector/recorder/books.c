@@ -19,7 +19,7 @@ void books_write_process(struct dictionary *dictionary, const struct process *pr
 }
 
 static void write_tick(struct writer *writer, const struct process *process, uint64_t end_ns,
-                       uint32_t counted_ppm, const uint64_t added[GPUTAP_COUNTERS])
+                       const uint64_t added[GPUTAP_COUNTERS])
 {
     struct writer counts = {0};
 
@@ -30,7 +30,7 @@ static void write_tick(struct writer *writer, const struct process *process, uin
     writer_number(writer, process->id);
     writer_number(writer, process->status_ns);
     writer_number(writer, end_ns - process->status_ns);
-    writer_number(writer, counted_ppm);
+
     writer_number(writer, added[GPUTAP_EAGER_LAUNCHES]);
     writer_number(writer, added[GPUTAP_GRAPH_LAUNCHES]);
     writer_bytes(writer, counts.record.at, counts.record.count);
@@ -69,7 +69,7 @@ void books_take_status(struct dictionary *dictionary, struct process *process,
     }
     time_ns = MAX(time_ns, process->status_ns);
     if (process->has_status) {
-        write_tick(dictionary->writer, process, time_ns, status->status.counted_ppm, added);
+        write_tick(dictionary->writer, process, time_ns, added);
         for (size_t i = 0; i < AMOUNTS; i++)
             if (amounts[i].counter >= 0)
                 process->amounts[i] += added[amounts[i].counter];

@@ -12,7 +12,6 @@ enum {
     CHUNK_HEADER_BYTES = 8, /* the packed size, then the unpacked size */
     MAX_CHUNK_BYTES = 16 << 20,
     WEIGHT_UNIT = 1024,
-    PPM = 1000000,
 };
 
 enum record_type {

@@ -82,10 +82,9 @@ static void put_processes(FILE *out, const struct profile *profile)
         fprintf(out, "%s\n  {\"pid\": %u, \"name\": ", separator, process->pid);
         put_json(out, profile_text(profile, process->name));
         fprintf(out,
-                ", \"cupti_version\": %u, \"continuous_tracing\": %s, \"counted_share\": %.4f, "
+                ", \"cupti_version\": %u, \"continuous_tracing\": %s,  "
                 "\"off\": ",
-                process->cupti_version, as_boolean(process->flags & GPUTAP_CONTINUOUS),
-                percent_of(process->counts.counted_seconds, process->counts.seconds) / 100);
+                process->cupti_version, as_boolean(process->flags & GPUTAP_CONTINUOUS));
         if (process->off_reason)
             put_json(out, profile_text(profile, process->off_reason));
         else

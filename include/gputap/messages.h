@@ -50,7 +50,7 @@ enum gputap_status_flag {
  * ADMITTED = DELIVERED + EXPIRED + ABANDONED + UNTIMED + launches still in flight.
  */
 enum gputap_counter {
-    GPUTAP_EAGER_LAUNCHES = 0, /* those made between counting intervals included */
+    GPUTAP_EAGER_LAUNCHES = 0,
     GPUTAP_GRAPH_LAUNCHES = 1,
     GPUTAP_ADMITTED = 2,        /* launches that were picked and got a token */
     GPUTAP_DELIVERED = 3,       /* admitted launches with at least one kernel sent */
@@ -79,8 +79,8 @@ struct gputap_status {
     __u32 state;   /* enum gputap_state */
     __u32 flags;   /* enum gputap_status_flag */
     __u32 cupti_version;
-    __u32 counted_ppm; /* share of this tick in which eager launches were counted, in millionths */
-    char reason[400];  /* why the state is GPUTAP_OFF */
+    __u32 reserved;
+    char reason[400]; /* why the state is GPUTAP_OFF */
 };
 
 /* Defines a kernel name. Repeated for each new collector and every few seconds. Tail: the text. */

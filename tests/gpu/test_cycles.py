@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from tests.gpu.conftest import CUPTIS
+from tests.gpu.conftest import CUPTIS, attachable
 from tests.gpu.test_cuda import SCENARIOS
 from tests.harness import INJECTED, TORCH_LOOPS, ask, finish, record_running, run, start
 
@@ -18,7 +18,10 @@ def cycle(pid, directory):
     for number in range(CYCLES):
         profile = record_running(directory / "cycle.gputap", pid, 0.15)
         assert profile["samples"], (number, profile["notes"], profile["counters"])
-        time.sleep(0.25)
+        # Wrong correlation ids would show as these.
+        assert profile["lost"]["unmatched_kernels"] <= 300, (number, profile["lost"])
+        assert all(graph["nodes"] in (0, 20, 243) for graph in profile["graphs"]), number
+        time.sleep(0.15)
 
 
 def log_of(directory):
@@ -29,10 +32,12 @@ def log_of(directory):
 
 def cycle_threads(directory, cupti):
     with (directory / "log").open("w") as log, \
-            start(SCENARIOS, "checksums", env=DEBUG | cupti, stderr=log) as program:
+            start(SCENARIOS, "checksums", env=DEBUG | attachable(cupti), stderr=log) as program:
         program.stdout.readline()
-        cycle(program.pid, directory)
-        results, _ = finish(program)
+        try:
+            cycle(program.pid, directory)
+        finally:
+            results, _ = finish(program)
     bare = run("sh", "-c", f"sleep 3 | {SCENARIOS} checksums").stdout
     assert len(results.split()) == 1 and bare.split() == ["ready", results.strip()]
     return log_of(directory)

@@ -28,7 +28,7 @@ static struct {
     uint64_t from_call;
     int result;
     uint32_t version;
-    bool ids_count_launches;
+
 } settings;
 
 __attribute__((constructor)) static void read_settings(void)
@@ -38,8 +38,13 @@ __attribute__((constructor)) static void read_settings(void)
     settings.from_call = sim_setting("SIM_FROM_CALL", 1);
     settings.result = (int)sim_setting("SIM_RESULT", UNKNOWN_ERROR);
     settings.version = (uint32_t)sim_setting("SIM_CUPTI_VERSION", CUPTI_VERSION_13_0_UPDATE_1);
-    settings.ids_count_launches = sim_setting("SIM_IDS_COUNT_LAUNCHES", 1);
-    sim_hooks.counts_launching = settings.version < CUPTI_VERSION_13_0_UPDATE_1;
+}
+
+/* For what sooner or later hangs or crashes a program on a GPU. Here it does so every time. */
+static void harm(const char *cause)
+{
+    fprintf(stderr, "simulated CUPTI: the program crashes because %s\n", cause);
+    abort();
 }
 
 static int injected_result(const char *function)
@@ -84,6 +89,8 @@ int cuptiSubscribe(void **subscriber, cupti_callback *callback, void *user)
 
     MAY_FAIL();
     (void)user;
+    if (settings.version < CUPTI_VERSION_12_9 && sim_hooks.is_initialized)
+        harm("CUPTI was started late");
     *subscriber = &sim_hooks;
     return atomic_compare_exchange_strong(&sim_hooks.callback, &none, callback)
                ? CUPTI_OK
@@ -98,6 +105,8 @@ int cuptiEnableCallback(__u32 enable, void *subscriber, __u32 domain, __u32 id)
     if (domain == CUPTI_RUNTIME && id >= CUPTI_FIRST_RUNTIME_13_CALL &&
         settings.version < CUPTI_VERSION_13_0)
         return INVALID_PARAMETER;
+    if (!enable && sim_hooks.enabled[domain][id])
+        harm("a callback was turned off");
     sim_hooks.enabled[domain][id] = enable;
     return CUPTI_OK;
 }
@@ -114,7 +123,7 @@ int cuptiActivityEnable(__u32 kind)
     MAY_FAIL();
     if (kind != CUPTI_KIND_CONCURRENT_KERNEL || !sim_hooks.record)
         return INVALID_PARAMETER;
-    sim_hooks.has_traced = settings.ids_count_launches;
+
     sim_hooks.tracing = true;
     return CUPTI_OK;
 }
@@ -123,14 +132,8 @@ int cuptiActivityDisable(__u32 kind)
 {
     MAY_FAIL();
     (void)kind;
-    /* On a GPU, old versions hang here. An abort tells a test the same, sooner. */
-    for (int look = 0; sim_hooks.counts_launching && look < 100; look++) {
-        if (sim_hooks.launching) {
-            fprintf(stderr, "simulated CUPTI: deadlock: tracing was disabled during a launch\n");
-            abort();
-        }
-        sleep_ns(10 * NS_PER_US);
-    }
+    if (settings.version < CUPTI_VERSION_13_0_UPDATE_1)
+        harm("tracing was turned off");
     sim_hooks.tracing = false;
     return CUPTI_OK;
 }

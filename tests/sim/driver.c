@@ -54,6 +54,7 @@ void sim_init(void)
         fprintf(stderr, "simulated driver: CUDA_INJECTION64_PATH: %s\n", dlerror());
     else if (initialize() != 1)
         fprintf(stderr, "simulated driver: InitializeInjection failed\n");
+    sim_hooks.is_initialized = true;
 }
 
 static bool is_enabled(enum cupti_domain domain, uint32_t id)
@@ -69,7 +70,8 @@ static uint32_t id_of(struct call *call)
     return call->data.correlation_id;
 }
 
-/* Each callback is decided by itself, so one that is switched mid-call has no partner. */
+/* Each callback is decided by itself, so one that is turned on mid-call has an exit and no entry.
+ */
 static void notify(struct call *call, enum cupti_domain domain, uint32_t id, uint32_t site)
 {
     if (!is_enabled(domain, id))
@@ -86,26 +88,16 @@ static void notify_resource(uint32_t id)
         sim_hooks.callback(NULL, CUPTI_RESOURCE, id, &id);
 }
 
-/* Returns whether the thread was counted as being inside the driver. */
-static bool enter(struct call *call, const struct sim_route *route)
+static void enter(struct call *call, const struct sim_route *route)
 {
     call->result = route->result;
     call->data.context_id = 1;
     notify(call, CUPTI_RUNTIME, route->runtime, CUPTI_ENTER);
     notify(call, CUPTI_DRIVER, route->driver, CUPTI_ENTER);
-    /* As on a GPU: once tracing has been on, every launch takes an id. */
-    if (sim_hooks.has_traced)
-        id_of(call);
-    if (!sim_hooks.counts_launching)
-        return false;
-    sim_hooks.launching++;
-    return true;
 }
 
-static int leave(struct call *call, const struct sim_route *route, bool counted)
+static int leave(struct call *call, const struct sim_route *route)
 {
-    if (counted)
-        sim_hooks.launching--;
     notify(call, CUPTI_DRIVER, route->driver, CUPTI_EXIT);
     notify(call, CUPTI_RUNTIME, route->runtime, CUPTI_EXIT);
     return call->result;
@@ -157,7 +149,8 @@ int sim_launch(struct sim_stream *stream, struct sim_kernel *kernel, const struc
     struct call call = {.data = {.function = "cudaLaunchKernel",
                                  .parameters = is_extended ? (void *)&extended : &plain,
                                  .symbol = kernel->symbol}};
-    bool counted = enter(&call, route);
+
+    enter(&call, route);
 
     if (!route->result && stream->capturing) {
         notify_resource(CUPTI_GRAPH_NODE_CREATED);
@@ -169,7 +162,7 @@ int sim_launch(struct sim_stream *stream, struct sim_kernel *kernel, const struc
         else
             run(stream, kernel, NULL, 0);
     }
-    return leave(&call, route, counted);
+    return leave(&call, route);
 }
 
 static void replay(struct sim_stream *stream, struct sim_graph *graph, struct call *call)
@@ -196,11 +189,12 @@ int sim_launch_graph(struct sim_stream *stream, struct sim_graph *graph,
 {
     struct cupti_graph_parameters parameters = {graph};
     struct call call = {.data = {.function = "cudaGraphLaunch", .parameters = &parameters}};
-    bool counted = enter(&call, route);
+
+    enter(&call, route);
 
     if (!route->result)
         replay(stream, graph, &call);
-    return leave(&call, route, counted);
+    return leave(&call, route);
 }
 
 void sim_stream_init(struct sim_stream *stream, uint32_t device, uint64_t seed)
@@ -228,10 +222,6 @@ void sim_unload_module(void)
 
 int cuDriverGetVersion(int *version)
 {
-    struct call call = {.data.function = "cuDriverGetVersion"};
-
-    notify(&call, CUPTI_DRIVER, CUPTI_DRIVER_GET_VERSION, CUPTI_ENTER);
     *version = 13000;
-    notify(&call, CUPTI_DRIVER, CUPTI_DRIVER_GET_VERSION, CUPTI_EXIT);
     return 0;
 }

@@ -62,9 +62,7 @@ int cuDriverGetVersion(int *version);
 struct sim_hooks {
     atomic_bool enabled[CUPTI_RESOURCE + 1][CUPTI_LAUNCH_CALL_LIMIT];
     cupti_callback *_Atomic callback;
-    atomic_bool tracing, has_traced;
-    atomic_uint launching; /* threads inside the driver; kept only if `counts_launching` */
-    atomic_bool counts_launching;
+    atomic_bool tracing, is_initialized;
     void (*record)(const struct cupti_kernel *record, uint64_t done_ns);
     void (*overwrite)(uint32_t correlation_id, uint64_t end);
 };
