@@ -67,6 +67,12 @@ static const char *read_tracing(const char *value)
     return "expected auto, windows or continuous";
 }
 
+static const char *read_start(const char *value)
+{
+    options.starts_at_load = value_is(value, "load");
+    return options.starts_at_load || value_is(value, "demand") ? NULL : "expected demand or load";
+}
+
 static const char *read_cupti_path(const char *value)
 {
     size_t length;
@@ -101,6 +107,7 @@ static const struct option_spec specs[] = {
     {"GPUTAP_OVERHEAD_BUDGET", "1", read_budget},
     {"GPUTAP_STACKS", "on", read_stacks},
     {"GPUTAP_TRACING", "auto", read_tracing},
+    {"GPUTAP_START", "demand", read_start},
     {"GPUTAP_CUPTI_PATH", NULL, read_cupti_path},
 };
 

@@ -21,6 +21,7 @@ struct options {
     _Atomic double rate_limit[LAUNCH_KINDS]; /* per second; each thread copies them on first use */
     double budget;                           /* a fraction of run time; infinite when off */
     bool stacks;
+    bool starts_at_load; /* CUPTI, that is; otherwise it waits for a collector */
     enum tracing_mode tracing;
     char cupti_path[PATH_MAX];
 };

@@ -9,6 +9,7 @@
 #include "agent/probes.h"
 #include "agent/problems.h"
 #include "agent/sites.h"
+#include "agent/tracing.h"
 
 enum {
     BUFFER_BYTES = 32 << 10,
@@ -18,11 +19,13 @@ enum {
 };
 
 #define PILE_PATIENCE_NS (30 * NS_PER_S)
+#define STUCK_PATIENCE_NS (500 * NS_PER_MS) /* when every kernel is traced, and none comes back */
 #define FINISH_POLL_NS (5 * NS_PER_MS)
 #define CLOCK_SLACK_NS (50 * NS_PER_MS)
 
 static struct pool buffers;
 static atomic_uint buffers_out;
+static _Atomic uint64_t last_return_ns;
 
 /* The rest is guarded by the correlation lock. */
 static struct {
@@ -169,6 +172,7 @@ static void take_back_buffer(void *context, __u32 stream, __u8 *buffer, size_t s
     else
         free(buffer);
     buffers_out--;
+    last_return_ns = now_ns();
     errno = saved_errno;
 }
 
@@ -200,7 +204,8 @@ void records_poll(uint64_t now)
     } else if (buffers_out > MAX_BUFFERS) {
         fault(ENOBUFS, "CUPTI holds over %d MB of records and does not return them",
               MAX_BUFFERS * (BUFFER_BYTES >> 10) >> 10);
-    } else if (now - last_tidy_ns > PILE_PATIENCE_NS) {
+    } else if (now - last_tidy_ns > PILE_PATIENCE_NS ||
+               (tracing_is_continuous() && now > last_return_ns + STUCK_PATIENCE_NS)) {
         /* A kernel that never ends holds back every later record. Give it up. */
         force_flush();
         last_tidy_ns = now;

@@ -69,11 +69,10 @@ int tracing_choose_mode(bool is_late)
         return -ENOTSUP;
     }
     if (is_late && cupti.version < CUPTI_VERSION_12_9) {
-        fault(
-            ENOTSUP,
-            "CUPTI %s can crash a program that is already running; start the program "
-            "under `gputap record`, or with GPUTAP_TRACING=continuous, or use CUPTI 12.9 or later",
-            name);
+        fault(ENOTSUP,
+              "CUPTI %s can crash a program that is already running; start the program "
+              "under `gputap record`, or with GPUTAP_START=load, or use CUPTI 12.9 or later",
+              name);
         return -ENOTSUP;
     }
     continuous = !can_stop || options.tracing == TRACING_CONTINUOUS;

@@ -131,7 +131,7 @@ void worker_start(void)
     /* Threads inherit the mask, so neither ours nor CUPTI's will take the program's signals. */
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    if (options.tracing == TRACING_CONTINUOUS)
+    if (options.starts_at_load)
         prepare(false);
     follow_semaphores(false);
     error = start_thread();

@@ -118,7 +118,7 @@ static bool check_cupti(int major)
         mode = found.version < CUPTI_VERSION_12_9
                    ? "the agent falls back to continuous tracing, which costs much more and lasts "
                      "until the program ends; record -p needs a program started with "
-                     "GPUTAP_TRACING=continuous"
+                     "GPUTAP_START=load"
                    : "the agent falls back to continuous tracing, which costs much more and lasts "
                      "until the program ends";
         cure = "use CUPTI 13.0 Update 1 or later";

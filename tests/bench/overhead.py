@@ -19,6 +19,7 @@ PROGRAMS = {
 }
 BASELINE = BUILD / "tests/libbaseline.so"
 SUBJECT_SECONDS, CONTROL_SECONDS = 0.2, 0.05
+FINER = {"eager": 10, "eager-decode": 4}  # CPU-bound speed drifts fast, so these take turns often
 SLICES = {"bare": 8, "dormant": 5, "floor": 5, "collecting": 12, "resting": 4, "tracing": 2}
 SETTLING_SLICES = 6  # for the budget to find its pace, as it has in a server
 
@@ -32,8 +33,9 @@ class Round:
         self.bare = {}
 
     def slice(self, workload):
-        steps, seconds = ask(self.subject, "run", workload, SUBJECT_SECONDS)
-        control_steps, control_seconds = ask(self.control, "run", workload, CONTROL_SECONDS)
+        finer = FINER.get(workload, 1)
+        steps, seconds = ask(self.subject, "run", workload, SUBJECT_SECONDS / finer)
+        control_steps, control_seconds = ask(self.control, "run", workload, CONTROL_SECONDS / finer)
         return seconds / steps, (seconds / steps) / (control_seconds / control_steps)
 
     def pin(self, cores):
@@ -44,9 +46,10 @@ class Round:
         # Both main threads use one core, but only here, or the agent's thread would inherit it.
         self.pin({max(os.sched_getaffinity(0))})
         for workload in self.workloads:
-            for _ in range(SETTLING_SLICES if mode == "collecting" else 1):
+            finer = FINER.get(workload, 1)
+            for _ in range(finer * (SETTLING_SLICES if mode == "collecting" else 1)):
                 self.slice(workload)
-            times, ratios = zip(*(self.slice(workload) for _ in range(SLICES[mode])))
+            times, ratios = zip(*(self.slice(workload) for _ in range(finer * SLICES[mode])))
             if mode == "bare":
                 self.bare[workload] = statistics.mean(ratios)
                 self.results[workload, "step"] += times

@@ -18,7 +18,7 @@ def attachable(cupti):
     version = ctypes.c_uint32(27)
     if path:
         ctypes.CDLL(path).cuptiGetVersion(ctypes.byref(version))
-    return cupti | INJECTED | ({"GPUTAP_TRACING": "continuous"} if version.value < 27 else {})
+    return cupti | INJECTED | ({"GPUTAP_START": "load"} if version.value < 27 else {})
 
 
 @pytest.fixture(params=CUPTIS, ids=lambda path: "/".join(Path(path).parts[-2:]))

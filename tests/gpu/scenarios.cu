@@ -10,13 +10,14 @@
 #include <set>
 #include <string>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "tests/gpu/common.cuh"
 
 constexpr int THREADS = 8;
 
-static std::atomic<bool> stop;
+static std::atomic<bool> stop, has_input;
 
 // Says "ready", and runs `work` on each thread until standard input ends.
 static void run_threads(const std::function<void(unsigned)> &work)
@@ -28,10 +29,11 @@ static void run_threads(const std::function<void(unsigned)> &work)
     threads.reserve(THREADS);
     for (unsigned index = 0; index < THREADS; index++)
         threads.emplace_back(work, index);
+    usleep(300000);
     std::puts("ready");
     std::fflush(stdout);
     while (std::getchar() != EOF)
-        ;
+        has_input = true;
     stop = true;
     for (auto &thread : threads)
         thread.join();
@@ -70,7 +72,8 @@ __global__ void stir(unsigned *state, unsigned salt)
     state[threadIdx.x] = (state[threadIdx.x] ^ next >> 7) * 2654435761U + salt + threadIdx.x;
 }
 
-// Every round computes the same number, so any harm shows as a second one. Graphs come and go.
+// Every round computes the same number, so any harm shows as a second one. // Graphs come and go
+// once there is input: not before, since CUPTI must not start meanwhile.
 static void checksums()
 {
     std::set<unsigned> results;
@@ -81,11 +84,14 @@ static void checksums()
         unsigned *state, result = 0;
 
         CHECK(cudaMalloc(&state, 64 * sizeof *state));
-        while (!stop) {
-            cudaGraphExec_t graph = instantiate(capture(stream, [&] {
-                for (unsigned salt = 0; salt < 20; salt++)
-                    stir<<<1, 64, 0, stream>>>(state, salt);
-            }));
+        for (cudaGraphExec_t graph = nullptr; !stop;) {
+            if (graph && has_input)
+                CHECK(cudaGraphExecDestroy(std::exchange(graph, nullptr)));
+            if (!graph)
+                graph = instantiate(capture(stream, [&] {
+                    for (unsigned salt = 0; salt < 20; salt++)
+                        stir<<<1, 64, 0, stream>>>(state, salt);
+                }));
             CHECK(cudaMemsetAsync(state, 1, 64 * sizeof *state, stream));
             for (unsigned salt = 0; salt < 50; salt++) {
                 CHECK(cudaGraphLaunch(graph, stream));
@@ -94,7 +100,6 @@ static void checksums()
             CHECK(cudaMemcpyAsync(&result, state, sizeof result, cudaMemcpyDeviceToHost, stream));
             CHECK(cudaStreamSynchronize(stream));
             CHECK(cudaGetLastError());
-            CHECK(cudaGraphExecDestroy(graph));
             const std::lock_guard<std::mutex> guard(lock);
             results.insert(result);
         }

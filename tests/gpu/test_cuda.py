@@ -3,7 +3,6 @@
 import collections
 import json
 import re
-import time
 
 import pytest
 
@@ -23,8 +22,7 @@ def test_no_duration_is_wrong_and_graphs_are_whole(cupti):
     """Fault 5 too: the graphs are older than the collector."""
     with start(SCENARIOS, "known-durations", env=attachable(cupti) | FAST) as program:
         assert program.stdout.readline() == "ready\n"
-        time.sleep(0.3)
-        lines = run(GPUTAP, "events", "-p", program.pid, "-d", 4).stdout.splitlines()
+        lines = run(GPUTAP, "events", "-p", program.pid, "-d", 3).stdout.splitlines()
         finish(program)
     events = [json.loads(line) for line in lines]
     kernels = [event for event in events if event["type"] == "kernel"]

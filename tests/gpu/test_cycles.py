@@ -8,14 +8,14 @@ import pytest
 
 from tests.gpu.conftest import CUPTIS, attachable
 from tests.gpu.test_cuda import SCENARIOS
-from tests.harness import INJECTED, TORCH_LOOPS, ask, finish, record_running, run, start
+from tests.harness import INJECTED, TORCH_LOOPS, ask, finish, record_running, run, start, tell
 
 CYCLES = int(os.environ.get("CYCLES", 100))
 DEBUG = INJECTED | {"PARCAGPU_DEBUG": 1}
 
 
-def cycle(pid, directory):
-    for number in range(CYCLES):
+def cycle(pid, directory, count=CYCLES):
+    for number in range(count):
         profile = record_running(directory / "cycle.gputap", pid, 0.15)
         assert profile["samples"], (number, profile["notes"], profile["counters"])
         # Wrong correlation ids would show as these.
@@ -35,7 +35,9 @@ def cycle_threads(directory, cupti):
             start(SCENARIOS, "checksums", env=DEBUG | attachable(cupti), stderr=log) as program:
         program.stdout.readline()
         try:
-            cycle(program.pid, directory)
+            cycle(program.pid, directory, 1)
+            tell(program, "now make and destroy graphs too")
+            cycle(program.pid, directory, CYCLES - 1)
         finally:
             results, _ = finish(program)
     bare = run("sh", "-c", f"sleep 3 | {SCENARIOS} checksums").stdout
