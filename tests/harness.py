@@ -17,7 +17,7 @@ SIMLOAD = BUILD / "simload"
 INJECTED = {"CUDA_INJECTION64_PATH": AGENT}
 NO_BUDGET = {"GPUTAP_OVERHEAD_BUDGET": "off"}
 TORCH_LOOPS = [sys.executable, "-m", "tests.bench.torch_loops"]
-PATIENCE = 120
+PATIENCE = int(os.environ.get("PATIENCE", 120))
 
 
 def environment(extra=None):

@@ -5,7 +5,69 @@ CUDA_ARCH ?= native
 GPU_PYTHON ?= python3
 T := $(BUILD)/tests
 
-.PHONY: gpu-programs test-gpu bench
+PYTHON ?= /usr/bin/python3
+FUZZ_SECONDS ?= 300
+UNIT_TESTS := $(patsubst tests/unit/%.c,$(T)/%,$(wildcard tests/unit/test_*.c))
+SUBMAKE := $(MAKE) --no-print-directory -s -j$(shell nproc)
+
+.PHONY: test check test-programs test-sanitizers fuzz lint soak bench-sim gpu-programs test-gpu bench
+
+test:
+	@scripts/setup test
+	@$(SUBMAKE) test-programs
+	@$(SUBMAKE) check
+
+# The tests alone, without set-up. TESTS takes pytest's arguments.
+check: test-programs
+	@for each in $(UNIT_TESTS); do $$each || exit; done
+	@scripts/as-root env BUILD=$(BUILD) $(PYTHON) -B -m pytest -q -rs $(TESTS)
+
+test-programs: all $(UNIT_TESTS) $(T)/lives $(T)/libfaults.so $(T)/libgputap-liar.so
+
+$(T)/test_%: $(BUILD)/obj/tests/unit/test_%.o $(BUILD)/obj/tests/unit/script.o $(AGENT) $(COLLECTOR)
+	@mkdir -p $(@D)
+	$(LINK) $^ -o $@ $(COLLECTOR_LIBS) $(URCU:%=-l%) -lcmocka
+
+$(T)/make_recording: $(call objects,tests/bench/make_recording.c tests/unit/script.c) $(COLLECTOR)
+	@mkdir -p $(@D)
+	$(LINK) $^ -o $@ $(COLLECTOR_LIBS)
+
+$(T)/lives: $(BUILD)/obj/tests/sim/lives.o $(SIM_CUPTI)
+	@mkdir -p $(@D)
+	$(LINK) $< -o $@ $(call on_simulator,/../sim)
+
+$(T)/libfaults.so: $(BUILD)/obj/tests/sim/faults.o
+	@mkdir -p $(@D)
+	$(LINK) -shared $^ -o $@
+
+$(T)/libgputap-liar.so: $(call objects,tests/sim/liar.c agent/probes.c)
+	@mkdir -p $(@D)
+	$(LINK) -shared $^ -o $@
+
+test-sanitizers:
+	@$(SUBMAKE) check BUILD=$(BUILD)/asan SANITIZE=address,undefined
+	@$(SUBMAKE) check BUILD=$(BUILD)/tsan SANITIZE=thread UNIT_TESTS= TESTS='-m threads'
+
+$(T)/fuzz_%: $(BUILD)/obj/tests/fuzz/%.o $(COLLECTOR)
+	@mkdir -p $(@D)
+	$(LINK) -fsanitize=fuzzer $^ -o $@ $(COLLECTOR_LIBS)
+
+fuzz:
+	@$(SUBMAKE) BUILD=$(BUILD)/fuzz CC=$(CLANG) SANITIZE=fuzzer-no-link,address,undefined \
+		$(BUILD)/fuzz/tests/fuzz_reader $(BUILD)/fuzz/tests/fuzz_events
+	@$(PYTHON) -B tests/fuzz/seeds.py $(BUILD)/fuzz/corpus
+	@cd $(BUILD)/fuzz && for each in reader events; do \
+		tests/fuzz_$$each -max_total_time=$(FUZZ_SECONDS) -close_fd_mask=2 corpus/$$each 2>$$each.log \
+		|| { tail -n 60 $$each.log; exit 1; }; echo "$$each: $$(tail -n 1 $$each.log)"; done
+
+lint: $(BUILD)/generated/pprof.pb-c.c
+	@scripts/lint "$(subst ",\",$(PROJECT_FLAGS))" "$(BPF_FLAGS)"
+
+soak: all
+	BUILD=$(BUILD) $(PYTHON) -B -m tests.bench.simulated soak
+
+bench-sim: all $(T)/make_recording
+	BUILD=$(BUILD) $(PYTHON) -B -m tests.bench.simulated accuracy load report
 
 # On a GPU
 

@@ -1,0 +1,36 @@
+/* libFuzzer target: whatever a process sends, the recording that comes of it must be readable. */
+#include "bpf/settings.h"
+#include "collector/profile/estimate.h"
+#include "collector/recorder/recorder.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+/* The input is a list of events, each a byte of type, a byte of size and the payload. */
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    struct profile profile = {.filter = &(struct filter){0}};
+    struct recorder recorder;
+    struct estimate estimate;
+    struct event event;
+
+    profile_init(&profile);
+    recorder_init(&recorder, profile_feed, &profile, true);
+    while (size >= 2) {
+        struct gputap_event head = {data[0] % 5, (uint32_t)MIN(data[1], size - 2),
+                                    .pid = FOREIGN_PID | data[0] >> 7};
+        char *bytes = allocate(1, sizeof head + head.size);
+
+        memcpy(mempcpy(bytes, &head, sizeof head), data + 2, head.size);
+        event_decode(&event, bytes, sizeof head + head.size);
+        recorder_take_event(&recorder, &event);
+        free(bytes);
+        data += 2 + head.size;
+        size -= 2 + head.size;
+    }
+    if (recorder_finish(&recorder, 0) || !profile.ended)
+        abort();
+    estimate_compute(&estimate, &profile);
+    estimate_free(&estimate);
+    profile_free(&profile);
+    return 0;
+}

@@ -1,0 +1,121 @@
+"""Dormant, collecting and resting, as collectors come and go."""
+
+import json
+import signal
+import time
+from pathlib import Path
+
+import pytest
+
+from tests.harness import (AGENT, GPUTAP, INJECTED, NO_BUDGET, SIMLOAD, assert_books_balance, by_name,
+                           finish, has_process, launches, record, record_running, recording_of, report,
+                           run, start, tell, wait_for)
+from tests.integration.programs import python, read_until, running, unsanitized
+
+
+def has_cupti(pid):
+    return "libcupti" in Path(f"/proc/{pid}/maps").read_text()
+
+
+def test_dormant_agent_leaves_cupti_alone_while_another_is_recorded(recording):
+    """Faults 1 and 6."""
+    with running() as program:
+        assert record(recording, SIMLOAD, "--seconds", 0.4)["samples"]
+        assert not has_cupti(program.pid)
+        assert [p["pid"] for p in record_running(recording, program.pid, 0.3)["processes"]] == [program.pid]
+        assert has_cupti(program.pid)
+
+
+@pytest.mark.threads
+@pytest.mark.parametrize("version", [130001, 28])
+def test_collectors_come_and_go(recording, version):
+    """Faults 3, 4, 5 and 17. On the old version, turning tracing off would abort."""
+    env = {"PARCAGPU_DEBUG": 1, "SIM_CUPTI_VERSION": version}
+    with running("--threads", 8, "--eager-rate", 1000, env=env | NO_BUDGET) as program:
+        for _ in range(5):
+            profile = record_running(recording, program.pid, 0.2)
+            assert all(name.split()[-1].startswith(("sim_", "int)", "float*")) for name in by_name(profile))
+            assert profile["graphs"] and profile["samples"]
+            assert profile["processes"][0]["continuous_tracing"] == (version == 28)
+            read_until(program.stderr, "resting")
+
+
+def test_second_collector_and_killed_collector(recording, tmp_path):
+    """Fault 17."""
+    with running(env={"PARCAGPU_DEBUG": 1}) as program:
+        with start(GPUTAP, "record", "-o", tmp_path / "first", "-p", program.pid) as first:
+            wait_for(lambda: has_process(tmp_path / "first") and report(tmp_path / "first")["samples"], "samples")
+            second = record_running(recording, program.pid, 1)
+            first.kill()
+        assert len(second["kernels"]) == 9
+        assert second["launches"] == pytest.approx(11300 * second["duration_ns"] / 1e9, rel=0.3)
+        read_until(program.stderr, "resting")
+    result = run(GPUTAP, "report", tmp_path / "first")
+    assert "cut short" in result.stderr and "sim_gemm" in result.stdout
+
+
+def test_bursts_arrive_while_the_program_is_silent():
+    """Fault 9."""
+    program = python("""
+        for line in sys.stdin:
+            Kernel(line.strip()).launch()
+            driver.sim_unload_module()
+        """)
+    with start(GPUTAP, "events", "--", *program) as collector:
+        for name in "first", "second":
+            tell(collector, name)
+            assert json.loads(read_until(collector.stdout, '"kernel"')[-1])["name"] == name
+            time.sleep(1)
+        finish(collector)
+
+
+def test_stalled_collector_counts_drops_and_keeps_weights(recording, tmp_path):
+    """Fault 14."""
+    command = [SIMLOAD, "--seconds", 4, "--eager-rate", 0, "--graph-rate", 60, "--graph-nodes", 10000,
+               "--truth", tmp_path / "truth"]
+    env = NO_BUDGET | {"PARCAGPU_GRAPH_RATE_LIMIT": 40}
+    with start(GPUTAP, "record", "-q", "-o", recording, "--", *command, env=env) as collector:
+        wait_for(lambda: has_process(recording), "the start")
+        collector.send_signal(signal.SIGSTOP)
+        read_until(collector.stderr, "simload:")
+        time.sleep(0.5)
+        collector.send_signal(signal.SIGCONT)
+        finish(collector)
+    profile, truth = report(recording), json.loads((tmp_path / "truth").read_text())
+    assert profile["lost"]["ring_full_kernels"] > 0
+    assert_books_balance(profile)
+    assert launches(profile) == launches(truth)
+    assert profile["gpu_ns"] == pytest.approx(sum(k["gpu_ns"] for k in truth["kernels"]), rel=0.01)
+
+
+def test_children_are_followed(recording):
+    script = f"{SIMLOAD} --seconds 0.3 & sleep 0.2; {SIMLOAD} --seconds 0.1; wait"
+    profile = record(recording, "sh", "-c", script)
+    assert [process["name"] for process in profile["processes"]] == ["simload"] * 2
+    assert profile["launches"] == 11300 * 0.4
+
+
+def test_children_of_a_running_process_are_followed(recording):
+    script = f"{SIMLOAD} --seconds 300 & read go; {SIMLOAD} --seconds 300"
+    with start("sh", "-c", script, env=INJECTED | {"PARCAGPU_DEBUG": 1}) as parent:
+        read_until(parent.stderr, "loaded")
+        with recording_of(parent.pid, recording):
+            tell(parent, "go")
+            wait_for(lambda: len(has_process(recording)) == 2, "the second child")
+    assert report(recording)["complete"]
+
+
+def test_recording_ends_with_the_process(recording):
+    with start(SIMLOAD, "--seconds", 1.5, env=INJECTED | {"PARCAGPU_DEBUG": 1}) as program:
+        read_until(program.stderr, "loaded")
+        run(GPUTAP, "record", "-o", recording, "-p", program.pid)
+    assert report(recording)["samples"]
+
+
+@unsanitized
+def test_preload_alone(recording):
+    plain = run("sh", "-c", "ls /proc/$$/task | wc -l", env={"LD_PRELOAD": AGENT, "PARCAGPU_DEBUG": 1})
+    assert (plain.stdout, plain.stderr) == ("1\n", "")
+    with start(SIMLOAD, "--seconds", 300, env={"LD_PRELOAD": AGENT, "PARCAGPU_DEBUG": 1}) as program:
+        read_until(program.stderr, "loaded")
+        assert record_running(recording, program.pid, 0.3)["samples"]

@@ -1,0 +1,156 @@
+/* Seeded property tests of the picker, the correlation map and the site table. */
+#include <math.h>
+#include <stdlib.h>
+
+#include "agent/correlation.h"
+#include "agent/picker.h"
+#include "agent/sites.h"
+#include "agent/state.h"
+#include "common/base.h"
+#include "common/hash.h"
+#include "tests/unit/unit.h"
+
+enum {
+    STEP = 290
+};
+
+static struct picker new_picker(uint64_t seed, double limit)
+{
+    struct picker picker;
+
+    picker_init(&picker, seed);
+    picker_set_limit(&picker, limit);
+    return picker;
+}
+
+TEST(bucket_is_a_ceiling_and_is_mostly_spent)
+{
+    for (uint64_t seed = 1; seed <= 200; seed++) {
+        uint64_t random = seed, launches = 0;
+        double limit = pow(10, 3 * random_unit(&random) - 0.7), seconds = 10 + 20 / limit,
+               picks = 0;
+        struct picker picker = new_picker(seed, limit);
+
+        for (uint64_t ms = 1; (double)ms < seconds * 1e3; ms++) {
+            picker_advance(&picker, ms * NS_PER_MS, INFINITY);
+            for (uint64_t burst = random_next(&random) % 10; burst; burst--)
+                picks += picker_pick(&picker, (double)(1 + launches++ % 7)) > 0;
+            assert_between(picks, 0, MAX(limit, 1) + limit * (double)ms / 1e3);
+        }
+        assert_between(picks, 0.75 * limit * seconds, INFINITY);
+    }
+}
+
+TEST(allowance_paces_below_the_limit)
+{
+    struct picker picker = new_picker(1, 100);
+    double picks = 0;
+
+    for (uint64_t ms = 1; ms <= 100000; ms++) {
+        picker_advance(&picker, ms * NS_PER_MS, 3);
+        picks += picker_pick(&picker, 1) > 0;
+    }
+    assert_between(picks, 285, 330);
+}
+
+/* A plain bucket would give every pick to the first launch of the step. */
+TEST(picks_are_even_over_a_bursty_step_and_weights_add_up)
+{
+    double picks[10] = {0}, total = 0, weight = 0, launches = 0;
+
+    for (uint64_t seed = 1; seed <= 10; seed++) {
+        struct picker picker = new_picker(seed, 100);
+        for (uint64_t step = 1; step <= 3000; step++) {
+            picker_advance(&picker, step * 10 * NS_PER_MS, INFINITY);
+            for (int place = 0; place < STEP; place++, launches++) {
+                double picked = picker_pick(&picker, 1);
+                picks[place * 10 / STEP] += picked > 0;
+                total += picked > 0;
+                weight += picked;
+            }
+        }
+    }
+    for (int tenth = 0; tenth < 10; tenth++)
+        assert_between(picks[tenth] / total, 0.09, 0.11);
+    assert_between(weight / launches, 0.98, 1.02);
+}
+
+static uint64_t retirements;
+
+static void count_retirement(const struct admission *admission)
+{
+    (void)admission;
+    retirements++;
+}
+
+static bool deliver(uint32_t id, uint64_t now)
+{
+    correlation_lock();
+    struct admission *admission = correlation_find(id);
+    if (admission)
+        correlation_note_record(admission, true, now);
+    correlation_unlock();
+    return admission;
+}
+
+TEST(map_is_bounded_and_its_books_balance)
+{
+    uint64_t random = 1, now = NS_PER_S, added = 0;
+    uint32_t id = UINT32_MAX - 1000;
+
+    assert_int_equal(correlation_init(count_retirement), 0);
+    for (int round = 0; round < 3 * MAX_ADMISSIONS; round++, id += 2) {
+        struct admission *admission =
+            correlation_add(&(struct pick){.correlation_id = id, .monotonic_ns = now});
+        bool launched = random_next(&random) % 10;
+
+        if (admission)
+            correlation_confirm(admission, launched);
+        added += admission != NULL;
+        assert_false(deliver(id + 1, now));
+        if (random_next(&random) % 4 == 0)
+            assert_int_equal(deliver(id, now), admission && launched);
+        assert_between(correlation_size(), 0, MAX_ADMISSIONS);
+        if (round % (3 * MAX_ADMISSIONS / 2) == MAX_ADMISSIONS + 1000)
+            correlation_sweep(now += 10 * NS_PER_S);
+    }
+    correlation_abandon_all();
+    assert_true(agent.counters[GPUTAP_MAP_FULL] && agent.counters[GPUTAP_EXPIRED]);
+    assert_int_equal(correlation_size(), 0);
+    assert_int_equal(retirements, added);
+    assert_int_equal(agent.counters[GPUTAP_ADMITTED], agent.counters[GPUTAP_DELIVERED] +
+                                                          agent.counters[GPUTAP_EXPIRED] +
+                                                          agent.counters[GPUTAP_ABANDONED]);
+}
+
+TEST(full_site_table_still_counts_each_kernel_by_name)
+{
+    static struct site_table table;
+    static char scratch[GPUTAP_NAME_MAX];
+    static const char *const names[] = {"first", "second"};
+    uint64_t random = 1, first = 0;
+
+    assert_int_equal(names_init(), 0);
+    for (uint32_t i = 0; i < 100000; i++) {
+        struct cupti_geometry geometry = {
+            {(uint32_t)random_next(&random), 1, 1}, {i % 1024, 1, 1}, 0};
+        struct cupti_call call = {.symbol = names[i % 2]};
+        site_count_launch(&table, site_of_kernel(&table, &call, call.symbol, &geometry, scratch));
+    }
+    for (uint32_t i = 0; i < table.count; i++)
+        first += table.sites[i].name == name_intern("first") ? table.sites[i].launches : 0;
+    assert_int_equal(first, 50000);
+    assert_int_equal(site_of_graph(&table, &table, 5)->key.graph_id, GPUTAP_OTHER_GRAPHS);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(bucket_is_a_ceiling_and_is_mostly_spent),
+        cmocka_unit_test(allowance_paces_below_the_limit),
+        cmocka_unit_test(picks_are_even_over_a_bursty_step_and_weights_add_up),
+        cmocka_unit_test(map_is_bounded_and_its_books_balance),
+        cmocka_unit_test(full_site_table_still_counts_each_kernel_by_name),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,80 @@
+/* Values as people type them, and names as programs give them. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "collector/util/demangle.h"
+#include "collector/util/escape.h"
+#include "common/base.h"
+#include "common/values.h"
+#include "tests/unit/unit.h"
+
+TEST(rates_are_read_as_typed)
+{
+    static const char *const fifty[] = {"50",   " 50",    "50.0", "5e1",      "50/s", "50 /S",
+                                        "50\r", "\"50\"", "+50",  "3000/min", "50Hz"};
+    static const char *const refused[] = {"1,000", "0,5", "",    "0",  "-1",    "nan", "inf",
+                                          "0x10",  "5 0", "50x", "1e", "1e999", "."};
+    double rate = 0;
+
+    for (size_t i = 0; i < COUNT_OF(fifty); i++, rate = 0) {
+        assert_null(parse_rate(fifty[i], &rate));
+        assert_between(rate, 50 - 1e-9, 50 + 1e-9);
+    }
+    for (size_t i = 0; i < COUNT_OF(refused); i++) {
+        assert_non_null(parse_rate(refused[i], &rate));
+        assert_between(rate, 0, 0);
+    }
+    assert_non_null(strstr(parse_rate("1,000", &rate), "ambiguous"));
+}
+
+TEST(times_and_switches_are_read_as_typed)
+{
+    double seconds = 0;
+    bool on = true;
+
+    assert_true(!parse_duration("30s", &seconds) && seconds == 30);
+    assert_true(!parse_duration("2m", &seconds) && seconds == 120);
+    assert_true(!parse_duration("500 ms", &seconds) && seconds == 0.5);
+    assert_non_null(parse_duration("2 months", &seconds));
+    assert_true(!parse_switch("OFF\r", &on) && !on);
+    assert_non_null(parse_switch("maybe", &on));
+}
+
+static void assert_text(char *actual, const char *expected)
+{
+    assert_string_equal(actual, expected);
+    free(actual);
+}
+
+TEST(control_characters_and_bad_bytes_are_shown)
+{
+    assert_text(printable_text("a\033[2J\n\xff größe \xc2\x9b \xed\xa0\x80"),
+                "a\\x1b[2J\\x0a\\xff größe \\u009b \\xed\\xa0\\x80");
+}
+
+TEST(names_are_demangled_and_shortened)
+{
+    char long_name[3000] = "_Z2500";
+
+    assert_text(demangle("_Z4spinl"), "spin(long)");
+    assert_text(demangle("_Znot mangled"), "_Znot mangled");
+    memset(long_name + 6, 'k', 2500);
+    assert_text(demangle(long_name), long_name + 6);
+    assert_text(shorten("void gemm<128>(float*)"), "void gemm<128>(float*)");
+    assert_text(
+        shorten("void at::native::each<4, at::native::(anonymous namespace)::silu(at::Iterator&)::"
+                "{lambda()#1}::operator()() const::{lambda(float)#2}, std::array<char*, 2ul> "
+                ">(int, float)"),
+        "at::native::each<4, silu(), array<char*, 2ul>>");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(rates_are_read_as_typed),
+        cmocka_unit_test(times_and_switches_are_read_as_typed),
+        cmocka_unit_test(control_characters_and_bad_bytes_are_shown),
+        cmocka_unit_test(names_are_demangled_and_shortened),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
