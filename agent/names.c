@@ -109,7 +109,9 @@ void names_repeat(void)
     static unsigned next, listeners_before;
     unsigned listeners = PROBE_LISTENERS(gputap_message);
     unsigned count = table ? MIN(table->count, MAX_NAMES) : 0;
-    unsigned wanted = listeners > listeners_before ? count : MIN(count, NAMES_PER_TICK);
+    unsigned wanted = listeners > listeners_before || PROBE_LISTENERS(gputap_repeat_names)
+                          ? count
+                          : MIN(count, NAMES_PER_TICK);
 
     listeners_before = listeners;
     while (listeners && wanted--)

@@ -22,5 +22,6 @@ static inline __u64 name_id(const struct name *name)
     return name ? name->message.id : 0;
 }
 
-/* Sends every name if a collector is new, or else the next few, to mend drops. Worker only. */
+/* Sends every name if a collector is new or asks, or else the next few, to mend drops. Worker only.
+ */
 void names_repeat(void);

@@ -21,12 +21,13 @@
     X(parcagpu_gpu_config)                                                                         \
     X(parcagpu_error)                                                                              \
     X(gputap_message)                                                                              \
-    X(gputap_keep_all)
+    X(gputap_keep_all)                                                                             \
+    X(gputap_repeat_names)
 
 #define DECLARE_SEMAPHORE(probe) extern unsigned short probe##_semaphore;
 PROBE_SEMAPHORES(DECLARE_SEMAPHORE)
 
-/* How many tracers are attached. The kernel keeps the count. */
+/* Above 0 while a tracer is attached. The kernel raises it once, however many there are. */
 #define PROBE_LISTENERS(probe) __atomic_load_n(&probe##_semaphore, __ATOMIC_RELAXED)
 
 enum {

@@ -113,7 +113,7 @@ static struct unwind_rule rule_at(struct unwinder *unwinder, uintptr_t address)
 __attribute__((no_sanitize("address", "thread"))) static bool
 read_word(const struct unwinder *unwinder, uintptr_t live, uintptr_t address, uintptr_t *word)
 {
-    if (address % sizeof *word)
+    if (!address || address % sizeof *word)
         return false;
     if (address >= live && address < unwinder->stack_top) {
         *word = *(const uintptr_t *)address;

@@ -67,8 +67,9 @@ def build(layers: int, width: int) -> Transformer:
 def eager_decode(layers: int = 16, width: int = 2048) -> Step:
     model = build(layers, width)
     token = torch.zeros(1, 1, dtype=torch.long, device="cuda")
-    caches = torch.randn(layers, 2, 1, width // HEAD_WIDTH, CONTEXT, HEAD_WIDTH,
-                         dtype=torch.bfloat16, device="cuda")
+    caches = torch.randn(
+        layers, 2, 1, width // HEAD_WIDTH, CONTEXT, HEAD_WIDTH, dtype=torch.bfloat16, device="cuda"
+    )
 
     @torch.no_grad()
     def decode() -> Tensor:
@@ -119,8 +120,13 @@ WORKLOADS: dict[str, Callable[[], Step]] = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=" or ".join(WORKLOADS),
-                        default=["eager-decode", "graph-decode"])
+    parser.add_argument(
+        "workloads",
+        nargs="*",
+        metavar="WORKLOAD",
+        help=" or ".join(WORKLOADS),
+        default=["eager-decode", "graph-decode"],
+    )
     parser.add_argument("--seconds", type=float, default=3, help="for each (default 3)")
     arguments = parser.parse_args()
     for name in arguments.workloads:

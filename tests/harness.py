@@ -21,10 +21,16 @@ PATIENCE = int(os.environ.get("PATIENCE", 120))
 
 
 def environment(extra=None):
-    clean = {name: value for name, value in os.environ.items()
-             if not name.startswith(("PARCAGPU_", "SUDO_", "SIM_"))}
-    return clean | {"PYTHONPATH": str(ROOT), "BUILD": str(BUILD)} | {
-        name: str(value) for name, value in (extra or {}).items()}
+    clean = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith(("PARCAGPU_", "SUDO_", "SIM_"))
+    }
+    return (
+        clean
+        | {"PYTHONPATH": str(ROOT), "BUILD": str(BUILD)}
+        | {name: str(value) for name, value in (extra or {}).items()}
+    )
 
 
 def words(command):
@@ -42,8 +48,14 @@ def run(*command, env=None, status=0, **options):
 @contextlib.contextmanager
 def start(*command, env=None, **options):
     """A command in the background. It and its children are killed at the end of the block."""
-    defaults = dict(stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE,
-                    text=True, errors="backslashreplace", start_new_session=True)
+    defaults = dict(
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        errors="backslashreplace",
+        start_new_session=True,
+    )
     with subprocess.Popen(words(command), env=environment(env), **defaults | options) as process:
         try:
             yield process
@@ -119,17 +131,20 @@ def losses(profile):
 def assert_books_balance(profile):
     lost, counters = profile["lost"], profile["counters"]
     assert counters["admitted_launches"] == counters["delivered_launches"] + sum(
-        lost[f"{cause}_launches"] for cause in ("expired", "abandoned", "untimed"))
+        lost[f"{cause}_launches"] for cause in ("expired", "abandoned", "untimed")
+    )
     assert counters["sent_kernels"] == counters["stored_kernels"] + sum(
         lost[f"{cause}_kernels"]
-        for cause in ("ring_full", "unmatched", "partial_graph", "collector_limit"))
+        for cause in ("ring_full", "unmatched", "partial_graph", "collector_limit")
+    )
 
 
 def errors_against(truth, estimate):
-    """Relative errors of the total, and of each kernel with 1% of the time. Both map names to ns."""
+    """Relative errors of the total, and of each kernel with 1% of it. Both map names to ns."""
     total = sum(truth.values())
     return sum(estimate.values()) / total - 1, {
-        name: estimate.get(name, 0) / ns - 1 for name, ns in truth.items() if ns >= total / 100}
+        name: estimate.get(name, 0) / ns - 1 for name, ns in truth.items() if ns >= total / 100
+    }
 
 
 def resident_bytes(pid):

@@ -8,7 +8,7 @@
 
 #define CHORES_NS (500 * NS_PER_MS)
 #define WAKE_UP_NS (2 * NS_PER_S)   /* for a running agent to answer, before the clock starts */
-#define START_UP_NS (30 * NS_PER_S) /* and, if it answers, to start CUPTI */
+#define START_UP_NS (10 * NS_PER_S) /* and, if it answers, to start CUPTI */
 #define LAST_KERNELS_NS (1500 * NS_PER_MS)
 #define GRACE_NS (3 * NS_PER_S) /* for an interrupted command to exit */
 
@@ -50,6 +50,7 @@ static int attach_for_command(struct session *session)
                 ? -errno
                 : tap_attach(&session->tap, library, EVERY_PROCESS, &session->copy_attachment);
     close(library);
+    tap_end_greeting(&session->copy_attachment); /* its agents are all yet to start */
     return error ? fail(error, "cannot attach to the agent's probes: %s; %s", strerror(-error),
                         tap_advice(error))
                  : 0;

@@ -21,25 +21,32 @@ enum {
     KERNEL_MINOR_BITS = 20,
 };
 
-struct probe {
-    enum provider provider;
-    const char *program, *provider_name, *name;
-    bool only_for_all;
+enum use {
+    ALWAYS,
+    FOR_ALL,
+    FOR_GREETING
 };
 
-/* The probe that wakes the agent comes last, so that the others miss nothing. */
+struct probe {
+    enum provider provider;
+    enum use use;
+    const char *program, *provider_name, *name;
+};
+
+/* The probes that wake the agent come last, so that the others miss nothing. */
 static const struct probe probes[] = {
-    {PROVIDER_GPUTAP, "on_request", "gputap", "keep_all", true},
-    {PROVIDER_GPUTAP, "on_message", "gputap", "message", false},
-    {PROVIDER_PARCAGPU, "on_request", "gputap", "keep_all", true},
-    {PROVIDER_PARCAGPU, "on_parcagpu_error", "parcagpu", "error", false},
-    {PROVIDER_PARCAGPU, "on_parcagpu_batch", "parcagpu", "activity_batch", false},
-    {PROVIDER_PARCAGPU, "on_parcagpu_correlation", "parcagpu", "cuda_correlation", false},
+    {PROVIDER_GPUTAP, FOR_GREETING, "on_request", "gputap", "repeat_names"},
+    {PROVIDER_GPUTAP, FOR_ALL, "on_request", "gputap", "keep_all"},
+    {PROVIDER_GPUTAP, ALWAYS, "on_message", "gputap", "message"},
+    {PROVIDER_PARCAGPU, FOR_ALL, "on_request", "gputap", "keep_all"},
+    {PROVIDER_PARCAGPU, ALWAYS, "on_parcagpu_error", "parcagpu", "error"},
+    {PROVIDER_PARCAGPU, ALWAYS, "on_parcagpu_batch", "parcagpu", "activity_batch"},
+    {PROVIDER_PARCAGPU, ALWAYS, "on_parcagpu_correlation", "parcagpu", "cuda_correlation"},
 };
 
 static bool is_wanted(const struct tap *tap, const struct probe *probe)
 {
-    return probe->provider == tap->provider && (tap->keep_all || !probe->only_for_all);
+    return probe->provider == tap->provider && (tap->keep_all || probe->use != FOR_ALL);
 }
 
 static int on_event(void *context, void *event, size_t size)
@@ -158,16 +165,30 @@ int tap_attach(struct tap *tap, int library, pid_t pid, struct attachment *attac
             bpf_object__find_program_by_name(tap->object, probe->program), pid, path, probe);
         if (!link)
             return -errno ?: -EINVAL;
-        vec_push(attachment, link);
+        if (probe->use == FOR_GREETING)
+            vec_push(&attachment->greetings, link);
+        else
+            vec_push(&attachment->links, link);
     }
     return 0;
 }
 
+static void destroy_links(struct links *links)
+{
+    while (links->count)
+        bpf_link__destroy(links->at[--links->count]);
+    vec_free(links);
+}
+
+void tap_end_greeting(struct attachment *attachment)
+{
+    destroy_links(&attachment->greetings);
+}
+
 void tap_detach(struct attachment *attachment)
 {
-    while (attachment->count)
-        bpf_link__destroy(attachment->at[--attachment->count]);
-    vec_free(attachment);
+    destroy_links(&attachment->links);
+    tap_end_greeting(attachment);
 }
 
 int tap_descriptor(const struct tap *tap)

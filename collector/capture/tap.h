@@ -18,8 +18,12 @@ enum {
 typedef void event_handler(void *context, const void *event, size_t size);
 typedef void losses_handler(void *context, uint32_t pid, const struct gputap_losses *losses);
 
-struct attachment {
+struct links {
     VEC_FIELDS(struct bpf_link *);
+};
+
+struct attachment {
+    struct links links, greetings;
 };
 
 struct tap {
@@ -42,6 +46,10 @@ const char *tap_advice(int error);
 /* Attaches to the probes in the open file `library`, as one process or every one runs it. */
 int tap_attach(struct tap *tap, int library, pid_t pid, struct attachment *attachment);
 void tap_detach(struct attachment *attachment);
+
+/* An agent repeats all its names from tap_attach until this, since it cannot tell that we are new.
+ */
+void tap_end_greeting(struct attachment *attachment);
 
 /* Becomes readable when events should be drained soon. Most do not wake it, so also poll. */
 int tap_descriptor(const struct tap *tap);

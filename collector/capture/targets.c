@@ -68,6 +68,7 @@ static void consider(struct targets *targets, struct tap *tap, pid_t pid, uint64
     vec_each (known, &targets->list) {
         if (known->pid == pid && known->start_time == start_time) {
             known->seen = true;
+            tap_end_greeting(&known->attachment);
             return;
         }
     }
@@ -141,7 +142,7 @@ void targets_scan(struct targets *targets, struct tap *tap)
             continue;
         }
         target->seen = false;
-        targets->attached += target->attachment.count > 0;
+        targets->attached += target->attachment.links.count > 0;
         targets->list.at[kept++] = *target;
     }
     targets->list.count = kept;

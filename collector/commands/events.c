@@ -91,7 +91,8 @@ static void put_status(struct printer *printer, const struct event *event)
 
     if (source->has_status && source->state == status->state && !is_exiting)
         return;
-    *source = (struct source){status->state, status->flags, true, source->losses_shown};
+    *source =
+        (struct source){status->state, source->flags | status->flags, true, source->losses_shown};
     begin_line(printer, "status", event->pid);
     printf(", \"state\": \"%s\", \"cupti_version\": %u, \"reason\": ",
            is_exiting                         ? "exiting"

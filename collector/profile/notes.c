@@ -58,8 +58,8 @@ static void note_emptiness(struct estimate *estimate)
         NOTE("No process initialized CUDA with the agent loaded. `gputap doctor` may say why.");
     else if (filter_is_set(estimate->profile->filter))
         NOTE("No kernel matches the filters.");
-    else
-        NOTE("No kernel was launched.");
+    else if (!profile_has_flag(estimate->profile, PROCESS_STARTING))
+        NOTE("No kernel was seen.");
 }
 
 void notes_add(struct estimate *estimate)
@@ -74,6 +74,10 @@ void notes_add(struct estimate *estimate)
     note_processes(estimate);
     if (profile->by_process) /* a live view, which is not over yet */
         return;
+    if (profile_has_flag(profile, PROCESS_STARTING))
+        NOTE(
+            "CUPTI did not finish starting in time, which happens while a program's threads are "
+            "never all out of blocking CUDA calls. Try again, or start it with GPUTAP_START=load.");
     if (!profile->ended)
         NOTE("The recording is cut short or damaged; this is the part that could be read.");
     note_untimed(estimate);

@@ -205,6 +205,7 @@ int profile_feed(void *context, const uint8_t *chunk, size_t size)
 
     while (fields_left(&records) && !profile->damaged) {
         uint64_t type = field_number(&records);
+        records.malformed |= !fields_left(&records);
         struct fields fields = field_bytes(&records);
         if (!records.malformed)
             read_record(profile, type, &fields);

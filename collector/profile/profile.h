@@ -109,8 +109,8 @@ void profile_free(struct profile *profile);
 /* Reads a file, or standard input for "-". Reports its own errors. */
 int profile_load(struct profile *profile, const char *path);
 
-/* Takes one chunk; a chunk_sink. */
-int profile_feed(void *profile, const uint8_t *chunk, size_t size);
+/* A chunk_sink, whose context is the profile. */
+int profile_feed(void *context, const uint8_t *chunk, size_t size);
 
 /* For a live view: clears the counts, and gives the timings so far less say. */
 void profile_start_period(struct profile *profile, double fade);

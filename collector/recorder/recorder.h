@@ -19,9 +19,9 @@ struct recorder {
 
 void recorder_init(struct recorder *recorder, chunk_sink *sink, void *context, bool wants_stacks);
 
-/* These two make a struct listener. */
-void recorder_take_event(void *recorder, const struct event *event);
-void recorder_take_losses(void *recorder, uint32_t pid, const struct gputap_losses *losses);
+/* These two make a struct listener, whose context is the recorder. */
+void recorder_take_event(void *context, const struct event *event);
+void recorder_take_losses(void *context, uint32_t pid, const struct gputap_losses *losses);
 
 /* Call often. It writes a chunk about once a second, and returns the sink's error. */
 int recorder_tend(struct recorder *recorder);

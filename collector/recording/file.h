@@ -14,7 +14,7 @@ struct recording_file {
 
 /* These three report their own errors. A file that is in the way is kept as PATH.old. */
 int recording_create(struct recording_file *file, const char *path);
-int recording_append(void *file, const uint8_t *chunk, size_t size); /* a chunk_sink */
+int recording_append(void *context, const uint8_t *chunk, size_t size); /* a chunk_sink */
 int recording_close(struct recording_file *file);
 
 /* Removes a recording that came to nothing, and puts the earlier file back. */

@@ -37,6 +37,7 @@ enum recording_flag {
 /* The low bits of a process's flags are enum gputap_status_flag. */
 enum process_flag {
     PROCESS_UNWEIGHTED = 1 << 16, /* read through provider parcagpu, which has no counts */
+    PROCESS_STARTING = 1 << 17,   /* its agent has not got CUPTI started */
 };
 
 /* The fields of these three are written in order. Names are string ids. */

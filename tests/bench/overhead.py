@@ -10,8 +10,17 @@ import tempfile
 import time
 from pathlib import Path
 
-from tests.harness import (AGENT, BUILD, TORCH_LOOPS, ask, losses, recording_of, report,
-                           resident_bytes, start)
+from tests.harness import (
+    AGENT,
+    BUILD,
+    TORCH_LOOPS,
+    ask,
+    losses,
+    recording_of,
+    report,
+    resident_bytes,
+    start,
+)
 
 PROGRAMS = {
     "C": ([BUILD / "tests/loops"], ["graph-sync", "graph-pipelined", "eager"]),
@@ -107,15 +116,23 @@ def print_results(name, workloads, results):
     print("|---" * (len(modes) + 4) + "|")
     for workload in workloads:
         cells = [difference(results[workload, mode], results[workload, "bare"]) for mode in modes]
-        cells += [difference(results[workload, "collecting"], results[workload, mode])
-                  for mode in ("floor", "resting")]
+        cells += [
+            difference(results[workload, "collecting"], results[workload, mode])
+            for mode in ("floor", "resting")
+        ]
         step = statistics.mean(results[workload, "step"])
         print(f"| {workload} | {step * 1e6:,.0f} µs | " + " | ".join(cells) + " |")
     memory = {mode: statistics.mean(results["memory", mode]) for mode in SLICES}
-    print(f"| resident MB | {memory['bare']:.0f} | "
-          + " | ".join(f"{memory[mode] - memory['bare']:+.1f}" for mode in modes) + " | | |")
-    print(f"\nAn eager pick with its stack: {statistics.mean(results['pick']):.1f} µs. "
-          f"Lost: {results['lost']}", flush=True)
+    print(
+        f"| resident MB | {memory['bare']:.0f} | "
+        + " | ".join(f"{memory[mode] - memory['bare']:+.1f}" for mode in modes)
+        + " | | |"
+    )
+    print(
+        f"\nAn eager pick with its stack: {statistics.mean(results['pick']):.1f} µs. "
+        f"Lost: {results['lost']}",
+        flush=True,
+    )
 
 
 def main():

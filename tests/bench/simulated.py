@@ -7,19 +7,50 @@ import tempfile
 import time
 from pathlib import Path
 
-from tests.harness import (BUILD, GPUTAP, INJECTED, NO_BUDGET, SIMLOAD, assert_books_balance, by_name,
-                           errors_against, finish, losses, record, report, resident_bytes, run, start)
+from tests.harness import (
+    BUILD,
+    GPUTAP,
+    INJECTED,
+    NO_BUDGET,
+    SIMLOAD,
+    assert_books_balance,
+    by_name,
+    errors_against,
+    finish,
+    losses,
+    record,
+    report,
+    resident_bytes,
+    run,
+    start,
+)
 
 
 def accuracy(recording):
     truth_file = recording.with_suffix(".json")
     for pattern in "steady", "bursty":
         for mode, rates in ("eager", [29000, 0]), ("graph", [0, 700]):
-            profile = record(recording, SIMLOAD, "--seconds", 30, "--pattern", pattern, "--truth",
-                             truth_file, "--eager-rate", rates[0], "--graph-rate", rates[1])
+            profile = record(
+                recording,
+                SIMLOAD,
+                "--seconds",
+                30,
+                "--pattern",
+                pattern,
+                "--truth",
+                truth_file,
+                "--eager-rate",
+                rates[0],
+                "--graph-rate",
+                rates[1],
+            )
             truth = by_name(json.loads(truth_file.read_text()))
-            total, each = errors_against(*({name: kernel["gpu_ns"] for name, kernel in side.items()}
-                                           for side in (truth, by_name(profile))))
+            total, each = errors_against(
+                *(
+                    {name: kernel["gpu_ns"] for name, kernel in side.items()}
+                    for side in (truth, by_name(profile))
+                )
+            )
             worst = max(each.values(), key=abs)
             print(f"simulated, {pattern} {mode}: total {total:+.2%}, worst kernel {worst:+.2%}")
             assert abs(total) < 0.03 and abs(worst) < 0.05
@@ -33,24 +64,52 @@ def report_speed(recording):
             with start(GPUTAP, "report", recording, "-o", os.devnull) as process:
                 _, status, usage = os.wait4(process.pid, 0)
             seconds, megabytes = time.monotonic() - started, usage.ru_maxrss / 1024
-            print(f"simulated, {kernels:,} kernels, {nodes} a launch, "
-                  f"{recording.stat().st_size / kernels:.1f} B each: {seconds:.2f} s, {megabytes:.0f} MB")
+            print(
+                f"simulated, {kernels:,} kernels, {nodes} a launch, "
+                f"{recording.stat().st_size / kernels:.1f} B each: "
+                f"{seconds:.2f} s, {megabytes:.0f} MB"
+            )
             assert status == 0 and seconds < 5 and megabytes < 300
 
 
 def load(recording):
     for env in {}, NO_BUDGET:
-        profile = record(recording, SIMLOAD, "--seconds", 10, "--threads", 4, "--eager-rate", 0,
-                         "--graph-rate", 737 / 4, "--graph-nodes", 2000, env=env)
-        print(f"simulated, 737 graph launches/s of 2,000 kernels, {env or 'defaults'}: "
-              f"{profile['samples']:,} timed, lost {losses(profile)}")
+        profile = record(
+            recording,
+            SIMLOAD,
+            "--seconds",
+            10,
+            "--threads",
+            4,
+            "--eager-rate",
+            0,
+            "--graph-rate",
+            737 / 4,
+            "--graph-nodes",
+            2000,
+            env=env,
+        )
+        print(
+            f"simulated, 737 graph launches/s of 2,000 kernels, {env or 'defaults'}: "
+            f"{profile['samples']:,} timed, lost {losses(profile)}"
+        )
         assert losses(profile) == {}
 
 
 def soak(recording):
     """100 million launches on 10,000 threads."""
-    with start(SIMLOAD, "--seconds", 101, "--threads", 2, "--eager-rate", 500_000, "--thread-life",
-               "20ms", env=INJECTED | {"GPUTAP_START": "load"} | NO_BUDGET) as program:
+    with start(
+        SIMLOAD,
+        "--seconds",
+        101,
+        "--threads",
+        2,
+        "--eager-rate",
+        500_000,
+        "--thread-life",
+        "20ms",
+        env=INJECTED | {"GPUTAP_START": "load"} | NO_BUDGET,
+    ) as program:
         time.sleep(0.1)
         with start(GPUTAP, "record", "-q", "-o", recording, "-p", program.pid) as collector:
             sizes = []
@@ -60,8 +119,10 @@ def soak(recording):
             finish(program)
             finish(collector)
     profile = report(recording)
-    print(f"simulated, {profile['launches']:,} kernels; KB of program and collector: {sizes}; "
-          f"{profile['counters']}; lost {losses(profile)}")
+    print(
+        f"simulated, {profile['launches']:,} kernels; KB of program and collector: {sizes}; "
+        f"{profile['counters']}; lost {losses(profile)}"
+    )
     assert profile["launches"] >= 10**8
     assert all(last - warm < 1024 for warm, last in zip(sizes[1], sizes[-1]))
     assert_books_balance(profile)
@@ -70,5 +131,6 @@ def soak(recording):
 if __name__ == "__main__":
     for name in sys.argv[1:]:
         with tempfile.TemporaryDirectory() as directory:
-            {"accuracy": accuracy, "report": report_speed, "load": load,
-             "soak": soak}[name](Path(directory) / "bench.gputap")
+            {"accuracy": accuracy, "report": report_speed, "load": load, "soak": soak}[name](
+                Path(directory) / "bench.gputap"
+            )

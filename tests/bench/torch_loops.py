@@ -42,8 +42,11 @@ def profile(name, seconds):
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profiler:
         steps, _ = run(name, seconds)
     for event in profiler.profiler.kineto_results.events():
-        if (event.device_type() == torch.autograd.DeviceType.CUDA and not event.is_user_annotation()
-                and not event.name().startswith(("Memcpy", "Memset"))):
+        if (
+            event.device_type() == torch.autograd.DeviceType.CUDA
+            and not event.is_user_annotation()
+            and not event.name().startswith(("Memcpy", "Memset"))
+        ):
             kernels[event.name()][0] += 1 / steps
             kernels[event.name()][1] += event.duration_ns() / steps
     return kernels

@@ -15,15 +15,19 @@ inline void check(int result, const char *call, int line)
     }
 }
 
+__device__ inline unsigned long long gpu_clock()
+{
+    unsigned long long ns = 0;
+
+    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(ns));
+    return ns;
+}
+
 // Takes at least this long by the GPU's own clock, and about a microsecond more.
 __device__ inline void wait_ns(unsigned long long ns)
 {
-    unsigned long long start = 0, now = 0;
-
-    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(start));
-    do
-        asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
-    while (now - start < ns);
+    for (const unsigned long long start = gpu_clock(); gpu_clock() - start < ns;)
+        ;
 }
 
 template <int MICROSECONDS> __global__ void spin()

@@ -8,8 +8,9 @@ import pytest
 
 from tests.harness import INJECTED
 
-CUPTIS = {"default": {}} | {path: {"GPUTAP_CUPTI_PATH": path}
-                            for path in os.environ.get("CUPTIS", "").split()}
+CUPTIS = {"default": {}} | {
+    path: {"GPUTAP_CUPTI_PATH": path} for path in os.environ.get("CUPTIS", "").split()
+}
 
 
 def attachable(cupti):

@@ -7,6 +7,7 @@ def run_triton():
     import torch
     import triton
     import triton.language as tl
+
     globals()["tl"] = tl  # Triton's compiler looks names up there
 
     @triton.jit

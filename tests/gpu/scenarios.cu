@@ -81,9 +81,11 @@ static void checksums()
 
     run_threads([&](unsigned) {
         cudaStream_t stream = new_stream();
-        unsigned *state, result = 0;
+        unsigned *state, *result;
 
         CHECK(cudaMalloc(&state, 64 * sizeof *state));
+        // Pinned, because overlapping copies to pageable memory keep CUPTI from starting late.
+        CHECK(cudaMallocHost(&result, sizeof *result));
         for (cudaGraphExec_t graph = nullptr; !stop;) {
             if (graph && has_input)
                 CHECK(cudaGraphExecDestroy(std::exchange(graph, nullptr)));
@@ -97,11 +99,11 @@ static void checksums()
                 CHECK(cudaGraphLaunch(graph, stream));
                 stir<<<1, 64, 0, stream>>>(state, salt);
             }
-            CHECK(cudaMemcpyAsync(&result, state, sizeof result, cudaMemcpyDeviceToHost, stream));
+            CHECK(cudaMemcpyAsync(result, state, sizeof *result, cudaMemcpyDeviceToHost, stream));
             CHECK(cudaStreamSynchronize(stream));
             CHECK(cudaGetLastError());
             const std::lock_guard<std::mutex> guard(lock);
-            results.insert(result);
+            results.insert(*result);
         }
     });
     for (const unsigned result : results)

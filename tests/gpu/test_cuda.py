@@ -7,8 +7,21 @@ import re
 import pytest
 
 from tests.gpu.conftest import attachable
-from tests.harness import (AGENT, BUILD, GPUTAP, NO_BUDGET, assert_books_balance,
-                           by_name, finish, launches, losses, record, record_running, run, start)
+from tests.harness import (
+    AGENT,
+    BUILD,
+    GPUTAP,
+    NO_BUDGET,
+    assert_books_balance,
+    by_name,
+    finish,
+    launches,
+    losses,
+    record,
+    record_running,
+    run,
+    start,
+)
 
 SCENARIOS = BUILD / "tests/gpu_scenarios"
 FAST = NO_BUDGET | {"PARCAGPU_RATE_LIMIT": 500, "PARCAGPU_GRAPH_RATE_LIMIT": 300}
@@ -26,15 +39,21 @@ def test_no_duration_is_wrong_and_graphs_are_whole(cupti):
         finish(program)
     events = [json.loads(line) for line in lines]
     kernels = [event for event in events if event["type"] == "kernel"]
-    excess = [kernel["end_ns"] - kernel["start_ns"] - 1000 * int(re.search(r"\d+", kernel["name"])[0])
-              for kernel in kernels]
-    sizes = collections.Counter(kernel["correlation_id"] for kernel in kernels if kernel["graph_id"])
-    print(f"{len(kernels)} records, {len(sizes)} graph launches, "
-          f"{min(excess)} to {max(excess)} ns over the true time")
+    excess = [
+        kernel["end_ns"] - kernel["start_ns"] - 1000 * int(re.search(r"\d+", kernel["name"])[0])
+        for kernel in kernels
+    ]
+    sizes = collections.Counter(
+        kernel["correlation_id"] for kernel in kernels if kernel["graph_id"]
+    )
+    print(
+        f"{len(kernels)} records, {len(sizes)} graph launches, "
+        f"{min(excess)} to {max(excess)} ns over the true time"
+    )
     assert len(kernels) >= 100_000 and len(kernels) - sum(sizes.values()) >= 1000
     assert [ns for ns in excess if not -1100 <= ns <= 8000] == []
     # The last few were cut off when the collector left.
-    assert {sizes[launch] for launch in sorted(sizes)[:len(sizes) * 3 // 4]} == {20}
+    assert {sizes[launch] for launch in sorted(sizes)[: len(sizes) * 3 // 4]} == {20}
     assert not any(event["type"] == "lost" for event in events)
 
 
@@ -55,23 +74,29 @@ def test_memory_is_flat_over_replays_with_copies(recording, cupti, limits):
     host, free = zip(*(map(int, line.split()) for line in profile["result"].stdout.splitlines()))
     print("host KB", [size >> 10 for size in host], "GPU grew", free[1] - free[-1])
     assert launches(profile) == {spin(10): 100_000}
-    assert 9000 < by_name(profile)[spin(10)]["p50_ns"] <= by_name(profile)[spin(10)]["p99_ns"] < 14000
-    # Tracing continuously, buffers come and go with each flush. A leak would be far more.
-    slack = 12 if profile["processes"][0]["continuous_tracing"] else 1
-    assert host[-1] - host[1] < slack << 20 and free[1] == free[-1]
+    assert (
+        9000 < by_name(profile)[spin(10)]["p50_ns"] <= by_name(profile)[spin(10)]["p99_ns"] < 14000
+    )
+    assert host[-1] - host[1] < 1 << 20 and free[1] == free[-1]
 
 
 def test_long_kernel_is_one_record(recording):
     """Fault 10."""
-    kernel, = record(recording, SCENARIOS, "long-kernel")["kernels"]
+    (kernel,) = record(recording, SCENARIOS, "long-kernel")["kernels"]
     assert (kernel["samples"], kernel["gpu_ns"]) == (1, pytest.approx(5e9, rel=1e-3))
 
 
 def test_nested_graphs_are_unharmed(recording, cupti):
     """Fault 11."""
     profile = record(recording, SCENARIOS, "nested-graphs", env=cupti | NO_BUDGET)
-    print({kernel["name"][:18]: (kernel["launches"], kernel["p99_ns"]) for kernel in profile["kernels"]},
-          losses(profile), profile["notes"])
+    print(
+        {
+            kernel["name"][:18]: (kernel["launches"], kernel["p99_ns"])
+            for kernel in profile["kernels"]
+        },
+        losses(profile),
+        profile["notes"],
+    )
     assert profile["result"].stdout == "0 2000\n"
     assert [graph["launches"] for graph in profile["graphs"]] == [2000, 2000]
     assert launches(profile)[spin(10)] == 2000

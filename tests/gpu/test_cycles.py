@@ -31,8 +31,9 @@ def log_of(directory):
 
 
 def cycle_threads(directory, cupti):
-    with (directory / "log").open("w") as log, \
-            start(SCENARIOS, "checksums", env=DEBUG | attachable(cupti), stderr=log) as program:
+    with (directory / "log").open("w") as log, start(
+        SCENARIOS, "checksums", env=DEBUG | attachable(cupti), stderr=log
+    ) as program:
         program.stdout.readline()
         try:
             cycle(program.pid, directory, 1)
@@ -47,7 +48,9 @@ def cycle_threads(directory, cupti):
 
 def cycle_pytorch(directory):
     workloads = "eager-decode,graph-decode"
-    with (directory / "log").open("w") as log, start(*TORCH_LOOPS, env=DEBUG, stderr=log) as program:
+    with (directory / "log").open("w") as log, start(
+        *TORCH_LOOPS, env=DEBUG, stderr=log
+    ) as program:
         with start(*TORCH_LOOPS) as bare:
             expected = ask(bare, "digests", workloads, 0)
         assert ask(program, "digests", workloads, 0) == expected
@@ -65,7 +68,8 @@ def runs(tmp_path_factory):
     with concurrent.futures.ThreadPoolExecutor(len(CUPTIS) + 1) as pool:
         yield {"PyTorch": pool.submit(cycle_pytorch, tmp_path_factory.mktemp("torch"))} | {
             name: pool.submit(cycle_threads, tmp_path_factory.mktemp("threads"), cupti)
-            for name, cupti in CUPTIS.items()}
+            for name, cupti in CUPTIS.items()
+        }
 
 
 @pytest.mark.parametrize("name", ["PyTorch", *CUPTIS], ids=lambda name: name[-24:])

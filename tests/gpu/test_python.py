@@ -6,8 +6,22 @@ from pathlib import Path
 
 import pytest
 
-from tests.harness import (INJECTED, ROOT, TORCH_LOOPS, ask, by_name, errors_against, finish, folded,
-                           losses, record, record_running, recording_of, report, start)
+from tests.harness import (
+    INJECTED,
+    ROOT,
+    TORCH_LOOPS,
+    ask,
+    by_name,
+    errors_against,
+    finish,
+    folded,
+    losses,
+    record,
+    record_running,
+    recording_of,
+    report,
+    start,
+)
 
 
 def test_unmodified_program_leads_from_python_line_to_kernel(recording):
@@ -15,9 +29,11 @@ def test_unmodified_program_leads_from_python_line_to_kernel(recording):
     source = (ROOT / "examples/model.py").read_text().splitlines()
 
     def frame(function, text):
-        return f"{function} (model.py:{next(n for n, line in enumerate(source, 1) if text in line)})"
+        return (
+            f"{function} (model.py:{next(n for n, line in enumerate(source, 1) if text in line)})"
+        )
 
-    silu, = (kernel for kernel in profile["kernels"] if "silu" in kernel["name"])
+    (silu,) = (kernel for kernel in profile["kernels"] if "silu" in kernel["name"])
     assert silu["eager_launches"] and silu["graph_launches"] and silu["registers"]
     paths = [path for path, _ in folded(recording, "--kernel", "silu")]
     assert any(frame("Block.mlp", "F.silu") in path for path in paths)
@@ -28,7 +44,9 @@ def test_unmodified_program_leads_from_python_line_to_kernel(recording):
 @pytest.mark.parametrize("workload", ["training", "graph-decode"])
 def test_estimates_match_torch_profiler(recording, workload):
     """Also fault 1's other half: a dormant agent leaves torch.profiler working."""
-    with start(*TORCH_LOOPS, env=INJECTED) as reference, start(*TORCH_LOOPS, env=INJECTED) as program:
+    with start(*TORCH_LOOPS, env=INJECTED) as reference, start(
+        *TORCH_LOOPS, env=INJECTED
+    ) as program:
         ask(program, "run", workload, 2)
         with recording_of(program.pid, recording):
             steps, _ = ask(program, "run", workload, 30)
@@ -37,10 +55,15 @@ def test_estimates_match_torch_profiler(recording, workload):
     profile = report(recording)
     kernels = {name.replace(" ", ""): kernel for name, kernel in by_name(profile).items()}
     truth = {name.replace(" ", ""): value for name, value in truth.items()}
-    total, each = errors_against({name: ns * steps for name, (_, ns) in truth.items()},
-                                 {name: kernel["gpu_ns"] for name, kernel in kernels.items()})
-    print(f"{steps} steps, {profile['samples']} timed, total {total:+.2%}, {profile['notes']}, "
-          + ", ".join(f"{error:+.1%}" for error in sorted(each.values())), profile["counters"])
+    total, each = errors_against(
+        {name: ns * steps for name, (_, ns) in truth.items()},
+        {name: kernel["gpu_ns"] for name, kernel in kernels.items()},
+    )
+    print(
+        f"{steps} steps, {profile['samples']} timed, total {total:+.2%}, {profile['notes']}, "
+        + ", ".join(f"{error:+.1%}" for error in sorted(each.values())),
+        profile["counters"],
+    )
     assert abs(total) < 0.03
     assert {name[:90]: error for name, error in each.items() if abs(error) > 0.05} == {}
     assert profile["launches"] == pytest.approx(steps * sum(n for n, _ in truth.values()), rel=0.01)
@@ -60,11 +83,15 @@ def test_steps_aside_for_torch_profiler(recording):
 
 def test_uses_the_frameworks_cupti_and_survives_a_later_profiler(recording):
     """Faults 6 and 7."""
-    with start(*TORCH_LOOPS, env=INJECTED | {"GPUTAP_CUPTI_PATH": "/usr/local/cuda/lib64"}) as program:
+    with start(
+        *TORCH_LOOPS, env=INJECTED | {"GPUTAP_CUPTI_PATH": "/usr/local/cuda/lib64"}
+    ) as program:
         ask(program, "run", "eager-decode", 0)
         with recording_of(program.pid, recording):
             ask(program, "run", "eager-decode", 0.5)
-            print(len(ask(program, "profile", "eager-decode", 0.2)), "kernels seen by torch.profiler")
+            print(
+                len(ask(program, "profile", "eager-decode", 0.2)), "kernels seen by torch.profiler"
+            )
             ask(program, "run", "eager-decode", 1)
         maps = Path(f"/proc/{program.pid}/maps").read_text().split()
         assert len({word for word in maps if "libcupti" in word}) == 1
@@ -81,4 +108,8 @@ def test_other_frameworks(recording, framework, kernel):
     found = [row for row in profile["kernels"] if kernel in row["name"] and row["samples"]]
     print([(row["name"], row["launches"]) for row in found], profile["notes"])
     assert 1000 in [row["launches"] for row in found]
-    assert any(f"run_{framework} (frameworks.py" in frame for path, _ in folded(recording) for frame in path)
+    assert any(
+        f"run_{framework} (frameworks.py" in frame
+        for path, _ in folded(recording)
+        for frame in path
+    )

@@ -11,21 +11,35 @@ from tests.harness import AGENT, BUILD, INJECTED, SIMLOAD, run, start, wait_for
 
 LIVES = BUILD / "tests/lives"
 OWN_STATUS = 42
-SANITIZER = next((line.split()[2] for line in run("ldd", AGENT).stdout.splitlines()
-                  if "libasan" in line or "libtsan" in line), None)
+SANITIZER = next(
+    (
+        line.split()[2]
+        for line in run("ldd", AGENT).stdout.splitlines()
+        if "libasan" in line or "libtsan" in line
+    ),
+    None,
+)
 unsanitized = pytest.mark.skipif(bool(SANITIZER), reason="it cannot work under a sanitizer")
 
 
 def python(source, interpreter=sys.executable):
     """The command that runs this source after importing the simulated driver, on line 1."""
     preload = [f"LD_PRELOAD={SANITIZER}", "ASAN_OPTIONS=detect_leaks=0"] if SANITIZER else []
-    return ["env", *preload, interpreter, "-B", "-c",
-            "from tests.sim.simcuda import *; import os, sys, time" + textwrap.dedent(source)]
+    return [
+        "env",
+        *preload,
+        interpreter,
+        "-B",
+        "-c",
+        "from tests.sim.simcuda import *; import os, sys, time" + textwrap.dedent(source),
+    ]
 
 
 def has_thread(pid, name):
     with contextlib.suppress(OSError):
-        return any(path.read_text() == name + "\n" for path in Path(f"/proc/{pid}/task").glob("*/comm"))
+        return any(
+            path.read_text() == name + "\n" for path in Path(f"/proc/{pid}/task").glob("*/comm")
+        )
 
 
 @contextlib.contextmanager

@@ -7,8 +7,20 @@ import struct
 
 import pytest
 
-from tests.harness import (BUILD, GPUTAP, ROOT, SIMLOAD, finish, folded, has_process, record, report, run,
-                           start, wait_for)
+from tests.harness import (
+    BUILD,
+    GPUTAP,
+    ROOT,
+    SIMLOAD,
+    finish,
+    folded,
+    has_process,
+    record,
+    report,
+    run,
+    start,
+    wait_for,
+)
 from tests.integration.programs import python, running, unsanitized
 
 STORED = ROOT / "tests/data/version-1.gputap"
@@ -44,7 +56,9 @@ def test_record_shows_progress_and_the_top_kernels(recording):
 
 def test_earlier_recording_is_never_lost(recording):
     recording.write_text("precious")
-    assert "cannot run" in run(GPUTAP, "record", "-o", recording, "--", "/no/such", status=127).stderr
+    assert (
+        "cannot run" in run(GPUTAP, "record", "-o", recording, "--", "/no/such", status=127).stderr
+    )
     assert recording.read_text() == "precious"
     record(recording, "true")
     assert recording.with_suffix(".gputap.old").read_text() == "precious"
@@ -67,22 +81,40 @@ def test_duration_ends_the_recording_and_not_the_command(recording):
 def test_full_disk_keeps_what_was_written(recording):
     result = run(GPUTAP, "record", "-o", "/dev/full", "--", "true", status=1)
     assert "No space left" in result.stderr
-    script = (f"mount -t tmpfs -o size=16k none /mnt; {GPUTAP} record -o /mnt/r -- {SIMLOAD} --seconds 4;"
-              f"echo $?; cp /mnt/r {recording}")
+    script = (
+        f"mount -t tmpfs -o size=16k none /mnt; {GPUTAP} record -o /mnt/r -- {SIMLOAD} --seconds 4;"
+        f"echo $?; cp /mnt/r {recording}"
+    )
     result = run("unshare", "--mount", "sh", "-c", script)
-    assert result.stdout == "1\n" and "No space left" in result.stderr and "20000 eager" in result.stderr
+    assert (
+        result.stdout == "1\n"
+        and "No space left" in result.stderr
+        and "20000 eager" in result.stderr
+    )
     assert not report(recording)["complete"] and report(recording)["samples"]
 
 
-@pytest.mark.parametrize("arguments, status, message", [
-    (["record"], 2, "give -p PID"), (["record", "-p", 4194999], 1, "no running process"),
-    (["record", "-p", os.getpid()], 1, "CUDA_INJECTION64_PATH="), (["record", "-p", "x"], 2, '--pid "x"'),
-    (["record", "-p", 1, "--", "true"], 2, "not both"), (["record", "-d", "1,5", "true"], 2, "ambiguous"),
-    (["report", "/no/such"], 1, "No such file"), (["report", __file__], 1, "not a gputap recording"),
-    (["report", os.devnull], 1, "empty"), (["report", "/"], 1, "Is a directory"),
-    (["report", STORED, "-f", "svg"], 2, "text|json"), (["report", STORED, "-k", "("], 2, "--kernel"),
-    (["report", STORED, "-o", "/dev/full"], 1, "No space"), (["report", "--bogus"], 2, "--bogus"),
-    (["diff", STORED], 2, "BEFORE AFTER"), (["profile"], 2, "unknown command")])
+@pytest.mark.parametrize(
+    "arguments, status, message",
+    [
+        (["record"], 2, "give -p PID"),
+        (["record", "-p", 4194999], 1, "no running process"),
+        (["record", "-p", os.getpid()], 1, "CUDA_INJECTION64_PATH="),
+        (["record", "-p", "x"], 2, '--pid "x"'),
+        (["record", "-p", 1, "--", "true"], 2, "not both"),
+        (["record", "-d", "1,5", "true"], 2, "ambiguous"),
+        (["report", "/no/such"], 1, "No such file"),
+        (["report", __file__], 1, "not a gputap recording"),
+        (["report", os.devnull], 1, "empty"),
+        (["report", "/"], 1, "Is a directory"),
+        (["report", STORED, "-f", "svg"], 2, "text|json"),
+        (["report", STORED, "-k", "("], 2, "--kernel"),
+        (["report", STORED, "-o", "/dev/full"], 1, "No space"),
+        (["report", "--bogus"], 2, "--bogus"),
+        (["diff", STORED], 2, "BEFORE AFTER"),
+        (["profile"], 2, "unknown command"),
+    ],
+)
 def test_bad_input_is_named(arguments, status, message, tmp_path):
     assert message in run(GPUTAP, *arguments, status=status, cwd=tmp_path).stderr
     assert list(tmp_path.iterdir()) == []
@@ -92,13 +124,21 @@ def test_stored_recording_of_version_1_opens_whole():
     """A real one: examples/model.py training on an H200."""
     profile = report(STORED)
     assert profile["complete"] and not profile["simulated"]
-    assert (profile["launches"], profile["samples"], len(profile["kernels"]), profile["gpu_ns"]) == STORED_FIGURES
-    assert any("Block.mlp (model.py:40)" in path and "[range] forward" in path for path, _ in folded(STORED))
+    assert (
+        profile["launches"],
+        profile["samples"],
+        len(profile["kernels"]),
+        profile["gpu_ns"],
+    ) == (208884, 5505, 40, 29292193160)
+    assert any(
+        "Block.mlp (model.py:40)" in path and "[range] forward" in path
+        for path, _ in folded(STORED)
+    )
 
 
 def test_cut_and_newer_recordings(recording):
     whole = STORED.read_bytes()
-    recording.write_bytes(whole[:len(whole) // 2])
+    recording.write_bytes(whole[: len(whole) // 2])
     assert "cut short" in run(GPUTAP, "report", recording).stderr
     assert 0 < report(recording)["samples"] < report(STORED)["samples"]
     recording.write_bytes(whole[:8] + struct.pack("<I", 2) + whole[12:])
@@ -107,22 +147,33 @@ def test_cut_and_newer_recordings(recording):
 
 def test_diff(tmp_path):
     for name, ns in ("a", 10_000), ("again", 10_000), ("slow", 12_000):
-        record(tmp_path / name, *python(f"""
+        record(
+            tmp_path / name,
+            *python(
+                f"""
             kernels = Kernel("changed", {ns}), Kernel("steady", 10_000)
             for _ in range(500):
                 for kernel in kernels:
                     kernel.jitter = 0.05
                     kernel.launch()
                 time.sleep(0.001)
-            """))
+            """
+            ),
+        )
     diff = GPUTAP, "diff", tmp_path / "a"
     assert "slower " not in run(*diff, tmp_path / "a", "--fail-above", 0).stdout
     run(*diff, tmp_path / "again", "--fail-above", 5)
     for measure in "total", "mean":
-        shown = run(*diff, tmp_path / "slow", "--by", measure, "--fail-above", "15%", status=1).stdout
-        assert any(line.startswith("slower") and line.endswith("changed") for line in shown.splitlines())
+        shown = run(
+            *diff, tmp_path / "slow", "--by", measure, "--fail-above", "15%", status=1
+        ).stdout
+        assert any(
+            line.startswith("slower") and line.endswith("changed") for line in shown.splitlines()
+        )
     run(*diff, tmp_path / "slow", "--fail-above", 30)
-    assert "faster" in run(GPUTAP, "diff", tmp_path / "slow", tmp_path / "a", "--fail-above", 1).stdout
+    assert (
+        "faster" in run(GPUTAP, "diff", tmp_path / "slow", tmp_path / "a", "--fail-above", 1).stdout
+    )
     run(*diff, tmp_path / "slow", "--fail-above", 5, "-k", "nothing", status=2)
 
 
@@ -137,8 +188,13 @@ def test_top():
 
 def test_doctor():
     with running() as program:
-        assert f"ok    process PID {program.pid} has" in run(GPUTAP, "doctor", program.pid, status=None).stdout
-    shown = run(GPUTAP, "doctor", "-p", os.getpid(), status=1, env={"GPUTAP_CUPTI_PATH": "/nowhere"}).stdout
+        assert (
+            f"ok    process PID {program.pid} has"
+            in run(GPUTAP, "doctor", program.pid, status=None).stdout
+        )
+    shown = run(
+        GPUTAP, "doctor", "-p", os.getpid(), status=1, env={"GPUTAP_CUPTI_PATH": "/nowhere"}
+    ).stdout
     assert "ok    BPF" in shown and "FAIL  CUPTI" in shown and "does not have libgputap.so" in shown
 
 
@@ -149,15 +205,37 @@ def test_help_manual_and_completion(tmp_path):
     for command in COMMANDS:
         assert f"Usage: gputap {command}" in run(GPUTAP, command, "--help").stdout
         assert f"gputap {command}" in manual.stdout
-    for typed, expected in ("rec", "record"), ("report --form", "--format"), ("report --format h", "html"):
-        script = (f"source <({GPUTAP} generate bash); COMP_WORDS=(gputap {typed}); "
-                  f"COMP_CWORD={len(typed.split())}; _gputap; echo ${{COMPREPLY[*]}}")
+    for typed, expected in (
+        ("rec", "record"),
+        ("report --form", "--format"),
+        ("report --format h", "html"),
+    ):
+        script = (
+            f"source <({GPUTAP} generate bash); COMP_WORDS=(gputap {typed}); "
+            f"COMP_CWORD={len(typed.split())}; _gputap; echo ${{COMPREPLY[*]}}"
+        )
         assert run("bash", "-c", script).stdout == expected + "\n"
 
 
 @unsanitized
 def test_installed_copy_finds_its_agent(tmp_path, recording):
-    run("make", "-s", "-C", ROOT, "install", f"PREFIX={tmp_path}", f"BUILD={BUILD.relative_to(ROOT)}", env={"MAKEFLAGS": ""})
+    run(
+        "make",
+        "-s",
+        "-C",
+        ROOT,
+        "install",
+        f"PREFIX={tmp_path}",
+        f"BUILD={BUILD.relative_to(ROOT)}",
+        env={"MAKEFLAGS": ""},
+    )
     run(tmp_path / "bin/gputap", "record", "-o", recording, "--", SIMLOAD, "--seconds", 0.2)
     assert report(recording)["samples"] and (tmp_path / "share/man/man1/gputap.1").stat().st_size
-    run("cc", ROOT / "examples/consumer.c", f"-I{tmp_path}/include", "-lbpf", "-o", tmp_path / "consumer")
+    run(
+        "cc",
+        ROOT / "examples/consumer.c",
+        f"-I{tmp_path}/include",
+        "-lbpf",
+        "-o",
+        tmp_path / "consumer",
+    )

@@ -8,19 +8,30 @@ import pytest
 from tests.harness import AGENT, BUILD, GPUTAP, ROOT, SIMLOAD, run, start
 from tests.integration.programs import read_until, running, unsanitized
 
-CONTRACT = {"cuda_correlation": [4, -4, 8], "kernel_executed": [8, 8, 4, 4, 4, 4, 8, 8],
-            "activity_batch": [8, 4], "pc_sample_batch": [8, 4], "stall_reason_map": [8, 4],
-            "cubin_loaded": [8, 8, 8], "cubin_unloaded": [8], "gpu_config": [4, 4, 4, 4],
-            "error": [-4, 8, 8]}
+CONTRACT = {
+    "cuda_correlation": [4, -4, 8],
+    "kernel_executed": [8, 8, 4, 4, 4, 4, 8, 8],
+    "activity_batch": [8, 4],
+    "pc_sample_batch": [8, 4],
+    "stall_reason_map": [8, 4],
+    "cubin_loaded": [8, 8, 8],
+    "cubin_unloaded": [8],
+    "gpu_config": [4, 4, 4, 4],
+    "error": [-4, 8, 8],
+}
 
 
 def test_parcas_probes_have_one_site_a_semaphore_and_plain_operands():
-    sites = re.findall(r"Provider: parcagpu\s+Name: (\w+)\s+.*Semaphore: (\w+)\s+Arguments: (.*)",
-                       run("readelf", "-n", BUILD / "libparcagpucupti.so").stdout)
+    sites = re.findall(
+        r"Provider: parcagpu\s+Name: (\w+)\s+.*Semaphore: (\w+)\s+Arguments: (.*)",
+        run("readelf", "-n", BUILD / "libparcagpucupti.so").stdout,
+    )
     assert sorted(name for name, _, _ in sites) == sorted(CONTRACT)
     for name, semaphore, operands in sites:
         assert int(semaphore, 16)
-        assert [int(re.fullmatch(r"(-?\d)@%?[a-z]\w+", each)[1]) for each in operands.split()] == CONTRACT[name]
+        assert [
+            int(re.fullmatch(r"(-?\d)@%?[a-z]\w+", each)[1]) for each in operands.split()
+        ] == CONTRACT[name]
 
 
 @unsanitized
@@ -37,17 +48,31 @@ def test_declarations_match_nvidias_headers():
 
 
 def test_parcas_probes_carry_ids_names_and_errors():
-    lines = run(GPUTAP, "events", "--provider", "parcagpu", "--all", "--", SIMLOAD, "--seconds", 0.1,
-                "--graph-nodes", 300, env={"PARCAGPU_RATE_LIMT": 5}).stdout.splitlines()
+    lines = run(
+        GPUTAP,
+        "events",
+        "--provider",
+        "parcagpu",
+        "--all",
+        "--",
+        SIMLOAD,
+        "--seconds",
+        0.1,
+        "--graph-nodes",
+        300,
+        env={"PARCAGPU_RATE_LIMT": 5},
+    ).stdout.splitlines()
     events = [json.loads(line) for line in lines]
     launches = [event for event in events if event["type"] == "launch"]
     assert {event["cbid"] for event in launches} == {211, 214, 430, -307, 311}
     assert {event["name"] for event in launches if event["graph"]} == {"cudaGraphLaunch"}
     assert (len(launches), sum(event["type"] == "kernel" for event in events)) == (510, 3500)
-    error, = (event for event in events if event["type"] == "error")
+    (error,) = (event for event in events if event["type"] == "error")
     assert error["code"] == 0 and "PARCAGPU_RATE_LIMT" in error["message"]
 
 
 def test_third_party_consumer():
-    with running() as program, start(BUILD / "consumer", BUILD / "gputap.bpf.o", AGENT, program.pid) as consumer:
+    with running() as program, start(
+        BUILD / "consumer", BUILD / "gputap.bpf.o", AGENT, program.pid
+    ) as consumer:
         assert 63_000 <= int(read_until(consumer.stdout, "sim_attention")[-1].split()[0]) <= 77_000

@@ -7,8 +7,19 @@ import sys
 
 import pytest
 
-from tests.harness import (GPUTAP, INJECTED, ROOT, SIMLOAD, folded, launches, record, record_running,
-                           report, run, start)
+from tests.harness import (
+    GPUTAP,
+    INJECTED,
+    ROOT,
+    SIMLOAD,
+    folded,
+    launches,
+    record,
+    record_running,
+    report,
+    run,
+    start,
+)
 from tests.integration.programs import LIVES, OWN_STATUS, python, read_until, unsanitized
 
 
@@ -21,7 +32,11 @@ def interpreter(minor):
     if sys.version_info.minor == minor:
         return sys.executable
     found = glob.glob(os.path.expanduser(f"~/.pyenv/versions/3.{minor}.*/bin/python"))
-    return found[0] if found else shutil.which(f"python3.{minor}") or pytest.skip(f"no Python 3.{minor}")
+    return (
+        found[0]
+        if found
+        else shutil.which(f"python3.{minor}") or pytest.skip(f"no Python 3.{minor}")
+    )
 
 
 def test_native_frames_have_their_lines(recording):
@@ -29,14 +44,23 @@ def test_native_frames_have_their_lines(recording):
     eager = f"launch_eager (simload.c:{line_of('tests/sim/simload.c', 'sim_launch(')})"
     graph = f"launch_graph (simload.c:{line_of('tests/sim/simload.c', 'sim_launch_graph(')})"
     paths = [path for path, _ in folded(recording) if path[-1] == "sim_attention"]
-    assert all(path[0] == "simload (simulated)" and any("run_lane" in frame for frame in path) for path in paths)
-    assert {(eager in path, graph in path and path[-2] == "graph 2") for path in paths} == {(True, False), (False, True)}
+    assert all(
+        path[0] == "simload (simulated)" and any("run_lane" in frame for frame in path)
+        for path in paths
+    )
+    assert {(eager in path, graph in path and path[-2] == "graph 2") for path in paths} == {
+        (True, False),
+        (False, True),
+    }
 
 
 @unsanitized
 @pytest.mark.parametrize("minor", [9, 10, 11, 12, 13])
 def test_python_frames_stand_among_the_native_ones(recording, minor):
-    record(recording, *python("""
+    record(
+        recording,
+        *python(
+            """
         kernel = Kernel("kernel")
         def größe(_):
             kernel.launch()
@@ -45,7 +69,11 @@ def test_python_frames_stand_among_the_native_ones(recording, minor):
         import threading
         outer()
         threading.Thread(target=outer).start()
-        """, interpreter(minor)), options=["--all"])
+        """,
+            interpreter(minor),
+        ),
+        options=["--all"],
+    )
     paths = [path for path, _ in folded(recording)]
     assert launches(report(recording)) == {"kernel": 6}
     if minor == 9:
@@ -59,7 +87,10 @@ def test_python_frames_stand_among_the_native_ones(recording, minor):
 
 
 def test_ranges_and_filters(recording):
-    record(recording, *python("""
+    record(
+        recording,
+        *python(
+            """
         first, second, other = Kernel("first", 1000), Kernel("second", 3000), Stream(device=1)
         assert (push("step"), push("allreduce", b"nccl"), push("layer")) == (0, 0, 1)
         first.launch()
@@ -68,15 +99,24 @@ def test_ranges_and_filters(recording):
         pop(), pop()
         time.sleep(1.5)
         first.launch()
-        """), options=["--all"])
-    assert {(path[-1], *(frame[8:] for frame in path if frame.startswith("[range]"))) for path, _ in folded(recording)} == {
-        ("first", "step", "allreduce", "layer"), ("second", "step", "layer"), ("first",)}
+        """
+        ),
+        options=["--all"],
+    )
+    assert {
+        (path[-1], *(frame[8:] for frame in path if frame.startswith("[range]")))
+        for path, _ in folded(recording)
+    } == {("first", "step", "allreduce", "layer"), ("second", "step", "layer"), ("first",)}
     whole = report(recording)
     last_second = whole["duration_ns"] / 1e9 - 1
     for options, expected in {
-        ("--range", "^all"): {"first": 1}, ("--kernel", "^s"): {"second": 1}, ("--device", 1): {"second": 1},
-        ("--stream", 7): {"first": 2}, ("--from", last_second): {"first": 1},
-        ("--to", last_second): {"first": 1, "second": 1}, ("--process", 1): {},
+        ("--range", "^all"): {"first": 1},
+        ("--kernel", "^s"): {"second": 1},
+        ("--device", 1): {"second": 1},
+        ("--stream", 7): {"first": 2},
+        ("--from", last_second): {"first": 1},
+        ("--to", last_second): {"first": 1, "second": 1},
+        ("--process", 1): {},
         ("--process", whole["processes"][0]["pid"]): {"first": 2, "second": 1},
     }.items():
         assert launches(report(recording, *options)) == expected, options
@@ -84,7 +124,7 @@ def test_ranges_and_filters(recording):
 
 def test_deep_stack_is_cut_and_stacks_can_be_off(recording):
     record(recording, LIVES, "recursion", status=OWN_STATUS)
-    (path, _), = folded(recording)
+    ((path, _),) = folded(recording)
     assert path[1] == "[deeper frames not kept]" and 450 < len(path) < 530
     record(recording, LIVES, "recursion", status=OWN_STATUS, env={"GPUTAP_STACKS": "off"})
     assert folded(recording) == [(["lives (simulated)", "kernel"], 100)]
@@ -95,22 +135,41 @@ def test_process_in_its_own_namespaces(recording, public):
     """Fault 16: its files are at paths that mean nothing outside."""
     script = f"mount --bind {public} /mnt && exec /mnt/simload --seconds 300"
     env = {"CUDA_INJECTION64_PATH": "/mnt/libgputap.so", "PARCAGPU_DEBUG": 1}
-    with start("unshare", "--pid", "--mount", "--fork", "--mount-proc", "sh", "-c", script, env=env) as outer:
+    with start(
+        "unshare", "--pid", "--mount", "--fork", "--mount-proc", "sh", "-c", script, env=env
+    ) as outer:
         assert read_until(outer.stderr, "loaded")[-1].startswith("gputap[1]")
-        process, = record_running(recording, outer.pid, 0.4)["processes"]
+        (process,) = record_running(recording, outer.pid, 0.4)["processes"]
     assert process["name"] == "simload" and process["pid"] > outer.pid
-    assert any("launch_eager (simload.c" in frame for path, _ in folded(recording) for frame in path)
+    assert any(
+        "launch_eager (simload.c" in frame for path, _ in folded(recording) for frame in path
+    )
 
 
 @unsanitized
 def test_collector_in_a_container(recording):
-    run("unshare", "--pid", "--mount", "--fork", "--mount-proc", GPUTAP, "record", "-o", recording, "--",
-        SIMLOAD, "--seconds", 0.3)
-    process, = report(recording)["processes"]
+    run(
+        "unshare",
+        "--pid",
+        "--mount",
+        "--fork",
+        "--mount-proc",
+        GPUTAP,
+        "record",
+        "-o",
+        recording,
+        "--",
+        SIMLOAD,
+        "--seconds",
+        0.3,
+    )
+    (process,) = report(recording)["processes"]
     assert process["name"] == "simload" and process["pid"] < 10
 
 
 def test_recording_opens_without_the_binaries(recording, public):
     record(recording, public / "simload", "--seconds", 0.2, env=INJECTED)
     (public / "simload").unlink()
-    assert any("launch_eager (simload.c" in frame for path, _ in folded(recording) for frame in path)
+    assert any(
+        "launch_eager (simload.c" in frame for path, _ in folded(recording) for frame in path
+    )

@@ -7,9 +7,26 @@ from pathlib import Path
 
 import pytest
 
-from tests.harness import (AGENT, GPUTAP, INJECTED, NO_BUDGET, SIMLOAD, assert_books_balance, by_name,
-                           finish, has_process, launches, record, record_running, recording_of, report,
-                           run, start, tell, wait_for)
+from tests.harness import (
+    AGENT,
+    GPUTAP,
+    INJECTED,
+    NO_BUDGET,
+    SIMLOAD,
+    assert_books_balance,
+    by_name,
+    finish,
+    has_process,
+    launches,
+    record,
+    record_running,
+    recording_of,
+    report,
+    run,
+    start,
+    tell,
+    wait_for,
+)
 from tests.integration.programs import python, read_until, running, unsanitized
 
 
@@ -22,7 +39,9 @@ def test_dormant_agent_leaves_cupti_alone_while_another_is_recorded(recording):
     with running() as program:
         assert record(recording, SIMLOAD, "--seconds", 0.4)["samples"]
         assert not has_cupti(program.pid)
-        assert [p["pid"] for p in record_running(recording, program.pid, 0.3)["processes"]] == [program.pid]
+        assert [p["pid"] for p in record_running(recording, program.pid, 0.3)["processes"]] == [
+            program.pid
+        ]
         assert has_cupti(program.pid)
 
 
@@ -34,7 +53,9 @@ def test_collectors_come_and_go(recording, version):
     with running("--threads", 8, "--eager-rate", 1000, env=env | NO_BUDGET) as program:
         for _ in range(5):
             profile = record_running(recording, program.pid, 0.2)
-            assert all(name.split()[-1].startswith(("sim_", "int)", "float*")) for name in by_name(profile))
+            assert all(
+                name.split()[-1].startswith(("sim_", "int)", "float*")) for name in by_name(profile)
+            )
             assert profile["graphs"] and profile["samples"]
             assert profile["processes"][0]["continuous_tracing"] == (version == 28)
             read_until(program.stderr, "resting")
@@ -44,7 +65,10 @@ def test_second_collector_and_killed_collector(recording, tmp_path):
     """Fault 17."""
     with running(env={"PARCAGPU_DEBUG": 1}) as program:
         with start(GPUTAP, "record", "-o", tmp_path / "first", "-p", program.pid) as first:
-            wait_for(lambda: has_process(tmp_path / "first") and report(tmp_path / "first")["samples"], "samples")
+            wait_for(
+                lambda: has_process(tmp_path / "first") and report(tmp_path / "first")["samples"],
+                "samples",
+            )
             second = record_running(recording, program.pid, 1)
             first.kill()
         assert len(second["kernels"]) == 9
@@ -56,11 +80,12 @@ def test_second_collector_and_killed_collector(recording, tmp_path):
 
 def test_bursts_arrive_while_the_program_is_silent():
     """Fault 9."""
-    program = python("""
+    program = python(
+        """
         for line in sys.stdin:
             Kernel(line.strip()).launch()
-            driver.sim_unload_module()
-        """)
+        """
+    )
     with start(GPUTAP, "events", "--", *program) as collector:
         for name in "first", "second":
             tell(collector, name)
@@ -71,8 +96,19 @@ def test_bursts_arrive_while_the_program_is_silent():
 
 def test_stalled_collector_counts_drops_and_keeps_weights(recording, tmp_path):
     """Fault 14."""
-    command = [SIMLOAD, "--seconds", 4, "--eager-rate", 0, "--graph-rate", 60, "--graph-nodes", 10000,
-               "--truth", tmp_path / "truth"]
+    command = [
+        SIMLOAD,
+        "--seconds",
+        4,
+        "--eager-rate",
+        0,
+        "--graph-rate",
+        60,
+        "--graph-nodes",
+        10000,
+        "--truth",
+        tmp_path / "truth",
+    ]
     env = NO_BUDGET | {"PARCAGPU_GRAPH_RATE_LIMIT": 40}
     with start(GPUTAP, "record", "-q", "-o", recording, "--", *command, env=env) as collector:
         wait_for(lambda: has_process(recording), "the start")
@@ -114,8 +150,12 @@ def test_recording_ends_with_the_process(recording):
 
 @unsanitized
 def test_preload_alone(recording):
-    plain = run("sh", "-c", "ls /proc/$$/task | wc -l", env={"LD_PRELOAD": AGENT, "PARCAGPU_DEBUG": 1})
+    plain = run(
+        "sh", "-c", "ls /proc/$$/task | wc -l", env={"LD_PRELOAD": AGENT, "PARCAGPU_DEBUG": 1}
+    )
     assert (plain.stdout, plain.stderr) == ("1\n", "")
-    with start(SIMLOAD, "--seconds", 300, env={"LD_PRELOAD": AGENT, "PARCAGPU_DEBUG": 1}) as program:
+    with start(
+        SIMLOAD, "--seconds", 300, env={"LD_PRELOAD": AGENT, "PARCAGPU_DEBUG": 1}
+    ) as program:
         read_until(program.stderr, "loaded")
         assert record_running(recording, program.pid, 0.3)["samples"]

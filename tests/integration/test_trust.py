@@ -6,8 +6,19 @@ import signal
 
 import pytest
 
-from tests.harness import (AGENT, BUILD, GPUTAP, SIMLOAD, by_name, finish, folded, record,
-                           report, run, start)
+from tests.harness import (
+    AGENT,
+    BUILD,
+    GPUTAP,
+    SIMLOAD,
+    by_name,
+    finish,
+    folded,
+    record,
+    report,
+    run,
+    start,
+)
 from tests.integration.programs import python, read_until, unsanitized
 
 NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
@@ -15,11 +26,13 @@ NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 
 @pytest.mark.parametrize("flood", [0, 1], ids=["noise", "flood"])
 def test_liar_harms_neither_the_collector_nor_its_neighbour(recording, flood):
-    liar = python(f"""
+    liar = python(
+        f"""
         ctypes.CDLL("{BUILD}/tests/libgputap-liar.so")
         print("ready", flush=True)
         ctypes.CDLL("{BUILD}/tests/libgputap-liar.so").lie({flood}, 2500)
-        """)
+        """
+    )
     script = f'CUDA_INJECTION64_PATH={AGENT} {SIMLOAD} --seconds 300 & "$@"; echo done; wait'
     with start("sh", "-c", script, "sh", *liar) as parent:
         read_until(parent.stdout, "ready")
@@ -28,7 +41,10 @@ def test_liar_harms_neither_the_collector_nor_its_neighbour(recording, flood):
             collector.send_signal(signal.SIGINT)
             finish(collector)
     profile, neighbour = report(recording), report(recording, "--process", "simload")
-    assert profile["complete"] and profile["lost"]["collector_limit_kernels" if flood else "bad_events"]
+    assert (
+        profile["complete"]
+        and profile["lost"]["collector_limit_kernels" if flood else "bad_events"]
+    )
     assert len(neighbour["kernels"]) == 9 and neighbour["samples"] > 200
     for format in "text", "html", "folded", "pprof":
         run(GPUTAP, "report", recording, "--format", format, "-o", os.devnull)
@@ -37,7 +53,9 @@ def test_liar_harms_neither_the_collector_nor_its_neighbour(recording, flood):
 def damaged(file, seed):
     """Scrambles all that the loader does not need: symbols, notes and debug information."""
     data, generator = bytearray(file.read_bytes()), random.Random(seed)
-    segments = [line.split() for line in run("readelf", "-lW", file).stdout.splitlines() if " LOAD " in line]
+    segments = [
+        line.split() for line in run("readelf", "-lW", file).stdout.splitlines() if " LOAD " in line
+    ]
     loaded = max(int(words[1], 16) + int(words[4], 16) for words in segments)
     for _ in range(400):
         data[generator.randrange(loaded, len(data))] = generator.randrange(256)
@@ -65,21 +83,38 @@ def test_debug_link_cannot_lead_out_of_the_root(recording, public):
     run("objcopy", "--strip-all", f"--add-gnu-debuglink={secret}/simload.debug", public / "simload")
     (public / "simload.debug").symlink_to(secret / "simload.debug")
     for hide, expected in ("true", True), (f"mount -t tmpfs none {secret}", False):
-        record(recording, "unshare", "--mount", "sh", "-c", f"{hide} && exec {public}/simload --seconds 0.3")
-        assert any("launch_eager" in frame for path, _ in folded(recording) for frame in path) == expected
+        record(
+            recording,
+            "unshare",
+            "--mount",
+            "sh",
+            "-c",
+            f"{hide} && exec {public}/simload --seconds 0.3",
+        )
+        assert (
+            any("launch_eager" in frame for path, _ in folded(recording) for frame in path)
+            == expected
+        )
 
 
 def test_sudo_runs_the_command_as_the_user(public):
     sudo = {"SUDO_UID": 65534, "SUDO_GID": 65534}
-    profile = record(public / "mine", "sh", "-c", f"id -u; id -G; {public}/simload --seconds 0.2", env=sudo)
+    profile = record(
+        public / "mine", "sh", "-c", f"id -u; id -G; {public}/simload --seconds 0.2", env=sudo
+    )
     assert profile["result"].stdout == "65534\n65534\n" and profile["samples"]
     assert (public / "mine").stat().st_uid == 65534
-    assert "Permission denied" in run(GPUTAP, "record", "-o", "/etc/gputap-test", "--", "true", env=sudo, status=1).stderr
+    assert (
+        "Permission denied"
+        in run(GPUTAP, "record", "-o", "/etc/gputap-test", "--", "true", env=sudo, status=1).stderr
+    )
 
 
 @unsanitized
 def test_missing_rights_are_explained_before_the_command_starts(public):
-    result = run(*NOBODY, public / "gputap", "record", "-o", public / "out", "--", "echo", "ran", status=1)
+    result = run(
+        *NOBODY, public / "gputap", "record", "-o", public / "out", "--", "echo", "ran", status=1
+    )
     assert result.stdout == "" and "sudo" in result.stderr and not (public / "out").exists()
     assert "FAIL  BPF" in run(*NOBODY, public / "gputap", "doctor", status=1).stdout
 
@@ -87,12 +122,26 @@ def test_missing_rights_are_explained_before_the_command_starts(public):
 @unsanitized
 def test_least_capabilities(public):
     def collector(capabilities):
-        return [*NOBODY, f"--inh-caps={capabilities}", f"--ambient-caps={capabilities}", public / "gputap",
-                "record", "-o", public / "out"]
+        return [
+            *NOBODY,
+            f"--inh-caps={capabilities}",
+            f"--ambient-caps={capabilities}",
+            public / "gputap",
+            "record",
+            "-o",
+            public / "out",
+        ]
 
-    result = run(*collector("+sys_admin"), "--", "sh", "-c",
-                 f"grep CapEff /proc/self/status; {public}/simload --seconds 0.2")
-    assert result.stdout.split() == ["CapEff:", "0" * 16] and "sim_attention" in by_name(report(public / "out"))
+    result = run(
+        *collector("+sys_admin"),
+        "--",
+        "sh",
+        "-c",
+        f"grep CapEff /proc/self/status; {public}/simload --seconds 0.2",
+    )
+    assert result.stdout.split() == ["CapEff:", "0" * 16] and "sim_attention" in by_name(
+        report(public / "out")
+    )
     env = {"CUDA_INJECTION64_PATH": public / "libgputap.so", "PARCAGPU_DEBUG": 1}
     with start(public / "simload", "--seconds", 300, env=env) as program:
         read_until(program.stderr, "loaded")

@@ -10,20 +10,26 @@ import pytest
 from tests.harness import GPUTAP, ROOT, by_name, folded, record, report, run
 from tests.integration.programs import python
 
-NAME = b"</script><img src=x onerror=document.title=1><!--\x1b[2J;\n\xff\"end"
+NAME = b'</script><img src=x onerror=document.title=1><!--\x1b[2J;\n\xff"end'
 SHOWN = r'</script><img src=x onerror=document.title=1><!--\x1b[2J;\x0a\xff"end'
 
 
 @pytest.fixture(scope="module")
 def hostile(tmp_path_factory):
     recording = tmp_path_factory.mktemp("views") / "hostile.gputap"
-    record(recording, *python(f"""
+    record(
+        recording,
+        *python(
+            f"""
         open("/proc/self/comm", "wb").write(b"\\x1b[31m<b>")
         push({NAME!r})
         Kernel({NAME!r}, 3000).launch()
         pop()
         Graph([Kernel("plain", 1000)]).launch()
-        """), options=["--all"])
+        """
+        ),
+        options=["--all"],
+    )
     return recording
 
 
@@ -53,14 +59,29 @@ def test_pprof(hostile, tmp_path):
 
 
 def test_html_in_a_browser(hostile, tmp_path):
-    browser = shutil.which("chromium") or shutil.which("google-chrome") or pytest.skip("no Chromium")
+    browser = (
+        shutil.which("chromium") or shutil.which("google-chrome") or pytest.skip("no Chromium")
+    )
     page = run(GPUTAP, "report", hostile, "--format", "html", "--full-names").stdout
     actions = (ROOT / "tests/integration/use_page.js").read_text()
-    (tmp_path / "page.html").write_text(page.replace("</body>", f"<script>{actions}</script></body>"))
-    dom = run(browser, "--headless", "--no-sandbox", "--disable-gpu", "--no-first-run", "--disable-quic",
-              "--disable-background-networking", "--disable-component-update", "--disable-sync",
-              f"--user-data-dir={tmp_path}/browser", "--virtual-time-budget=5000", "--dump-dom",
-              (tmp_path / "page.html").as_uri()).stdout
+    (tmp_path / "page.html").write_text(
+        page.replace("</body>", f"<script>{actions}</script></body>")
+    )
+    dom = run(
+        browser,
+        "--headless",
+        "--no-sandbox",
+        "--disable-gpu",
+        "--no-first-run",
+        "--disable-quic",
+        "--disable-background-networking",
+        "--disable-component-update",
+        "--disable-sync",
+        f"--user-data-dir={tmp_path}/browser",
+        "--virtual-time-budget=5000",
+        "--dump-dom",
+        (tmp_path / "page.html").as_uri(),
+    ).stdout
     seen = json.loads(html.unescape(re.search(r'<pre id="seen">(.*?)</pre>', dom, re.S)[1]))
     assert seen["title"].endswith("hostile.gputap (simulated)") and seen["images"] == 0
     assert seen["rows"] == [SHOWN, "plain"] and seen["sorted"] == ["plain", SHOWN]

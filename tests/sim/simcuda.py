@@ -13,8 +13,13 @@ class Route(Structure):
 
 
 class Stream(Structure):
-    _fields_ = [("id", c_uint32), ("device", c_uint32), ("capturing", c_bool),
-                ("busy_until_ns", c_uint64), ("random", c_uint64)]
+    _fields_ = [
+        ("id", c_uint32),
+        ("device", c_uint32),
+        ("capturing", c_bool),
+        ("busy_until_ns", c_uint64),
+        ("random", c_uint64),
+    ]
 
     def __init__(self, device=0):
         driver.sim_stream_init(byref(self), device, c_uint64(1))
@@ -24,25 +29,38 @@ class Stream(Structure):
 
 
 default_stream = Stream()
+every_kernel = []  # records point at their names, so they must stay
 
 
 class Kernel(Structure):
-    _fields_ = [("name", c_char_p), ("symbol", c_char_p), ("geometry", c_uint32 * 7),
-                ("mean_ns", c_uint64), ("jitter", c_double), ("launches", c_uint64),
-                ("gpu_ns", c_uint64)]
+    _fields_ = [
+        ("name", c_char_p),
+        ("symbol", c_char_p),
+        ("geometry", c_uint32 * 7),
+        ("mean_ns", c_uint64),
+        ("jitter", c_double),
+        ("launches", c_uint64),
+        ("gpu_ns", c_uint64),
+    ]
 
     def __init__(self, name, ns=1000):
         self.name = self.symbol = name if isinstance(name, bytes) else name.encode()
         self.geometry = (4, 2, 1, 128, 1, 1, 512)
         self.mean_ns = ns
+        every_kernel.append(self)
 
     def launch(self, stream=default_stream, route=(211, 307, 0)):
         return driver.sim_launch(byref(stream), byref(self), byref(Route(*route)))
 
 
 class Graph(Structure):
-    _fields_ = [("id", c_uint32), ("node_count", c_uint32), ("nodes", POINTER(POINTER(Kernel))),
-                ("last_traced", c_uint32), ("has_last_traced", c_bool)]
+    _fields_ = [
+        ("id", c_uint32),
+        ("node_count", c_uint32),
+        ("nodes", POINTER(POINTER(Kernel))),
+        ("last_traced", c_uint32),
+        ("has_last_traced", c_bool),
+    ]
 
     def __init__(self, kernels):
         self.pointers = (POINTER(Kernel) * len(kernels))(*map(ctypes.pointer, kernels))
