@@ -33,8 +33,7 @@ static void offer_simulated_cupti(void)
     char directory[PATH_MAX];
     Dl_info self;
 
-    if (sim_setting("SIM_HIDE_CUPTI", 0) || !dladdr(&sim_hooks, &self) ||
-        !realpath(self.dli_fname, directory))
+    if (!dladdr(&sim_hooks, &self) || !realpath(self.dli_fname, directory))
         return;
     *strrchr(directory, '/') = '\0';
     setenv("GPUTAP_CUPTI_PATH", directory, 0);
