@@ -17,6 +17,8 @@ SIMLOAD = BUILD / "simload"
 INJECTED = {"CUDA_INJECTION64_PATH": AGENT}
 NO_BUDGET = {"GPUTAP_OVERHEAD_BUDGET": "off"}
 TORCH_LOOPS = [sys.executable, "-m", "tests.bench.torch_loops"]
+# Otherwise the leak checker of gcc 12 crashes on the thread-local data of a dlopened library.
+os.environ.setdefault("ASAN_OPTIONS", "intercept_tls_get_addr=0")
 PATIENCE = int(os.environ.get("PATIENCE", 120))
 
 

@@ -88,7 +88,9 @@ class Round:
         profile = report(recording)
         assert profile["samples"] and not profile["simulated"], profile["notes"]
         counters = profile["counters"]
-        self.results["pick"].append(counters["eager_pick_ns"] / counters["eager_picks"] / 1e3)
+        self.results["pick"].append(
+            counters["eager_pick_ns"] / max(counters["eager_picks"], 1) / 1e3
+        )
         self.results["lost"].append(losses(profile))
 
 
@@ -139,10 +141,17 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--program", choices=PROGRAMS, action="append")
+    parser.add_argument("--workload", help="only this one")
+    parser.add_argument("--longer", type=int, default=1, help="times as long, bare and collecting")
     arguments = parser.parse_args()
+    for mode in "bare", "collecting":
+        SLICES[mode] *= arguments.longer
     print("Percent slower than bare, with 95% intervals.")
     for name in arguments.program or PROGRAMS:
         command, workloads = PROGRAMS[name]
+        workloads = [each for each in workloads if arguments.workload in (None, each)]
+        if not workloads:
+            continue
         results = collections.defaultdict(list)
         for _ in range(arguments.rounds):
             run_round(command, workloads, results)

@@ -41,10 +41,7 @@ def test_liar_harms_neither_the_collector_nor_its_neighbour(recording, flood):
             collector.send_signal(signal.SIGINT)
             finish(collector)
     profile, neighbour = report(recording), report(recording, "--process", "simload")
-    assert (
-        profile["complete"]
-        and profile["lost"]["collector_limit_kernels" if flood else "bad_events"]
-    )
+    assert profile["complete"] and profile["lost"]["unmatched_kernels" if flood else "bad_events"]
     assert len(neighbour["kernels"]) == 9 and neighbour["samples"] > 200
     for format in "text", "html", "folded", "pprof":
         run(GPUTAP, "report", recording, "--format", format, "-o", os.devnull)
