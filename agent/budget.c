@@ -6,8 +6,8 @@
 #include "agent/tracing.h"
 #include "common/base.h"
 
-/* Costs inside CUPTI and the GPU, which the agent cannot time. Measured on an H100. */
-#define CALLBACKS_NS 100.0      /* the two callbacks of one launch */
+/* Costs inside CUPTI and the GPU, which the agent cannot time. Rough figures, from an H100. */
+#define CALLBACKS_NS 300.0      /* the two callbacks of one launch */
 #define TRACED_LAUNCH_NS 1500.0 /* what tracing adds to an eager launch call */
 #define TRACED_NODE_NS 400.0    /* what it adds to a graph's kernel on the GPU */
 

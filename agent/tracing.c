@@ -84,6 +84,12 @@ int tracing_choose_mode(bool is_late)
  */
 int tracing_start(void)
 {
+    /* From 12.9 on, CUPTI leaks at each traced replay of a copy or memset node unless it traces
+     * those too. */
+    if (!can_stop && !kept_open && cupti.version >= CUPTI_VERSION_12_9 &&
+        (CUPTI_CALL(ActivityEnable, CUPTI_KIND_COPY) ||
+         CUPTI_CALL(ActivityEnable, CUPTI_KIND_MEMSET)))
+        return -EIO;
     set_long_window(true);
     if (!kept_open)
         return -EIO;

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 OR GPL-2.0-only */
 /*
  * The part of CUPTI's binary interface that gputap uses, the same in CUPTI 12 and 13. Declaring it
  * here lets gputap build without a CUDA toolkit; tests/abi.c checks every number and offset
@@ -28,6 +29,8 @@ enum {
 
     CUPTI_MODULE_UNLOADING = 7,
     CUPTI_GRAPH_NODE_CREATED = 13,
+    CUPTI_KIND_COPY = 1,
+    CUPTI_KIND_MEMSET = 2,
     CUPTI_KIND_KERNEL = 3,
     CUPTI_KIND_CONCURRENT_KERNEL = 10,
     CUPTI_FLUSH_FORCED = 1,

@@ -45,8 +45,8 @@ static void note_untimed(struct estimate *estimate)
     vec_each (graph, &estimate->graphs)
         graphs += graph->samples ? 0 : graph->launches;
     if (kernels >= 0.5 || graphs >= 0.5)
-        NOTE("%.0f kernel launches and %.0f graph launches were counted but never timed, and add "
-             "nothing to the times. Record for longer, or with --all.",
+        NOTE("Counted but never timed, and so missing from the times: %.0f kernel and %.0f graph "
+             "launches. Record for longer, or with --all.",
              kernels, graphs);
 }
 
@@ -75,9 +75,8 @@ void notes_add(struct estimate *estimate)
     if (profile->by_process) /* a live view, which is not over yet */
         return;
     if (profile_has_flag(profile, PROCESS_STARTING))
-        NOTE(
-            "CUPTI did not finish starting in time, which happens while a program's threads are "
-            "never all out of blocking CUDA calls. Try again, or start it with GPUTAP_START=load.");
+        NOTE("CUPTI did not finish starting in time, which can happen while many threads launch "
+             "without a pause. Try again, or start the program with GPUTAP_START=load.");
     if (!profile->ended)
         NOTE("The recording is cut short or damaged; this is the part that could be read.");
     note_untimed(estimate);

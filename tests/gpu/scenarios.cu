@@ -10,14 +10,13 @@
 #include <set>
 #include <string>
 #include <thread>
-#include <utility>
 #include <vector>
 
 #include "tests/gpu/common.cuh"
 
 constexpr int THREADS = 8;
 
-static std::atomic<bool> stop, has_input;
+static std::atomic<bool> stop;
 
 // Says "ready", and runs `work` on each thread until standard input ends.
 static void run_threads(const std::function<void(unsigned)> &work)
@@ -33,7 +32,7 @@ static void run_threads(const std::function<void(unsigned)> &work)
     std::puts("ready");
     std::fflush(stdout);
     while (std::getchar() != EOF)
-        has_input = true;
+        ;
     stop = true;
     for (auto &thread : threads)
         thread.join();
@@ -72,8 +71,8 @@ __global__ void stir(unsigned *state, unsigned salt)
     state[threadIdx.x] = (state[threadIdx.x] ^ next >> 7) * 2654435761U + salt + threadIdx.x;
 }
 
-// Every round computes the same number, so any harm shows as a second one. // Graphs come and go
-// once there is input: not before, since CUPTI must not start meanwhile.
+// Every round computes the same number, so any harm shows as a second one. Graphs come and go all
+// the time, so CUPTI must not be started late under it.
 static void checksums()
 {
     std::set<unsigned> results;
@@ -84,16 +83,13 @@ static void checksums()
         unsigned *state, *result;
 
         CHECK(cudaMalloc(&state, 64 * sizeof *state));
-        // Pinned, because overlapping copies to pageable memory keep CUPTI from starting late.
+
         CHECK(cudaMallocHost(&result, sizeof *result));
-        for (cudaGraphExec_t graph = nullptr; !stop;) {
-            if (graph && has_input)
-                CHECK(cudaGraphExecDestroy(std::exchange(graph, nullptr)));
-            if (!graph)
-                graph = instantiate(capture(stream, [&] {
-                    for (unsigned salt = 0; salt < 20; salt++)
-                        stir<<<1, 64, 0, stream>>>(state, salt);
-                }));
+        while (!stop) {
+            cudaGraphExec_t graph = instantiate(capture(stream, [&] {
+                for (unsigned salt = 0; salt < 20; salt++)
+                    stir<<<1, 64, 0, stream>>>(state, salt);
+            }));
             CHECK(cudaMemsetAsync(state, 1, 64 * sizeof *state, stream));
             for (unsigned salt = 0; salt < 50; salt++) {
                 CHECK(cudaGraphLaunch(graph, stream));
@@ -102,6 +98,7 @@ static void checksums()
             CHECK(cudaMemcpyAsync(result, state, sizeof *result, cudaMemcpyDeviceToHost, stream));
             CHECK(cudaStreamSynchronize(stream));
             CHECK(cudaGetLastError());
+            CHECK(cudaGraphExecDestroy(graph));
             const std::lock_guard<std::mutex> guard(lock);
             results.insert(*result);
         }

@@ -113,7 +113,7 @@ def test_exit_while_other_threads_launch(recording, cupti):
 
 
 def test_preload_alone_injects(recording):
-    with start(SCENARIOS, "checksums", env={"LD_PRELOAD": AGENT}) as program:
+    with start(SCENARIOS, "known-durations", env={"LD_PRELOAD": AGENT}) as program:
         program.stdout.readline()
         assert "ok    driver" in run(GPUTAP, "doctor", program.pid).stdout
         assert record_running(recording, program.pid, 0.5)["samples"]

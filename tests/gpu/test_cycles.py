@@ -6,16 +6,16 @@ import time
 
 import pytest
 
-from tests.gpu.conftest import CUPTIS, attachable
+from tests.gpu.conftest import CUPTIS
 from tests.gpu.test_cuda import SCENARIOS
-from tests.harness import INJECTED, TORCH_LOOPS, ask, finish, record_running, run, start, tell
+from tests.harness import INJECTED, TORCH_LOOPS, ask, finish, record_running, run, start
 
 CYCLES = int(os.environ.get("CYCLES", 100))
 DEBUG = INJECTED | {"PARCAGPU_DEBUG": 1}
 
 
-def cycle(pid, directory, count=CYCLES):
-    for number in range(count):
+def cycle(pid, directory):
+    for number in range(CYCLES):
         profile = record_running(directory / "cycle.gputap", pid, 0.15)
         assert profile["samples"], (number, profile["notes"], profile["counters"])
         # Wrong correlation ids would show as these.
@@ -32,13 +32,11 @@ def log_of(directory):
 
 def cycle_threads(directory, cupti):
     with (directory / "log").open("w") as log, start(
-        SCENARIOS, "checksums", env=DEBUG | attachable(cupti), stderr=log
+        SCENARIOS, "checksums", env=DEBUG | cupti | {"GPUTAP_START": "load"}, stderr=log
     ) as program:
         program.stdout.readline()
         try:
-            cycle(program.pid, directory, 1)
-            tell(program, "now make and destroy graphs too")
-            cycle(program.pid, directory, CYCLES - 1)
+            cycle(program.pid, directory)
         finally:
             results, _ = finish(program)
     bare = run("sh", "-c", f"sleep 3 | {SCENARIOS} checksums").stdout

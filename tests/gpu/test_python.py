@@ -41,20 +41,28 @@ def test_unmodified_program_leads_from_python_line_to_kernel(recording):
     assert losses(profile) == {}
 
 
-@pytest.mark.parametrize("workload", ["training", "graph-decode"])
-def test_estimates_match_torch_profiler(recording, workload):
-    """Also fault 1's other half: a dormant agent leaves torch.profiler working."""
-    with start(*TORCH_LOOPS, env=INJECTED) as reference, start(
-        *TORCH_LOOPS, env=INJECTED
-    ) as program:
+def reference_run(workload):
+    """Also fault 6: a dormant agent leaves torch.profiler working."""
+    with start(*TORCH_LOOPS, env=INJECTED) as program:
+        ask(program, "run", workload, 3)  # until the clocks have settled
+        kernels = ask(program, "profile", workload, 3 if workload == "training" else 0.5)
+    return {name.replace(" ", ""): value for name, value in kernels.items()}
+
+
+# Kernels of a microsecond differ by 5% from one process to the next, so they get a median.
+@pytest.mark.parametrize("workload, references", [("training", 1), ("graph-decode", 3)])
+def test_estimates_match_torch_profiler(recording, workload, references):
+    with start(*TORCH_LOOPS, env=INJECTED) as program:
         ask(program, "run", workload, 2)
         with recording_of(program.pid, recording):
             steps, _ = ask(program, "run", workload, 30)
-        ask(reference, "run", workload, 3)  # until the clocks have settled, as they had above
-        truth = ask(reference, "profile", workload, 3 if workload == "training" else 0.5)
     profile = report(recording)
     kernels = {name.replace(" ", ""): kernel for name, kernel in by_name(profile).items()}
-    truth = {name.replace(" ", ""): value for name, value in truth.items()}
+    runs = [reference_run(workload) for _ in range(references)]
+    truth = {
+        name: sorted((each[name] for each in runs), key=lambda v: v[1])[references // 2]
+        for name in runs[0]
+    }
     total, each = errors_against(
         {name: ns * steps for name, (_, ns) in truth.items()},
         {name: kernel["gpu_ns"] for name, kernel in kernels.items()},

@@ -121,7 +121,7 @@ def test_bad_input_is_named(arguments, status, message, tmp_path):
 
 
 def test_stored_recording_of_version_1_opens_whole():
-    """A real one: examples/model.py training on an H200."""
+    """A real one: examples/model.py training and decoding on an H200."""
     profile = report(STORED)
     assert profile["complete"] and not profile["simulated"]
     assert (
@@ -129,7 +129,7 @@ def test_stored_recording_of_version_1_opens_whole():
         profile["samples"],
         len(profile["kernels"]),
         profile["gpu_ns"],
-    ) == (208884, 5505, 40, 29292193160)
+    ) == (557220, 2647, 55, 2630190848)
     assert any(
         "Block.mlp (model.py:40)" in path and "[range] forward" in path
         for path, _ in folded(STORED)

@@ -121,10 +121,10 @@ int cuptiActivityRegisterCallbacks(cupti_buffer_request *request, cupti_buffer_d
 int cuptiActivityEnable(__u32 kind)
 {
     MAY_FAIL();
-    if (kind != CUPTI_KIND_CONCURRENT_KERNEL || !sim_hooks.record)
+    if (!sim_hooks.record)
         return INVALID_PARAMETER;
-
-    sim_hooks.tracing = true;
+    if (kind == CUPTI_KIND_CONCURRENT_KERNEL)
+        sim_hooks.tracing = true;
     return CUPTI_OK;
 }
 
