@@ -41,7 +41,7 @@ static struct {
 
 void budget_charge(enum launch_kind kind, bool picked, uint64_t cost_ns)
 {
-    /* A first pick can take 50 ms, while CUPTI allocates. Pacing by that would stop all others. */
+    /* A first pick can take 50 ms on a cold machine. Pacing by that would stop all others. */
     uint64_t usual_ns = MIN(cost_ns, kind == EAGER ? DEAREST_EAGER_PICK_NS : DEAREST_GRAPH_PICK_NS);
 
     counter_add(GPUTAP_OVERHEAD_NS, cost_ns - usual_ns);

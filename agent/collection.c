@@ -38,7 +38,6 @@ static void send_status(enum gputap_state state, uint32_t flags)
                               (tracing_is_continuous() ? GPUTAP_CONTINUOUS : 0) |
                               (agent.keep_all ? GPUTAP_ALL : 0),
                      .cupti_version = cupti.version,
-
                  }};
 
     names_repeat(); /* a collector starts at its first status, and needs the names by then */
@@ -67,9 +66,8 @@ static void forget_graph(const struct admission *admission)
 /* The agent's own memory comes first, so that a failure there leaves CUPTI untouched. */
 int collection_prepare(bool is_late)
 {
-
-    send_status(agent.state,
-                0); /* starting CUPTI can take a while, and a collector should wait for it */
+    /* Starting CUPTI can take a while, and a collector should wait for it. */
+    send_status(agent.state, 0);
 
     int error = names_init() ?: correlation_init(forget_graph) ?: launch_init();
     if (error) {
@@ -108,9 +106,9 @@ void collection_start(void)
 int collection_adapt(void)
 {
     tracing_keep_open(agent.keep_all);
-    return callbacks_enable(CUPTI_DRIVER)
-               ?: PROBE_LISTENERS(parcagpu_cuda_correlation) ? callbacks_enable(CUPTI_RUNTIME)
-                                                             : 0;
+    if (callbacks_enable(CUPTI_DRIVER))
+        return -EIO;
+    return PROBE_LISTENERS(parcagpu_cuda_correlation) ? callbacks_enable(CUPTI_RUNTIME) : 0;
 }
 
 void collection_tick(void)

@@ -83,7 +83,6 @@ static void admit(struct launch *launch)
 
 static void trace(struct launch *launch)
 {
-
     launch->entered_ns = now_ns();
     launch->traced = tracing_open_window();
     if (launch->traced && launch->weight)

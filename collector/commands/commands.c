@@ -9,7 +9,8 @@ OPTION(recording, 'o', "output", VALUE_PATH, output, "FILE",
        "); an earlier one is kept as FILE.old");
 OPTION(output, 'o', "output", VALUE_PATH, output, "OUT", "write there, and not to standard output");
 OPTION(pid, 'p', "pid", VALUE_PID, session.pid, "PID",
-       "a running process that has libgputap.so, and its descendants");
+       "a running process that has libgputap.so, and its descendants; attach for the first time "
+       "only when it is not making or destroying CUDA graphs");
 OPTION(checked_pid, 'p', "pid", VALUE_PID, session.pid, "PID", "also check this running process");
 OPTION(duration, 'd', "duration", VALUE_SECONDS, session.seconds, "TIME",
        "stop collecting after this long (30, 500ms, 2m); a command runs on to its end");

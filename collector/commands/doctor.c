@@ -167,6 +167,9 @@ static bool check_process(pid_t pid)
     const struct mapping *cupti = maps_find_file(&maps, "libcupti");
     if (cupti)
         tell(GOOD, "process", NULL, "it has loaded %s, so the agent uses that CUPTI", cupti->path);
+    tell(WARNING, "process", "attach once its graphs are made, or start it with GPUTAP_START=load",
+         "a first attach starts CUPTI, which can crash a program that is making or destroying "
+         "graphs at that moment");
     maps_free(&maps);
     return false;
 }
