@@ -38,7 +38,10 @@ const report = JSON.parse(byId("report").textContent || "");
 const stacks = JSON.parse(byId("stacks").textContent || "");
 const shortNames = new Map(report.kernels.map(kernel => [kernel.name, kernel.short_name]));
 
-/** Shows the characters that would hide or reorder text. @param {string} text */
+/**
+ * Shows the characters that would hide or reorder text.
+ * @param {string} text
+ */
 function visible(text) {
   // eslint-disable-next-line no-control-regex
   return text.replace(/[\u0000-\u001f\u007f-\u009f\u200e\u200f\u2028-\u202e\u2066-\u2069]/g, c => {
