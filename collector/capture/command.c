@@ -9,6 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "collector/capture/library.h"
 #include "collector/util/fail.h"
 #include "collector/util/files.h"
 
@@ -33,7 +34,7 @@ static int become_invoking_user(void)
 static bool is_another_tool(const char *variable)
 {
     const char *path = getenv(variable);
-    return path && *path && !strstr(path, "libgputap") && !strstr(path, "libparcagpu");
+    return path && *path && !has_agent_name(path);
 }
 
 static void run(char *const *arguments, const char *library, const struct inheritance *inheritance)

@@ -14,6 +14,11 @@
 
 #define LIBRARY "libgputap.so"
 
+bool has_agent_name(const char *path)
+{
+    return strstr(path, "libgputap") || strstr(path, "libparcagpu");
+}
+
 char *library_find(void)
 {
     static const char *const places[] = {"", "../lib/"};

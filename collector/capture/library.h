@@ -1,6 +1,11 @@
 /* The agent's file, and the private copy of it that a recorded command gets. */
 #pragma once
 
+#include <stdbool.h>
+
+/* Whether this path or file name has either of the names that the agent goes by. */
+bool has_agent_name(const char *path);
+
 /* Looks beside this program and in its ../lib. Returns NULL, or a path that the caller frees. */
 char *library_find(void);
 

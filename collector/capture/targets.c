@@ -35,7 +35,7 @@ static bool read_identity(pid_t pid, struct identity *identity)
 bool is_agent(const struct mapping *mapping)
 {
     const char *name = basename(mapping->path);
-    return strstr(name, ".so") && (strstr(name, "libgputap") || strstr(name, "libparcagpu"));
+    return strstr(name, ".so") && has_agent_name(name);
 }
 
 static int attach_to(struct target *target, struct tap *tap)
@@ -46,8 +46,9 @@ static int attach_to(struct target *target, struct tap *tap)
 
     maps_read(&maps, target->pid);
     vec_each (mapping, &maps) {
-        if (!is_agent(mapping) || mapping->inode == last_inode || copies++ == MOST_COPIES)
+        if (!is_agent(mapping) || mapping->inode == last_inode)
             continue;
+        copies++;
         last_inode = mapping->inode;
 
         int root = open_root_of(target->pid), library = mapping_open(mapping, target->pid, root);
