@@ -131,5 +131,5 @@ uninstall:
 clean:
 	rm -rf $(BUILD)
 
--include tests/tests.mk
+-include collector/serve/serve.mk tests/tests.mk
 -include $(shell find $(BUILD) -maxdepth 4 -name '*.d' \( -path '$(BUILD)/obj/*' -o -path '$(BUILD)/gputap.bpf.d' \) 2>/dev/null)

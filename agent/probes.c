@@ -39,13 +39,15 @@ ONE_SITE void probe_error(int32_t code, const char *message, const char *compone
 }
 
 /*
- * Sites that never fire. A tracer attaches to the first two for their semaphores alone. The others
+ * Sites that never fire. A tracer attaches to the first four for their semaphores alone. The others
  * belong to PC sampling, which gputap does not do; they let a consumer attach to the whole of
  * Parca's contract.
  */
 ONE_SITE static void silent_sites(const void *pointer, uint64_t wide, uint32_t narrow)
 {
     STAP_PROBE(gputap, keep_all);
+    STAP_PROBE(gputap, timeline);
+    STAP_PROBE(gputap, pc_sampling);
     STAP_PROBE(gputap, repeat_names);
     STAP_PROBE2(parcagpu, pc_sample_batch, pointer, narrow);
     STAP_PROBE2(parcagpu, stall_reason_map, pointer, narrow);

@@ -22,6 +22,8 @@
     X(parcagpu_error)                                                                              \
     X(gputap_message)                                                                              \
     X(gputap_keep_all)                                                                             \
+    X(gputap_timeline)                                                                             \
+    X(gputap_pc_sampling)                                                                          \
     X(gputap_repeat_names)
 
 #define DECLARE_SEMAPHORE(probe) extern unsigned short probe##_semaphore;

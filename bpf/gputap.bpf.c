@@ -178,7 +178,7 @@ int BPF_USDT(on_message, const void *message, __u32 size)
     }
 
     bool is_kernels = head.type == GPUTAP_MSG_KERNELS;
-    if (!has_room(&sender, size, is_kernels || head.type == GPUTAP_MSG_LAUNCH) ||
+    if (!has_room(&sender, size, IS_SAMPLE(head.type)) ||
         !copy_message_by_size(&sender, message, size))
         count_drop(&sender, is_kernels ? head.count : 0);
     return 0;

@@ -2,7 +2,10 @@
 /* What a collector may put into the map `settings`. All zero suits one on the host. */
 #pragma once
 
-#include <linux/types.h>
+#include <gputap/messages.h>
+
+/* Samples are dropped first when a ring fills: without the other messages, they mean nothing. */
+#define IS_SAMPLE(type) ((type) == GPUTAP_MSG_KERNELS || (type) == GPUTAP_MSG_LAUNCH)
 
 struct bpf_settings {
     __u64 pid_namespace_device; /* the collector's, where that is not the host's */

@@ -74,6 +74,12 @@ static int attach_to_running(struct session *session)
     return -ESRCH;
 }
 
+static unsigned requests_of(const struct session_options *options)
+{
+    return (options->keep_all ? REQUEST_ALL : 0) | (options->timeline ? REQUEST_TIMELINE : 0) |
+           (options->pc_sampling ? REQUEST_PC_SAMPLING : 0);
+}
+
 int session_open(struct session *session, const struct session_options *options)
 {
     struct rlimit *files = &session->inheritance.open_files;
@@ -81,7 +87,8 @@ int session_open(struct session *session, const struct session_options *options)
     *session =
         (struct session){.options = *options,
                          .signals = -1,
-                         .tap = {.provider = options->provider, .keep_all = options->keep_all}};
+                         .targets.filter = options->filter,
+                         .tap = {.provider = options->provider, .requests = requests_of(options)}};
     if (options->pid && kill(options->pid, 0) && errno == ESRCH)
         return fail(-ESRCH, "there is no running process with PID %d", options->pid);
     getrlimit(RLIMIT_NOFILE, files);

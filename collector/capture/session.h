@@ -17,8 +17,10 @@ struct session_options {
     char **command; /* or NULL */
     pid_t pid;      /* or 0; with neither, every process that has the agent */
     double seconds; /* or 0 for no limit */
-    bool keep_all;
+    bool keep_all, timeline, pc_sampling;
     enum provider provider;
+    unsigned transport; /* index into "auto|bpf|memory" */
+    struct target_filter filter;
 };
 
 struct listener {

@@ -21,24 +21,25 @@ enum {
     KERNEL_MINOR_BITS = 20,
 };
 
-enum use {
-    ALWAYS,
-    FOR_ALL,
-    FOR_GREETING
+enum {
+    ALWAYS = 0,
+    FOR_GREETING = 1 << 16
 };
 
 struct probe {
     enum provider provider;
-    enum use use;
+    unsigned use; /* one of the two above, or an enum request */
     const char *program, *provider_name, *name;
 };
 
 /* The probes that wake the agent come last, so that the others miss nothing. */
 static const struct probe probes[] = {
     {PROVIDER_GPUTAP, FOR_GREETING, "on_request", "gputap", "repeat_names"},
-    {PROVIDER_GPUTAP, FOR_ALL, "on_request", "gputap", "keep_all"},
+    {PROVIDER_GPUTAP, REQUEST_ALL, "on_request", "gputap", "keep_all"},
+    {PROVIDER_GPUTAP, REQUEST_TIMELINE, "on_request", "gputap", "timeline"},
+    {PROVIDER_GPUTAP, REQUEST_PC_SAMPLING, "on_request", "gputap", "pc_sampling"},
     {PROVIDER_GPUTAP, ALWAYS, "on_message", "gputap", "message"},
-    {PROVIDER_PARCAGPU, FOR_ALL, "on_request", "gputap", "keep_all"},
+    {PROVIDER_PARCAGPU, REQUEST_ALL, "on_request", "gputap", "keep_all"},
     {PROVIDER_PARCAGPU, ALWAYS, "on_parcagpu_error", "parcagpu", "error"},
     {PROVIDER_PARCAGPU, ALWAYS, "on_parcagpu_batch", "parcagpu", "activity_batch"},
     {PROVIDER_PARCAGPU, ALWAYS, "on_parcagpu_correlation", "parcagpu", "cuda_correlation"},
@@ -46,7 +47,7 @@ static const struct probe probes[] = {
 
 static bool is_wanted(const struct tap *tap, const struct probe *probe)
 {
-    return probe->provider == tap->provider && (tap->keep_all || probe->use != FOR_ALL);
+    return probe->provider == tap->provider && !(probe->use & ~(tap->requests | FOR_GREETING));
 }
 
 static int on_event(void *context, void *event, size_t size)
@@ -91,7 +92,7 @@ int tap_open(struct tap *tap)
                                       true);
 
     struct bpf_map *events = bpf_object__find_map_by_name(tap->object, "cupti_events");
-    if (tap->keep_all)
+    if (tap->requests & (REQUEST_ALL | REQUEST_TIMELINE))
         bpf_map__set_max_entries(events, RING_BYTES_FOR_ALL);
     int error = bpf_object__load(tap->object) ?: describe_namespace(tap);
     if (error)

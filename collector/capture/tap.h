@@ -11,6 +11,13 @@ enum provider {
     PROVIDER_PARCAGPU
 };
 
+/* What a collector can ask of an agent, each through a probe's semaphore. */
+enum request {
+    REQUEST_ALL = 1 << 0,
+    REQUEST_TIMELINE = 1 << 1,
+    REQUEST_PC_SAMPLING = 1 << 2,
+};
+
 enum {
     EVERY_PROCESS = -1
 };
@@ -28,7 +35,7 @@ struct attachment {
 
 struct tap {
     enum provider provider;
-    bool keep_all;
+    unsigned requests; /* enum request */
     struct bpf_object *object;
     struct ring_buffer *ring;
     event_handler *handler;
@@ -36,7 +43,7 @@ struct tap {
     size_t bytes_left; /* in this round of draining */
 };
 
-/* Set `provider` and `keep_all` first. Returns 0 or -errno. */
+/* Set `provider` and `requests` first. Returns 0 or -errno. */
 int tap_open(struct tap *tap);
 void tap_close(struct tap *tap);
 

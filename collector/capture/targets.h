@@ -12,9 +12,16 @@ struct target {
     bool seen;
 };
 
+/* Asked once about each process that has the agent. One that is refused stays dormant. */
+struct target_filter {
+    bool (*accepts)(void *context, pid_t pid); /* NULL accepts all */
+    void *context;
+};
+
 /* `ancestor` is a PID, for that process and its descendants, or EVERY_PROCESS. */
 struct targets {
     pid_t ancestor;
+    struct target_filter filter;
     VEC(struct target) list;
     size_t attached;
     bool ancestor_is_alive;

@@ -18,6 +18,8 @@ OPTION(all, 0, "all", VALUE_NONE, session.keep_all, NULL,
        "time every launch, lifting the rate limits and the overhead budget; for short programs");
 OPTION(provider, 0, "provider", VALUE_CHOICE, provider, "gputap|parcagpu",
        "the probes to read; parcagpu gives what Parca's collector gets, unweighted");
+OPTION(transport, 0, "transport", VALUE_CHOICE, session.transport, "auto|bpf|memory",
+       "how a command's events come: auto takes BPF where it is allowed, and else shared memory");
 OPTION(quiet, 'q', "quiet", VALUE_NONE, quiet, NULL, "show no progress and no summary");
 OPTION(format, 'f', "format", VALUE_CHOICE, format, "text|json|html|pprof|folded",
        "the default is text");
@@ -55,7 +57,7 @@ const struct command commands[] = {
      0,
      SIZE_MAX,
      true,
-     {&recording, &duration, &pid, &all, &provider, &quiet},
+     {&recording, &duration, &pid, &all, &provider, &transport, &quiet},
      run_record},
     {"report",
      "[FILE]",
