@@ -97,7 +97,7 @@ SIM_DRIVER := $(BUILD)/sim/libsimcuda.so
 SIM_CUPTI := $(BUILD)/sim/libcupti.so.13
 on_simulator = -L$(BUILD)/sim -lsimcuda -Wl,--disable-new-dtags,-rpath,'$$ORIGIN$(1)'
 
-$(SIM_DRIVER): $(call objects,tests/sim/driver.c tests/sim/nvtx.c)
+$(SIM_DRIVER): $(call objects,tests/sim/driver.c tests/sim/devices.c tests/sim/nvtx.c)
 	@mkdir -p $(@D)
 	$(LINK) -shared $^ -o $@ -Wl,-soname,libcuda.so.1
 	ln -sf $(@F) $(@D)/libcuda.so.1

@@ -7,6 +7,7 @@
 #include "agent/census.h"
 #include "agent/correlation.h"
 #include "agent/cupti.h"
+#include "agent/devices.h"
 #include "agent/drain.h"
 #include "agent/launch.h"
 #include "agent/log.h"
@@ -47,6 +48,9 @@ static void send_status(enum gputap_state state, uint32_t flags)
     for (int i = 0; i < GPUTAP_COUNTERS; i++)
         message.counters[i] = agent.counters[i];
     message_flush(&message.status.head);
+    if (state != GPUTAP_OFF &&
+        agent.counters[GPUTAP_EAGER_LAUNCHES] + agent.counters[GPUTAP_GRAPH_LAUNCHES])
+        devices_send();
 }
 
 static void send_launches(void)

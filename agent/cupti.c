@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "agent/driver.h"
 #include "agent/log.h"
 #include "agent/options.h"
 #include "agent/problems.h"
@@ -47,8 +48,7 @@ static bool open_library(const char *path, void *context)
 /* A CUPTI of a later major version than the driver's cannot work. */
 static int newest_usable_major(void)
 {
-    void *driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
-    int (*get_version)(int *) = driver ? dlsym(driver, "cuDriverGetVersion") : NULL;
+    int (*get_version)(int *) = driver_function("cuDriverGetVersion");
     int version = 0;
 
     if (get_version)

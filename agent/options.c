@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "agent/log.h"
@@ -97,6 +98,13 @@ static const char *read_pc_sampling(const char *value)
     return "gputap does not sample program counters";
 }
 
+/* The driver's own variable, so a bad value is not for us to report. */
+static const char *read_connections(const char *value)
+{
+    options.connections = (unsigned)CLAMP(strtol(value, NULL, 10), 0, 1024);
+    return NULL;
+}
+
 static const struct option_spec specs[] = {
     {"PARCAGPU_RATE_LIMIT", "100", read_eager_rate},
     {"PARCAGPU_GRAPH_RATE_LIMIT", "20", read_graph_rate},
@@ -109,6 +117,7 @@ static const struct option_spec specs[] = {
     {"GPUTAP_TRACING", "auto", read_tracing},
     {"GPUTAP_START", "demand", read_start},
     {"GPUTAP_CUPTI_PATH", NULL, read_cupti_path},
+    {"CUDA_DEVICE_MAX_CONNECTIONS", NULL, read_connections},
 };
 
 static void read_variable(const char *variable, const char *value)

@@ -23,6 +23,7 @@ struct options {
     bool stacks;
     bool starts_at_load; /* CUPTI, that is; otherwise it waits for a collector */
     enum tracing_mode tracing;
+    unsigned connections; /* the driver's CUDA_DEVICE_MAX_CONNECTIONS, or 0 */
     char cupti_path[PATH_MAX];
 };
 

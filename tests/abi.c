@@ -1,5 +1,6 @@
 /* Compiles only if gputap's declarations of CUPTI and NVTX agree with NVIDIA's headers. */
 #include "common/cupti_abi.h"
+#include "common/driver_abi.h"
 #include "common/nvtx_abi.h"
 
 #include <cupti.h>
@@ -61,6 +62,9 @@ RECORD(correlation_id, correlationId);
 RECORD(name, name);
 RECORD(graph_node_id, graphNodeId);
 RECORD(graph_id, graphId);
+
+#define ATTRIBUTE(name, id) SAME(id, CU_DEVICE_ATTRIBUTE_##name);
+DEVICE_ATTRIBUTES(ATTRIBUTE)
 
 SAME(NVTX_EXPORT_CALLBACKS, NVTX_ETID_CALLBACKS);
 SAME(NVTX_NOT_TRACKED, NVTX_NO_PUSH_POP_TRACKING);

@@ -46,6 +46,8 @@ static enum event_kind decode_message(struct event *event, const uint8_t *data, 
         return EVENT_COUNTS;
     case GPUTAP_MSG_KERNELS:
         return EVENT_KERNELS;
+    case GPUTAP_MSG_DEVICE:
+        return EVENT_DEVICE;
     default:
         return EVENT_UNKNOWN;
     }

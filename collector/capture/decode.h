@@ -15,6 +15,7 @@ enum event_kind {
     EVENT_LAUNCH,
     EVENT_KERNELS,
     EVENT_ERROR,
+    EVENT_DEVICE,
 };
 
 /* It points into the ring buffer, and into itself: do not copy or keep it. */

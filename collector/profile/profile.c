@@ -6,6 +6,7 @@
 
 void profile_init(struct profile *profile)
 {
+    profile->devices.value_size = sizeof(struct device_fields);
     profile->rows.value_size = sizeof(struct histogram);
     profile->cells.value_size = sizeof(struct cell);
     profile->leaves.value_size = sizeof(struct leaf);
@@ -20,6 +21,7 @@ void profile_free(struct profile *profile)
     table_each (row, &profile->rows)
         histogram_free(table_value(&profile->rows, row));
     table_free(&profile->strings);
+    table_free(&profile->devices);
     table_free(&profile->rows);
     table_free(&profile->cells);
     table_free(&profile->leaves);
@@ -67,6 +69,18 @@ static void read_process(struct profile *profile, struct fields *fields)
     process->off_reason = field_string(profile, fields);
     process->kept =
         filter_keeps_process(profile->filter, process->pid, profile_text(profile, process->name));
+}
+
+static void read_device(struct profile *profile, struct fields *fields)
+{
+    struct device_fields device;
+
+    field_words(fields, &device, sizeof device);
+    fields->malformed |= device.process >= profile->processes.count ||
+                         MAX(device.name, device.uuid) >= table_count(&profile->strings);
+    if (!fields->malformed)
+        *(struct device_fields *)table_get(&profile->devices, &device, 2 * sizeof(uint32_t)) =
+            device;
 }
 
 static void read_site(struct profile *profile, struct fields *fields)
@@ -161,6 +175,9 @@ static void read_record(struct profile *profile, uint64_t type, struct fields *f
     case RECORD_PROCESS:
         read_process(profile, fields);
         break;
+    case RECORD_DEVICE:
+        read_device(profile, fields);
+        break;
     case RECORD_SITE:
         read_site(profile, fields);
         break;
@@ -227,6 +244,13 @@ int profile_load(struct profile *profile, const char *path)
         say("warning: %s is cut short or damaged; showing its first %.1f s", path,
             to_seconds(profile->duration_ns));
     return error;
+}
+
+const struct device_fields *profile_device(const struct profile *profile, uint32_t process,
+                                           uint32_t device)
+{
+    uint32_t key[] = {process, device}, id = table_find(&profile->devices, key, sizeof key);
+    return id == NO_ID ? NULL : table_value(&profile->devices, id);
 }
 
 uint64_t profile_counter(const struct profile *profile, const char *name)

@@ -89,6 +89,7 @@ struct profile {
 
     struct table strings;
     VEC(struct profiled_process) processes;
+    struct table devices; /* process and device to struct device_fields */
     VEC(struct stratum) strata;
     VEC(struct variant) variants;
     VEC(struct frame) frames;
@@ -114,6 +115,10 @@ int profile_feed(void *context, const uint8_t *chunk, size_t size);
 
 /* For a live view: clears the counts, and gives the timings so far less say. */
 void profile_start_period(struct profile *profile, double fade);
+
+/* NULL if the recording does not describe that device. */
+const struct device_fields *profile_device(const struct profile *profile, uint32_t process,
+                                           uint32_t device);
 
 uint64_t profile_counter(const struct profile *profile, const char *name);
 bool profile_has_flag(const struct profile *profile, uint32_t process_flag);

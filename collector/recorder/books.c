@@ -1,5 +1,7 @@
 #include "collector/recorder/books.h"
 
+#include <stdio.h>
+
 #define STATUS_FLAGS 0xffffU
 
 static const struct {
@@ -16,6 +18,41 @@ void books_write_process(struct dictionary *dictionary, const struct process *pr
 
     writer_words(dictionary->writer, fields, sizeof fields);
     writer_finish_record(dictionary->writer, RECORD_PROCESS);
+}
+
+static uint32_t uuid_string(struct dictionary *dictionary, struct process *process,
+                            const uint8_t uuid[static 16])
+{
+    char text[48] = "GPU", *at = text + strlen(text);
+
+    for (int i = 0; i < 16; i++)
+        at += snprintf(at, 4, "%s%02x", i == 0 || (i >= 4 && i <= 10 && i % 2 == 0) ? "-" : "",
+                       uuid[i]);
+    return dictionary_string(dictionary, process, text, sizeof text);
+}
+
+void books_take_devices(struct dictionary *dictionary, struct process *process,
+                        const struct event *devices)
+{
+    struct gputap_device device;
+
+    for (size_t i = 0; i < devices->count; i++) {
+        event_element(devices, i, &device, sizeof device);
+        if (device.device >= 64 || process->devices_written >> device.device & 1)
+            continue;
+        process->devices_written |= UINT64_C(1) << device.device;
+
+        struct device_fields fields = {.process = process->id,
+                                       .device = device.device,
+                                       .multiprocessors = device.multiprocessors,
+                                       .clock_khz = device.clock_khz,
+                                       .connections = device.connections,
+                                       .limits = device.limits};
+        fields.name = dictionary_string(dictionary, process, device.name, sizeof device.name);
+        fields.uuid = uuid_string(dictionary, process, device.uuid);
+        writer_words(dictionary->writer, &fields, sizeof fields);
+        writer_finish_record(dictionary->writer, RECORD_DEVICE);
+    }
 }
 
 static void write_tick(struct writer *writer, const struct process *process, uint64_t end_ns,

@@ -6,6 +6,10 @@
 
 void books_write_process(struct dictionary *dictionary, const struct process *process);
 
+/* Writes the devices that the recording does not have yet. */
+void books_take_devices(struct dictionary *dictionary, struct process *process,
+                        const struct event *devices);
+
 /* Writes the tick that this status closes. `time_ns` is its time since the recording started. */
 void books_take_status(struct dictionary *dictionary, struct process *process,
                        const struct event *status, uint64_t time_ns);

@@ -246,6 +246,8 @@ void recorder_take_event(void *context, const struct event *event)
         process->amounts[LOST_BAD_EVENTS]++;
     else if (event->kind == EVENT_NAME)
         take_name(recorder, process, event);
+    else if (event->kind == EVENT_DEVICE)
+        books_take_devices(&recorder->dictionary, process, event);
     else if (event->kind == EVENT_KERNELS && has_begun)
         take_kernels(recorder, process, event);
     else if (event->kind == EVENT_STATUS && !process->is_cut_off)

@@ -1,6 +1,7 @@
 /* The numbers of the recording format. docs/recording.md gives each record's fields. */
 #pragma once
 
+#include <gputap/messages.h>
 #include <stdint.h>
 
 #define RECORDING_MAGIC "\x89GPUTAP\n"
@@ -28,6 +29,7 @@ enum record_type {
     RECORD_LOSS = 11,
     RECORD_COUNTER = 12,
     RECORD_END = 13,
+    RECORD_DEVICE = 14,
 };
 
 enum recording_flag {
@@ -40,13 +42,19 @@ enum process_flag {
     PROCESS_STARTING = 1 << 17,   /* its agent has not got CUPTI started */
 };
 
-/* The fields of these three are written in order. Names are string ids. */
+/* The fields of these four are written in order. Names are string ids. */
 struct site_fields {
     uint32_t process, name, shape, graph_id;
 };
 
 struct variant_fields {
     uint32_t name, device, stream, grid[3], block[3], registers, shared_bytes;
+};
+
+struct device_fields {
+    uint32_t process, device, name, uuid; /* the UUID is a string, as nvidia-smi writes it */
+    uint32_t multiprocessors, clock_khz, connections;
+    struct gputap_limits limits;
 };
 
 /* Kinds are enum gputap_frame_kind. */

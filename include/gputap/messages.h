@@ -21,6 +21,12 @@ enum gputap_message_type {
     GPUTAP_MSG_COUNTS = 3,
     GPUTAP_MSG_LAUNCH = 4,
     GPUTAP_MSG_KERNELS = 5,
+    GPUTAP_MSG_DEVICE = 6,
+    GPUTAP_MSG_CALLS = 7, /* this and the next four are in <gputap/timeline.h> */
+    GPUTAP_MSG_OPERATIONS = 8,
+    GPUTAP_MSG_STREAMS = 9,
+    GPUTAP_MSG_RANGES = 10,
+    GPUTAP_MSG_STACK = 11,
 };
 
 struct gputap_message {
@@ -100,9 +106,8 @@ struct gputap_site {
     __u32 graph_id; /* 0 for eager sites */
 };
 
-#define GPUTAP_OTHER_GRAPHS                                                                        \
-    0xffffffffU /* graph_id of the site that takes graphs past the limit                           \
-                 */
+/* The graph_id of the site that takes graphs past the limit. */
+#define GPUTAP_OTHER_GRAPHS 0xffffffffU
 
 /* Element of the tail of GPUTAP_MSG_COUNTS, whose fixed part is the head alone. */
 struct gputap_count {
@@ -148,6 +153,25 @@ struct gputap_kernel {
     __u32 shared_bytes; /* static and dynamic */
     __u16 block[3];
     __u16 registers; /* per thread */
+};
+
+/* What one multiprocessor can hold at once. */
+struct gputap_limits {
+    __u32 threads, blocks, registers, shared_bytes;
+    __u32 shared_bytes_reserved; /* by the driver, for each block */
+};
+
+/*
+ * Element of the tail of GPUTAP_MSG_DEVICE, whose fixed part is the head alone. It follows each
+ * status once the process has launched anything, and lists the GPUs that the process can see.
+ */
+struct gputap_device {
+    __u32 device; /* as in struct gputap_kernel: its number under CUDA_VISIBLE_DEVICES */
+    __u32 multiprocessors, clock_khz;
+    __u32 connections; /* CUDA_DEVICE_MAX_CONNECTIONS, or 0 if that is not set */
+    struct gputap_limits limits;
+    __u8 uuid[16];
+    char name[64];
 };
 
 #endif

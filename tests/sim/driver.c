@@ -218,9 +218,3 @@ void sim_unload_module(void)
 {
     notify_resource(CUPTI_MODULE_UNLOADING);
 }
-
-int cuDriverGetVersion(int *version)
-{
-    *version = 13000;
-    return 0;
-}

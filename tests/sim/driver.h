@@ -56,8 +56,6 @@ void sim_unload_module(void);
 int sim_range_push(const char *domain, const char *name);
 int sim_range_pop(const char *domain);
 
-int cuDriverGetVersion(int *version);
-
 /* What the simulated CUPTI sets, to be told of things. */
 struct sim_hooks {
     atomic_bool enabled[CUPTI_RESOURCE + 1][CUPTI_LAUNCH_CALL_LIMIT];

@@ -1,0 +1,9 @@
+/* The GPUs that this process can see. Worker only, and only once the program has launched. */
+#pragma once
+
+#include <gputap/messages.h>
+
+void devices_send(void);
+
+/* NULL if the driver did not describe it. */
+const struct gputap_device *device_at(unsigned number);

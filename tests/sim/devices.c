@@ -1,0 +1,70 @@
+/* The simulated driver's eight GPUs. The last byte of a UUID is the GPU's number in the machine. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/driver_abi.h"
+
+int cuDriverGetVersion(int *version);
+int cuDeviceGetUuid_v2(unsigned char uuid[static 16], int device);
+int cuDeviceGetName(char *name, int size, int device);
+int cuDeviceGetAttribute(int *value, int attribute, int device);
+
+enum {
+    GPUS = 8,
+    INVALID_VALUE = 1,
+    INVALID_DEVICE = 101
+};
+
+/* Which of the machine's GPUs the process knows by this number, or -1. */
+static int gpu_of(int device)
+{
+    char *visible = getenv("CUDA_VISIBLE_DEVICES"), *end;
+
+    if (!visible)
+        return device < GPUS ? device : -1;
+    for (;; visible = end + (*end == ',')) {
+        long gpu = strtol(visible, &end, 10);
+        if (end == visible || gpu < 0 || gpu >= GPUS)
+            return -1;
+        if (device-- == 0)
+            return (int)gpu;
+    }
+}
+
+int cuDriverGetVersion(int *version)
+{
+    *version = 13000;
+    return 0;
+}
+
+int cuDeviceGetUuid_v2(unsigned char uuid[static 16], int device)
+{
+    memset(uuid, 0, 16);
+    uuid[15] = (unsigned char)gpu_of(device);
+    return gpu_of(device) < 0 ? INVALID_DEVICE : 0;
+}
+
+int cuDeviceGetName(char *name, int size, int device)
+{
+    snprintf(name, (size_t)size, "Simulated GPU");
+    return gpu_of(device) < 0 ? INVALID_DEVICE : 0;
+}
+
+int cuDeviceGetAttribute(int *value, int attribute, int device)
+{
+    static const int values[] = {
+        [DEVICE_CLOCK_RATE] = 1980000,
+        [DEVICE_MULTIPROCESSOR_COUNT] = 132,
+        [DEVICE_MAX_THREADS_PER_MULTIPROCESSOR] = 2048,
+        [DEVICE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR] = 228 << 10,
+        [DEVICE_MAX_REGISTERS_PER_MULTIPROCESSOR] = 65536,
+        [DEVICE_MAX_BLOCKS_PER_MULTIPROCESSOR] = 32,
+        [DEVICE_RESERVED_SHARED_MEMORY_PER_BLOCK] = 1024,
+    };
+
+    if (attribute < 0 || attribute > DEVICE_RESERVED_SHARED_MEMORY_PER_BLOCK)
+        return INVALID_VALUE;
+    *value = values[attribute];
+    return gpu_of(device) < 0 ? INVALID_DEVICE : 0;
+}
