@@ -1,5 +1,6 @@
 #include "agent/callbacks.h"
 
+#include "agent/calls.h"
 #include "agent/cupti.h"
 #include "agent/launch.h"
 #include "agent/state.h"
@@ -10,6 +11,8 @@ static const struct launch_call calls[] = {
     CUPTI_LAUNCH_CALLS(CALL)};
 
 static const struct launch_call *call_by_id[CUPTI_RUNTIME + 1][CUPTI_LAUNCH_CALL_LIMIT];
+
+static struct host_call host_calls[CUPTI_CALL_LIMIT];
 
 static void dispatch(void *user, __u32 domain, __u32 id, const void *data)
 {
@@ -26,6 +29,9 @@ static void dispatch(void *user, __u32 domain, __u32 id, const void *data)
             launch_enter(call_by_id[domain][id], data);
         else
             launch_exit(call_by_id[domain][id], data);
+    } else if (RELAXED(agent.timeline) && domain == CUPTI_DRIVER && id < CUPTI_CALL_LIMIT &&
+               host_calls[id].kind) {
+        calls_notice(&host_calls[id], data);
     }
     errno = saved_errno;
 }
@@ -61,5 +67,18 @@ int callbacks_enable(enum cupti_domain domain)
     for (const struct launch_call *call = calls; call < calls + COUNT_OF(calls); call++)
         if (call->domain == domain && is_known_to_cupti(call) && enable(domain, call->id))
             return -EIO;
+    return 0;
+}
+
+int callbacks_enable_host_calls(void)
+{
+    static bool enabled;
+    const char *function;
+
+    for (__u32 id = 1; id < CUPTI_CALL_LIMIT && !enabled; id++)
+        if (cupti.GetCallbackName(CUPTI_DRIVER, id, &function) == CUPTI_OK && function &&
+            host_call_describe(&host_calls[id], function) && enable(CUPTI_DRIVER, id))
+            return -EIO;
+    enabled = true;
     return 0;
 }

@@ -16,3 +16,6 @@ int callbacks_subscribe(void);
  * launch at the exit of its outermost call. Enable the driver's first; repeating does nothing.
  */
 int callbacks_enable(enum cupti_domain domain);
+
+/* The driver's other calls that a timeline shows: copies, waits, events and allocations. */
+int callbacks_enable_host_calls(void);

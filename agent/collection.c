@@ -17,6 +17,7 @@
 #include "agent/records.h"
 #include "agent/stack.h"
 #include "agent/threads.h"
+#include "agent/timeline.h"
 #include "agent/tracing.h"
 
 #define POLL_NS (190 * NS_PER_MS) /* every second tick: a flush holds a lock that launches need */
@@ -59,6 +60,8 @@ static void send_launches(void)
 
     for (unsigned i = 0; (thread = thread_at(i)); i++)
         outbox_send(&thread->outbox);
+    if (agent.timeline)
+        calls_flush();
 }
 
 static void forget_graph(const struct admission *admission)
@@ -110,7 +113,7 @@ void collection_start(void)
 int collection_adapt(void)
 {
     tracing_keep_open(agent.keep_all);
-    if (callbacks_enable(CUPTI_DRIVER))
+    if (timeline_set(PROBE_LISTENERS(gputap_timeline)) || callbacks_enable(CUPTI_DRIVER))
         return -EIO;
     return PROBE_LISTENERS(parcagpu_cuda_correlation) ? callbacks_enable(CUPTI_RUNTIME) : 0;
 }
@@ -121,7 +124,7 @@ void collection_tick(void)
     uint64_t now = now_ns();
 
     send_launches();
-    if (ready && (now - polled_ns >= POLL_NS || agent.keep_all)) {
+    if (ready && (now - polled_ns >= POLL_NS || agent.keep_all || agent.timeline)) {
         polled_ns = now;
         records_poll(now);
         correlation_sweep(now);
@@ -137,6 +140,7 @@ void collection_stop(void)
     if (!active)
         return;
     state_change(GPUTAP_COLLECTING, GPUTAP_RESTING);
+    timeline_set(false);
     tracing_stop();
     correlation_abandon_all();
     active = false;

@@ -1,7 +1,6 @@
 #include "agent/launch.h"
 
 #include "agent/budget.h"
-
 #include "agent/correlation.h"
 #include "agent/cupti.h"
 #include "agent/drain.h"
@@ -84,7 +83,7 @@ static void admit(struct launch *launch)
 static void trace(struct launch *launch)
 {
     launch->entered_ns = now_ns();
-    launch->traced = tracing_open_window();
+    launch->traced = tracing_open_window(launch->kind);
     if (launch->traced && launch->weight)
         admit(launch);
     launch->entry_cost_ns = now_ns() - launch->entered_ns;
@@ -101,6 +100,8 @@ static void begin(struct thread *thread, const struct launch_call *api,
         launch->weight = weigh(thread);
     if (launch->weight || (launch->kind == GRAPH && drain_needed(launch->graph)))
         trace(launch);
+    if (RELAXED(agent.timeline))
+        launch->called_ns = clock_ns(CLOCK_REALTIME);
 }
 
 static void count(struct thread *thread)
@@ -152,7 +153,7 @@ static void finish_traced(struct thread *thread, const struct cupti_call *call)
     /* Tracing makes a graph's launch call many times slower, so all of that call is charged. */
     uint64_t since = launch->kind == GRAPH ? launch->entered_ns : now_ns() - launch->entry_cost_ns;
 
-    tracing_close_window();
+    tracing_close_window(launch->kind);
     if (call && launch->kind == GRAPH)
         drain_replayed(launch->graph, launch->correlation_id);
     if (launch->admission) {
@@ -164,9 +165,20 @@ static void finish_traced(struct thread *thread, const struct cupti_call *call)
         budget_charge(launch->kind, launch->admission, now_ns() - since);
 }
 
+static void add_to_timeline(struct thread *thread, uint64_t returned_ns)
+{
+    const struct launch *launch = &thread->launch;
+
+    calls_add(thread, (struct gputap_call){launch->called_ns, returned_ns, launch->site->key,
+                                           .correlation_id = launch->correlation_id,
+                                           .kind = launch->kind == GRAPH ? GPUTAP_CALL_GRAPH_LAUNCH
+                                                                         : GPUTAP_CALL_LAUNCH});
+}
+
 static void finish(struct thread *thread, const struct cupti_call *call)
 {
     struct launch *launch = &thread->launch;
+    uint64_t returned_ns = call && launch->called_ns ? clock_ns(CLOCK_REALTIME) : 0;
 
     if (call)
         count(thread);
@@ -174,7 +186,8 @@ static void finish(struct thread *thread, const struct cupti_call *call)
         finish_traced(thread, call);
     if (launch->weight && !(call && launch->admission) && !RELAXED(agent.keep_all))
         picker_refund(&thread->pickers[launch->kind]);
-
+    if (returned_ns)
+        add_to_timeline(thread, returned_ns);
     launch->open = false;
 }
 

@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "agent/calls.h"
+#include "agent/state.h"
 #include "common/base.h"
 #include "common/hash.h"
 #include "common/nvtx_abi.h"
@@ -16,6 +18,7 @@ enum {
 
 struct range {
     const void *domain;
+    uint64_t start_ns; /* 0 unless a timeline was being captured */
     char name[NVTX_NAME_MAX];
 };
 
@@ -86,8 +89,12 @@ static int push(const void *domain, int32_t type, const void *text)
     if (stack->depth == NVTX_MAX_DEPTH) {
         stack->overflow++;
     } else {
-        stack->ranges[stack->depth].domain = domain;
-        copy_text(stack->ranges[stack->depth++].name, type, text);
+        struct range *range = &stack->ranges[stack->depth++];
+        range->domain = domain;
+        range->start_ns = agent.timeline ? clock_ns(CLOCK_REALTIME) : 0;
+        copy_text(range->name, type, text);
+        if (range->start_ns)
+            calls_add_range(range->name, range->start_ns, 0);
     }
     return level;
 }
@@ -109,6 +116,9 @@ static int domain_pop(const void *domain)
     }
     for (unsigned i = stack ? stack->depth : 0; i-- > 0;) {
         if (stack->ranges[i].domain == domain) {
+            if (agent.timeline)
+                calls_add_range(stack->ranges[i].name, stack->ranges[i].start_ns,
+                                clock_ns(CLOCK_REALTIME));
             stack->depth--;
             memmove(&stack->ranges[i], &stack->ranges[i + 1],
                     (stack->depth - i) * sizeof stack->ranges[0]);

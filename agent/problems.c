@@ -52,6 +52,7 @@ void fault(int code, const char *format, ...)
 
     if (atomic_exchange(&agent.state, GPUTAP_OFF) == GPUTAP_OFF)
         return;
+    agent.timeline = 0;
     va_start(values, format);
     keep(&problems[FAULT_SLOT], code, "agent", format, values);
     va_end(values);

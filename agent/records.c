@@ -6,6 +6,7 @@
 #include "agent/correlation.h"
 #include "agent/cupti.h"
 #include "agent/memory.h"
+#include "agent/operations.h"
 #include "agent/probes.h"
 #include "agent/problems.h"
 #include "agent/sites.h"
@@ -88,19 +89,7 @@ static void deliver(const struct cupti_kernel *kernel)
         if (batch_count == ACTIVITY_BATCH_MAX)
             flush_batch();
     }
-    message.kernels[message.head.count++] = (struct gputap_kernel){
-        .start_ns = kernel->start,
-        .end_ns = kernel->end,
-        .name = name_id(name),
-        .correlation_id = kernel->correlation_id,
-        .graph_id = kernel->graph_id,
-        .device = kernel->device,
-        .stream = kernel->stream,
-        .grid = {kernel->grid[0], kernel->grid[1], kernel->grid[2]},
-        .shared_bytes = kernel->static_shared_bytes + kernel->dynamic_shared_bytes,
-        .block = {(__u16)kernel->block[0], (__u16)kernel->block[1], (__u16)kernel->block[2]},
-        .registers = kernel->registers,
-    };
+    message.kernels[message.head.count++] = kernel_as_message(kernel, name);
     if (message.head.count == COUNT_OF(message.kernels))
         message_flush(&message.head);
 }
@@ -140,6 +129,8 @@ static void read_buffer(__u8 *buffer, size_t used)
     correlation_lock();
     struct clocks now = {now_ns(), clock_ns(CLOCK_REALTIME)};
     while ((result = cupti.ActivityGetNextRecord(buffer, used, &record)) == CUPTI_OK) {
+        if (RELAXED(agent.sends_operations))
+            operations_add(record);
         if (record->kind != CUPTI_KIND_CONCURRENT_KERNEL && record->kind != CUPTI_KIND_KERNEL)
             continue;
         graph_kernels += record->graph_id != 0;
@@ -147,6 +138,7 @@ static void read_buffer(__u8 *buffer, size_t used)
     }
     flush_batch();
     message_flush(&message.head);
+    operations_flush();
     correlation_unlock();
 
     budget_charge_graph_kernels(graph_kernels);
@@ -212,13 +204,18 @@ void records_poll(uint64_t now)
     }
 }
 
+static bool are_records_awaited(void)
+{
+    return correlation_size() || agent.sends_operations;
+}
+
 void records_finish(uint64_t patience_ns)
 {
     uint64_t deadline = now_ns() + patience_ns;
 
-    while (buffers_out && !CUPTI_CALL(ActivityFlushAll, 0) && buffers_out && correlation_size() &&
-           now_ns() < deadline)
+    while (buffers_out && !CUPTI_CALL(ActivityFlushAll, 0) && buffers_out &&
+           are_records_awaited() && now_ns() < deadline)
         sleep_ns(FINISH_POLL_NS);
-    if (correlation_size() && agent.state != GPUTAP_OFF)
+    if (are_records_awaited() && agent.state != GPUTAP_OFF)
         force_flush();
 }

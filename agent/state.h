@@ -16,6 +16,9 @@ struct agent {
     atomic_bool forked;       /* this is a child, which has no worker and may hold no lock */
     atomic_uint module_epoch; /* rises when function handles and name pointers may be reused */
 
+    atomic_uint timeline; /* not 0 while calls are captured; a new value asks for stacks anew */
+    atomic_bool sends_operations;
+
     uint64_t instance;
     _Alignas(64) _Atomic uint64_t counters[GPUTAP_COUNTERS];
 };

@@ -38,6 +38,7 @@ static struct thread *add_slot(unsigned index)
     }
     for (unsigned kind = 0; kind < LAUNCH_KINDS; kind++)
         picker_init(&thread->pickers[kind], hash_mix(agent.instance, index * LAUNCH_KINDS + kind));
+    call_log_init(&thread->log);
     if (!atomic_compare_exchange_strong(&slots[index], &none, thread))
         munmap(thread, sizeof *thread);
     return slots[index];

@@ -1,6 +1,7 @@
 /* What the agent keeps for each launching thread. A slot outlives its thread and is used again. */
 #pragma once
 
+#include "agent/calls.h"
 #include "agent/options.h"
 #include "agent/outbox.h"
 #include "agent/picker.h"
@@ -26,6 +27,7 @@ struct launch {
     struct admission *admission; /* if it was picked */
     double weight;
     uint64_t entered_ns, entry_cost_ns; /* if it is traced */
+    uint64_t called_ns;                 /* if it belongs to a timeline */
 };
 
 struct thread {
@@ -40,8 +42,10 @@ struct thread {
     struct site_table sites;
     struct stack_walker walker;
     struct outbox outbox;
+    struct call_log log;
     union {
         struct gputap_launch message;
+        struct gputap_stack stack;
         char scratch[GPUTAP_MESSAGE_MAX];
     };
 };

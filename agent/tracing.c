@@ -8,51 +8,87 @@
 #include "agent/problems.h"
 #include "common/cupti_find.h"
 
+/* A window needs one of these, and with it the kinds of record in all before it. */
+enum scope {
+    KERNELS,
+    TRANSFERS,
+    EVERYTHING,
+};
+
+static const struct {
+    enum scope scope;
+    __u32 kind;
+} kinds[] = {
+    {EVERYTHING, CUPTI_KIND_STREAM},    {EVERYTHING, CUPTI_KIND_OVERHEAD},
+    {EVERYTHING, CUPTI_KIND_PEER_COPY}, {TRANSFERS, CUPTI_KIND_COPY},
+    {TRANSFERS, CUPTI_KIND_MEMSET},     {KERNELS, CUPTI_KIND_CONCURRENT_KERNEL},
+};
+
+/* CUPTI leaks at each traced replay of a graph's copy or memset node, unless it traces those too.
+ */
+#define GRAPH_SCOPE TRANSFERS
+
 static bool continuous, can_stop;
 
 /* CUPTI wants its switches thrown one at a time. Only traced launches take this lock. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static unsigned windows;
-static bool kept_open; /* worker only */
+static unsigned windows[COUNT_OF(kinds)]; /* that need each kind */
+static bool kept_open;                    /* worker only */
 
 bool tracing_is_continuous(void)
 {
     return continuous;
 }
 
-static bool change_windows(bool open)
+static int change_kind(size_t index, bool open)
+{
+    if (open)
+        return windows[index]++ ? 0 : CUPTI_CALL(ActivityEnable, kinds[index].kind);
+    return --windows[index] || !can_stop ? 0 : CUPTI_CALL(ActivityDisable, kinds[index].kind);
+}
+
+/* A window that fails to open must still be closed. */
+static int change_windows(enum scope scope, bool open)
 {
     int cancel_state, error = 0;
 
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
     pthread_mutex_lock(&lock);
-    if (open) {
-        if (windows == 0)
-            error = CUPTI_CALL(ActivityEnable, CUPTI_KIND_CONCURRENT_KERNEL);
-        windows += !error;
-    } else if (--windows == 0) {
-        CUPTI_CALL(ActivityDisable, CUPTI_KIND_CONCURRENT_KERNEL);
+    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
+        size_t index = open ? i : COUNT_OF(kinds) - 1 - i;
+        if (kinds[index].scope <= scope)
+            error = change_kind(index, open) ?: error;
     }
     pthread_mutex_unlock(&lock);
     pthread_setcancelstate(cancel_state, NULL);
-    return !error;
+    return error;
 }
 
-bool tracing_open_window(void)
-{
-    return continuous || change_windows(true);
-}
-
-void tracing_close_window(void)
+void tracing_close_window(enum launch_kind kind)
 {
     if (!continuous)
-        change_windows(false);
+        change_windows(kind == GRAPH ? GRAPH_SCOPE : KERNELS, false);
 }
 
-static void set_long_window(bool open)
+bool tracing_open_window(enum launch_kind kind)
 {
-    if (open != kept_open && change_windows(open))
-        kept_open = open;
+    if (continuous || !change_windows(kind == GRAPH ? GRAPH_SCOPE : KERNELS, true))
+        return true;
+    tracing_close_window(kind);
+    return false;
+}
+
+int tracing_set_everything(bool on)
+{
+    return change_windows(EVERYTHING, on);
+}
+
+static int set_long_window(bool open)
+{
+    if (open == kept_open)
+        return 0;
+    kept_open = open;
+    return change_windows(cupti.version < CUPTI_VERSION_12_9 ? KERNELS : GRAPH_SCOPE, open);
 }
 
 int tracing_choose_mode(bool is_late)
@@ -80,21 +116,13 @@ int tracing_choose_mode(bool is_late)
     return 0;
 }
 
-/* In windows too, it opens one: to learn now if tracing works, and have CUPTI set itself up here.
- */
+/* In windows too it opens one, to learn now if tracing works and have CUPTI set itself up here. */
 int tracing_start(void)
 {
-    /* From 12.9 on, CUPTI leaks at each traced replay of a copy or memset node unless it traces
-     * those too. */
-    if (!can_stop && !kept_open && cupti.version >= CUPTI_VERSION_12_9 &&
-        (CUPTI_CALL(ActivityEnable, CUPTI_KIND_COPY) ||
-         CUPTI_CALL(ActivityEnable, CUPTI_KIND_MEMSET)))
-        return -EIO;
-    set_long_window(true);
-    if (!kept_open)
-        return -EIO;
+    int error = set_long_window(true);
+
     tracing_keep_open(false);
-    return 0;
+    return error;
 }
 
 void tracing_keep_open(bool open)

@@ -51,6 +51,7 @@ static void at_exit(void)
 static void in_forked_child(void)
 {
     agent.forked = true;
+    agent.timeline = 0;
     agent.state = GPUTAP_OFF;
 }
 

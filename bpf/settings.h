@@ -5,7 +5,9 @@
 #include <gputap/messages.h>
 
 /* Samples are dropped first when a ring fills: without the other messages, they mean nothing. */
-#define IS_SAMPLE(type) ((type) == GPUTAP_MSG_KERNELS || (type) == GPUTAP_MSG_LAUNCH)
+#define IS_SAMPLE(type)                                                                            \
+    ((type) == GPUTAP_MSG_KERNELS || (type) == GPUTAP_MSG_LAUNCH || (type) == GPUTAP_MSG_CALLS ||  \
+     (type) == GPUTAP_MSG_OPERATIONS || (type) == GPUTAP_MSG_RANGES)
 
 struct bpf_settings {
     __u64 pid_namespace_device; /* the collector's, where that is not the host's */

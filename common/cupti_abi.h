@@ -33,7 +33,20 @@ enum {
     CUPTI_KIND_MEMSET = 2,
     CUPTI_KIND_KERNEL = 3,
     CUPTI_KIND_CONCURRENT_KERNEL = 10,
+    CUPTI_KIND_OVERHEAD = 17,
+    CUPTI_KIND_PEER_COPY = 22,
+    CUPTI_KIND_STREAM = 37,
     CUPTI_FLUSH_FORCED = 1,
+
+    CUPTI_CHANNEL_COPY = 2,
+    CUPTI_MEMORY_PAGEABLE = 1,
+    CUPTI_MEMORY_PINNED = 2,
+    CUPTI_MEMORY_MANAGED = 5,
+    CUPTI_MEMORY_MANAGED_STATIC = 7,
+    CUPTI_OVERHEAD_FLUSH = 1 << 16,
+    CUPTI_OVERHEAD_INSTRUMENTATION = 2 << 16,
+    CUPTI_OVERHEAD_RESOURCE = 3 << 16,
+    CUPTI_OVERHEAD_BUFFER_REQUEST = 7 << 16,
 };
 
 /* Values of cuptiGetVersion. */
@@ -75,6 +88,7 @@ enum {
 
 #define CUPTI_FIRST_RUNTIME_13_CALL 505 /* CUPTI 12 does not know ids from here on */
 #define CUPTI_LAUNCH_CALL_LIMIT 654
+#define CUPTI_CALL_LIMIT 1024
 
 struct cupti_call {
     __u32 site; /* CUPTI_ENTER or CUPTI_EXIT */
@@ -134,6 +148,56 @@ struct cupti_kernel {
     __u32 graph_id;
 };
 
+struct cupti_channel {
+    __u32 id, type;
+};
+
+struct cupti_queued_kernel {
+    struct cupti_kernel kernel;
+    __u8 unused_160[8];
+    struct cupti_channel channel;
+};
+
+/* How the records of copies and memsets begin and end. A memset has no `from` and `to`. */
+struct cupti_transfer {
+    __u32 kind;
+    __u8 direction, from, to, flags;
+    __u64 bytes, start, end;
+    __u32 device, context, stream;
+} __attribute__((packed, aligned(4)));
+
+struct cupti_transfer_tail {
+    __u32 graph_id;
+    struct cupti_channel channel;
+};
+
+struct cupti_copy {
+    struct cupti_transfer head;
+    __u32 correlation_id;
+    __u8 unused_48[24];
+    struct cupti_transfer_tail tail;
+};
+
+struct cupti_peer_copy {
+    struct cupti_transfer head;
+    __u8 unused_44[16];
+    __u32 correlation_id;
+    __u8 unused_64[16];
+    struct cupti_transfer_tail tail;
+};
+
+struct cupti_overhead {
+    __u32 kind, cause;
+    __u8 unused_8[16];
+    __u64 start, end;
+};
+
+struct cupti_stream {
+    __u32 kind, context, stream;
+    __s32 priority;
+    __u32 flag; /* numbered as enum gputap_stream_kind */
+};
+
 #ifndef __bpf__
 #include <stddef.h>
 
@@ -149,6 +213,9 @@ typedef void cupti_buffer_done(void *context, __u32 stream, __u8 *buffer, size_t
     X(EnableCallback, (__u32 enable, void *subscriber, __u32 domain, __u32 id))                    \
     X(ActivityRegisterCallbacks, (cupti_buffer_request * request, cupti_buffer_done * done))       \
     X(ActivityEnable, (__u32 kind))                                                                \
+    X(ActivityEnableAndDump, (__u32 kind))                                                         \
+    X(GetCallbackName, (__u32 domain, __u32 id, const char **name))                                \
+    X(GetStreamIdEx, (void *context, void *stream, __u8 is_per_thread, __u32 *id))                 \
     X(ActivityDisable, (__u32 kind))                                                               \
     X(ActivityFlushAll, (__u32 flags))                                                             \
     X(ActivityGetNextRecord, (__u8 * buffer, size_t used, struct cupti_kernel * *record))          \

@@ -4,6 +4,7 @@
 #include "common/nvtx_abi.h"
 
 #include <cupti.h>
+#include <gputap/timeline.h>
 #include <nvtx3/nvToolsExt.h>
 
 #define SAME(ours, theirs) _Static_assert((long)(ours) == (long)(theirs), #ours)
@@ -62,6 +63,49 @@ RECORD(correlation_id, correlationId);
 RECORD(name, name);
 RECORD(graph_node_id, graphNodeId);
 RECORD(graph_id, graphId);
+
+SAME(CUPTI_KIND_OVERHEAD, CUPTI_ACTIVITY_KIND_OVERHEAD);
+SAME(CUPTI_KIND_PEER_COPY, CUPTI_ACTIVITY_KIND_MEMCPY2);
+SAME(CUPTI_KIND_STREAM, CUPTI_ACTIVITY_KIND_STREAM);
+SAME(CUPTI_CHANNEL_COPY, CUPTI_CHANNEL_TYPE_ASYNC_MEMCPY);
+SAME(CUPTI_MEMORY_PAGEABLE, CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE);
+SAME(CUPTI_MEMORY_PINNED, CUPTI_ACTIVITY_MEMORY_KIND_PINNED);
+SAME(CUPTI_MEMORY_MANAGED, CUPTI_ACTIVITY_MEMORY_KIND_MANAGED);
+SAME(CUPTI_MEMORY_MANAGED_STATIC, CUPTI_ACTIVITY_MEMORY_KIND_MANAGED_STATIC);
+SAME(CUPTI_OVERHEAD_FLUSH, CUPTI_ACTIVITY_OVERHEAD_CUPTI_BUFFER_FLUSH);
+SAME(CUPTI_OVERHEAD_INSTRUMENTATION, CUPTI_ACTIVITY_OVERHEAD_CUPTI_INSTRUMENTATION);
+SAME(CUPTI_OVERHEAD_RESOURCE, CUPTI_ACTIVITY_OVERHEAD_CUPTI_RESOURCE);
+SAME(CUPTI_OVERHEAD_BUFFER_REQUEST, CUPTI_ACTIVITY_OVERHEAD_ACTIVITY_BUFFER_REQUEST);
+SAME(GPUTAP_STREAM_BLOCKING, CUPTI_ACTIVITY_STREAM_CREATE_FLAG_DEFAULT);
+SAME(GPUTAP_STREAM_NON_BLOCKING, CUPTI_ACTIVITY_STREAM_CREATE_FLAG_NON_BLOCKING);
+SAME(GPUTAP_STREAM_LEGACY, CUPTI_ACTIVITY_STREAM_CREATE_FLAG_NULL);
+SAME(CUPTI_DRIVER_TRACE_CBID_SIZE <= CUPTI_CALL_LIMIT, 1);
+
+#define TRANSFER(ours, theirs)                                                                     \
+    FIELD(ours, head.bytes, theirs, bytes);                                                        \
+    FIELD(ours, head.start, theirs, start);                                                        \
+    FIELD(ours, head.end, theirs, end);                                                            \
+    FIELD(ours, head.device, theirs, deviceId);                                                    \
+    FIELD(ours, head.stream, theirs, streamId);                                                    \
+    FIELD(ours, correlation_id, theirs, correlationId);                                            \
+    FIELD(ours, tail.graph_id, theirs, graphId);                                                   \
+    FIELD(ours, tail.channel.id, theirs, channelID);                                               \
+    FIELD(ours, tail.channel.type, theirs, channelType)
+TRANSFER(cupti_copy, CUpti_ActivityMemcpy5);
+TRANSFER(cupti_copy, CUpti_ActivityMemcpy6);
+TRANSFER(cupti_copy, CUpti_ActivityMemset4);
+TRANSFER(cupti_peer_copy, CUpti_ActivityMemcpyPtoP4);
+FIELD(cupti_transfer, from, CUpti_ActivityMemcpy6, srcKind);
+FIELD(cupti_transfer, to, CUpti_ActivityMemcpy6, dstKind);
+FIELD(cupti_queued_kernel, channel.id, CUpti_ActivityKernel9, channelID);
+FIELD(cupti_queued_kernel, channel.type, CUpti_ActivityKernel10, channelType);
+FIELD(cupti_overhead, cause, CUpti_ActivityOverhead3, overheadKind);
+FIELD(cupti_overhead, start, CUpti_ActivityOverhead3, start);
+FIELD(cupti_stream, priority, CUpti_ActivityStream, priority);
+FIELD(cupti_stream, flag, CUpti_ActivityStream, flag);
+SAME(offsetof(cuEventRecord_params, hStream), sizeof(void *));
+SAME(offsetof(cuEventRecordWithFlags_params, hStream), sizeof(void *));
+SAME(offsetof(cuStreamWaitEvent_params, hEvent), sizeof(void *));
 
 #define ATTRIBUTE(name, id) SAME(id, CU_DEVICE_ATTRIBUTE_##name);
 DEVICE_ATTRIBUTES(ATTRIBUTE)

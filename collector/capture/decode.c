@@ -16,6 +16,12 @@ static void copy_padded(void *to, size_t size, const void *from, size_t availabl
 
 static enum event_kind decode_message(struct event *event, const uint8_t *data, size_t size)
 {
+    static const enum event_kind arrays[] = {
+        [GPUTAP_MSG_COUNTS] = EVENT_COUNTS,         [GPUTAP_MSG_KERNELS] = EVENT_KERNELS,
+        [GPUTAP_MSG_DEVICE] = EVENT_DEVICE,         [GPUTAP_MSG_CALLS] = EVENT_CALLS,
+        [GPUTAP_MSG_OPERATIONS] = EVENT_OPERATIONS, [GPUTAP_MSG_STREAMS] = EVENT_STREAMS,
+        [GPUTAP_MSG_RANGES] = EVENT_RANGES,
+    };
     struct gputap_message head;
 
     copy_padded(&head, sizeof head, data, size);
@@ -42,14 +48,11 @@ static enum event_kind decode_message(struct event *event, const uint8_t *data, 
         copy_padded(&event->launch, sizeof event->launch, data, head.tail);
         return event->launch.weight >= 1 && event->launch.weight <= HEAVIEST ? EVENT_LAUNCH
                                                                              : EVENT_MALFORMED;
-    case GPUTAP_MSG_COUNTS:
-        return EVENT_COUNTS;
-    case GPUTAP_MSG_KERNELS:
-        return EVENT_KERNELS;
-    case GPUTAP_MSG_DEVICE:
-        return EVENT_DEVICE;
+    case GPUTAP_MSG_STACK:
+        copy_padded(&event->stack, sizeof event->stack, data, head.tail);
+        return EVENT_STACK;
     default:
-        return EVENT_UNKNOWN;
+        return head.type < COUNT_OF(arrays) ? arrays[head.type] : EVENT_UNKNOWN;
     }
 }
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <gputap/events.h>
-#include <gputap/messages.h>
+#include <gputap/timeline.h>
 
 #include "common/base.h"
 
@@ -16,6 +16,11 @@ enum event_kind {
     EVENT_KERNELS,
     EVENT_ERROR,
     EVENT_DEVICE,
+    EVENT_CALLS,
+    EVENT_OPERATIONS,
+    EVENT_STREAMS,
+    EVENT_RANGES,
+    EVENT_STACK,
 };
 
 /* It points into the ring buffer, and into itself: do not copy or keep it. */
@@ -29,6 +34,7 @@ struct event {
         struct gputap_status status;
         struct gputap_name definition;
         struct gputap_launch launch;
+        struct gputap_stack stack;
         struct gputap_kernel only_kernel;
         struct gputap_error_event error;
     };

@@ -216,6 +216,8 @@ void estimate_compute(struct estimate *estimate, const struct profile *profile)
     vec_sort(&estimate->paths, compare_paths);
     vec_each (graph, &estimate->graphs)
         vec_sort(&graph->kernels, compare_parts);
+    concurrency_compute(&estimate->gpus, profile);
+    findings_compute(estimate);
     notes_add(estimate);
 
     weights_free(&work.weights);
@@ -237,4 +239,6 @@ void estimate_free(struct estimate *estimate)
     vec_free(&estimate->graphs);
     vec_free(&estimate->paths);
     vec_free(&estimate->notes);
+    concurrency_free(&estimate->gpus);
+    findings_free(&estimate->findings);
 }

@@ -1,7 +1,7 @@
 /* A profile's answers: kernels, graphs and call paths, each as an estimate of the whole run. */
 #pragma once
 
-#include "collector/profile/profile.h"
+#include "collector/advice/findings.h"
 
 /* The truth is within `margin` of `value`, 95 times in 100. */
 struct interval {
@@ -54,6 +54,8 @@ struct estimate {
     VEC(struct kernel_row) kernels;
     VEC(struct graph_row) graphs;
     VEC(struct path) paths;
+    struct concurrencies gpus; /* of a timeline */
+    struct findings findings;
     VEC(char *) notes; /* what a reader must know to trust the numbers */
 };
 

@@ -36,73 +36,83 @@ static struct cell *add_to_cell(struct profile *profile, uint32_t id, double ns)
     return cell;
 }
 
-static void add_kernel(struct profile *profile, struct leaf_key key, uint64_t ns, double weight)
+/* A launch whose kernels the filter drops still counts, as one in which those took no time. */
+bool measure_begin(struct profile *profile, const struct timed_launch *launch)
 {
-    const struct variant *variant = &profile->variants.at[key.variant];
+    struct stratum *stratum = &profile->strata.at[launch->stratum];
 
-    if (!variant->name_kept ||
-        !filter_keeps_place(profile->filter, variant->fields.device, variant->fields.stream))
-        return;
-
-    struct leaf *leaf = find_leaf(profile, key);
-    leaf->samples++;
-    leaf->weighted_ns += weight * (double)ns;
-    leaf->weighted_count += weight;
-    add_to_cell(profile, profile->strata.at[key.stratum].total_cell, (double)ns);
-
-    const struct cell *cell = add_to_cell(profile, leaf->cell, (double)ns);
-    histogram_add(table_value(&profile->rows, cell->row), ns, weight);
-}
-
-/*
- * A graph's kernels are not independent, so what varies is a launch's sum for each row. A launch
- * whose kernels the filter drops still counts, as one in which those rows took no time.
- */
-void measure_sample(struct profile *profile, struct fields *fields)
-{
-    struct leaf_key key = {0};
-
-    key.stratum = field_id(fields, profile->strata.count);
-    key.stack = field_id(fields, profile->stacks.count);
-    uint64_t time_ns = field_number(fields);
-    double weight = (double)field_number(fields) / WEIGHT_UNIT;
-    struct fields kernels = field_bytes(fields);
-
-    fields->malformed |= weight < 1;
-    if (fields->malformed)
-        return;
-
-    struct stratum *stratum = &profile->strata.at[key.stratum];
-    bool stack_kept = profile->stacks.at[key.stack].kept;
     if (!profile->processes.at[stratum->site.process].kept ||
-        !filter_share_of(profile->filter, time_ns, 0))
-        return;
-    profile->duration_ns = MAX(profile->duration_ns, time_ns);
+        !filter_share_of(profile->filter, launch->time_ns, 0))
+        return false;
+    profile->duration_ns = MAX(profile->duration_ns, launch->time_ns);
     if (stratum->total_cell == NO_ID)
-        stratum->total_cell = find_cell(profile, key.stratum, TOTAL_ROW);
+        stratum->total_cell = find_cell(profile, launch->stratum, TOTAL_ROW);
     stratum->samples++;
     stratum->fresh_samples++;
-    stratum->weight += weight;
-    stratum->weight_squares += weight * weight;
+    stratum->weight += launch->weight;
+    stratum->weight_squares += launch->weight * launch->weight;
+    return profile->stacks.at[launch->stack].kept;
+}
 
-    while (stack_kept && fields_left(&kernels) && !kernels.malformed) {
-        key.variant = field_id(&kernels, profile->variants.count);
-        field_number(&kernels); /* its start */
-        uint64_t ns = field_number(&kernels);
-        if (!kernels.malformed)
-            add_kernel(profile, key, ns, weight);
-    }
-    fields->malformed |= kernels.malformed;
+void measure_kernel(struct profile *profile, const struct timed_launch *launch, uint32_t variant,
+                    uint64_t ns)
+{
+    const struct variant *kernel = &profile->variants.at[variant];
 
+    if (!kernel->name_kept ||
+        !filter_keeps_place(profile->filter, kernel->fields.device, kernel->fields.stream))
+        return;
+
+    struct leaf *leaf =
+        find_leaf(profile, (struct leaf_key){launch->stratum, launch->stack, variant});
+    leaf->samples++;
+    leaf->weighted_ns += launch->weight * (double)ns;
+    leaf->weighted_count += launch->weight;
+    add_to_cell(profile, profile->strata.at[launch->stratum].total_cell, (double)ns);
+
+    const struct cell *cell = add_to_cell(profile, leaf->cell, (double)ns);
+    histogram_add(table_value(&profile->rows, cell->row), ns, launch->weight);
+}
+
+/* A graph's kernels are not independent, so what varies is a launch's sum for each row. */
+void measure_end(struct profile *profile, const struct timed_launch *launch)
+{
     vec_each (id, &profile->touched) {
         struct cell *cell = table_value(&profile->cells, *id);
         cell->ns += cell->in_sample_ns;
         cell->ns_squares += cell->in_sample_ns * cell->in_sample_ns;
-        cell->weighted_ns += weight * cell->in_sample_ns;
+        cell->weighted_ns += launch->weight * cell->in_sample_ns;
         cell->in_sample_ns = 0;
         cell->in_sample = false;
     }
     profile->touched.count = 0;
+}
+
+void measure_sample(struct profile *profile, struct fields *fields)
+{
+    struct timed_launch launch;
+
+    launch.stratum = field_id(fields, profile->strata.count);
+    launch.stack = field_id(fields, profile->stacks.count);
+    launch.time_ns = field_number(fields);
+    launch.weight = (double)field_number(fields) / WEIGHT_UNIT;
+
+    struct fields kernels = field_bytes(fields);
+    fields->malformed |= launch.weight < 1;
+    if (fields->malformed ||
+        profile->processes.at[profile->strata.at[launch.stratum].site.process].flags &
+            PROCESS_TIMELINE ||
+        !measure_begin(profile, &launch))
+        return;
+    while (fields_left(&kernels) && !kernels.malformed) {
+        uint32_t variant = field_id(&kernels, profile->variants.count);
+        field_number(&kernels); /* its start */
+        uint64_t ns = field_number(&kernels);
+        if (!kernels.malformed)
+            measure_kernel(profile, &launch, variant, ns);
+    }
+    fields->malformed |= kernels.malformed;
+    measure_end(profile, &launch);
 }
 
 void measure_tick(struct profile *profile, struct fields *fields)

@@ -4,5 +4,18 @@
 #include "collector/profile/profile.h"
 #include "collector/recording/fields.h"
 
+struct timed_launch {
+    uint32_t stratum, stack;
+    uint64_t time_ns;
+    double weight;
+};
+
+/* Adds one launch in three steps. Leave the others out if the first returns false. */
+bool measure_begin(struct profile *profile, const struct timed_launch *launch);
+void measure_kernel(struct profile *profile, const struct timed_launch *launch, uint32_t variant,
+                    uint64_t ns);
+void measure_end(struct profile *profile, const struct timed_launch *launch);
+
+/* These read a record. */
 void measure_sample(struct profile *profile, struct fields *fields);
 void measure_tick(struct profile *profile, struct fields *fields);

@@ -50,6 +50,16 @@ static void note_untimed(struct estimate *estimate)
              kernels, graphs);
 }
 
+static void note_timeline(struct estimate *estimate)
+{
+    const struct profile *profile = estimate->profile;
+    uint32_t id = table_find(&profile->losses, "ring_full_events", strlen("ring_full_events"));
+
+    if (profile_has_flag(profile, PROCESS_TIMELINE) && id != NO_ID &&
+        *(const uint64_t *)table_value(&profile->losses, id))
+        NOTE("Parts of the timeline were lost, so some of its gaps are not real.");
+}
+
 static void note_emptiness(struct estimate *estimate)
 {
     if (estimate->kernels.count || estimate->graphs.count)
@@ -80,5 +90,6 @@ void notes_add(struct estimate *estimate)
     if (!profile->ended)
         NOTE("The recording is cut short or damaged; this is the part that could be read.");
     note_untimed(estimate);
+    note_timeline(estimate);
     note_emptiness(estimate);
 }

@@ -35,6 +35,7 @@ void profile_free(struct profile *profile)
     vec_free(&profile->stacks);
     vec_free(&profile->stack_frames);
     vec_free(&profile->touched);
+    timeline_free(&profile->timeline);
 }
 
 static uint32_t field_string(const struct profile *profile, struct fields *fields)
@@ -199,6 +200,12 @@ static void read_record(struct profile *profile, uint64_t type, struct fields *f
     case RECORD_TICK:
         measure_tick(profile, fields);
         break;
+    case RECORD_STREAM:
+    case RECORD_CALLS:
+    case RECORD_OPERATIONS:
+    case RECORD_RANGES:
+        timeline_read(profile, (enum record_type)type, fields);
+        break;
     case RECORD_LOSS:
         read_amount(profile, fields, &profile->losses);
         break;
@@ -231,6 +238,14 @@ int profile_feed(void *context, const uint8_t *chunk, size_t size)
     return profile->damaged ? -EINVAL : 0;
 }
 
+void profile_finish(struct profile *profile)
+{
+    if (profile_has_flag(profile, PROCESS_TIMELINE))
+        timeline_link(profile);
+    else
+        timeline_free(&profile->timeline);
+}
+
 int profile_load(struct profile *profile, const char *path)
 {
     FILE *input = strcmp(path, "-") == 0 ? stdin : fopen(path, "rbe");
@@ -240,6 +255,7 @@ int profile_load(struct profile *profile, const char *path)
 
     int error = recording_read(input, path, profile_feed, profile);
     fclose(input);
+    profile_finish(profile);
     if (!error && !profile->ended)
         say("warning: %s is cut short or damaged; showing its first %.1f s", path,
             to_seconds(profile->duration_ns));

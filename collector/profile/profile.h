@@ -1,5 +1,6 @@
 /*
- * A recording, read in one pass into sums whose size does not depend on its length.
+ * A recording, read in one pass into sums whose size does not depend on its length. A timeline is
+ * the exception, and is kept whole.
  * collector/profile/estimate.h turns them into answers.
  */
 #pragma once
@@ -9,7 +10,7 @@
 #include "collector/profile/filter.h"
 #include "collector/profile/histogram.h"
 #include "collector/recording/format.h"
-#include "collector/util/table.h"
+#include "collector/timeline/timeline.h"
 
 /* Each array is indexed by whether the launches are of graphs. */
 struct process_counts {
@@ -102,6 +103,8 @@ struct profile {
     struct table leaves;           /* struct leaf_key to struct leaf */
     struct table losses, counters; /* a name to a uint64_t */
     struct ids touched;
+
+    struct timeline timeline; /* empty for a sampled recording */
 };
 
 void profile_init(struct profile *profile);
@@ -112,6 +115,9 @@ int profile_load(struct profile *profile, const char *path);
 
 /* A chunk_sink, whose context is the profile. */
 int profile_feed(void *context, const uint8_t *chunk, size_t size);
+
+/* After the last chunk. profile_load calls it. */
+void profile_finish(struct profile *profile);
 
 /* For a live view: clears the counts, and gives the timings so far less say. */
 void profile_start_period(struct profile *profile, double fade);

@@ -28,6 +28,8 @@
     X(LOST_OVER_LIMIT, "collector_limit_kernels", -1)                                              \
     X(LOST_DEFINITIONS, "collector_limit_entries", -1)                                             \
     X(LOST_NAMES, "name_limit_lookups", GPUTAP_NAMES_FULL)                                         \
+    X(LOST_TIMELINE_UNTIMED, "timeline_untimed_entries", -1)                                       \
+    X(LOST_TIMELINE_LIMIT, "timeline_limit_entries", -1)                                           \
     X(LOST_SYMBOLS, "failed_symbol_lookups", -1)
 
 #define COUNTERS(X)                                                                                \
@@ -48,6 +50,13 @@ enum amount {
 struct site_count {
     uint32_t site;
     uint64_t launches;
+};
+
+struct timeline_state {
+    struct table places;                /* the agent's hash of a place to a stack id */
+    uint32_t last_call, last_operation; /* the highest correlation ids */
+    bool has_calls, awaits_last_call;
+    uint64_t heard_ns; /* when the last operation came */
 };
 
 struct process {
@@ -80,7 +89,15 @@ struct process {
     uint64_t events_lost, gaps; /* `gaps` rises whenever kernels may have gone missing */
     struct gputap_losses ring_losses;
     uint64_t launches_without_kernels;
+    struct timeline_state timeline;
 
     uint64_t amounts[AMOUNTS], amounts_written[AMOUNTS];
     bool amounts_introduced;
 };
+
+/* The string id of one of the agent's names, or 0. */
+static inline uint32_t process_name(const struct process *process, uint64_t id)
+{
+    uint32_t known = table_find(&process->names, &id, sizeof id);
+    return known == NO_ID ? 0 : *(const uint32_t *)table_value(&process->names, known);
+}

@@ -28,6 +28,8 @@ void recorder_init(struct recorder *recorder, chunk_sink *sink, void *context, b
     dictionary_init(&recorder->dictionary, &recorder->writer);
     stacks_init(&recorder->stacks, &recorder->dictionary);
     join_init(&recorder->join, &recorder->dictionary);
+    recorder->timeline =
+        (struct timeline_recorder){&recorder->dictionary, &recorder->stacks, .count = 0};
     writer_number(&recorder->writer, clock_ns(CLOCK_REALTIME));
     writer_bytes(&recorder->writer, GPUTAP_VERSION, strlen(GPUTAP_VERSION));
     writer_finish_record(&recorder->writer, RECORD_START);
@@ -42,6 +44,7 @@ static void close_process(struct recorder *recorder, struct process *process)
     books_close(process);
     table_free(&process->names);
     table_free(&process->stacks);
+    table_free(&process->timeline.places);
     vec_free(&process->counts);
     maps_free(&process->maps);
     if (process->root >= 0)
@@ -85,11 +88,12 @@ static struct process *add_process(struct recorder *recorder, uint32_t pid, uint
     struct process *process = allocate(1, sizeof *process);
     *process = (struct process){.id = (uint32_t)recorder->processes.count,
                                 .pid = pid,
-                                .flags = flags,
+                                .flags = flags | (recorder->wants_timeline ? PROCESS_TIMELINE : 0),
                                 .instance = instance,
                                 .heard_ns = recorder->now,
                                 .names.value_size = sizeof(uint32_t),
-                                .stacks.value_size = sizeof(uint32_t)};
+                                .stacks.value_size = sizeof(uint32_t),
+                                .timeline.places.value_size = sizeof(uint32_t)};
     TAILQ_INIT(&process->pendings);
     if (before) {
         close_process(recorder, before);
@@ -134,8 +138,7 @@ static uint32_t name_of(struct recorder *recorder, struct process *process,
         return dictionary_kernel_name(&recorder->dictionary, process, event->name,
                                       strlen(event->name));
 
-    uint32_t known = table_find(&process->names, &id, sizeof id);
-    return known == NO_ID ? 0 : *(const uint32_t *)table_value(&process->names, known);
+    return process_name(process, id);
 }
 
 static void take_status(struct recorder *recorder, struct process *process,
@@ -256,6 +259,8 @@ void recorder_take_event(void *context, const struct event *event)
         take_counts(recorder, process, event);
     else if (event->kind == EVENT_LAUNCH && has_begun && !process->is_cut_off)
         take_launch(recorder, process, event);
+    else if (recorder->wants_timeline)
+        timeline_take_event(&recorder->timeline, process, event, recorder->now);
 }
 
 void recorder_take_losses(void *context, uint32_t pid, const struct gputap_losses *losses)
@@ -310,7 +315,8 @@ bool recorder_wind_down(struct recorder *recorder)
     vec_each (each, &recorder->open) {
         const struct process *process = *each;
         bool sends_status = process->has_status && !(process->flags & GPUTAP_EXITING);
-        if ((sends_status && !process->is_cut_off) || join_is_waiting(process, recorder->now))
+        if ((sends_status && !process->is_cut_off) || join_is_waiting(process, recorder->now) ||
+            timeline_is_waiting(process, recorder->now))
             return false;
     }
     return true;
@@ -339,6 +345,7 @@ int recorder_finish(struct recorder *recorder, uint32_t flags)
 
     int error = writer_flush(&recorder->writer);
     join_free(&recorder->join);
+    writer_free(&recorder->timeline.entries);
     dictionary_free(&recorder->dictionary);
     writer_free(&recorder->writer);
     table_free(&recorder->by_pid);

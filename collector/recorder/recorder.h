@@ -2,7 +2,7 @@
 #pragma once
 
 #include "collector/recorder/join.h"
-#include "collector/recorder/stacks.h"
+#include "collector/recorder/timeline.h"
 
 struct recorder {
     struct writer writer;
@@ -11,7 +11,9 @@ struct recorder {
     struct join join;
     struct table by_pid; /* to the latest struct process * */
     VEC(struct process *) processes, open;
+    struct timeline_recorder timeline;
     bool wants_stacks;
+    bool wants_timeline; /* set it after recorder_init */
     bool is_closing;
     uint64_t started_ns, now, swept_ns, flushed_ns;
     uint64_t launches, kernels; /* so far, for a progress line */

@@ -30,6 +30,47 @@ enum record_type {
     RECORD_COUNTER = 12,
     RECORD_END = 13,
     RECORD_DEVICE = 14,
+    RECORD_STREAM = 15,
+    RECORD_CALLS = 16,
+    RECORD_OPERATIONS = 17,
+    RECORD_RANGES = 18,
+};
+
+/* The fields of an entry in the last three. The first two are differences from the entry before. */
+enum entry_field {
+    ENTRY_START,
+    ENTRY_CORRELATION,
+    DELTA_FIELDS,
+    ENTRY_DURATION = DELTA_FIELDS,
+    ENTRY_KIND,
+    COMMON_FIELDS,
+
+    CALL_THREAD = COMMON_FIELDS,
+    CALL_SUBJECT,
+    CALL_STACK,
+    CALL_STREAM,
+    CALL_EVENT,
+    CALL_FIELDS,
+
+    OPERATION_VARIANT = COMMON_FIELDS,
+    OPERATION_QUEUE,
+    OPERATION_GRAPH,
+    OPERATION_BYTES,
+    OPERATION_FROM,
+    OPERATION_TO,
+    OPERATION_FIELDS,
+
+    RANGE_THREAD = COMMON_FIELDS,
+    RANGE_NAME,
+    RANGE_FIELDS,
+
+    MOST_ENTRY_FIELDS = OPERATION_FIELDS
+};
+
+/* A range's kind: which of its ends were seen. */
+enum range_flag {
+    RANGE_PUSHED = 1,
+    RANGE_POPPED = 2,
 };
 
 enum recording_flag {
@@ -40,6 +81,7 @@ enum recording_flag {
 enum process_flag {
     PROCESS_UNWEIGHTED = 1 << 16, /* read through provider parcagpu, which has no counts */
     PROCESS_STARTING = 1 << 17,   /* its agent has not got CUPTI started */
+    PROCESS_TIMELINE = 1 << 18,   /* its calls and operations stand in for its samples */
 };
 
 /* The fields of these four are written in order. Names are string ids. */

@@ -3,11 +3,13 @@
 #include "collector/util/demangle.h"
 #include "collector/util/embed.h"
 #include "collector/util/escape.h"
-#include "collector/views/views.h"
+#include "collector/views/advice.h"
 
 EMBED(page_html, "collector/views/page/page.html");
 EMBED(page_css, "collector/views/page/page.css");
 EMBED(page_js, "collector/views/page/page.js");
+EMBED(advice_js, "collector/views/page/advice.js");
+EMBED(timeline_js, "collector/views/page/timeline.js");
 EMBED(flame_graph_css, "third_party/d3-flame-graph/bundle.min.css");
 EMBED(flame_graph_js, "third_party/d3-flame-graph/bundle.min.js");
 
@@ -75,9 +77,13 @@ int view_html(FILE *out, const struct estimate *estimate, const struct view_opti
     rest = put_until_marker(out, rest);
     put_paths(out, estimate, options->full_names);
     rest = put_until_marker(out, rest);
+    put_timeline_json(out, estimate->profile, options->full_names);
+    rest = put_until_marker(out, rest);
     fputs(flame_graph_js, out);
     rest = put_until_marker(out, rest);
     fputs(page_js, out);
+    fputs(advice_js, out);
+    fputs(timeline_js, out);
     fputs(rest, out);
     return 0;
 }

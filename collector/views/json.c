@@ -3,7 +3,7 @@
 
 #include "collector/util/demangle.h"
 #include "collector/util/escape.h"
-#include "collector/views/views.h"
+#include "collector/views/advice.h"
 
 static void put_gpu_time(FILE *out, struct interval gpu_ns)
 {
@@ -141,6 +141,8 @@ int view_json(FILE *out, const struct estimate *estimate, const struct view_opti
         fputs(note == estimate->notes.at ? "\n  " : ",\n  ", out);
         put_json(out, *note);
     }
-    fputs("],\n \"findings\": []}\n", out);
+    fputs("],\n", out);
+    put_advice_json(out, estimate);
+    fputs("}\n", out);
     return 0;
 }

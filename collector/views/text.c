@@ -1,8 +1,8 @@
 /* The report as tables for a terminal. */
 #include "collector/profile/locations.h"
 #include "collector/util/escape.h"
+#include "collector/views/advice.h"
 #include "collector/views/units.h"
-#include "collector/views/views.h"
 
 enum {
     NARROWEST_NAME = 40,
@@ -159,6 +159,8 @@ int view_text(FILE *out, const struct estimate *estimate, const struct view_opti
         put_kernels(out, estimate, options);
     if (estimate->graphs.count && (!options->rows || options->details))
         put_graphs(out, estimate, options);
+    put_concurrency_text(out, estimate, options);
+    put_findings_in_brief(out, estimate, options->title);
     fputc('\n', out);
     put_losses(out, estimate->profile);
     return 0;

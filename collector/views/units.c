@@ -55,6 +55,20 @@ void put_kernel_name(FILE *out, const char *name, bool full, size_t room)
     free(short_name);
 }
 
+void put_paragraph(FILE *out, const char *heading, const char *text, size_t columns)
+{
+    size_t indent = (size_t)fprintf(out, "   %-9s", heading), column = indent;
+
+    for (size_t length; (length = strcspn(text, " ")); text += length + (text[length] == ' ')) {
+        if (column > indent && column + 1 + length > columns) {
+            fprintf(out, "\n%*s", (int)indent, "");
+            column = indent;
+        }
+        column += (size_t)fprintf(out, " %.*s", (int)length, text);
+    }
+    fputc('\n', out);
+}
+
 void put_notes(FILE *out, const struct estimate *estimate)
 {
     vec_each (note, &estimate->notes) {

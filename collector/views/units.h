@@ -17,6 +17,9 @@ struct label as_margin(struct interval interval); /* 1.2% */
 /* Writes a kernel's name to the end of the line: `room` columns, or any length if that is 0. */
 void put_kernel_name(FILE *out, const char *name, bool full, size_t room);
 
+/* A heading, and beside it one of our own texts, wrapped. */
+void put_paragraph(FILE *out, const char *heading, const char *text, size_t columns);
+
 /* Lines for the notes, and one that gives every loss. */
 void put_notes(FILE *out, const struct estimate *estimate);
 void put_losses(FILE *out, const struct profile *profile);

@@ -62,7 +62,7 @@ static struct buffer *own_buffer(void)
     return buffer;
 }
 
-static void append(const struct cupti_kernel *record, uint64_t done_ns)
+static void append(const union sim_record *record, uint64_t done_ns)
 {
     struct buffer *buffer = own_buffer();
 
@@ -70,30 +70,30 @@ static void append(const struct cupti_kernel *record, uint64_t done_ns)
         dropped++;
         return;
     }
-    *record_at(buffer, buffer->used) = *record;
+    memcpy(buffer->bytes + buffer->used, record, sizeof *record);
     buffer->used += SIM_RECORD_BYTES;
     buffer->full = buffer->used + SIM_RECORD_BYTES > buffer->size;
     buffer->done_ns = MAX(buffer->done_ns, done_ns);
 }
 
-static void add_record(const struct cupti_kernel *record, uint64_t done_ns)
+static void add_record(const union sim_record *record, uint64_t done_ns)
 {
-    struct cupti_kernel other = *record;
+    union sim_record other = *record;
 
     pthread_mutex_lock(&lock);
     record_count++;
     if (drop_every && record_count % drop_every == 0) {
         dropped++;
     } else if (record_count == stuck_record) {
-        other.end = UINT64_MAX;
+        other.kernel.end = UINT64_MAX;
         append(&other, UINT64_MAX);
     } else {
         append(record, done_ns);
     }
     if (unknown_kinds) {
         memset(&other, 0xab, sizeof other);
-        other.kind = UNKNOWN_KIND;
-        other.correlation_id = record->correlation_id;
+        other.kernel.kind = UNKNOWN_KIND;
+        other.kernel.correlation_id = record->kernel.correlation_id;
         append(&other, done_ns);
     }
     pthread_mutex_unlock(&lock);
@@ -104,7 +104,8 @@ static void overwrite(uint32_t correlation_id, uint64_t end)
     pthread_mutex_lock(&lock);
     for (struct buffer *buffer = buffers; buffer; buffer = buffer->next)
         for (size_t offset = 0; offset < buffer->used; offset += SIM_RECORD_BYTES)
-            if (record_at(buffer, offset)->correlation_id == correlation_id)
+            if (record_at(buffer, offset)->kind == CUPTI_KIND_CONCURRENT_KERNEL &&
+                record_at(buffer, offset)->correlation_id == correlation_id)
                 record_at(buffer, offset)->end = end;
     pthread_mutex_unlock(&lock);
 }
@@ -114,7 +115,8 @@ static void erase_unfinished_times(const struct buffer *buffer)
     uint64_t now = clock_ns(CLOCK_REALTIME);
 
     for (size_t offset = 0; offset < buffer->used; offset += SIM_RECORD_BYTES)
-        if (record_at(buffer, offset)->end > now)
+        if (record_at(buffer, offset)->kind != CUPTI_KIND_STREAM &&
+            record_at(buffer, offset)->end > now)
             record_at(buffer, offset)->start = record_at(buffer, offset)->end = 0;
 }
 

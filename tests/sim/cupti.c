@@ -100,7 +100,7 @@ int cuptiSubscribe(void **subscriber, cupti_callback *callback, void *user)
 int cuptiEnableCallback(__u32 enable, void *subscriber, __u32 domain, __u32 id)
 {
     MAY_FAIL();
-    if (subscriber != &sim_hooks || domain > CUPTI_RESOURCE || id >= CUPTI_LAUNCH_CALL_LIMIT)
+    if (subscriber != &sim_hooks || domain > CUPTI_RESOURCE || id >= CUPTI_CALL_LIMIT)
         return INVALID_PARAMETER;
     if (domain == CUPTI_RUNTIME && id >= CUPTI_FIRST_RUNTIME_13_CALL &&
         settings.version < CUPTI_VERSION_13_0)
@@ -121,20 +121,46 @@ int cuptiActivityRegisterCallbacks(cupti_buffer_request *request, cupti_buffer_d
 int cuptiActivityEnable(__u32 kind)
 {
     MAY_FAIL();
-    if (!sim_hooks.record)
+    if (!sim_hooks.record || kind >= COUNT_OF(sim_hooks.traced))
         return INVALID_PARAMETER;
-    if (kind == CUPTI_KIND_CONCURRENT_KERNEL)
-        sim_hooks.tracing = true;
+    sim_hooks.traced[kind] = true;
+    return CUPTI_OK;
+}
+
+int cuptiActivityEnableAndDump(__u32 kind)
+{
+    MAY_FAIL();
+    for (uint32_t i = 0; kind == CUPTI_KIND_STREAM && i < sim_hooks.streams; i++)
+        sim_describe_stream(SIM_FIRST_STREAM + i);
+    return CUPTI_OK;
+}
+
+int cuptiGetCallbackName(__u32 domain, __u32 id, const char **name)
+{
+    static const char *const names[CUPTI_CALL_LIMIT] = {
+#define CALL_NAME(number, function) [number] = #function,
+        SIM_HOST_CALLS(CALL_NAME)};
+
+    MAY_FAIL();
+    *name = domain == CUPTI_DRIVER && id < CUPTI_CALL_LIMIT ? names[id] : NULL;
+    return *name ? CUPTI_OK : INVALID_PARAMETER;
+}
+
+int cuptiGetStreamIdEx(void *context, void *stream, __u8 is_per_thread, __u32 *id)
+{
+    MAY_FAIL();
+    (void)context;
+    (void)is_per_thread;
+    *id = ((const struct sim_stream *)stream)->id;
     return CUPTI_OK;
 }
 
 int cuptiActivityDisable(__u32 kind)
 {
     MAY_FAIL();
-    (void)kind;
     if (settings.version < CUPTI_VERSION_13_0_UPDATE_1)
         harm("tracing was turned off");
-    sim_hooks.tracing = false;
+    sim_hooks.traced[kind] = false;
     return CUPTI_OK;
 }
 

@@ -1,6 +1,7 @@
 #include "tests/sim/driver.h"
 
 #include <dlfcn.h>
+#include <gputap/timeline.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,9 +11,14 @@
 
 #define LAUNCH_LATENCY_NS (5 * NS_PER_US)
 
+enum {
+#define CALL_ID(id, name) CALL_##name = (id),
+    SIM_HOST_CALLS(CALL_ID)
+};
+
 struct sim_hooks sim_hooks;
 
-static _Atomic uint32_t next_correlation_id = 1, next_stream_id = 7, next_graph_id = 2;
+static _Atomic uint32_t next_correlation_id = 1, next_graph_id = 2;
 
 /* One call, as its callbacks see it. */
 struct call {
@@ -129,7 +135,9 @@ static void run(struct sim_stream *stream, struct sim_kernel *kernel, struct cup
     record->dynamic_shared_bytes = kernel->geometry.shared_bytes;
     memcpy(record->grid, kernel->geometry.grid, sizeof record->grid);
     memcpy(record->block, kernel->geometry.block, sizeof record->block);
-    sim_hooks.record(record, stream->busy_until_ns);
+    sim_hooks.record(
+        &(union sim_record){.queued = {*record, .channel = {stream->id % SIM_QUEUES, 1}}},
+        stream->busy_until_ns);
     record->graph_node_id++;
 }
 
@@ -137,6 +145,14 @@ static void submit(struct sim_stream *stream)
 {
     uint64_t earliest = now_ns() + LAUNCH_LATENCY_NS;
     stream->busy_until_ns = MAX(stream->busy_until_ns, earliest);
+}
+
+static void wait_for(const struct sim_stream *stream)
+{
+    uint64_t now = now_ns();
+
+    if (stream->busy_until_ns > now)
+        sleep_ns(stream->busy_until_ns - now);
 }
 
 int sim_launch(struct sim_stream *stream, struct sim_kernel *kernel, const struct sim_route *route)
@@ -155,7 +171,7 @@ int sim_launch(struct sim_stream *stream, struct sim_kernel *kernel, const struc
         notify_resource(CUPTI_GRAPH_NODE_CREATED);
     } else if (!route->result) {
         submit(stream);
-        if (sim_hooks.tracing)
+        if (sim_hooks.traced[CUPTI_KIND_CONCURRENT_KERNEL])
             run(stream, kernel, &(struct cupti_kernel){.correlation_id = id_of(&call)},
                 wall_clock_offset());
         else
@@ -168,7 +184,7 @@ static void replay(struct sim_stream *stream, struct sim_graph *graph, struct ca
 {
     struct cupti_kernel record = {.graph_id = graph->id,
                                   .graph_node_id = (uint64_t)graph->id << 32};
-    bool traced = sim_hooks.tracing;
+    bool traced = sim_hooks.traced[CUPTI_KIND_CONCURRENT_KERNEL];
     uint64_t offset = wall_clock_offset();
 
     if (traced)
@@ -196,17 +212,68 @@ int sim_launch_graph(struct sim_stream *stream, struct sim_graph *graph,
     return leave(&call, route);
 }
 
+void sim_copy(struct sim_stream *stream, uint64_t bytes, bool is_pageable)
+{
+    const struct sim_route route = {.driver = CALL_cuMemcpyHtoDAsync_v2};
+    uint64_t duration = bytes / (is_pageable ? 10 : 50) + 1;
+    struct call call = {0};
+
+    enter(&call, &route);
+    submit(stream);
+    stream->busy_until_ns += duration;
+    if (sim_hooks.traced[CUPTI_KIND_COPY]) {
+        uint64_t end = stream->busy_until_ns + wall_clock_offset();
+        struct cupti_copy copy = {
+            .head = {CUPTI_KIND_COPY,
+                     .from = is_pageable ? CUPTI_MEMORY_PAGEABLE : CUPTI_MEMORY_PINNED, .to = 3,
+                     .bytes = bytes, .start = end - duration, .end = end, .device = stream->device,
+                     .stream = stream->id},
+            .correlation_id = id_of(&call),
+            .tail.channel = {SIM_QUEUES, CUPTI_CHANNEL_COPY}};
+        sim_hooks.record(&(union sim_record){.copy = copy}, stream->busy_until_ns);
+    }
+    if (is_pageable)
+        wait_for(stream);
+    leave(&call, &route);
+}
+
+/* Handles of streams and events are addresses of streams. */
+static void host_call(uint32_t id, const void *first, const void *second)
+{
+    const void *parameters[] = {first, second};
+    struct call call = {.data.parameters = parameters};
+
+    enter(&call, &(struct sim_route){.driver = id});
+    if (id == CALL_cuStreamSynchronize)
+        wait_for(first);
+    leave(&call, &(struct sim_route){.driver = id});
+}
+
+void sim_stream_follow(struct sim_stream *stream, const struct sim_stream *other)
+{
+    host_call(CALL_cuEventRecord, other, other);
+    host_call(CALL_cuStreamWaitEvent, stream, other);
+    stream->busy_until_ns = MAX(stream->busy_until_ns, other->busy_until_ns);
+}
+
+void sim_describe_stream(uint32_t id)
+{
+    if (sim_hooks.traced[CUPTI_KIND_STREAM])
+        sim_hooks.record(&(union sim_record){.stream = {CUPTI_KIND_STREAM, 1, id, 0,
+                                                        GPUTAP_STREAM_NON_BLOCKING}},
+                         0);
+}
+
 void sim_stream_init(struct sim_stream *stream, uint32_t device, uint64_t seed)
 {
-    *stream = (struct sim_stream){.id = next_stream_id++, .device = device, .random = seed};
+    *stream = (struct sim_stream){
+        .id = SIM_FIRST_STREAM + sim_hooks.streams++, .device = device, .random = seed};
+    sim_describe_stream(stream->id);
 }
 
 void sim_stream_synchronize(const struct sim_stream *stream)
 {
-    uint64_t now = now_ns();
-
-    if (stream->busy_until_ns > now)
-        sleep_ns(stream->busy_until_ns - now);
+    host_call(CALL_cuStreamSynchronize, stream, NULL);
 }
 
 void sim_graph_init(struct sim_graph *graph, struct sim_kernel **nodes, uint32_t node_count)

@@ -52,20 +52,47 @@ int sim_launch_graph(struct sim_stream *stream, struct sim_graph *graph,
                      const struct sim_route *route);
 void sim_unload_module(void);
 
+/* A copy to the device, at 50 bytes a nanosecond. From pageable memory it is slower, and waits. */
+void sim_copy(struct sim_stream *stream, uint64_t bytes, bool is_pageable);
+
+/* Makes `stream` wait for what `other` has been given so far, through an event. */
+void sim_stream_follow(struct sim_stream *stream, const struct sim_stream *other);
+
 /* NVTX, which loads NVTX_INJECTION64_PATH at its first call. A domain may be NULL. */
 int sim_range_push(const char *domain, const char *name);
 int sim_range_pop(const char *domain);
 
+/* X(callback id, name): the driver calls that the simulator has beside launches. */
+#define SIM_HOST_CALLS(X)                                                                          \
+    X(120, cuEventRecord)                                                                          \
+    X(126, cuStreamSynchronize) X(277, cuMemcpyHtoDAsync_v2) X(295, cuStreamWaitEvent)
+
+enum {
+    SIM_FIRST_STREAM = 7,
+    SIM_QUEUES = 8,
+};
+
+/* Every record is this long, whatever its kind. */
+union sim_record {
+    struct cupti_kernel kernel;
+    struct cupti_queued_kernel queued;
+    struct cupti_copy copy;
+    struct cupti_stream stream;
+};
+
 /* What the simulated CUPTI sets, to be told of things. */
 struct sim_hooks {
-    atomic_bool enabled[CUPTI_RESOURCE + 1][CUPTI_LAUNCH_CALL_LIMIT];
+    atomic_bool enabled[CUPTI_RESOURCE + 1][CUPTI_CALL_LIMIT];
     cupti_callback *_Atomic callback;
-    atomic_bool tracing, is_initialized;
-    void (*record)(const struct cupti_kernel *record, uint64_t done_ns);
+    atomic_bool traced[CUPTI_KIND_STREAM + 1], is_initialized;
+    _Atomic uint32_t streams; /* made so far */
+    void (*record)(const union sim_record *record, uint64_t done_ns);
     void (*overwrite)(uint32_t correlation_id, uint64_t end);
 };
 
 extern struct sim_hooks sim_hooks;
+
+void sim_describe_stream(uint32_t id);
 
 /* A number from the environment, for the simulator's SIM_ settings. */
 uint64_t sim_setting(const char *name, uint64_t fallback);

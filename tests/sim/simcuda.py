@@ -24,6 +24,12 @@ class Stream(Structure):
     def __init__(self, device=0):
         driver.sim_stream_init(byref(self), device, c_uint64(1))
 
+    def copy(self, size, pageable=False):
+        driver.sim_copy(byref(self), c_uint64(size), pageable)
+
+    def follow(self, other):
+        driver.sim_stream_follow(byref(self), byref(other))
+
     def synchronize(self):
         driver.sim_stream_synchronize(byref(self))
 

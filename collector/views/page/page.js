@@ -1,5 +1,6 @@
 // Draws the HTML report. Text from the profiled program only ever goes into textContent.
-/* global flameGraphLibrary */
+/* global flameGraphLibrary, drawAdvice, startTimeline */
+/* exported main */
 "use strict";
 
 /**
@@ -31,7 +32,8 @@ const byId = id => /** @type {HTMLInputElement} */ (document.getElementById(id))
 /**
  * @type {Timed & {recording: string, simulated: boolean, duration_ns: number, launches: number,
  *     samples: number, kernels: Kernel[], graphs: Graph[], notes: string[],
- *     processes: {name: string, pid: number}[], lost: Record<string, number>}}
+ *     processes: {name: string, pid: number}[], lost: Record<string, number>,
+ *     findings: Finding[], concurrency: Concurrency[]}}
  */
 const report = JSON.parse(byId("report").textContent || "");
 /** @type {{full_names: boolean, paths: number[][], locations: Place[]}} */
@@ -252,11 +254,13 @@ function drawFlameGraph() {
 function main() {
   const tables = [sortableTable(byId("kernels"), kernelColumns, report.kernels),
                   ...report.graphs.map(graphTable)];
+  const drawTimeline = startTimeline();
   /** @type {{search: (term: string) => void, resetZoom: () => void}} */
   let chart;
 
   function search() {
     chart.search(byId("search").value);
+    drawTimeline();
     tables.forEach(draw => draw());
   }
   function redraw() {
@@ -270,8 +274,7 @@ function main() {
   byId("native").onchange = byId("whole").onchange = window.onresize = redraw;
   byId("reset").onclick = () => chart.resetZoom();
   drawHeader();
+  drawAdvice();
   tables.forEach(draw => draw()); // first, since a scroll bar changes the chart's width
   redraw();
 }
-
-main();

@@ -1,0 +1,36 @@
+#include "agent/timeline.h"
+
+#include "agent/callbacks.h"
+#include "agent/calls.h"
+#include "agent/cupti.h"
+#include "agent/probes.h"
+#include "agent/tracing.h"
+
+/* Sends what is sent only once: the streams that exist, and each place's stack. */
+static int introduce(void)
+{
+    static unsigned last_epoch;
+
+    agent.timeline = ++last_epoch;
+    return CUPTI_CALL(ActivityEnableAndDump, CUPTI_KIND_STREAM);
+}
+
+/* Operations are sent from before tracing starts, and calls from after, so each call has its own.
+ */
+int timeline_set(bool on)
+{
+    static bool was_greeting;
+    bool is_greeting = PROBE_LISTENERS(gputap_repeat_names), is_new = is_greeting && !was_greeting;
+
+    was_greeting = is_greeting;
+    if (on == agent.sends_operations)
+        return on && is_new ? introduce() : 0;
+    if (on) {
+        agent.sends_operations = true;
+        return callbacks_enable_host_calls() ?: tracing_set_everything(true) ?: introduce();
+    }
+    agent.timeline = 0;
+    agent.sends_operations = false;
+    calls_flush();
+    return tracing_set_everything(false);
+}

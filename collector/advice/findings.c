@@ -1,0 +1,364 @@
+#include "collector/advice/findings.h"
+
+#include <math.h>
+
+#include "collector/profile/occupancy.h"
+#include "collector/views/units.h"
+
+#define NOTABLE 0.05 /* of the time observed; smaller gains are not findings */
+#define MOST_CONNECTIONS 32.0
+
+#define LAUNCH_BOUND                                                                               \
+    .id = "launch-bound", .title = "Kernels are shorter than their launches",                      \
+    .cure = "Capture the sequence in a CUDA graph, or fuse its kernels (torch.compile with "       \
+            "mode=\"reduce-overhead\" does both)."
+
+/* Each rule fills the finding in, and returns the time that decides whether it is one. */
+typedef double rule(struct finding *finding, const struct profile *profile,
+                    const struct concurrency *gpu);
+
+static struct label mean_time(double ns, uint64_t count)
+{
+    return as_time(ns / (double)MAX(count, 1));
+}
+
+static struct label count_of(const struct blame *blame)
+{
+    return as_count((double)blame->count);
+}
+
+/* What is left to gain once the streams overlap as far as their own order and the GPU allow. */
+static double room_for_overlap(const struct concurrency *gpu, double bound_ns)
+{
+    return MAX(gpu->busy_ns - MAX(gpu->busiest_stream_ns, bound_ns), 0);
+}
+
+static double hardware_queues(struct finding *finding, const struct profile *profile,
+                              const struct concurrency *gpu)
+{
+    const struct blame *waits = &gpu->waits[WAIT_QUEUE];
+    const struct device_fields *device = profile_device(profile, gpu->process, gpu->device);
+    double bound_ns = MAX(gpu->block_bound_ns, gpu->streams_ns / MOST_CONNECTIONS);
+
+    *finding = (struct finding){
+        .id = "hardware-queues",
+        .title = "Streams share hardware queues, and wait for each other",
+        .cure = device && device->connections == 1 && gpu->nccl_ns > 0
+                    ? "CUDA_DEVICE_MAX_CONNECTIONS is 1 and NCCL is in use. Some training stacks "
+                      "set that on purpose, to order communication before compute; raise it only "
+                      "if yours does not."
+                    : "Raise CUDA_DEVICE_MAX_CONNECTIONS to the number of busy streams; the "
+                      "default is 8 and the most is 32.",
+        .evidence = format_text(
+            "%u streams ran kernels on %u hardware queue%s. %s kernels were ready, and the GPU had "
+            "room, but they waited %s each behind other streams in their queue.",
+            gpu->kernel_streams, gpu->queues, gpu->queues == 1 ? "" : "s", count_of(waits).text,
+            mean_time(waits->each_ns, waits->count).text),
+        .figures = {{"streams", gpu->kernel_streams},
+                    {"queues", gpu->queues},
+                    {"waits", (double)waits->count},
+                    {"waited_ns", waits->each_ns}},
+        .culprit = blame_culprit(waits),
+        .gain_ns = MIN(waits->ns, room_for_overlap(gpu, bound_ns)),
+    };
+    return gpu->kernel_streams > gpu->queues && gpu->queues < MOST_CONNECTIONS ? finding->gain_ns
+                                                                               : 0;
+}
+
+static double default_stream(struct finding *finding, const struct profile *profile,
+                             const struct concurrency *gpu)
+{
+    const struct blame *waits = &gpu->waits[WAIT_DEFAULT_STREAM];
+
+    (void)profile;
+    *finding = (struct finding){
+        .id = "default-stream",
+        .title = "The legacy default stream makes the others take turns",
+        .cure = "Create the other streams with cudaStreamNonBlocking, move this work to a stream "
+                "of its own, or compile with --default-stream per-thread.",
+        .evidence = format_text("%s operations waited %s each, only because work in the default "
+                                "stream and in blocking streams is ordered.",
+                                count_of(waits).text, mean_time(waits->each_ns, waits->count).text),
+        .figures = {{"waits", (double)waits->count}, {"waited_ns", waits->each_ns}},
+        .culprit = blame_culprit(waits),
+        .gain_ns =
+            MIN(waits->ns, room_for_overlap(gpu, gpu->block_bound_ns) + gpu->gaps[GAP_QUEUED].ns),
+        .is_upper_limit = true,
+    };
+    return MIN(waits->ns, room_for_overlap(gpu, gpu->block_bound_ns));
+}
+
+static double over_synchronization(struct finding *finding, const struct profile *profile,
+                                   const struct concurrency *gpu)
+{
+    const struct blame *gaps = &gpu->gaps[GAP_SYNCHRONIZING];
+
+    (void)profile;
+    *finding = (struct finding){
+        .id = "over-synchronization",
+        .title = "The host waits for the GPU, and then the GPU for the host",
+        .cure =
+            "Queue more work before waiting. Order streams with events and cudaStreamWaitEvent, "
+            "and read results (.item(), .cpu()) later or less often.",
+        .evidence = format_text("The GPU stood idle after %s host waits, for %s each. There were "
+                                "%.1f operations to a wait.",
+                                count_of(gaps).text, mean_time(gaps->ns, gaps->count).text,
+                                (double)gpu->operations / (double)MAX(gaps->count, 1)),
+        .figures = {{"waits", (double)gaps->count}, {"idle_ns", gaps->ns}},
+        .culprit = blame_culprit(gaps),
+        .gain_ns = gaps->ns,
+        .is_upper_limit = true,
+    };
+    return gaps->count > 1 ? gaps->ns : 0;
+}
+
+static double pageable_copy(struct finding *finding, const struct profile *profile,
+                            const struct concurrency *gpu)
+{
+    const struct blame *copies = &gpu->pageable;
+    double bandwidth = gpu->pageable_bytes / MAX(copies->work_ns, 1);
+
+    (void)profile;
+    *finding = (struct finding){
+        .id = "pageable-copy",
+        .title = "Copies from or to pageable memory are staged, and hold the host",
+        .cure = "Use pinned memory: cudaMallocHost, cudaHostRegister, or pin_memory=True with "
+                "non_blocking=True.",
+        .evidence = format_text("%s copies moved %.1f MB of pageable memory at %.1f GB/s. For %s "
+                                "of them, no kernel ran.",
+                                count_of(copies).text, gpu->pageable_bytes / 1e6, bandwidth,
+                                as_time(copies->ns).text),
+        .figures = {{"copies", (double)copies->count},
+                    {"bytes", gpu->pageable_bytes},
+                    {"bytes_per_second", bandwidth * 1e9},
+                    {"exposed_ns", copies->ns}},
+        .culprit = blame_culprit(copies),
+        .gain_ns = copies->ns,
+        .is_upper_limit = true,
+    };
+    return copies->ns;
+}
+
+static double no_copy_overlap(struct finding *finding, const struct profile *profile,
+                              const struct concurrency *gpu)
+{
+    const struct blame *copies = &gpu->pinned;
+    double gain_ns =
+        MAX(gpu->kernel_ns + copies->ns - MAX(gpu->kernel_ns, gpu->pinned_direction_ns), 0);
+
+    (void)profile;
+    *finding = (struct finding){
+        .id = "no-copy-overlap",
+        .title = "Copies and kernels take turns",
+        .cure = "Double-buffer: split the data, and copy one part on one stream while another "
+                "stream computes on the part before.",
+        .evidence = format_text("%s copies between host and device took %s, and for %s of that no "
+                                "kernel ran. Kernels took %s.",
+                                count_of(copies).text, as_time(copies->each_ns).text,
+                                as_time(copies->ns).text, as_time(gpu->kernel_ns).text),
+        .figures = {{"copies", (double)copies->count},
+                    {"copy_ns", copies->each_ns},
+                    {"exposed_ns", copies->ns},
+                    {"kernel_ns", gpu->kernel_ns}},
+        .culprit = blame_culprit(copies),
+        .gain_ns = MIN(gain_ns + gpu->gaps[GAP_QUEUED].ns, copies->ns + gpu->gaps[GAP_QUEUED].ns),
+        .is_upper_limit = true,
+    };
+    return MIN(gain_ns, gpu->kernel_ns);
+}
+
+static double launch_bound(struct finding *finding, const struct profile *profile,
+                           const struct concurrency *gpu)
+{
+    const struct blame *gaps = &gpu->gaps[GAP_LAUNCHING];
+
+    (void)profile;
+    *finding = (struct finding){
+        LAUNCH_BOUND,
+        .evidence = format_text("The GPU waited for the host before %s kernels, for %s each beyond "
+                                "what tracing added. They ran for %s each.",
+                                count_of(gaps).text, mean_time(gaps->ns, gaps->count).text,
+                                mean_time(gaps->work_ns, gaps->count).text),
+        .figures = {{"kernels", (double)gaps->count},
+                    {"idle_ns", gaps->ns},
+                    {"kernel_ns", gaps->work_ns}},
+        .culprit = blame_culprit(gaps),
+        .gain_ns = gaps->ns,
+        .is_upper_limit = true,
+    };
+    return gaps->count > 1 ? gaps->ns : 0;
+}
+
+/* It is a finding even with nothing to gain, since it says that more streams are no use. */
+static double saturated(struct finding *finding, const struct profile *profile,
+                        const struct concurrency *gpu)
+{
+    const struct blame *waits = &gpu->waits[WAIT_SATURATED];
+    struct culprit culprit = blame_culprit(waits);
+    struct occupancy occupancy = {.limit = ""};
+
+    if (culprit.variant != NO_ID)
+        occupancy = occupancy_of(&profile->variants.at[culprit.variant].fields,
+                                 profile_device(profile, gpu->process, gpu->device));
+    *finding = (struct finding){
+        .id = "saturated",
+        .title = "One kernel fills the GPU, so more streams cannot help",
+        .cure =
+            *occupancy.limit
+                ? "Tune the kernel so that its blocks take less of what limits them; or drop the "
+                  "streams."
+                : "Its warps fill the GPU: make the kernel itself faster, and drop the streams.",
+        .evidence = format_text(
+            "%s kernels were ready but waited %s each for room. The kernel's grid is %.1f times "
+            "what the GPU can hold: %u block%s on a multiprocessor, with %.0f%% of its warps%s%s.",
+            count_of(waits).text, mean_time(waits->each_ns, waits->count).text, occupancy.waves,
+            occupancy.blocks, occupancy.blocks == 1 ? "" : "s", 100 * occupancy.warps,
+            *occupancy.limit ? ", limited by " : "", occupancy.limit),
+        .figures = {{"waits", (double)waits->count},
+                    {"waited_ns", waits->each_ns},
+                    {"waves", occupancy.waves},
+                    {"occupancy", occupancy.warps}},
+        .culprit = culprit,
+        .gain_ns = MIN(waits->ns, room_for_overlap(gpu, gpu->warp_bound_ns)),
+        .is_upper_limit = true,
+    };
+    return waits->ns / 4;
+}
+
+static double priority(struct finding *finding, const struct profile *profile,
+                       const struct concurrency *gpu)
+{
+    const struct blame *waits = &gpu->waits[WAIT_PRIORITY];
+
+    (void)profile;
+    *finding = (struct finding){
+        .id = "priority",
+        .title = "Short kernels queue behind long ones",
+        .cure = "If they are urgent, give them a stream from cudaStreamCreateWithPriority, or "
+                "torch.cuda.Stream(priority=-1).",
+        .evidence = format_text("%s kernels of %s each waited %s each to start, behind long "
+                                "kernels of a stream whose priority is no lower.",
+                                count_of(waits).text, mean_time(waits->work_ns, waits->count).text,
+                                mean_time(waits->each_ns, waits->count).text),
+        .figures = {{"waits", (double)waits->count},
+                    {"waited_ns", waits->each_ns},
+                    {"kernel_ns", waits->work_ns}},
+        .culprit = blame_culprit(waits),
+        .gain_ns = waits->ns,
+        .speedup = 1 + waits->each_ns / MAX(waits->work_ns, 1),
+        .is_upper_limit = true,
+        .is_latency = true,
+    };
+    return waits->ns;
+}
+
+static void add(struct findings *findings, struct finding finding, double observed_ns)
+{
+    finding.share = MIN(finding.gain_ns / observed_ns, 0.999);
+    finding.speedup = finding.speedup ?: 1 / (1 - finding.share);
+    vec_push(findings, finding);
+}
+
+/* Shares are of the time that the work would have taken untraced. */
+static void judge_timeline(struct estimate *estimate, const struct concurrency *gpu)
+{
+    static rule *const rules[] = {hardware_queues, default_stream,  over_synchronization,
+                                  pageable_copy,   no_copy_overlap, launch_bound,
+                                  saturated,       priority};
+    double observed_ns = span_length(gpu->window) - gpu->gaps[GAP_TRACING].ns;
+
+    for (size_t i = 0; i < COUNT_OF(rules); i++) {
+        struct finding finding;
+        double weight_ns = rules[i](&finding, estimate->profile, gpu);
+
+        finding.process = gpu->process;
+        finding.device = gpu->device;
+        if (observed_ns > 0 && weight_ns >= NOTABLE * observed_ns)
+            add(&estimate->findings, finding, observed_ns);
+        else
+            free(finding.evidence);
+    }
+}
+
+/* Samples show no gaps. They do show short kernels, launched without a pause, on an idle GPU. */
+static void judge_samples(struct estimate *estimate, uint32_t process)
+{
+    const double short_kernel_ns = 20000, quick_launch_ns = 100000, mostly_idle = 0.7;
+    const struct profile *profile = estimate->profile;
+    const struct process_counts *counts = &profile->processes.at[process].counts;
+    double observed_ns = counts->seconds * 1e9, launches = 0, eager_ns = 0, gpu_ns = 0;
+    const struct path *commonest = NULL;
+
+    vec_each (path, &estimate->paths) {
+        if (path->process != process)
+            continue;
+        gpu_ns += path->gpu_ns;
+        if (path->graph_id)
+            continue;
+        eager_ns += path->gpu_ns;
+        launches += path->launches;
+        if (!commonest || path->launches > commonest->launches)
+            commonest = path;
+    }
+    if (!commonest || eager_ns > launches * short_kernel_ns ||
+        observed_ns > launches * quick_launch_ns || gpu_ns >= mostly_idle * observed_ns)
+        return;
+    add(&estimate->findings,
+        (struct finding){
+            LAUNCH_BOUND,
+            .process = process,
+            .device = profile->variants.at[commonest->variant].fields.device,
+            .evidence =
+                format_text("From samples: a kernel was launched every %s and ran for %s, and "
+                            "kernels took %.0f%% of the time.",
+                            as_time(observed_ns / launches).text, as_time(eager_ns / launches).text,
+                            percent_of(gpu_ns, observed_ns)),
+            .figures = {{"kernels", round(launches)},
+                        {"idle_ns", observed_ns - gpu_ns},
+                        {"kernel_ns", eager_ns}},
+            .culprit = {commonest->stack, NO_ID},
+            .gain_ns = observed_ns - gpu_ns,
+            .is_upper_limit = true,
+        },
+        observed_ns);
+}
+
+static int compare_findings(const void *left, const void *right)
+{
+    const struct finding *a = left, *b = right;
+    return ORDER(b->gain_ns, a->gain_ns) ?: strcmp(a->id, b->id);
+}
+
+void findings_compute(struct estimate *estimate)
+{
+    const struct profile *profile = estimate->profile;
+    bool sees_all = !filter_needs_samples(profile->filter) && !profile->filter->kernel.is_set;
+
+    vec_each (gpu, &estimate->gpus)
+        judge_timeline(estimate, gpu);
+    for (uint32_t id = 0; id < profile->processes.count && sees_all; id++)
+        if (profile->processes.at[id].counts.launches[false] &&
+            !(profile->processes.at[id].flags & PROCESS_TIMELINE))
+            judge_samples(estimate, id);
+    vec_sort(&estimate->findings, compare_findings);
+}
+
+void findings_free(struct findings *findings)
+{
+    vec_each (finding, findings)
+        free(finding->evidence);
+    vec_free(findings);
+}
+
+char *finding_gain(const struct finding *finding)
+{
+    const char *bound = finding->is_upper_limit ? "up to" : "about";
+
+    if (finding->is_latency)
+        return format_text("those kernels done %s %.0f× as soon; the rest no faster", bound,
+                           finding->speedup);
+    if (finding->share < 0.005)
+        return format_text("none from overlap");
+    return format_text("%s %.2f× as fast, saving %.0f%% of the time", bound, finding->speedup,
+                       100 * finding->share);
+}

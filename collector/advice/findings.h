@@ -1,0 +1,39 @@
+/* What keeps a GPU from doing more, with the evidence, the cure and what that would gain. */
+#pragma once
+
+#include "collector/timeline/concurrency.h"
+
+struct estimate;
+
+enum {
+    MOST_FIGURES = 5
+};
+
+/* A number of the evidence, for JSON. */
+struct figure {
+    const char *name;
+    double value;
+};
+
+struct finding {
+    const char *id, *title, *cure;
+    uint32_t process, device;
+    char *evidence;
+    struct figure figures[MOST_FIGURES]; /* up to one without a name */
+    struct culprit culprit;
+    double gain_ns, share; /* the time saved, also as a part of the time observed */
+    double speedup;
+    bool is_upper_limit;
+    bool is_latency; /* the gain is for some kernels, and the whole takes as long as before */
+};
+
+struct findings {
+    VEC_FIELDS(struct finding);
+};
+
+/* Fills in the estimate's findings, largest gain first. */
+void findings_compute(struct estimate *estimate);
+void findings_free(struct findings *findings);
+
+/* "up to 1.8× as fast, saving 45% of the time", and the like. The caller frees it. */
+char *finding_gain(const struct finding *finding);

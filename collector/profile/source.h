@@ -1,0 +1,13 @@
+/* The one line of a stack that a user would want to look at. */
+#pragma once
+
+#include "collector/profile/profile.h"
+
+/* The innermost frame with a line, outside installed packages and CUDA's stubs; else all zero. */
+struct symbol source_of(const struct profile *profile, uint32_t stack);
+
+/* The name of the stack's innermost NVTX range, as a string id, or 0. */
+uint32_t range_of(const struct profile *profile, uint32_t stack);
+
+/* "function (file:line)", or "" if there is no line. The caller frees it. */
+char *source_label(const struct profile *profile, struct symbol source);

@@ -1,0 +1,152 @@
+/* Explains each stretch in which a GPU ran nothing by what the thread that ended it was doing. */
+#include "collector/timeline/concurrency.h"
+
+#define LATENCY_NS 8000         /* an operation that starts this soon after its call was awaited */
+#define TRACED_LAUNCH_NS 2000.0 /* what tracing adds to a launch call */
+#define BETWEEN_LAUNCHES_NS 200000.0 /* a thread that takes longer is doing something else */
+
+enum {
+    MOST_CALLS_IN_A_GAP = 100000
+};
+
+const struct cause_name gap_names[GAP_CAUSES] = {
+    [GAP_QUEUED] = {"queued", "ahead, with work queued"},
+    [GAP_SYNCHRONIZING] = {"synchronizing", "waiting for the GPU"},
+    [GAP_LAUNCHING] = {"launching", "launching"},
+    [GAP_COPYING] = {"copying", "staging a pageable copy"},
+    [GAP_ALLOCATING] = {"allocating", "allocating or freeing"},
+    [GAP_HOST] = {"host", "in its own code"},
+    [GAP_TRACING] = {"tracing", "held up by tracing"},
+};
+
+struct explanation {
+    double ns[GAP_CAUSES];
+    uint32_t wait_stack;
+};
+
+static bool is_staging(const struct timeline *timeline, const struct call *call)
+{
+    return call->kind == GPUTAP_CALL_COPY && call->operations &&
+           is_pageable(operation_of(timeline, call, 0));
+}
+
+/* A copy that returns only when it is done is a wait too. */
+static bool is_wait(const struct timeline *timeline, const struct call *call)
+{
+    return call->kind == GPUTAP_CALL_SYNCHRONIZE ||
+           (call->kind == GPUTAP_CALL_COPY && call->operations &&
+            operation_of(timeline, call, 0)->span.end <= call->span.end);
+}
+
+/* Without a wait the thread would have been ahead by all of it, so all of it counts. */
+static void add_call(const struct timeline *timeline, const struct spans *tracing,
+                     const struct call *call, struct span window, struct explanation *found)
+{
+    struct span common = span_common(call->span, window);
+    double inside = span_length(common);
+
+    if (call->kind == GPUTAP_CALL_TRACING || call->kind == GPUTAP_CALL_GRAPH_LAUNCH) {
+        /* Untraced, even a large graph is launched in a few microseconds. */
+        found->ns[GAP_TRACING] += inside;
+    } else if (call->kind == GPUTAP_CALL_LAUNCH) {
+        found->ns[GAP_TRACING] += MIN(inside, TRACED_LAUNCH_NS + spans_inside(tracing, common));
+    } else if (call->kind == GPUTAP_CALL_ALLOCATE) {
+        found->ns[GAP_ALLOCATING] += inside;
+    } else if (is_staging(timeline, call)) {
+        found->ns[GAP_COPYING] += inside;
+    } else if (is_wait(timeline, call) && call->span.end < window.end) {
+        found->ns[GAP_SYNCHRONIZING] += span_length(call->span);
+        found->wait_stack = call->stack;
+    }
+}
+
+static struct explanation explain(const struct timeline *timeline, const struct spans *tracing,
+                                  const struct operation *next, struct span gap)
+{
+    static const enum gap_cause precedence[] = {GAP_TRACING, GAP_COPYING, GAP_ALLOCATING,
+                                                GAP_SYNCHRONIZING};
+    const struct call *call = next->call == NO_ID ? NULL : &timeline->calls.at[next->call];
+    struct explanation found = {0};
+    double left = span_length(gap);
+
+    if (!call || call->span.end + LATENCY_NS <= gap.start ||
+        next != operation_of(timeline, call, 0)) {
+        found.ns[GAP_QUEUED] = left;
+        return found;
+    }
+
+    /* Had the call returned the gap's length sooner, there would have been no gap. */
+    int64_t end = MIN(call->span.end, gap.end);
+    struct span window = {end - (gap.end - gap.start), end};
+    bool is_eager = call->kind == GPUTAP_CALL_LAUNCH;
+    for (int i = 0; call && call->span.end > window.start && i < MOST_CALLS_IN_A_GAP; i++) {
+        add_call(timeline, tracing, call, window, &found);
+        call = call->previous == NO_ID ? NULL : &timeline->calls.at[call->previous];
+    }
+    for (size_t i = 0; i < COUNT_OF(precedence); i++) {
+        found.ns[precedence[i]] = MIN(found.ns[precedence[i]], left);
+        left -= found.ns[precedence[i]];
+    }
+    found.ns[is_eager && left < BETWEEN_LAUNCHES_NS ? GAP_LAUNCHING : GAP_HOST] = left;
+    return found;
+}
+
+static void keep_if_long(struct concurrency *gpu, struct gap gap)
+{
+    size_t at = gpu->longest.count;
+
+    if (at < LONGEST_GAPS)
+        vec_push(&gpu->longest, gap);
+    for (; at && span_length(gpu->longest.at[at - 1].span) < span_length(gap.span); at--) {
+        if (at < LONGEST_GAPS)
+            gpu->longest.at[at] = gpu->longest.at[at - 1];
+        gpu->longest.at[at - 1] = gap;
+    }
+}
+
+static void book(const struct analysis *analysis, const struct operation *next, struct span span,
+                 const struct explanation *found)
+{
+    struct gap gap = {span, GAP_QUEUED, stack_behind(analysis->timeline, next)};
+
+    for (enum gap_cause cause = 0; cause < GAP_CAUSES; cause++) {
+        struct blame *blame = &analysis->gpu->gaps[cause];
+
+        if (!found->ns[cause])
+            continue;
+        if (found->ns[cause] > found->ns[gap.cause])
+            gap.cause = cause;
+        blame->ns += found->ns[cause];
+        if (cause == GAP_SYNCHRONIZING) {
+            blame_add(blame, (struct culprit){found->wait_stack, NO_ID}, found->ns[cause]);
+        } else if (cause == GAP_LAUNCHING) {
+            blame_add(blame, (struct culprit){gap.stack, NO_ID}, found->ns[cause]);
+            blame->work_ns += span_length(next->span);
+        }
+    }
+    if (gap.cause == GAP_SYNCHRONIZING)
+        gap.stack = found->wait_stack;
+    keep_if_long(analysis->gpu, gap);
+}
+
+void gaps_explain(const struct analysis *analysis)
+{
+    int64_t busy_until = analysis->gpu->window.start;
+    struct spans tracing = {0};
+
+    vec_each (each, &analysis->timeline->tracing)
+        if (each->process == analysis->gpu->process)
+            spans_add(&tracing, each->span);
+    spans_merge(&tracing);
+    for (size_t i = 0; i < analysis->count; i++) {
+        const struct operation *next = analysis_at(analysis, i);
+        struct span gap = {busy_until, next->span.start};
+
+        if (gap.end > gap.start) {
+            struct explanation found = explain(analysis->timeline, &tracing, next, gap);
+            book(analysis, next, gap, &found);
+        }
+        busy_until = MAX(busy_until, next->span.end);
+    }
+    vec_free(&tracing);
+}

@@ -1,0 +1,31 @@
+/* Sets of stretches of time. */
+#pragma once
+
+#include "collector/util/vec.h"
+
+struct span {
+    int64_t start, end;
+};
+
+struct spans {
+    VEC_FIELDS(struct span);
+};
+
+void spans_add(struct spans *spans, struct span span);
+
+/* Sorts them and joins those that meet; returns the time that they cover. */
+double spans_merge(struct spans *spans);
+
+/* The time that merged spans cover within `within`, or within other merged spans. */
+double spans_inside(const struct spans *spans, struct span within);
+double spans_overlap(const struct spans *a, const struct spans *b);
+
+static inline double span_length(struct span span)
+{
+    return span.end > span.start ? (double)(span.end - span.start) : 0;
+}
+
+static inline struct span span_common(struct span a, struct span b)
+{
+    return (struct span){MAX(a.start, b.start), MIN(a.end, b.end)};
+}

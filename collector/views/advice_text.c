@@ -1,0 +1,185 @@
+#include "collector/profile/source.h"
+#include "collector/timeline/slices.h"
+#include "collector/util/escape.h"
+#include "collector/views/advice.h"
+#include "collector/views/units.h"
+
+enum {
+    STREAMS_IN_BRIEF = 8,
+    WIDEST = 100,
+};
+
+static void put_share(FILE *out, const char *what, double ns, double whole_ns)
+{
+    fprintf(out, "%s%s (%.1f%%)", what, as_time(ns).text, percent_of(ns, whole_ns));
+}
+
+static void put_place(FILE *out, const struct profile *profile, uint32_t process, uint32_t device)
+{
+    fprintf(out, "GPU %u in PID %u", device, profile->processes.at[process].pid);
+}
+
+static void put_source(FILE *out, const struct profile *profile, const char *before, uint32_t stack)
+{
+    char *label = source_label(profile, source_of(profile, stack));
+
+    fputs(*label ? before : "", out);
+    put_text(out, label);
+    free(label);
+}
+
+static void put_levels(FILE *out, const struct concurrency *gpu)
+{
+    static const unsigned firsts[] = {0, 1, 2, 3, 4, 5, 9, 17, OVERLAP_LEVELS};
+
+    fputs("  Operations at once:", out);
+    for (size_t i = 0; i + 1 < COUNT_OF(firsts); i++) {
+        double ns = 0;
+        for (unsigned level = firsts[i]; level < firsts[i + 1]; level++)
+            ns += gpu->level_ns[level];
+        if (!ns)
+            continue;
+        fprintf(out, "  %u", firsts[i]);
+        if (firsts[i + 1] == OVERLAP_LEVELS)
+            fputc('+', out);
+        else if (firsts[i + 1] > firsts[i] + 1)
+            fprintf(out, "-%u", firsts[i + 1] - 1);
+        fprintf(out, ": %.1f%%", percent_of(ns, span_length(gpu->window)));
+    }
+    fputc('\n', out);
+}
+
+static void put_streams(FILE *out, const struct timeline *timeline, const struct concurrency *gpu,
+                        bool all)
+{
+    size_t shown = all ? gpu->streams.count : MIN(gpu->streams.count, STREAMS_IN_BRIEF);
+
+    fprintf(out, "  %6s %-14s %8s %11s %9s  Hardware queues (%u in all)\n", "Stream", "Kind",
+            "Priority", "Operations", "Busy", gpu->queues);
+    for (const struct stream_use *use = gpu->streams.at; use < gpu->streams.at + shown; use++) {
+        const struct stream *stream = stream_at(timeline, use->stream);
+
+        fprintf(out, "  %6u %-14s %8d %11s %9s ", owned_at(&timeline->streams, use->stream)->number,
+                stream_kind_name(stream->kind), stream->priority,
+                as_count((double)use->operations).text, as_time(use->busy_ns).text);
+        vec_each (queue, &use->queues)
+            fprintf(out, " %u", *queue);
+        fputc('\n', out);
+    }
+    if (shown < gpu->streams.count)
+        fprintf(out, "  and %zu more streams, which --details lists\n", gpu->streams.count - shown);
+}
+
+static void put_gaps(FILE *out, const struct profile *profile, const struct concurrency *gpu)
+{
+    if (!gpu->longest.count)
+        return;
+    fputs("  Idle while the host was:\n", out);
+    for (int cause = 0; cause < GAP_CAUSES; cause++)
+        if (gpu->gaps[cause].ns)
+            fprintf(out, "  %10s  %s\n", as_time(gpu->gaps[cause].ns).text, gap_names[cause].text);
+    fputs("  Longest gaps:\n", out);
+    vec_each (gap, &gpu->longest) {
+        uint32_t range = range_of(profile, gap->stack);
+
+        fprintf(out, "  %10s  at %.6f s, %s", as_time(span_length(gap->span)).text,
+                (double)gap->span.start * 1e-9, gap_names[gap->cause].text);
+        put_source(out, profile, gap->cause == GAP_SYNCHRONIZING ? " at " : ", before ",
+                   gap->stack);
+        fputs(range ? ", in range " : "", out);
+        put_text(out, profile_text(profile, range));
+        fputc('\n', out);
+    }
+}
+
+void put_concurrency_text(FILE *out, const struct estimate *estimate,
+                          const struct view_options *options)
+{
+    vec_each (gpu, &estimate->gpus) {
+        double whole_ns = span_length(gpu->window);
+
+        fputc('\n', out);
+        put_place(out, estimate->profile, gpu->process, gpu->device);
+        put_share(out, ": busy ", gpu->busy_ns, whole_ns);
+        put_share(out, ", idle ", gpu->level_ns[0], whole_ns);
+        fputc('\n', out);
+        put_levels(out, gpu);
+        if (gpu->copy_ns) {
+            fprintf(out, "  Copies: %s", as_time(gpu->copy_ns).text);
+            put_share(out, ", overlapping kernels for ", gpu->hidden_copy_ns, gpu->copy_ns);
+            fputc('\n', out);
+        }
+        if (gpu->nccl_ns) {
+            fprintf(out, "  NCCL: %s", as_time(gpu->nccl_ns).text);
+            put_share(out, ", not hidden by compute for ", gpu->exposed_nccl_ns, gpu->nccl_ns);
+            fputc('\n', out);
+        }
+        fprintf(out, "  From launch to start: median %s, p99 %s\n",
+                as_time((double)gpu->delay_p50_ns).text, as_time((double)gpu->delay_p99_ns).text);
+        put_streams(out, &estimate->profile->timeline, gpu, options->details);
+        put_gaps(out, estimate->profile, gpu);
+    }
+}
+
+void put_findings_in_brief(FILE *out, const struct estimate *estimate, const char *title)
+{
+    if (!estimate->findings.count)
+        return;
+    fputs("\nFindings, which `gputap advise ", out);
+    put_text(out, title);
+    fputs("` explains:\n", out);
+    vec_each (finding, &estimate->findings) {
+        char *gain = finding_gain(finding);
+        fprintf(out, "  %s: %s\n", finding->id, gain);
+        free(gain);
+    }
+}
+
+static void put_heading(FILE *out, const struct profile *profile, const struct finding *finding,
+                        size_t rank)
+{
+    fprintf(out, "\n%zu. %s [%s]\n   %-9s ", rank, finding->title, finding->id, "Where");
+    put_place(out, profile, finding->process, finding->device);
+    put_source(out, profile, ", ", finding->culprit.stack);
+    fputc('\n', out);
+}
+
+int view_advice(FILE *out, const struct estimate *estimate, const struct view_options *options)
+{
+    const struct profile *profile = estimate->profile;
+    size_t columns = MIN(options->columns ?: WIDEST, WIDEST);
+    bool is_timeline = profile_has_flag(profile, PROCESS_TIMELINE);
+
+    put_text(out, options->title);
+    fprintf(out, ": %s of %s; kernels took %s\n", as_time((double)profile->duration_ns).text,
+            is_timeline ? "timeline" : "samples", as_time(estimate->gpu_ns.value).text);
+    put_notes(out, estimate);
+    vec_each (finding, &estimate->findings) {
+        char *gain = finding_gain(finding);
+
+        put_heading(out, profile, finding, (size_t)(finding - estimate->findings.at) + 1);
+        if (finding->culprit.variant != NO_ID) {
+            fprintf(out, "   %-9s ", "Kernel");
+            put_kernel_name(
+                out,
+                profile_kernel_name(profile,
+                                    profile->variants.at[finding->culprit.variant].fields.name),
+                options->full_names, 0);
+        }
+        put_paragraph(out, "Evidence", finding->evidence, columns);
+        put_paragraph(out, "Cure", finding->cure, columns);
+        put_paragraph(out, "Gain", gain, columns);
+        free(gain);
+    }
+    if (estimate->gpus.count && !estimate->findings.count)
+        fputs("\nNo finding: none of the causes that gputap knows costs 5% of the time.\n", out);
+    if (!is_timeline)
+        fputs("\nSamples show no gaps, copies or waits, so of the findings they can show only "
+              "launch-bound.\n"
+              "For the rest, capture a timeline: gputap record --timeline (-p PID | -- COMMAND)\n",
+              out);
+    put_concurrency_text(out, estimate, options);
+    fputc('\n', out);
+    put_losses(out, profile);
+    return 0;
+}

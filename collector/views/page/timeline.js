@@ -1,0 +1,186 @@
+// Draws the zoomable timeline on a canvas.
+/* global report, byId, asTime, matches */
+/* exported startTimeline, showMoment */
+"use strict";
+
+/**
+ * A slice is its track, start, duration, look, and a number that it shares with its call, or 0.
+ * @typedef {[number, number, number, number, number]} Slice
+ * @typedef {{pid: number, kind: number, device: number, number: number, lane: number,
+ *     name: string, slices: Slice[], top: number}} Track
+ * @typedef {{name: string, category: string, details: [string, string | number][]}} Look
+ */
+
+const TRACK_CALLS = 1, TRACK_STREAM = 2, TRACK_QUEUE = 3;
+const ROW_HEIGHT = 18, AXIS_HEIGHT = 20, LABEL_WIDTH = 290;
+
+/** @type {{slices: Slice[], tracks: Track[], looks: Look[], is_cut: boolean}} */
+const timeline = JSON.parse(byId("slices").textContent || "");
+const canvas = /** @type {HTMLCanvasElement} */ (document.getElementById("canvas"));
+const extent = { start: Infinity, end: -Infinity };
+const shown = { start: 0, end: 1, call: 0, tracks: /** @type {Track[]} */ ([]) };
+
+const nsPerPixel = () => (shown.end - shown.start) / (canvas.clientWidth - LABEL_WIDTH);
+/** @param {number} ns */
+const pixelOf = ns => LABEL_WIDTH + (ns - shown.start) / nsPerPixel();
+/** @param {number} x */
+const momentOf = x => shown.start + (x - LABEL_WIDTH) * nsPerPixel();
+/** @param {string} name */
+const colour = name => getComputedStyle(canvas).getPropertyValue(`--${name}`);
+
+/**
+ * The index of the first slice that ends after this moment.
+ * @param {Slice[]} slices @param {number} ns
+ */
+function firstAfter(slices, ns) {
+  let low = 0;
+  for (let high = slices.length; low < high;) {
+    const middle = (low + high) >> 1;
+    if (slices[middle][1] + slices[middle][2] < ns) low = middle + 1;
+    else high = middle;
+  }
+  return low;
+}
+
+/** @param {CanvasRenderingContext2D} pen */
+function drawAxis(pen) {
+  const least = 130 * nsPerPixel(), decade = 10 ** Math.floor(Math.log10(least));
+  const step = decade * ([1, 2, 5].find(factor => factor * decade >= least) || 10);
+
+  for (let tick = Math.ceil(shown.start / step); tick * step < shown.end; tick++) {
+    pen.fillStyle = colour("rule");
+    pen.fillRect(pixelOf(tick * step), 0, 1, canvas.clientHeight);
+    pen.fillStyle = colour("faint");
+    const digits = Math.max(0, 6 - Math.floor(Math.log10(step)));
+    pen.fillText(`${((tick * step) / 1e6).toFixed(digits)} ms`, pixelOf(tick * step) + 4, 12);
+  }
+}
+
+/** @param {CanvasRenderingContext2D} pen @param {Track} track @param {string[]} fills */
+function drawTrack(pen, track, fills) {
+  const ink = colour("ink");
+  let drawnTo = -1;
+
+  pen.fillStyle = ink;
+  if (!track.lane) {
+    const owner = report.processes.length > 1 ? `${track.pid}: ` : "";
+    pen.fillText(owner + track.name, 0, track.top + 12, LABEL_WIDTH - 8);
+  }
+  for (let i = firstAfter(track.slices, shown.start); i < track.slices.length; i++) {
+    const [, start, duration, look] = track.slices[i];
+    if (start > shown.end) break;
+    const left = Math.max(pixelOf(start), LABEL_WIDTH);
+    const width = Math.min(pixelOf(start + duration), canvas.clientWidth) - left;
+    if (left + width < drawnTo) continue;
+    drawnTo = left + Math.max(width, 1);
+    pen.fillStyle = fills[look];
+    pen.fillRect(left, track.top, Math.max(width > 4 ? width - 1 : width, 1), ROW_HEIGHT - 2);
+    if (width < 30) continue;
+    pen.fillStyle = ink;
+    pen.fillText(timeline.looks[look].name.slice(0, (width - 6) / 6.5), left + 3, track.top + 12, width - 6);
+  }
+}
+
+/**
+ * Joins the call under the pointer to what it launched.
+ * @param {CanvasRenderingContext2D} pen
+ */
+function drawArrows(pen) {
+  const [call, ...operations] = timeline.slices.filter(slice => slice[4] === shown.call);
+  /** @param {Slice} slice @returns {[number, number]} */
+  const anchor = slice => [pixelOf(slice[1]), timeline.tracks[slice[0]].top + ROW_HEIGHT / 2];
+
+  if (timeline.tracks[call[0]].kind !== TRACK_CALLS || byId("queues").checked) return;
+  pen.strokeStyle = colour("ink");
+  pen.beginPath();
+  for (const operation of operations.slice(0, 50)) {
+    pen.moveTo(...anchor(call));
+    pen.lineTo(...anchor(operation));
+  }
+  pen.stroke();
+}
+
+function drawTimeline() {
+  const hidden = byId("queues").checked ? TRACK_STREAM : TRACK_QUEUE;
+  const pen = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
+  const fills = timeline.looks.map(look => colour(byId("search").value && matches(look.name) ? "match" : look.category));
+
+  shown.tracks = timeline.tracks.filter(track => track.kind !== hidden).sort((a, b) =>
+    a.pid - b.pid || Number(a.kind > TRACK_CALLS) - Number(b.kind > TRACK_CALLS) || a.device - b.device ||
+    a.number - b.number || a.kind - b.kind || a.lane - b.lane).slice(0, 800);
+  canvas.style.height = `${AXIS_HEIGHT + shown.tracks.length * ROW_HEIGHT}px`;
+  canvas.width = canvas.clientWidth * devicePixelRatio;
+  canvas.height = canvas.clientHeight * devicePixelRatio;
+  pen.scale(devicePixelRatio, devicePixelRatio);
+  pen.font = "11px system-ui, sans-serif";
+  drawAxis(pen);
+  shown.tracks.forEach((track, row) => {
+    track.top = AXIS_HEIGHT + row * ROW_HEIGHT;
+    drawTrack(pen, track, fills);
+  });
+  if (shown.call) drawArrows(pen);
+  byId("visible").textContent = `${asTime(shown.end - shown.start)} shown`;
+}
+
+/** @param {number} start @param {number} length */
+function showSpan(start, length) {
+  length = Math.min(Math.max(length, 1000), extent.end - extent.start + 1);
+  shown.start = Math.max(extent.start, Math.min(start, extent.end - length));
+  shown.end = shown.start + length;
+  drawTimeline();
+}
+
+/** @param {number} start @param {number} length */
+function showMoment(start, length) {
+  showSpan(start - length, 3 * length);
+  canvas.scrollIntoView({ block: "nearest" });
+}
+
+/** @param {number} factor @param {number} around */
+function zoom(factor, around = (shown.start + shown.end) / 2) {
+  showSpan(around - (around - shown.start) * factor, (shown.end - shown.start) * factor);
+}
+
+/** @param {MouseEvent} event */
+function point(event) {
+  const track = shown.tracks[Math.floor((event.offsetY - AXIS_HEIGHT) / ROW_HEIGHT)];
+  const near = track && track.slices[firstAfter(track.slices, momentOf(event.offsetX - 1))];
+  const slice = near && near[1] <= momentOf(event.offsetX + 1) && event.offsetX >= LABEL_WIDTH ? near : undefined;
+
+  if (slice) {
+    const { name, details } = timeline.looks[slice[3]];
+    byId("pointed").textContent = [`${asTime(slice[2])}: ${name}`, ...details.map(pair => pair.join(" "))].join("; ");
+  }
+  if (shown.call === (slice ? slice[4] : 0)) return;
+  shown.call = slice ? slice[4] : 0;
+  drawTimeline();
+}
+
+/** Returns the function that redraws it. */
+function startTimeline() {
+  if (!timeline.slices.length) return () => undefined;
+  for (const track of timeline.tracks) track.slices = [];
+  for (const slice of timeline.slices) {
+    timeline.tracks[slice[0]].slices.push(slice);
+    extent.start = Math.min(extent.start, slice[1]);
+    extent.end = Math.max(extent.end, slice[1] + slice[2]);
+  }
+  canvas.onwheel = event => {
+    if (event.offsetX < LABEL_WIDTH) return;
+    event.preventDefault();
+    zoom(Math.exp(Math.sign(event.deltaY) / 4), momentOf(event.offsetX));
+  };
+  canvas.onmousemove = event =>
+    (event.buttons ? showSpan(shown.start - event.movementX * nsPerPixel(), shown.end - shown.start) : point(event));
+  byId("closer").onclick = () => zoom(1 / 2);
+  byId("farther").onclick = () => zoom(2);
+  byId("all").onclick = () => showSpan(extent.start, Infinity);
+  byId("queues").onchange = drawTimeline;
+  byId("timeline").hidden = false;
+  byId("cut").hidden = !timeline.is_cut;
+
+  // Start where the GPU does, past the program's set-up.
+  const busy = Math.max(extent.start, Math.min(...report.concurrency.map(gpu => gpu.start_ns), extent.end));
+  showSpan(busy, extent.end - busy || Infinity);
+  return drawTimeline;
+}
