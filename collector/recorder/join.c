@@ -210,6 +210,11 @@ void join_sweep(struct join *join, struct process *process, uint64_t now)
     }
 }
 
+bool join_holds(const struct join *join, const struct process *process, uint32_t correlation_id)
+{
+    return find(join, process, correlation_id);
+}
+
 bool join_is_waiting(const struct process *process, uint64_t now)
 {
     for (const struct pending *pending = TAILQ_FIRST(&process->pendings); pending;

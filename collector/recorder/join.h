@@ -38,6 +38,9 @@ void join_kernel(struct join *join, struct process *process, uint32_t correlatio
 /* Writes the graph launches that have all their kernels, and gives up on what is too old. */
 void join_sweep(struct join *join, struct process *process, uint64_t now);
 
+/* Whether the launch with this id, or a kernel of it, has come and is not yet written. */
+bool join_holds(const struct join *join, const struct process *process, uint32_t correlation_id);
+
 /* Whether some launch has had no kernel yet, or is still getting them. */
 bool join_is_waiting(const struct process *process, uint64_t now);
 

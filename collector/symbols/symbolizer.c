@@ -140,6 +140,13 @@ void symbolizer_pump(struct symbolizer *symbolizer)
         symbolizer->answered = symbolizer->sent = symbolizer->queries.count = 0;
 }
 
+void symbolizer_abandon(struct symbolizer *symbolizer)
+{
+    symbolizer->failures += symbolizer->queries.count - symbolizer->answered;
+    symbolizer->answered = symbolizer->sent = symbolizer->queries.count = 0;
+    stop_helper(symbolizer);
+}
+
 void symbolizer_finish(struct symbolizer *symbolizer)
 {
     uint64_t deadline = now_ns() + FINISH_PATIENCE_NS;
@@ -148,8 +155,7 @@ void symbolizer_finish(struct symbolizer *symbolizer)
          symbolizer_pump(symbolizer))
         if (symbolizer->helper > 0)
             poll(&(struct pollfd){symbolizer->socket, POLLIN, 0}, 1, 100);
-    symbolizer->failures += symbolizer->queries.count - symbolizer->answered;
-    stop_helper(symbolizer);
+    symbolizer_abandon(symbolizer);
     vec_each (module, &symbolizer->modules) {
         close(module->files[0]);
         close(module->files[1]);

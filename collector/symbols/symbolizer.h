@@ -47,5 +47,8 @@ void symbolizer_ask(struct symbolizer *symbolizer, struct symbol_query query);
 /* Sends and receives what it can without blocking. */
 void symbolizer_pump(struct symbolizer *symbolizer);
 
+/* Counts the questions that are still open as failures, so that finishing does not wait. */
+void symbolizer_abandon(struct symbolizer *symbolizer);
+
 /* Waits a bounded time for the answers that are left, then frees everything but `failures`. */
 void symbolizer_finish(struct symbolizer *symbolizer);
