@@ -35,6 +35,14 @@ bool filter_keeps_process(const struct filter *filter, uint32_t pid, const char 
            strcmp(filter->process, name) == 0;
 }
 
+bool filter_keeps_label(const struct filter *filter, const char *name, const char *value)
+{
+    size_t length = strlen(name);
+
+    return filter->process && strncmp(filter->process, name, length) == 0 &&
+           filter->process[length] == '=' && strcmp(filter->process + length + 1, value) == 0;
+}
+
 bool filter_keeps_place(const struct filter *filter, uint32_t device, uint32_t stream)
 {
     return (!filter->device.is_set || filter->device.value == device) &&

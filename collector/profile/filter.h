@@ -16,7 +16,7 @@ struct optional {
 };
 
 struct filter {
-    const char *process; /* a PID or a name */
+    const char *process; /* a PID, a name, or LABEL=VALUE */
     struct optional device, stream;
     struct optional from, to; /* seconds from the start of the recording */
     struct pattern kernel, range;
@@ -27,6 +27,7 @@ const char *pattern_compile(struct pattern *pattern, const char *text);
 bool pattern_matches(const struct pattern *pattern, const char *text);
 
 bool filter_keeps_process(const struct filter *filter, uint32_t pid, const char *name);
+bool filter_keeps_label(const struct filter *filter, const char *name, const char *value);
 bool filter_keeps_place(const struct filter *filter, uint32_t device, uint32_t stream);
 
 /* The share of a stretch of time that is kept; of an instant, 0 or 1. */

@@ -67,7 +67,7 @@ static void read_process(struct profile *profile, struct fields *fields)
     process->cupti_version = (uint32_t)field_number(fields);
     process->name = field_string(profile, fields);
     process->off_reason = field_string(profile, fields);
-    process->kept =
+    process->kept |=
         filter_keeps_process(profile->filter, process->pid, profile_text(profile, process->name));
 }
 
@@ -81,6 +81,21 @@ static void read_device(struct profile *profile, struct fields *fields)
     if (!fields->malformed)
         *(struct device_fields *)table_get(&profile->devices, &device, 2 * sizeof(uint32_t)) =
             device;
+}
+
+/* It comes before the process's measurements, and so may still decide whether they are kept. */
+static void read_label(struct profile *profile, struct fields *fields)
+{
+    uint32_t id = field_id(fields, profile->processes.count);
+    uint32_t name = field_string(profile, fields), value = field_string(profile, fields);
+
+    if (fields->malformed || profile->processes.at[id].label_count == MOST_PROCESS_LABELS)
+        return;
+
+    struct profiled_process *process = &profile->processes.at[id];
+    process->labels[process->label_count++] = (struct process_label){name, value};
+    process->kept |= filter_keeps_label(profile->filter, profile_text(profile, name),
+                                        profile_text(profile, value));
 }
 
 static void read_site(struct profile *profile, struct fields *fields)
@@ -177,6 +192,9 @@ static void read_record(struct profile *profile, uint64_t type, struct fields *f
         break;
     case RECORD_DEVICE:
         read_device(profile, fields);
+        break;
+    case RECORD_LABEL:
+        read_label(profile, fields);
         break;
     case RECORD_SITE:
         read_site(profile, fields);

@@ -18,7 +18,18 @@ struct process_counts {
     double seconds;
 };
 
+/* What a process is known by on a fleet, such as its pod. Both are string ids. */
+struct process_label {
+    uint32_t name, value;
+};
+
+enum {
+    MOST_PROCESS_LABELS = 12
+};
+
 struct profiled_process {
+    struct process_label labels[MOST_PROCESS_LABELS];
+    uint32_t label_count;
     uint32_t pid, flags, cupti_version;
     uint32_t name, off_reason; /* string ids */
     bool kept;

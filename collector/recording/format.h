@@ -30,6 +30,7 @@ enum record_type {
     RECORD_COUNTER = 12,
     RECORD_END = 13,
     RECORD_DEVICE = 14,
+    RECORD_LABEL = 24,
 };
 
 enum recording_flag {

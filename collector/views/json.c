@@ -71,6 +71,19 @@ static void put_graph(FILE *out, const struct profile *profile, const struct gra
     fputs("]}", out);
 }
 
+static void put_labels(FILE *out, const struct profile *profile,
+                       const struct profiled_process *process)
+{
+    fputs(", \"labels\": {", out);
+    for (uint32_t i = 0; i < process->label_count; i++) {
+        fputs(i ? ", " : "", out);
+        put_json(out, profile_text(profile, process->labels[i].name));
+        fputs(": ", out);
+        put_json(out, profile_text(profile, process->labels[i].value));
+    }
+    fputc('}', out);
+}
+
 static void put_processes(FILE *out, const struct profile *profile)
 {
     const char *separator = "";
@@ -81,6 +94,7 @@ static void put_processes(FILE *out, const struct profile *profile)
             continue;
         fprintf(out, "%s\n  {\"pid\": %u, \"name\": ", separator, process->pid);
         put_json(out, profile_text(profile, process->name));
+        put_labels(out, profile, process);
         fprintf(out,
                 ", \"cupti_version\": %u, \"continuous_tracing\": %s,  "
                 "\"off\": ",
