@@ -100,6 +100,18 @@ char *printable_text(const char *text)
     return (char *)result.at;
 }
 
+void printable_copy(char *to, size_t size, const char *text)
+{
+    char piece[LONGEST_ESCAPE];
+
+    for (*to = '\0'; *text; size -= strlen(piece)) {
+        next_piece(&text, "", piece);
+        if (strlen(piece) >= size)
+            break;
+        to = stpcpy(to, piece);
+    }
+}
+
 void put_json(FILE *out, const char *text)
 {
     fputc('"', out);

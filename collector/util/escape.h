@@ -20,5 +20,8 @@ void put_text_fitted(FILE *out, const char *text, size_t columns, bool pad);
 /* What put_text would write. The caller frees it. */
 char *printable_text(const char *text);
 
+/* As much of that as fits `size` bytes with its NUL, in whole characters. */
+void printable_copy(char *to, size_t size, const char *text);
+
 /* A quoted JSON string that is also safe in a terminal and inside an HTML script element. */
 void put_json(FILE *out, const char *text);

@@ -66,3 +66,14 @@ char *format_text(const char *format, ...)
     va_end(values);
     return checked(length < 0 ? NULL : text);
 }
+
+FILE *open_text(char **text, size_t *size)
+{
+    return checked(open_memstream(text, size));
+}
+
+void close_text(FILE *stream)
+{
+    if (ferror(stream) | fclose(stream))
+        checked(NULL);
+}

@@ -1,4 +1,6 @@
-/* The report as a gzipped pprof profile. Its ids run 1, 2, 3 in order, as Parca needs. */
+/* A gzipped pprof profile. Its ids run 1, 2, 3 in order, as Parca needs. */
+#include "collector/views/pprof.h"
+
 #include <math.h>
 #include <unistd.h>
 #include <zlib.h>
@@ -10,31 +12,172 @@
 #include "pprof.pb-c.h"
 
 enum {
-    MAX_LABELS = 4,
-    GZIP_WINDOW_BITS = 15 + 16
+    GZIP_WINDOW_BITS = 15 + 16,
+    MOST_DEVICES = 64,
+    FRAMING_BYTES = 32, /* at most, around one entry of a table */
 };
 
-struct builder {
-    Pprof__Profile profile;
+/* A sample's key is its number of labels, each label's name and value, then its locations. */
+struct sample_values {
+    double launches, gpu_ns;
+};
+
+/* What is needed while the paths of one profile are added. */
+struct source {
+    struct pprof *pprof;
     struct locations locations;
-    struct table strings, functions;
+    struct ids location_ids; /* the pprof's, for each of `locations` */
+    struct ids key;
+};
+
+/* What is needed while the messages are made. */
+struct packer {
+    struct pprof *pprof;
+    Pprof__Profile profile;
     VEC(void *) blocks; /* everything that the messages point to */
 };
 
-static void *keep(struct builder *builder, size_t count, size_t size)
+/* pprof prints these to terminals as they are, and servers refuse any that is not UTF-8. */
+static uint32_t string(struct pprof *pprof, const char *text)
+{
+    char *printable = printable_text(text);
+    uint32_t id = table_intern(&pprof->strings, printable, strlen(printable));
+
+    free(printable);
+    return id;
+}
+
+void pprof_init(struct pprof *pprof)
+{
+    *pprof = (struct pprof){.samples.value_size = sizeof(struct sample_values),
+                            .most_samples = SIZE_MAX,
+                            .most_bytes = SIZE_MAX};
+    string(pprof, "");
+}
+
+void pprof_free(struct pprof *pprof)
+{
+    table_free(&pprof->strings);
+    table_free(&pprof->functions);
+    table_free(&pprof->locations);
+    table_free(&pprof->samples);
+    vec_free(&pprof->comments);
+}
+
+void pprof_comment(struct pprof *pprof, const char *text)
+{
+    uint32_t id = string(pprof, text);
+
+    vec_each (known, &pprof->comments)
+        if (*known == id)
+            return;
+    vec_push(&pprof->comments, id);
+}
+
+size_t pprof_bytes(const struct pprof *pprof)
+{
+    return pprof->strings.keys.count + pprof->samples.keys.count * 3 / 2 +
+           FRAMING_BYTES * ((size_t)table_count(&pprof->strings) + table_count(&pprof->functions) +
+                            table_count(&pprof->locations) + table_count(&pprof->samples));
+}
+
+static void add_label(struct source *source, const char *name, const char *value)
+{
+    vec_push(&source->key, string(source->pprof, name));
+    vec_push(&source->key, string(source->pprof, value));
+    source->key.at[0]++;
+}
+
+static void add_number_label(struct source *source, const char *name, uint32_t value)
+{
+    char text[16];
+
+    snprintf(text, sizeof text, "%u", value);
+    add_label(source, name, text);
+}
+
+static void add_labels(struct source *source, const struct path *path)
+{
+    const struct profile *profile = source->locations.profile;
+    const struct profiled_process *process = &profile->processes.at[path->process];
+    const struct variant_fields *variant = &profile->variants.at[path->variant].fields;
+
+    if (!source->pprof->has_few_labels || variant->device < MOST_DEVICES)
+        add_number_label(source, "cuda_device", variant->device);
+    if (source->pprof->has_few_labels)
+        return;
+    add_number_label(source, "pid", process->pid);
+    for (uint32_t i = 0; i < process->label_count; i++)
+        add_label(source, profile_text(profile, process->labels[i].name),
+                  profile_text(profile, process->labels[i].value));
+    add_number_label(source, "cuda_stream", variant->stream);
+    if (path->graph_id)
+        add_number_label(source, "cuda_graph", path->graph_id);
+}
+
+static void take_new_locations(struct source *source)
+{
+    const struct locations *locations = &source->locations;
+    struct pprof *pprof = source->pprof;
+
+    while (source->location_ids.count < table_count(&locations->table)) {
+        const struct location *from = location_at(locations, (uint32_t)source->location_ids.count);
+        uint32_t function[] = {string(pprof, location_text(locations, from->name)),
+                               string(pprof, location_text(locations, from->file))};
+        uint32_t line[] = {table_intern(&pprof->functions, function, sizeof function), from->line};
+
+        vec_push(&source->location_ids, table_intern(&pprof->locations, line, sizeof line));
+    }
+}
+
+static void add_path(struct source *source, const struct path *path)
+{
+    const struct ids *ids = locations_of(&source->locations, path);
+
+    take_new_locations(source);
+    source->key.count = 0;
+    vec_push(&source->key, 0);
+    add_labels(source, path);
+    for (size_t i = ids->count; i-- > 0;)
+        vec_push(&source->key, source->location_ids.at[ids->at[i]]);
+
+    struct sample_values *values = table_get(&source->pprof->samples, source->key.at,
+                                             source->key.count * sizeof *source->key.at);
+    values->launches += path->launches;
+    values->gpu_ns += path->gpu_ns;
+}
+
+size_t pprof_add(struct pprof *pprof, const struct profile *profile, const struct path *paths,
+                 size_t count)
+{
+    struct source source = {.pprof = pprof};
+    size_t added = 0;
+
+    locations_init(&source.locations, profile, true); /* pprof shortens names itself */
+    vec_reserve(&source.location_ids, 1);
+    while (added < count && table_count(&pprof->samples) < pprof->most_samples &&
+           pprof_bytes(pprof) < pprof->most_bytes)
+        add_path(&source, &paths[added++]);
+    locations_free(&source.locations);
+    vec_free(&source.location_ids);
+    vec_free(&source.key);
+    return added;
+}
+
+static void *keep(struct packer *packer, size_t count, size_t size)
 {
     void *block = allocate(count, size);
 
-    vec_push(&builder->blocks, block);
+    vec_push(&packer->blocks, block);
     return block;
 }
 
 /* A repeated message field: `count` pointers, each to an empty message. */
-static void *new_messages(struct builder *builder, const ProtobufCMessageDescriptor *type,
+static void *new_messages(struct packer *packer, const ProtobufCMessageDescriptor *type,
                           size_t count)
 {
-    void **pointers = keep(builder, count, sizeof *pointers);
-    char *messages = keep(builder, count, type->sizeof_message);
+    void **pointers = keep(packer, count, sizeof *pointers + type->sizeof_message);
+    char *messages = (char *)(pointers + count);
 
     for (size_t i = 0; i < count; i++) {
         pointers[i] = messages + i * type->sizeof_message;
@@ -43,180 +186,168 @@ static void *new_messages(struct builder *builder, const ProtobufCMessageDescrip
     return pointers;
 }
 
-/* pprof prints these to terminals as they are, and servers refuse any that is not UTF-8. */
-static int64_t string(struct builder *builder, const char *text)
-{
-    char *printable = printable_text(text);
-    uint32_t id = table_intern(&builder->strings, printable, strlen(printable));
-
-    free(printable);
-    return id;
-}
-
 static int64_t as_value(double value)
 {
     return llround(CLAMP(value, 0, 9e18));
 }
 
-static void add_label(struct builder *builder, Pprof__Sample *sample, const char *key,
-                      uint32_t value)
+static void fill_sample(struct packer *packer, Pprof__Sample *sample, uint32_t id)
 {
-    Pprof__Label *label = sample->label[sample->n_label++];
-    char text[16];
+    const struct table *samples = &packer->pprof->samples;
+    const struct sample_values *values = table_value(samples, id);
+    const uint32_t *at = table_key(samples, id);
+    const uint32_t *end = at + table_key_size(samples, id) / sizeof *at;
 
-    snprintf(text, sizeof text, "%u", value);
-    label->key = string(builder, key);
-    label->str = string(builder, text);
-}
-
-static void fill_sample(struct builder *builder, Pprof__Sample *sample, const struct path *path)
-{
-    const struct profile *profile = builder->locations.profile;
-    const struct variant_fields *variant = &profile->variants.at[path->variant].fields;
-    const struct ids *ids = locations_of(&builder->locations, path);
-
-    sample->n_location_id = ids->count;
-    sample->location_id = keep(builder, ids->count, sizeof(uint64_t));
-    for (size_t i = 0; i < ids->count; i++)
-        sample->location_id[i] = ids->at[ids->count - 1 - i] + 1;
+    sample->n_label = *at++;
+    sample->label = new_messages(packer, &pprof__label__descriptor, sample->n_label);
+    for (size_t i = 0; i < sample->n_label; i++) {
+        sample->label[i]->key = *at++;
+        sample->label[i]->str = *at++;
+    }
+    sample->location_id = keep(packer, (size_t)(end - at), sizeof(uint64_t));
+    while (at < end)
+        sample->location_id[sample->n_location_id++] = *at++ + 1;
 
     sample->n_value = 2;
-    sample->value = keep(builder, 2, sizeof(int64_t));
-    sample->value[0] = as_value(path->launches);
-    sample->value[1] = as_value(path->gpu_ns);
-
-    sample->label = new_messages(builder, &pprof__label__descriptor, MAX_LABELS);
-    add_label(builder, sample, "pid", profile->processes.at[path->process].pid);
-    add_label(builder, sample, "cuda_device", variant->device);
-    add_label(builder, sample, "cuda_stream", variant->stream);
-    if (path->graph_id)
-        add_label(builder, sample, "cuda_graph", path->graph_id);
+    sample->value = keep(packer, 2, sizeof(int64_t));
+    sample->value[0] = as_value(values->launches);
+    sample->value[1] = as_value(values->gpu_ns);
 }
 
-static void add_locations(struct builder *builder)
+static void fill_locations(struct packer *packer)
 {
-    const struct locations *locations = &builder->locations;
-    Pprof__Profile *profile = &builder->profile;
+    const struct pprof *pprof = packer->pprof;
+    Pprof__Profile *profile = &packer->profile;
 
-    profile->n_location = table_count(&locations->table);
-    profile->location = new_messages(builder, &pprof__location__descriptor, profile->n_location);
-    table_each (id, &locations->table) {
-        const struct location *from = location_at(locations, id);
-        int64_t function[] = {string(builder, location_text(locations, from->name)),
-                              string(builder, location_text(locations, from->file))};
+    profile->n_location = table_count(&pprof->locations);
+    profile->location = new_messages(packer, &pprof__location__descriptor, profile->n_location);
+    table_each (id, &pprof->locations) {
+        const uint32_t *line = table_key(&pprof->locations, id);
         Pprof__Location *location = profile->location[id];
 
         location->id = id + 1;
         location->mapping_id = 1;
         location->n_line = 1;
-        location->line = new_messages(builder, &pprof__line__descriptor, 1);
-        location->line[0]->line = from->line;
-        location->line[0]->function_id =
-            table_intern(&builder->functions, function, sizeof function) + 1;
+        location->line = new_messages(packer, &pprof__line__descriptor, 1);
+        location->line[0]->function_id = line[0] + 1;
+        location->line[0]->line = line[1];
     }
 
-    profile->n_function = table_count(&builder->functions);
-    profile->function = new_messages(builder, &pprof__function__descriptor, profile->n_function);
-    table_each (id, &builder->functions) {
-        const int64_t *strings = table_key(&builder->functions, id);
+    profile->n_function = table_count(&pprof->functions);
+    profile->function = new_messages(packer, &pprof__function__descriptor, profile->n_function);
+    table_each (id, &pprof->functions) {
+        const uint32_t *strings = table_key(&pprof->functions, id);
         profile->function[id]->id = id + 1;
         profile->function[id]->name = profile->function[id]->system_name = strings[0];
         profile->function[id]->filename = strings[1];
     }
 }
 
-static void add_comments(struct builder *builder, const struct estimate *estimate)
-{
-    Pprof__Profile *profile = &builder->profile;
-    char *losses = NULL;
-    size_t size = 0;
-    FILE *text = open_memstream(&losses, &size);
-
-    profile->comment = keep(builder, estimate->notes.count + 1, sizeof(int64_t));
-    vec_each (note, &estimate->notes)
-        profile->comment[profile->n_comment++] = string(builder, *note);
-    if (!text)
-        return;
-    put_losses(text, estimate->profile);
-    if (fclose(text) == 0) {
-        losses[size - 1] = '\0';
-        profile->comment[profile->n_comment++] = string(builder, losses);
-    }
-    free(losses);
-}
-
 /* The one mapping says that everything has its symbols, so that no reader looks for binaries. */
-static void add_header(struct builder *builder, const struct profile *source)
+static void fill_header(struct packer *packer)
 {
-    Pprof__Profile *profile = &builder->profile;
+    Pprof__Profile *profile = &packer->profile;
+    struct pprof *pprof = packer->pprof;
 
     profile->n_sample_type = 2;
-    profile->sample_type = new_messages(builder, &pprof__value_type__descriptor, 2);
-    profile->sample_type[0]->type = string(builder, "gpu_kernel_launches");
-    profile->sample_type[0]->unit = string(builder, "count");
-    profile->sample_type[1]->type = string(builder, "gpu_kernel_time");
-    profile->sample_type[1]->unit = string(builder, "nanoseconds");
+    profile->sample_type = new_messages(packer, &pprof__value_type__descriptor, 2);
+    profile->sample_type[0]->type = string(pprof, "gpu_kernel_launches");
+    profile->sample_type[0]->unit = string(pprof, "count");
+    profile->sample_type[1]->type = string(pprof, "gpu_kernel_time");
+    profile->sample_type[1]->unit = string(pprof, "nanoseconds");
     profile->period_type = profile->sample_type[1];
     profile->period = 1;
     profile->default_sample_type = profile->period_type->type;
-    profile->time_nanos = (int64_t)source->started_unix_ns;
-    profile->duration_nanos = (int64_t)source->duration_ns;
 
     profile->n_mapping = 1;
-    profile->mapping = new_messages(builder, &pprof__mapping__descriptor, 1);
+    profile->mapping = new_messages(packer, &pprof__mapping__descriptor, 1);
     Pprof__Mapping *mapping = profile->mapping[0];
     mapping->id = 1;
-    mapping->filename = string(builder, "gpu");
+    mapping->filename = string(pprof, "gpu");
     mapping->has_functions = mapping->has_filenames = mapping->has_line_numbers = true;
+
+    profile->comment = keep(packer, pprof->comments.count, sizeof(int64_t));
+    vec_each (comment, &pprof->comments)
+        profile->comment[profile->n_comment++] = *comment;
 }
 
-static int put_gzipped(FILE *out, struct builder *builder)
+static size_t compress_messages(struct packer *packer, struct bytes *gzipped)
 {
-    size_t size = pprof__profile__get_packed_size(&builder->profile);
-    z_stream stream = {.next_in = keep(builder, size, 1), .avail_in = (uInt)size};
+    size_t size = pprof__profile__get_packed_size(&packer->profile);
+    z_stream stream = {0};
 
-    pprof__profile__pack(&builder->profile, stream.next_in);
     if (size > INT32_MAX || deflateInit2(&stream, Z_DEFAULT_COMPRESSION, Z_DEFLATED,
                                          GZIP_WINDOW_BITS, 8, Z_DEFAULT_STRATEGY) != Z_OK)
-        return fail(-EFBIG, "the profile is too large for pprof; narrow it with a filter");
+        return 0;
+    stream.next_in = keep(packer, size, 1);
+    stream.avail_in = (uInt)pprof__profile__pack(&packer->profile, stream.next_in);
     stream.avail_out = (uInt)deflateBound(&stream, size);
-
-    uint8_t *packed = stream.next_out = keep(builder, stream.avail_out, 1);
+    stream.next_out = vec_reserve(gzipped, stream.avail_out);
     deflate(&stream, Z_FINISH);
-    fwrite(packed, 1, stream.total_out, out);
+    gzipped->count = stream.total_out;
     deflateEnd(&stream);
-    return 0;
+    return size;
+}
+
+size_t pprof_pack(struct pprof *pprof, uint64_t start_unix_ns, uint64_t duration_ns,
+                  struct bytes *gzipped)
+{
+    struct packer packer = {.pprof = pprof, .profile = PPROF__PROFILE__INIT};
+    Pprof__Profile *profile = &packer.profile;
+
+    profile->time_nanos = (int64_t)start_unix_ns;
+    profile->duration_nanos = (int64_t)duration_ns;
+    fill_header(&packer);
+    fill_locations(&packer);
+    profile->n_sample = table_count(&pprof->samples);
+    profile->sample = new_messages(&packer, &pprof__sample__descriptor, profile->n_sample);
+    table_each (id, &pprof->samples)
+        fill_sample(&packer, profile->sample[id], id);
+    profile->n_string_table = table_count(&pprof->strings);
+    profile->string_table = keep(&packer, profile->n_string_table, sizeof(char *));
+    table_each (id, &pprof->strings)
+        profile->string_table[id] = (char *)table_key(&pprof->strings, id);
+
+    size_t size = compress_messages(&packer, gzipped);
+    vec_each (block, &packer.blocks)
+        free(*block);
+    vec_free(&packer.blocks);
+    return size;
+}
+
+static void add_caveats(struct pprof *pprof, const struct estimate *estimate)
+{
+    char *losses;
+    size_t size;
+    FILE *text = open_text(&losses, &size);
+
+    vec_each (note, &estimate->notes)
+        pprof_comment(pprof, *note);
+    put_losses(text, estimate->profile);
+    close_text(text);
+    losses[size - 1] = '\0';
+    pprof_comment(pprof, losses);
+    free(losses);
 }
 
 int view_pprof(FILE *out, const struct estimate *estimate, const struct view_options *options)
 {
-    struct builder builder = {.profile = PPROF__PROFILE__INIT};
-    Pprof__Profile *profile = &builder.profile;
+    const struct profile *profile = estimate->profile;
+    struct bytes gzipped = {0};
+    struct pprof pprof;
+    int error = 0;
 
-    (void)options; /* names are whole: pprof shortens them itself */
+    (void)options;
     if (isatty(fileno(out)))
         return fail(-EINVAL, "pprof is binary; name a file with -o");
-    locations_init(&builder.locations, estimate->profile, true);
-    string(&builder, "");
-    add_header(&builder, estimate->profile);
-    add_comments(&builder, estimate);
-    profile->n_sample = estimate->paths.count;
-    profile->sample = new_messages(&builder, &pprof__sample__descriptor, profile->n_sample);
-    for (size_t i = 0; i < estimate->paths.count; i++)
-        fill_sample(&builder, profile->sample[i], &estimate->paths.at[i]);
-    add_locations(&builder);
-
-    profile->n_string_table = table_count(&builder.strings);
-    profile->string_table = keep(&builder, profile->n_string_table, sizeof(char *));
-    table_each (id, &builder.strings)
-        profile->string_table[id] = (char *)table_key(&builder.strings, id);
-
-    int error = put_gzipped(out, &builder);
-    vec_each (block, &builder.blocks)
-        free(*block);
-    vec_free(&builder.blocks);
-    table_free(&builder.strings);
-    table_free(&builder.functions);
-    locations_free(&builder.locations);
+    pprof_init(&pprof);
+    add_caveats(&pprof, estimate);
+    pprof_add(&pprof, profile, estimate->paths.at, estimate->paths.count);
+    if (pprof_pack(&pprof, profile->started_unix_ns, profile->duration_ns, &gzipped))
+        fwrite(gzipped.at, 1, gzipped.count, out);
+    else
+        error = fail(-EFBIG, "the profile is too large for pprof; narrow it with a filter");
+    vec_free(&gzipped);
+    pprof_free(&pprof);
     return error;
 }
