@@ -10,25 +10,37 @@ enum {
     MOST_TARGETS = 4096,
     MOST_COPIES = 4, /* of the agent, in one process */
     DEEPEST_FAMILY = 256,
-    START_TIME_FIELD = 22,
+    SCANS_BETWEEN_LOOKS = 20, /* at a process whose size has not changed */
+};
+
+/* The numbers of fields in /proc/PID/stat. */
+enum {
+    PARENT = 4,
+    START_TIME = 22,
+    VIRTUAL_SIZE = 23,
+    CODE_START = 26,
+    STACK_START = 28,
 };
 
 struct identity {
-    pid_t parent;
-    uint64_t start_time;
+    pid_t pid, parent;
+    uint64_t start_time, size, image;
 };
 
 /* False for a process that is gone or dead. */
 static bool read_identity(pid_t pid, struct identity *identity)
 {
+    uint64_t fields[STACK_START + 1];
     char text[1024];
     char *at = read_proc(pid, "stat", text, sizeof text) > 0 ? strrchr(text, ')') : NULL;
 
     if (!at || strlen(at) < 4 || at[2] == 'Z')
         return false;
-    identity->parent = (pid_t)strtol(at + 3, &at, 10);
-    for (int field = 5; field <= START_TIME_FIELD; field++)
-        identity->start_time = strtoull(at, &at, 10);
+    at += 3;
+    for (int field = PARENT; field <= STACK_START; field++)
+        fields[field] = strtoull(at, &at, 10);
+    *identity = (struct identity){pid, (pid_t)fields[PARENT], fields[START_TIME],
+                                  fields[VIRTUAL_SIZE], fields[CODE_START] ^ fields[STACK_START]};
     return true;
 }
 
@@ -38,14 +50,20 @@ bool is_agent(const struct mapping *mapping)
     return strstr(name, ".so") && has_agent_name(name);
 }
 
-static int attach_to(struct target *target, struct tap *tap)
+static bool has_agent(const struct maps *maps)
 {
-    struct maps maps = {0};
+    vec_each (mapping, maps)
+        if (is_agent(mapping))
+            return true;
+    return false;
+}
+
+static int attach_to(struct target *target, struct tap *tap, const struct maps *maps)
+{
     int copies = 0, error = 0;
     uint64_t last_inode = 0;
 
-    maps_read(&maps, target->pid);
-    vec_each (mapping, &maps) {
+    vec_each (mapping, maps) {
         if (!is_agent(mapping) || mapping->inode == last_inode)
             continue;
         copies++;
@@ -58,32 +76,33 @@ static int attach_to(struct target *target, struct tap *tap)
         if (error || copies == MOST_COPIES)
             break;
     }
-    maps_free(&maps);
-    return copies ? error : 1;
+    return error;
 }
 
-static void consider(struct targets *targets, struct tap *tap, pid_t pid, uint64_t start_time)
+/* Returns false if the process is not put on the list. */
+static bool consider(struct targets *targets, struct tap *tap, const struct identity *identity)
 {
-    struct target target = {.pid = pid, .start_time = start_time, .seen = true};
+    struct target target = {
+        .pid = identity->pid, .start_time = identity->start_time, .image = identity->image};
+    const struct target_filter *filter = &targets->filter;
+    enum target_choice choice = TARGET_NOT_YET;
+    struct maps maps = {0};
 
-    vec_each (known, &targets->list) {
-        if (known->pid == pid && known->start_time == start_time) {
-            known->seen = true;
-            tap_end_greeting(&known->attachment);
-            return;
-        }
-    }
+    if (targets->list.count < MOST_TARGETS && !maps_read(&maps, target.pid) && has_agent(&maps))
+        choice = filter->judge ? filter->judge(filter->context, target.pid, &maps) : TARGET_ACCEPT;
 
-    int error = targets->list.count < MOST_TARGETS ? attach_to(&target, tap) : 1;
-    if (error > 0)
-        return;
+    int error = choice == TARGET_ACCEPT ? attach_to(&target, tap, &maps) : 0;
+    maps_free(&maps);
     if (error) {
         /* It stays on the list, so that this is said once. */
         tap_detach(&target.attachment);
-        say("cannot attach to PID %d: %s; %s", pid, strerror(-error), tap_advice(error));
+        say("cannot attach to PID %d: %s; %s", target.pid, strerror(-error), tap_advice(error));
         targets->error = error;
     }
-    vec_push(&targets->list, target);
+    target.is_refused = choice == TARGET_REFUSE;
+    if (choice != TARGET_NOT_YET)
+        vec_push(&targets->list, target);
+    return choice != TARGET_NOT_YET;
 }
 
 static bool descends_from(const struct table *family, pid_t pid, pid_t ancestor)
@@ -111,42 +130,76 @@ static void read_family(struct table *family)
         closedir(proc);
 }
 
-static bool is_listed(const struct targets *targets, pid_t pid)
+static struct target *find_target(const struct targets *targets, pid_t pid)
 {
     vec_each (known, &targets->list)
         if (known->pid == pid)
-            return true;
-    return false;
+            return known;
+    return NULL;
+}
+
+/* Probes stay through an exec, but a filter must be asked about the new program. */
+static void drop_the_gone(struct targets *targets, const struct table *family)
+{
+    const struct target_filter *filter = &targets->filter;
+    size_t kept = 0;
+
+    vec_each (target, &targets->list) {
+        uint32_t id = table_find(family, &target->pid, sizeof target->pid);
+        const struct identity *now = id == NO_ID ? NULL : table_value(family, id);
+
+        if (now && now->start_time == target->start_time &&
+            (!filter->judge || now->image == target->image)) {
+            tap_end_greeting(&target->attachment);
+            targets->list.at[kept++] = *target;
+            continue;
+        }
+        tap_detach(&target->attachment);
+        if (filter->forget && !target->is_refused)
+            filter->forget(filter->context, target->pid);
+    }
+    targets->list.count = kept;
+}
+
+/* Reading a process's mappings is slow and holds its lock, and loading a library adds to its size.
+ */
+static void add_the_new(struct targets *targets, struct tap *tap, const struct table *family)
+{
+    struct table passed_over = {0};
+
+    table_each (id, family) {
+        const struct identity *process = table_value(family, id);
+        if (!process->size || find_target(targets, process->pid) ||
+            (targets->ancestor != EVERY_PROCESS &&
+             !descends_from(family, process->pid, targets->ancestor)))
+            continue;
+
+        bool is_as_before = (targets->scans + (unsigned)process->pid) % SCANS_BETWEEN_LOOKS &&
+                            table_find(&targets->passed_over, process, sizeof *process) != NO_ID;
+        if (is_as_before || !consider(targets, tap, process))
+            table_intern(&passed_over, process, sizeof *process);
+    }
+    table_free(&targets->passed_over);
+    targets->passed_over = passed_over;
 }
 
 void targets_scan(struct targets *targets, struct tap *tap)
 {
     struct table family = {.value_size = sizeof(struct identity)};
-    size_t kept = 0;
 
     read_family(&family);
     targets->ancestor_is_alive = table_find(&family, &targets->ancestor, sizeof(pid_t)) != NO_ID;
-    table_each (id, &family) {
-        pid_t pid = *(const pid_t *)table_key(&family, id);
-        /* A target stays one when its parent exits. */
-        if (targets->ancestor == EVERY_PROCESS || is_listed(targets, pid) ||
-            descends_from(&family, pid, targets->ancestor))
-            consider(targets, tap, pid,
-                     ((const struct identity *)table_value(&family, id))->start_time);
-    }
+    drop_the_gone(targets, &family); /* a target stays one when its parent exits */
+    add_the_new(targets, tap, &family);
     table_free(&family);
 
-    targets->attached = 0;
+    targets->scans++;
+    targets->attached = targets->refused = 0;
     vec_each (target, &targets->list) {
-        if (!target->seen) {
-            tap_detach(&target->attachment);
-            continue;
-        }
-        target->seen = false;
         targets->attached += target->attachment.links.count > 0;
-        targets->list.at[kept++] = *target;
+        targets->refused += target->is_refused;
     }
-    targets->list.count = kept;
+    targets->failed = targets->list.count - targets->attached - targets->refused;
 }
 
 void targets_free(struct targets *targets)
@@ -154,6 +207,7 @@ void targets_free(struct targets *targets)
     vec_each (target, &targets->list)
         tap_detach(&target->attachment);
     vec_free(&targets->list);
+    table_free(&targets->passed_over);
     targets->attached = 0;
 }
 
@@ -161,10 +215,8 @@ char *explain_missing_agent(pid_t pid)
 {
     struct maps maps = {0};
     int error = maps_read(&maps, pid);
-    bool found = false;
+    bool found = has_agent(&maps);
 
-    vec_each (mapping, &maps)
-        found |= is_agent(mapping);
     maps_free(&maps);
     if (found)
         return NULL;

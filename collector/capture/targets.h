@@ -8,13 +8,21 @@
 struct target {
     pid_t pid;
     uint64_t start_time; /* tells it from a later process with its PID */
+    uint64_t image;      /* changes with exec */
     struct attachment attachment;
-    bool seen;
+    bool is_refused;
 };
 
-/* Asked once about each process that has the agent. One that is refused stays dormant. */
+enum target_choice {
+    TARGET_ACCEPT,
+    TARGET_REFUSE,  /* it stays dormant, unless it execs */
+    TARGET_NOT_YET, /* ask again when its mappings have changed */
+};
+
+/* Asked about each program that has the agent. All zero accepts every one. */
 struct target_filter {
-    bool (*accepts)(void *context, pid_t pid); /* NULL accepts all */
+    enum target_choice (*judge)(void *context, pid_t pid, const struct maps *maps);
+    void (*forget)(void *context, pid_t pid); /* an accepted program has exited or execed */
     void *context;
 };
 
@@ -23,7 +31,9 @@ struct targets {
     pid_t ancestor;
     struct target_filter filter;
     VEC(struct target) list;
-    size_t attached;
+    struct table passed_over; /* the other processes, as they were at the last scan */
+    unsigned scans;
+    size_t attached, refused, failed;
     bool ancestor_is_alive;
     int error; /* of the last attachment that failed */
 };
