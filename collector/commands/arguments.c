@@ -1,4 +1,5 @@
 /* Parses a command's arguments as its table says. */
+#include <ctype.h>
 #include <getopt.h>
 #include <limits.h>
 #include <math.h>
@@ -36,6 +37,32 @@ const char *parse_whole_number(const char *text, double least, double *number)
     return why;
 }
 
+static const char *parse_size(const char *text, double *bytes)
+{
+    static const char prefixes[] = "kmgt";
+    static const char expected[] = "expected a size such as 500MB, 2G or 1GiB";
+    size_t length;
+    const char *start = value_trim(text, &length), *end = start + length;
+    char number[32];
+
+    end -= end > start && tolower(end[-1]) == 'b';
+    bool is_binary = end > start && tolower(end[-1]) == 'i';
+    end -= is_binary;
+    const char *prefix = end > start ? strchr(prefixes, tolower(end[-1])) : NULL;
+    end -= prefix != NULL;
+    if ((is_binary && !prefix) ||
+        snprintf(number, sizeof number, "%.*s", (int)(end - start), start) >= (int)sizeof number)
+        return expected;
+
+    /* Digits alone may be past what parse_number allows. */
+    if (*number && !number[strspn(number, "0123456789")])
+        *bytes = strtod(number, NULL);
+    else if (parse_number(number, bytes))
+        return expected;
+    *bytes *= prefix ? pow(is_binary ? 1024 : 1000, (double)(prefix - prefixes + 1)) : 1;
+    return *bytes < 1 ? "it must be above 0" : *bytes > 1e15 ? "it is too large" : NULL;
+}
+
 static const char *parse_numeric(const struct cli_option *option, const char *text, double *number)
 {
     switch (option->type) {
@@ -48,6 +75,8 @@ static const char *parse_numeric(const struct cli_option *option, const char *te
         return parse_duration(text, number);
     case VALUE_PERCENT:
         return parse_percent(text, number);
+    case VALUE_SIZE:
+        return parse_size(text, number);
     default:
         return parse_whole_number(text, option->type == VALUE_PID, number);
     }
@@ -62,6 +91,8 @@ static const char *store(const struct cli_option *option, const char *text, void
         *(bool *)field = true;
     else if (option->type == VALUE_TEXT || option->type == VALUE_PATH)
         *(const char **)field = text;
+    else if (option->type == VALUE_TEXTS)
+        vec_push((struct texts *)field, text);
     else if (option->type == VALUE_PATTERN)
         why = pattern_compile(field, text);
     else if ((why = parse_numeric(option, text, &number)))
@@ -70,7 +101,7 @@ static const char *store(const struct cli_option *option, const char *text, void
         *(pid_t *)field = (pid_t)number;
     else if (option->type == VALUE_CHOICE)
         *(unsigned *)field = (unsigned)number;
-    else if (option->type == VALUE_SECONDS)
+    else if (option->type == VALUE_SECONDS || option->type == VALUE_SIZE)
         *(double *)field = number;
     else
         *(struct optional *)field = (struct optional){true, number};
@@ -157,6 +188,9 @@ int parse_arguments(const struct command *command, int argc, char **argv,
 
 void arguments_free(struct arguments *arguments)
 {
+    vec_free(&arguments->serve.include);
+    vec_free(&arguments->serve.exclude);
+    vec_free(&arguments->serve.labels);
     if (arguments->filter.kernel.is_set)
         regfree(&arguments->filter.kernel.regex);
     if (arguments->filter.range.is_set)

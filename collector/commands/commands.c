@@ -35,7 +35,8 @@ OPTION(measure, 0, "by", VALUE_OPTIONAL_CHOICE, measure, "total|mean",
 OPTION(
     fail_above, 0, "fail-above", VALUE_PERCENT, fail_above, "PERCENT",
     "exit with 1 if the whole, or a kernel with 1% of it, is surely slower, and by more than this");
-OPTION(process, 0, "process", VALUE_TEXT, filter.process, "PID|NAME", "only this process");
+OPTION(process, 0, "process", VALUE_TEXT, filter.process, "PID|NAME",
+       "only this process; in a recording from serve, also LABEL=VALUE");
 OPTION(device, 0, "device", VALUE_WHOLE_NUMBER, filter.device, "N", "only this GPU");
 OPTION(stream, 0, "stream", VALUE_WHOLE_NUMBER, filter.stream, "N", "only this stream");
 OPTION(kernel, 'k', "kernel", VALUE_PATTERN, filter.kernel, "PATTERN",
@@ -44,6 +45,47 @@ OPTION(range, 0, "range", VALUE_PATTERN, filter.range, "PATTERN",
        "only launches inside an NVTX range whose name matches");
 OPTION(from, 0, "from", VALUE_MOMENT, filter.from, "TIME", "only from this long after the start");
 OPTION(to, 0, "to", VALUE_MOMENT, filter.to, "TIME", "only until this long after the start");
+OPTION(ago, 0, "ago", VALUE_MOMENT, ago, "TIME",
+       "where FILE is the directory of serve --store, the minute around this long ago");
+
+OPTION(listen_at, 0, "listen", VALUE_TEXT, serve.listen, "HOST:PORT",
+       "where to answer HTTP (default " DEFAULT_LISTEN "); :PORT is every IPv4 address");
+OPTION(token_file, 0, "token-file", VALUE_PATH, serve.token_file, "FILE",
+       "answer only requests that have the token in this file; /healthz needs none");
+OPTION(include, 0, "include", VALUE_TEXTS, serve.include, "LABEL=PATTERN",
+       "collect only from processes that match one of these; LABEL is pid, command, container, "
+       "pod, namespace, rank, slurm_job or env.VARIABLE, and the extended regular expression must "
+       "match all of its value");
+OPTION(exclude, 0, "exclude", VALUE_TEXTS, serve.exclude, "LABEL=PATTERN",
+       "leave a process dormant if it matches any of these");
+OPTION(kubelet_logs, 0, "kubelet-logs", VALUE_PATH, serve.kubelet_logs, "DIR",
+       "where the kubelet names its containers' logs (default /var/log/containers)");
+OPTION(metric_kernels, 0, "metric-kernels", VALUE_WHOLE_NUMBER, serve.metric_kernels, "N",
+       "kernels of each process that get series of their own in /metrics (default 50)");
+OPTION(store, 0, "store", VALUE_PATH, serve.store, "DIR", "keep recordings in this directory");
+OPTION(store_size, 0, "store-size", VALUE_SIZE, serve.store_bytes, "SIZE",
+       "remove the oldest recordings to stay under this (default 1GB)");
+OPTION(rotate, 0, "rotate", VALUE_SECONDS, serve.rotate_seconds, "TIME",
+       "start a new recording, and a new live report, at least this often (default 5m)");
+OPTION(parca, 0, "parca", VALUE_TEXT, serve.parca.url, "URL", "push profiles to this Parca server");
+OPTION(parca_token, 0, "parca-token-file", VALUE_PATH, serve.parca.token_file, "FILE",
+       "its bearer token");
+OPTION(pyroscope, 0, "pyroscope", VALUE_TEXT, serve.pyroscope.url, "URL",
+       "push profiles to this Pyroscope server");
+OPTION(pyroscope_token, 0, "pyroscope-token-file", VALUE_PATH, serve.pyroscope.token_file, "FILE",
+       "its bearer token");
+OPTION(pyroscope_user, 0, "pyroscope-user", VALUE_TEXT, serve.pyroscope.user, "NAME",
+       "send the token as this user's password instead");
+OPTION(pyroscope_tenant, 0, "pyroscope-tenant", VALUE_TEXT, serve.pyroscope.tenant, "ID",
+       "the tenant, where the server has several");
+OPTION(label, 0, "label", VALUE_TEXTS, serve.labels, "NAME=VALUE",
+       "add this label to pushed profiles; may be repeated");
+OPTION(push_ca, 0, "push-ca", VALUE_PATH, serve.push_ca, "FILE",
+       "trust the certificates in this PEM file, and not the system's");
+OPTION(push_interval, 0, "push-interval", VALUE_SECONDS, serve.push_seconds, "TIME",
+       "the time that each pushed profile covers (default 10s)");
+OPTION(push_queue, 0, "push-queue", VALUE_SIZE, serve.queue_bytes, "SIZE",
+       "memory for the profiles that one server has not yet taken (default 32MB)");
 
 #define PLACE_FILTERS &process, &device, &stream, &kernel, &range
 
@@ -67,7 +109,7 @@ const struct command commands[] = {
      0,
      1,
      false,
-     {&format, &output, &rows, &details, &full_names, PLACE_FILTERS, &from, &to},
+     {&format, &output, &rows, &details, &full_names, PLACE_FILTERS, &from, &to, &ago},
      run_report},
     {"top",
      "[-p PID | -- COMMAND...]",
@@ -98,6 +140,19 @@ const struct command commands[] = {
      true,
      {&pid, &duration, &all, &provider},
      run_events},
+    {"serve",
+     "",
+     "feed Prometheus, Parca and Pyroscope from every process here",
+     "Attaches to every process that has libgputap.so, now and later and in any container, and so "
+     "starts CUPTI in each that the filters allow. Answers /metrics, /healthz, "
+     "/debug/pprof/gpu?seconds=N and, at /, the live report. Runs until it is stopped. Needs root.",
+     0,
+     0,
+     false,
+     {&listen_at, &token_file, &include, &exclude, &kubelet_logs, &metric_kernels, &store,
+      &store_size, &rotate, &parca, &parca_token, &pyroscope, &pyroscope_token, &pyroscope_user,
+      &pyroscope_tenant, &label, &push_ca, &push_interval, &push_queue},
+     run_serve},
     {"doctor",
      "[PID]",
      "check that profiling can work here",

@@ -5,6 +5,7 @@
 
 #include "collector/capture/session.h"
 #include "collector/profile/filter.h"
+#include "collector/serve/options.h"
 
 #define DEFAULT_RECORDING "profile.gputap"
 
@@ -15,6 +16,8 @@ struct arguments {
     const char *output;
     struct session_options session;
     struct filter filter;
+    struct serve_options serve;
+    struct optional ago;
     unsigned format, provider;
     struct optional measure, fail_above, rows, interval;
     bool full_names, details, quiet;
@@ -23,6 +26,7 @@ struct arguments {
 enum value_type {
     VALUE_NONE,
     VALUE_TEXT,
+    VALUE_TEXTS, /* it may be given many times */
     VALUE_PATH,
     VALUE_PID,
     VALUE_CHOICE,
@@ -31,6 +35,7 @@ enum value_type {
     VALUE_MOMENT,
     VALUE_WHOLE_NUMBER,
     VALUE_PERCENT,
+    VALUE_SIZE,
     VALUE_PATTERN,
 };
 
@@ -44,7 +49,7 @@ struct cli_option {
 };
 
 enum {
-    MOST_OPTIONS = 16
+    MOST_OPTIONS = 24
 };
 
 struct command {
@@ -74,5 +79,6 @@ int run_report(const struct arguments *arguments);
 int run_top(const struct arguments *arguments);
 int run_diff(const struct arguments *arguments);
 int run_events(const struct arguments *arguments);
+int run_serve(const struct arguments *arguments);
 int run_doctor(const struct arguments *arguments);
 int run_generate(const struct arguments *arguments);

@@ -1,0 +1,99 @@
+/* gputap serve: one thread collects, answers and pushes, and nothing that it calls waits. */
+#include <dirent.h>
+
+#include "collector/commands/commands.h"
+#include "collector/serve/pages.h"
+
+struct server {
+    struct roster roster;
+    struct store store;
+    struct push push;
+    struct http http;
+    struct pages pages;
+    struct session session;
+    struct relay relay;
+};
+
+static int check(const struct serve_options *options)
+{
+    DIR *logs = options->kubelet_logs ? opendir(options->kubelet_logs) : NULL;
+
+    if (options->kubelet_logs && !logs)
+        return fail(-EINVAL, "cannot read --kubelet-logs %s: %s", options->kubelet_logs,
+                    strerror(errno));
+    if (logs)
+        closedir(logs);
+    if (options->store_bytes && !options->store)
+        return fail(-EINVAL, "--store-size needs --store DIR");
+    if (options->rotate_seconds && (options->rotate_seconds < 2 || options->rotate_seconds > 3600))
+        return fail(-EINVAL, "--rotate must be from 2s to 1h");
+    return 0;
+}
+
+/* Everything that can be wrong is found before any process is woken. */
+static int prepare(struct server *server, const struct serve_options *options)
+{
+    const char *store = options->store && *options->store ? options->store : NULL;
+    int error = check(options) ?: roster_init(&server->roster, options);
+
+    server->pages = (struct pages){
+        .relay = &server->relay, .targets = &server->session.targets, .push = &server->push};
+    server->http.handler = pages_answer;
+    server->http.context = &server->pages;
+    error = error ?: push_open(&server->push, options);
+    error = error ?: store_open(&server->store, store, options->store_bytes);
+    return error
+               ?: http_open(&server->http, options->listen ?: DEFAULT_LISTEN, options->token_file);
+}
+
+static void collect(struct server *server, const struct serve_options *options)
+{
+    struct session *session = &server->session;
+    struct relay *relay = &server->relay;
+
+    relay_init(relay, &server->roster, &server->store, options->rotate_seconds);
+    push_start(&server->push, relay);
+    session_start(session, relay_listener(relay));
+    if (!server->http.address.is_loopback && !options->token_file)
+        say("warning: anyone who can reach this port can read every job's kernels and stacks; "
+            "see --token-file");
+    say("serving on http://%s", server->http.address.text);
+
+    while (session_poll(session)) {
+        relay_tend(relay);
+        roster_tend(&server->roster);
+        push_tend(&server->push);
+        pages_tend(&server->pages);
+        http_tend(&server->http);
+        if (session->closing_since_ns)
+            session->is_settled = relay_wind_down(relay);
+    }
+    pages_finish(&server->pages);
+    http_close(&server->http);
+    session_detach(session);
+    relay_finish(relay);
+    push_finish(&server->push);
+    relay_free(relay);
+}
+
+int run_serve(const struct arguments *arguments)
+{
+    struct server *server = allocate(1, sizeof *server);
+    struct session_options options = arguments->session;
+    int error = prepare(server, &arguments->serve);
+    int code = error == -EINVAL ? EXIT_USAGE : EXIT_FAILURE;
+
+    if (!error) {
+        options.filter = roster_filter(&server->roster);
+        error = session_open(&server->session, &options);
+        if (!error)
+            collect(server, &arguments->serve);
+        code = session_close(&server->session, error);
+    }
+    http_close(&server->http);
+    push_close(&server->push);
+    store_close(&server->store);
+    roster_free(&server->roster);
+    free(server);
+    return code;
+}

@@ -1,0 +1,7 @@
+/* A process's container, pod and namespace, found without asking any daemon or API server. */
+#pragma once
+
+#include "collector/serve/labels.h"
+
+void container_describe(struct labels *labels, pid_t pid, const struct environment *environment,
+                        const char *kubelet_logs);

@@ -1,0 +1,16 @@
+/* Libraries that only `serve` needs are loaded when it starts, so that gputap runs without them. */
+#pragma once
+
+#include <stddef.h>
+
+struct import {
+    const char *name;
+    void *pointer; /* to the function pointer to fill */
+};
+
+/*
+ * Looks where the system keeps libraries, then in ../lib/gputap beside this program. `package` is
+ * named in the error, which it reports.
+ */
+int dynamic_load(const char *soname, const char *package, const struct import *imports,
+                 size_t count);

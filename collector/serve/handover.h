@@ -1,0 +1,18 @@
+/*
+ * Moves running processes from one segment to the next, so that no launch is lost or counted twice.
+ * An agent cannot know of this. So the new segment is told again what the agent has said once, and
+ * the old one stays for the launches that it has half of.
+ */
+#pragma once
+
+#include "collector/serve/segment.h"
+
+/* Whether no process is between its counts and the status that closes them. */
+bool handover_is_clean(const struct segment *old);
+void handover_begin(const struct segment *old, struct segment *next);
+
+/* Gives an event, or each of its kernels, to the segment that it belongs to. */
+void handover_route(struct segment *old, struct segment *next, const struct event *event);
+
+/* Whether the old segment awaits nothing more. */
+bool handover_is_over(const struct segment *old);

@@ -1,0 +1,201 @@
+#include "collector/serve/harvest.h"
+
+#include "collector/profile/weights.h"
+
+#define FADE 0.5                        /* the say that earlier timings keep at each harvest */
+#define LONGEST_WAIT_NS (90 * NS_PER_S) /* more than the join holds a graph's only sample */
+
+struct gain_key {
+    uint32_t process, device, label;
+};
+
+struct sorted_gain {
+    struct gain_key key;
+    struct usage usage;
+};
+
+void totals_init(struct totals *totals)
+{
+#define CAUSE(name, text, counter) text,
+    static const char *const causes[] = {LOSSES(CAUSE)};
+
+    *totals = (struct totals){.losses.value_size = sizeof(uint64_t),
+                              .counters.value_size = sizeof(uint64_t)};
+    for (size_t i = 0; i < COUNT_OF(causes); i++)
+        table_intern(&totals->losses, causes[i], strlen(causes[i]));
+}
+
+void totals_free(struct totals *totals)
+{
+    table_free(&totals->losses);
+    table_free(&totals->counters);
+}
+
+uint64_t amount_of(const struct table *amounts, const char *name)
+{
+    uint32_t id = table_find(amounts, name, strlen(name));
+    return id == NO_ID ? 0 : *(const uint64_t *)table_value(amounts, id);
+}
+
+static void book_amounts(struct table *totals, struct table *booked, const struct table *amounts)
+{
+    table_each (id, amounts) {
+        const char *name = table_key(amounts, id);
+        uint64_t amount = *(const uint64_t *)table_value(amounts, id);
+        uint64_t *before = table_get(booked, name, strlen(name));
+
+        *(uint64_t *)table_get(totals, name, strlen(name)) += amount - *before;
+        *before = amount;
+    }
+}
+
+static enum member_state state_of(const struct process *process)
+{
+    if (process->off_reason)
+        return MEMBER_OFF;
+    return process->has_status || process->flags & PROCESS_UNWEIGHTED ? MEMBER_COLLECTING
+                                                                      : MEMBER_WAITING;
+}
+
+static void book_processes(struct segment *segment)
+{
+    vec_each (each, &segment->recorder.processes) {
+        const struct process *process = *each;
+        struct tenant *tenant = &segment->tenants.at[process->id];
+        uint64_t overhead_ns = process->amounts[COUNT_OVERHEAD];
+
+        tenant->member->overhead_ns += (double)(overhead_ns - tenant->overhead_booked_ns);
+        tenant->overhead_booked_ns = overhead_ns;
+        tenant->is_closed = process->is_closed;
+        if (!process->is_closed)
+            tenant->member->state = state_of(process);
+    }
+}
+
+static uint32_t label_of(struct segment *segment, uint32_t name)
+{
+    uint32_t *known = table_get(&segment->label_ids, &name, sizeof name);
+    char label[KERNEL_LABEL_BYTES];
+
+    if (!*known) {
+        kernel_label(label, profile_kernel_name(&segment->recent, name));
+        *known = table_intern(&segment->kernel_labels, label, strlen(label)) + 1;
+    }
+    return *known - 1;
+}
+
+/* A sample often comes a harvest after its launch was counted, and must not count for another. */
+static void weigh(struct weights *weights, struct profile *profile)
+{
+    double *fresh = allocate(profile->strata.count, sizeof *fresh);
+
+    for (size_t id = 0; id < profile->strata.count; id++) {
+        struct stratum *stratum = &profile->strata.at[id];
+        fresh[id] = stratum->fresh_samples;
+        if (!(profile->processes.at[stratum->site.process].flags & PROCESS_UNWEIGHTED))
+            stratum->fresh_samples = 0;
+    }
+    weights_compute(weights, profile);
+    for (size_t id = 0; id < profile->strata.count; id++)
+        profile->strata.at[id].fresh_samples = fresh[id];
+    free(fresh);
+}
+
+static void book_leaves(struct segment *segment, const struct weights *weights, struct table *gains)
+{
+    const struct profile *profile = &segment->recent;
+
+    while (segment->booked.count < table_count(&profile->leaves))
+        vec_push(&segment->booked, (struct usage){0});
+    table_each (id, &profile->leaves) {
+        const struct leaf_key *leaf_key = table_key(&profile->leaves, id);
+        const struct leaf *leaf = table_value(&profile->leaves, id);
+        double factor = weights->strata[leaf_key->stratum].factor;
+        if (!factor)
+            continue;
+
+        const struct variant_fields *variant = &profile->variants.at[leaf_key->variant].fields;
+        struct usage usage = {factor * leaf->weighted_count, factor * leaf->weighted_ns};
+        struct gain_key key = {profile->strata.at[leaf_key->stratum].site.process, variant->device,
+                               label_of(segment, variant->name)};
+        usage_add(&segment->booked.at[id], usage);
+        usage_add(table_get(gains, &key, sizeof key), usage);
+    }
+}
+
+/* Called once the counts are cleared: it puts back those that are to wait. */
+static void keep_untimed(struct segment *segment, const struct weights *weights,
+                         struct table *gains, uint64_t now)
+{
+    struct profile *profile = &segment->recent;
+
+    while (segment->waiting_since.count < profile->strata.count)
+        vec_push(&segment->waiting_since, 0);
+    for (size_t id = 0; id < profile->strata.count; id++) {
+        const struct site_fields *site = &profile->strata.at[id].site;
+        const struct tenant *tenant = &segment->tenants.at[site->process];
+        struct process_counts *counts = &profile->processes.at[site->process].counts;
+        uint64_t *since = &segment->waiting_since.at[id];
+        double launches = weights->strata[id].untimed;
+
+        *since = launches ? *since ?: now : 0;
+        if (!launches)
+            continue;
+        if (!tenant->is_closed && now < *since + LONGEST_WAIT_NS) {
+            profile->strata.at[id].launches = launches;
+            counts->launches[site->graph_id != 0] += launches;
+            counts->attributed[site->graph_id != 0] += launches;
+            continue;
+        }
+        *since = 0;
+        tenant->member->untimed_launches += launches;
+        if (!site->graph_id) {
+            struct gain_key key = {site->process, UNKNOWN_DEVICE, label_of(segment, site->name)};
+            usage_add(table_get(gains, &key, sizeof key), (struct usage){.launches = launches});
+        }
+    }
+}
+
+static int compare_gains(const void *left, const void *right)
+{
+    const struct sorted_gain *a = left, *b = right;
+    return ORDER(b->usage.gpu_ns, a->usage.gpu_ns);
+}
+
+static void book_gains(struct segment *segment, const struct table *gains, double seconds)
+{
+    VEC(struct sorted_gain) sorted = {0};
+
+    table_each (id, gains)
+        vec_push(&sorted, (struct sorted_gain){*(const struct gain_key *)table_key(gains, id),
+                                               *(const struct usage *)table_value(gains, id)});
+    vec_sort(&sorted, compare_gains);
+    vec_each (each, &sorted) {
+        struct gain gain = {table_key(&segment->kernel_labels, each->key.label), "",
+                            each->key.device, each->usage, seconds};
+        series_add(&segment->tenants.at[each->key.process].member->series, &segment->roster->limits,
+                   &gain);
+    }
+    vec_free(&sorted);
+}
+
+void harvest(struct segment *segment, struct totals *totals)
+{
+    struct table gains = {.value_size = sizeof(struct usage)};
+    struct weights weights;
+    uint64_t now = now_ns();
+
+    writer_flush(&segment->recorder.writer);
+    book_processes(segment);
+    book_amounts(&totals->losses, &segment->losses_booked, &segment->recent.losses);
+    book_amounts(&totals->counters, &segment->counters_booked, &segment->recent.counters);
+
+    weigh(&weights, &segment->recent);
+    book_leaves(segment, &weights, &gains);
+    profile_start_period(&segment->recent, FADE);
+    keep_untimed(segment, &weights, &gains, now);
+    book_gains(segment, &gains, to_seconds(now - segment->harvested_ns));
+    segment->harvested_ns = now;
+    weights_free(&weights);
+    table_free(&gains);
+}

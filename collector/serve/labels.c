@@ -1,0 +1,65 @@
+#include "collector/serve/labels.h"
+
+#include "collector/serve/container.h"
+#include "collector/util/escape.h"
+#include "collector/util/files.h"
+
+enum {
+    ENVIRONMENT_BYTES = 1 << 20,
+    MOST_DIGITS = 12,
+};
+
+const char *const label_names[LABELS] = {"pid",  "command",   "container", "pod",     "namespace",
+                                         "rank", "slurm_job", "simulated", "weighted"};
+
+void environment_read(struct environment *environment, pid_t pid)
+{
+    environment->text = reallocate(NULL, ENVIRONMENT_BYTES, 1);
+
+    ssize_t size = read_proc(pid, "environ", environment->text, ENVIRONMENT_BYTES);
+    environment->size = (size_t)MAX(size, 0);
+}
+
+const char *environment_get(const struct environment *environment, const char *name)
+{
+    size_t length = strlen(name);
+
+    for (const char *at = environment->text; at < environment->text + environment->size;
+         at += strlen(at) + 1)
+        if (strncmp(at, name, length) == 0 && at[length] == '=')
+            return at + length + 1;
+    return "";
+}
+
+void labels_offer(struct labels *labels, enum label_id label, const char *value)
+{
+    if (!*labels->values[label])
+        printable_copy(labels->values[label], LABEL_BYTES, value);
+}
+
+static void offer_number(struct labels *labels, enum label_id label, const char *value)
+{
+    size_t digits = strspn(value, "0123456789");
+
+    if (digits <= MOST_DIGITS && !value[digits])
+        labels_offer(labels, label, value);
+}
+
+void labels_read(struct labels *labels, pid_t pid, const struct environment *environment,
+                 const char *kubelet_logs)
+{
+    /* Innermost launcher first: under srun, all of torchrun's workers share one SLURM_PROCID. */
+    static const char *const ranks[] = {"RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK",
+                                        "SLURM_PROCID"};
+    char name[64];
+    ssize_t length = read_proc(pid, "comm", name, sizeof name);
+
+    *labels = (struct labels){0};
+    snprintf(labels->values[LABEL_PID], LABEL_BYTES, "%d", pid);
+    name[MAX(length, 1) - 1] = '\0'; /* its newline */
+    labels_offer(labels, LABEL_COMMAND, name);
+    for (size_t i = 0; i < COUNT_OF(ranks); i++)
+        offer_number(labels, LABEL_RANK, environment_get(environment, ranks[i]));
+    offer_number(labels, LABEL_SLURM_JOB, environment_get(environment, "SLURM_JOB_ID"));
+    container_describe(labels, pid, environment, kubelet_logs);
+}

@@ -1,0 +1,42 @@
+/* What a process is known by. Much of it is the process's own word, so it is cut and made
+ * printable. */
+#pragma once
+
+#include "collector/capture/maps.h"
+
+enum label_id {
+    LABEL_PID,
+    LABEL_COMMAND,
+    LABEL_CONTAINER,
+    LABEL_POD,
+    LABEL_NAMESPACE,
+    LABEL_RANK,
+    LABEL_SLURM_JOB,
+    LABEL_SIMULATED, /* "true"; this and the next are known only once the agent has spoken */
+    LABEL_WEIGHTED,  /* "false" */
+    LABELS,
+    LABEL_BYTES = 256,
+};
+
+extern const char *const label_names[LABELS];
+
+/* A label that is not known is empty. Unused bytes are zero, so that two can be compared whole. */
+struct labels {
+    char values[LABELS][LABEL_BYTES];
+};
+
+/* The variables that a program was started with. */
+struct environment {
+    char *text;
+    size_t size;
+};
+
+void environment_read(struct environment *environment, pid_t pid); /* free its text */
+const char *environment_get(const struct environment *environment, const char *name); /* or "" */
+
+/* Gives a label its value, unless it has one. */
+void labels_offer(struct labels *labels, enum label_id label, const char *value);
+
+/* `kubelet_logs` is the kubelet's directory of links to containers' logs, or NULL for the usual. */
+void labels_read(struct labels *labels, pid_t pid, const struct environment *environment,
+                 const char *kubelet_logs);

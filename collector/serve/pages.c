@@ -1,0 +1,154 @@
+#include "collector/serve/pages.h"
+
+#include "collector/serve/metrics.h"
+#include "collector/views/views.h"
+#include "common/values.h"
+
+#define PPROF_PATH "/debug/pprof/gpu"
+
+enum {
+    DEFAULT_SECONDS = 10,
+    MOST_SECONDS = 300,
+    REST_PER_WORK = 10,
+};
+
+typedef void page_maker(FILE *out, struct pages *pages);
+
+static void make_metrics(FILE *out, struct pages *pages)
+{
+    relay_harvest(pages->relay);
+    put_metrics(out, pages->relay, pages->targets, pages->push);
+}
+
+/* While a new segment has next to nothing, the one before it is still there. */
+static void make_report(FILE *out, struct pages *pages)
+{
+    struct segment *segment = pages->relay->previous ?: pages->relay->current;
+    struct profile *profile = &segment->whole;
+    struct estimate estimate;
+    char since[32];
+    struct tm utc;
+
+    writer_flush(&segment->recorder.writer);
+    strftime(since, sizeof since, "%H:%M:%S UTC",
+             gmtime_r(&(time_t){(time_t)(profile->started_unix_ns / NS_PER_S)}, &utc));
+
+    char *title = format_text("%s, live since %s", node_name(), since);
+    profile->ended = true; /* or the page would call it damaged */
+    estimate_compute(&estimate, profile);
+    view_html(out, &estimate, &(struct view_options){.title = title});
+    estimate_free(&estimate);
+    profile->ended = false;
+    free(title);
+}
+
+static void drop_page(struct cached_page *page)
+{
+    free(page->text);
+    *page = (struct cached_page){0};
+}
+
+static void answer_page(struct pages *pages, struct http_request *request, struct cached_page *page,
+                        page_maker *make, const char *type)
+{
+    if (now_ns() >= page->until_ns) {
+        uint64_t start_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+
+        drop_page(page);
+        FILE *out = open_text(&page->text, &page->size);
+        make(out, pages);
+        close_text(out);
+        page->until_ns = now_ns() + REST_PER_WORK * (clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns);
+    }
+    http_answer(request, 200, type, page->text, page->size);
+}
+
+static void end_scrape(struct pages *pages, struct scrape *scrape)
+{
+    struct window *window = &scrape->window;
+    struct bytes gzipped = {0};
+
+    relay_harvest(pages->relay);
+    relay_close_window(pages->relay, window);
+    pprof_pack(&window->parts.at->pprof, window->start_unix_ns, window->duration_ns, &gzipped);
+    http_answer(scrape->request, 200, "application/octet-stream", gzipped.at, gzipped.count);
+    vec_free(&gzipped);
+    window_free(window);
+    scrape->request = NULL;
+}
+
+static struct scrape *find_place(struct pages *pages)
+{
+    for (struct scrape *scrape = pages->scrapes; scrape < pages->scrapes + MOST_SCRAPES; scrape++)
+        if (!scrape->request)
+            return scrape;
+    for (struct scrape *scrape = pages->scrapes; scrape < pages->scrapes + MOST_SCRAPES; scrape++) {
+        if (http_client_has_left(scrape->request)) {
+            end_scrape(pages, scrape);
+            return scrape;
+        }
+    }
+    return NULL;
+}
+
+static void begin_scrape(struct pages *pages, struct http_request *request)
+{
+    const char *asked = http_parameter(request, "seconds");
+    double seconds = DEFAULT_SECONDS;
+
+    if (asked && (parse_duration(asked, &seconds) || seconds < 1 || seconds > MOST_SECONDS)) {
+        http_answer_text(request, 400, "seconds must be a number from 1 to 300\n");
+        return;
+    }
+
+    struct scrape *scrape = find_place(pages);
+    if (!scrape) {
+        http_answer_text(request, 429, "8 profiles are being taken already; try again later\n");
+        return;
+    }
+    relay_harvest(pages->relay);
+    relay_open_window(pages->relay, &scrape->window, false);
+    scrape->request = request;
+    scrape->due_ns = scrape->window.start_ns + (uint64_t)(seconds * 1e9);
+    http_hold(request);
+}
+
+void pages_answer(void *context, struct http_request *request, const char *path)
+{
+    struct pages *pages = context;
+
+    if (strcmp(path, HEALTH_PATH) == 0)
+        http_answer_text(request, 200, "ok\n");
+    else if (strcmp(path, "/metrics") == 0)
+        answer_page(pages, request, &pages->metrics, make_metrics, METRICS_TYPE);
+    else if (strcmp(path, "/") == 0)
+        answer_page(pages, request, &pages->report, make_report, "text/html; charset=utf-8");
+    else if (strcmp(path, PPROF_PATH) == 0)
+        begin_scrape(pages, request);
+    else
+        http_answer_text(request, 404,
+                         "not found; try /, /metrics, " HEALTH_PATH " or " PPROF_PATH
+                         "?seconds=10\n");
+}
+
+void pages_tend(struct pages *pages)
+{
+    uint64_t now = now_ns();
+
+    for (struct scrape *scrape = pages->scrapes; scrape < pages->scrapes + MOST_SCRAPES; scrape++)
+        if (scrape->request && now >= scrape->due_ns)
+            end_scrape(pages, scrape);
+    if (now >= pages->metrics.until_ns)
+        drop_page(&pages->metrics);
+    if (now >= pages->report.until_ns)
+        drop_page(&pages->report);
+}
+
+void pages_finish(struct pages *pages)
+{
+    for (struct scrape *scrape = pages->scrapes; scrape < pages->scrapes + MOST_SCRAPES; scrape++)
+        if (scrape->request)
+            end_scrape(pages, scrape);
+    drop_page(&pages->metrics);
+    drop_page(&pages->report);
+}

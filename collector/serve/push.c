@@ -1,0 +1,130 @@
+#include "collector/serve/push.h"
+
+#define DEFAULT_SECONDS 10
+#define DEFAULT_QUEUE_BYTES 32e6
+#define FINISH_PATIENCE_NS (3 * NS_PER_S)
+
+static const struct {
+    const char *name, *path;
+    size_t most_bytes; /* of a profile before compression, by the server's defaults */
+} kinds[BACKEND_KINDS] = {
+    {"parca", "/api/profiles/writeraw", 32 << 20},
+    {"pyroscope", "/push.v1.PusherService/Push", 2 << 20},
+};
+
+int push_open(struct push *push, const struct serve_options *options)
+{
+    const struct backend_options *given[BACKEND_KINDS] = {&options->parca, &options->pyroscope};
+    double seconds = options->push_seconds ?: DEFAULT_SECONDS;
+
+    if (seconds < 1 || seconds > 600)
+        return fail(-EINVAL, "--push-interval must be from 1s to 10m");
+    push->interval_ns = (uint64_t)(seconds * 1e9);
+
+    int error = fixed_labels_init(&push->fixed, &options->labels);
+    for (enum backend_kind kind = 0; kind < BACKEND_KINDS && !error; kind++) {
+        const struct backend_options *own = given[kind];
+        struct backend *backend = &push->backends[kind];
+
+        if (!own->url && (own->token_file || own->user || own->tenant))
+            return fail(-EINVAL, "a token, user or tenant for %s needs --%s URL", kinds[kind].name,
+                        kinds[kind].name);
+        if (!own->url || !*own->url)
+            continue;
+        backend_init(backend, kinds[kind].name,
+                     (size_t)(options->queue_bytes ?: DEFAULT_QUEUE_BYTES));
+        error =
+            poster_open(&backend->poster, backend->name, own, kinds[kind].path, options->push_ca);
+    }
+    return error;
+}
+
+void push_start(struct push *push, struct relay *relay)
+{
+    if (!push->backends[BACKEND_PARCA].name && !push->backends[BACKEND_PYROSCOPE].name)
+        return;
+    push->relay = relay;
+    relay_open_window(relay, &push->window, true);
+}
+
+static void queue_part(struct push *push, struct part *part, uint64_t start_unix_ns)
+{
+    struct bytes gzipped = {0};
+    size_t bytes = pprof_pack(&part->pprof, start_unix_ns, push->window.duration_ns, &gzipped);
+
+    for (enum backend_kind kind = 0; kind < BACKEND_KINDS; kind++) {
+        struct backend *backend = &push->backends[kind];
+        char *body;
+        size_t size;
+
+        if (!backend->name)
+            continue;
+        if (!bytes || bytes > kinds[kind].most_bytes) {
+            backend->dropped[DROP_TOO_LARGE]++;
+            continue;
+        }
+
+        FILE *out = open_text(&body, &size);
+        wire_put_body(out, kind, &push->fixed, &part->labels, &gzipped);
+        close_text(out);
+        backend_add(backend, body, size);
+    }
+    vec_free(&gzipped);
+}
+
+/* Parts of one process start a millisecond apart, or a server might take them for repeats. */
+static void queue_window(struct push *push)
+{
+    struct window *window = &push->window;
+    struct table earlier = {.value_size = sizeof(uint64_t)};
+
+    relay_close_window(push->relay, window);
+    vec_each (part, &window->parts) {
+        uint64_t *count = table_get(&earlier, &part->labels, sizeof part->labels);
+        queue_part(push, part, window->start_unix_ns + (*count)++ * NS_PER_MS);
+    }
+    table_free(&earlier);
+    window_free(window);
+}
+
+static bool tend_backends(struct push *push)
+{
+    bool is_busy = false;
+
+    for (enum backend_kind kind = 0; kind < BACKEND_KINDS; kind++) {
+        backend_tend(&push->backends[kind]);
+        is_busy |= push->backends[kind].count > 0;
+    }
+    return is_busy;
+}
+
+void push_tend(struct push *push)
+{
+    if (push->relay && now_ns() >= push->window.start_ns + push->interval_ns) {
+        relay_harvest(push->relay);
+        queue_window(push);
+        relay_open_window(push->relay, &push->window, true);
+    }
+    tend_backends(push);
+}
+
+void push_finish(struct push *push)
+{
+    uint64_t deadline_ns = now_ns() + FINISH_PATIENCE_NS;
+
+    if (!push->relay)
+        return;
+    queue_window(push);
+    push->relay = NULL;
+    for (enum backend_kind kind = 0; kind < BACKEND_KINDS; kind++)
+        push->backends[kind].next_attempt_ns = 0;
+    while (tend_backends(push) && now_ns() < deadline_ns)
+        sleep_ns(NS_PER_MS);
+}
+
+void push_close(struct push *push)
+{
+    for (enum backend_kind kind = 0; kind < BACKEND_KINDS; kind++)
+        backend_close(&push->backends[kind]);
+    fixed_labels_free(&push->fixed);
+}

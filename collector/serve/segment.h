@@ -1,0 +1,51 @@
+/*
+ * One recording of the endless series that `serve` makes. Everything that grows with what processes
+ * do is in here, and is freed when the segment ends.
+ */
+#pragma once
+
+#include "collector/profile/profile.h"
+#include "collector/recorder/recorder.h"
+#include "collector/serve/roster.h"
+#include "collector/serve/store.h"
+
+/* A process of the recording, under the same number. */
+struct tenant {
+    struct member *member;
+    uint64_t overhead_booked_ns;
+    bool is_closed;
+};
+
+struct segment {
+    uint64_t serial;
+    struct roster *roster;
+    struct store *store;
+    struct recorder recorder;
+    struct stored_file stored;
+    struct profile whole;  /* since the segment began */
+    struct profile recent; /* the counts since the last harvest, and timings that fade */
+    VEC(struct tenant) tenants;
+    size_t inherited_bytes; /* of the dictionary, once the running processes were handed over */
+
+    /* The harvest's. */
+    uint64_t harvested_ns;
+    VEC(struct usage) booked;    /* so far, for each leaf of `recent` */
+    VEC(uint64_t) waiting_since; /* for each stratum whose launches await a first timing */
+    struct table losses_booked, counters_booked;
+    struct table kernel_labels, label_ids; /* the second: from a name's string id to its label's */
+};
+
+struct segment *segment_new(uint64_t serial, struct roster *roster, struct store *store);
+
+void segment_take_event(struct segment *segment, const struct event *event);
+void segment_take_losses(struct segment *segment, uint32_t pid, const struct gputap_losses *losses);
+
+/* The process that is open under this PID, or NULL. */
+struct process *segment_process(const struct segment *segment, uint32_t pid);
+
+/* Whether it holds as much memory as one segment should. */
+bool segment_is_full(const struct segment *segment);
+
+/* Ends the recording without waiting for anything. The profiles stay until segment_free. */
+void segment_finish(struct segment *segment);
+void segment_free(struct segment *segment);

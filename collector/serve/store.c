@@ -1,0 +1,247 @@
+#include "collector/serve/store.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <zlib.h>
+
+#include "collector/util/files.h"
+
+#define NAME_PATTERN "00000000T000000.000Z.gputap"
+#define DEFAULT_BYTES 1e9
+#define LEAST_BYTES 1e6
+
+enum {
+    BYTES_PER_FILE = 4096, /* what a filesystem may add */
+    LEAST_FILES = 8,
+    LOCK_ATTEMPTS = 100,
+};
+
+struct entry {
+    char name[sizeof NAME_PATTERN];
+    uint64_t bytes;
+    time_t written;
+};
+
+struct entries {
+    VEC_FIELDS(struct entry);
+};
+
+static void name_at(char name[static sizeof NAME_PATTERN], uint64_t unix_ns)
+{
+    time_t seconds = (time_t)(unix_ns / NS_PER_S);
+    struct tm utc;
+    size_t used = strftime(name, sizeof NAME_PATTERN, "%Y%m%dT%H%M%S", gmtime_r(&seconds, &utc));
+
+    snprintf(name + used, sizeof NAME_PATTERN - used, ".%03uZ.gputap",
+             (unsigned)(unix_ns / NS_PER_MS % 1000));
+}
+
+static double start_of(const char *name)
+{
+    struct tm utc = {0};
+    const char *fraction = strptime(name, "%Y%m%dT%H%M%S", &utc);
+
+    return fraction ? (double)timegm(&utc) + strtod(fraction, NULL) : 0;
+}
+
+/* No other file is ever counted or removed. */
+static bool is_ours(const char *name)
+{
+    const char *pattern = NAME_PATTERN;
+
+    while (*pattern && (*pattern == '0' ? *name >= '0' && *name <= '9' : *name == *pattern))
+        pattern++, name++;
+    return !*pattern && !*name;
+}
+
+static int compare_entries(const void *left, const void *right)
+{
+    return strcmp(((const struct entry *)left)->name, ((const struct entry *)right)->name);
+}
+
+/* Oldest first. */
+static int list(struct entries *entries, const char *path)
+{
+    DIR *directory = opendir(path);
+    struct stat status;
+
+    if (!directory)
+        return -errno;
+    for (const struct dirent *found; (found = readdir(directory));) {
+        if (!is_ours(found->d_name) ||
+            fstatat(dirfd(directory), found->d_name, &status, AT_SYMLINK_NOFOLLOW) ||
+            !S_ISREG(status.st_mode))
+            continue;
+
+        struct entry entry = {.bytes = (uint64_t)status.st_size + BYTES_PER_FILE,
+                              .written = status.st_mtime};
+        memcpy(entry.name, found->d_name, sizeof entry.name);
+        vec_push(entries, entry);
+    }
+    closedir(directory);
+    vec_sort(entries, compare_entries);
+    return 0;
+}
+
+static bool is_open(const struct store *store, const char *name)
+{
+    vec_each (open, &store->open_names)
+        if (strcmp(*open, name) == 0)
+            return true;
+    return false;
+}
+
+/* It looks afresh, since people move and remove files too. */
+static bool make_room(struct store *store, uint64_t needed)
+{
+    struct entries entries = {0};
+
+    list(&entries, store->path);
+    store->bytes = 0;
+    vec_each (entry, &entries)
+        store->bytes += entry->bytes;
+    vec_each (entry, &entries)
+        if (store->bytes + needed > store->most_bytes && !is_open(store, entry->name) &&
+            unlinkat(store->directory, entry->name, 0) == 0)
+            store->bytes -= entry->bytes;
+    vec_free(&entries);
+    return store->bytes + needed <= store->most_bytes;
+}
+
+/* A collector that has been killed holds the lock until the kernel has removed its probes. */
+static int lock(int directory)
+{
+    for (int attempt = 0; flock(directory, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK; attempt++) {
+        if (attempt == LOCK_ATTEMPTS)
+            return -EBUSY;
+        sleep_ns(20 * NS_PER_MS);
+    }
+    return 0;
+}
+
+int store_open(struct store *store, const char *path, double most_bytes)
+{
+    *store = (struct store){.directory = -1, .most_bytes = (uint64_t)(most_bytes ?: DEFAULT_BYTES)};
+    if (!path)
+        return 0;
+    if (most_bytes && most_bytes < LEAST_BYTES)
+        return fail(-EINVAL, "--store-size must be at least 1MB");
+    store->path = path;
+
+    act_as_invoking_user();
+    if (mkdir(path, 0750) == 0 || errno == EEXIST)
+        store->directory = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    int error =
+        store->directory < 0 || faccessat(store->directory, ".", W_OK, AT_EACCESS) ? -errno : 0;
+    act_as_self();
+    if (error)
+        return fail(error, "cannot keep recordings in %s: %s", path, strerror(-error));
+    if (lock(store->directory))
+        return fail(-EBUSY, "another gputap serve keeps its recordings in %s", path);
+    return 0;
+}
+
+void store_close(struct store *store)
+{
+    if (store->path && store->directory >= 0)
+        close(store->directory);
+    vec_free(&store->open_names);
+}
+
+void store_create(struct store *store, struct stored_file *stored)
+{
+    char name[sizeof NAME_PATTERN];
+
+    *stored = (struct stored_file){0};
+    if (!store->path)
+        return;
+    make_room(store, FILE_HEADER_BYTES + BYTES_PER_FILE);
+    name_at(name, clock_ns(CLOCK_REALTIME));
+
+    char *path = format_text("%s/%s", store->path, name);
+    if (recording_create(&stored->file, path)) {
+        store->failures++;
+        free(path);
+        return;
+    }
+    stored->path = path;
+    store->bytes += FILE_HEADER_BYTES + BYTES_PER_FILE;
+    vec_push(&store->open_names, basename(path));
+}
+
+void store_append(struct store *store, struct stored_file *stored, const uint8_t *chunk,
+                  size_t size)
+{
+    uint64_t most = CHUNK_HEADER_BYTES + compressBound(size);
+
+    if (!stored->path)
+        return;
+
+    int error = store->bytes + most <= store->most_bytes || make_room(store, most)
+                    ? recording_append(&stored->file, chunk, size)
+                    : fail(-ENOSPC, "%s is cut short: --store-size is too small", stored->path);
+    if (error) {
+        store->failures++;
+        store_finish(store, stored, true);
+        return;
+    }
+
+    uint64_t bytes = (uint64_t)MAX(lseek(stored->file.fd, 0, SEEK_CUR), (off_t)stored->bytes);
+    store->bytes += bytes - stored->bytes;
+    stored->bytes = bytes;
+}
+
+void store_finish(struct store *store, struct stored_file *stored, bool is_worth_keeping)
+{
+    size_t kept = 0;
+
+    if (!stored->path)
+        return;
+    if (is_worth_keeping)
+        store->failures += recording_close(&stored->file) != 0;
+    else
+        recording_abandon(&stored->file);
+    vec_each (name, &store->open_names)
+        if (*name != basename(stored->path))
+            store->open_names.at[kept++] = *name;
+    store->open_names.count = kept;
+    free(stored->path);
+    stored->path = NULL;
+}
+
+bool store_is_large(const struct store *store, const struct stored_file *stored)
+{
+    return store->path && stored->bytes > store->most_bytes / LEAST_FILES;
+}
+
+char *store_find(const char *directory, double seconds_ago, double *seconds_in)
+{
+    double now = to_seconds(clock_ns(CLOCK_REALTIME)), moment = now - seconds_ago;
+    const struct entry *found = NULL;
+    struct entries entries = {0};
+    int error = list(&entries, directory);
+    char *path = NULL;
+
+    vec_each (entry, &entries)
+        if (seconds_ago < 0 || start_of(entry->name) <= moment)
+            found = entry;
+    if (error) {
+        say("cannot read %s: %s", directory, strerror(-error));
+    } else if (!entries.count) {
+        say("%s is a directory, and has no recording from `gputap serve --store`", directory);
+    } else if (!found) {
+        say("the recordings in %s reach back only %.0f s", directory,
+            now - start_of(entries.at[0].name));
+    } else if (seconds_ago >= 0 && (double)found->written + 2 < moment) {
+        say("nothing was recorded then; the last recording before it ended %.0f s ago",
+            now - (double)found->written);
+    } else {
+        *seconds_in = moment - start_of(found->name);
+        path = format_text("%s/%s", directory, found->name);
+    }
+    vec_free(&entries);
+    return path;
+}

@@ -1,0 +1,37 @@
+/* A directory of recordings, named by when they start, whose oldest go to keep it under a size. */
+#pragma once
+
+#include "collector/recording/file.h"
+
+struct store {
+    const char *path; /* or NULL, for a store that keeps nothing */
+    int directory;
+    uint64_t most_bytes, bytes;
+    VEC(const char *) open_names;
+    uint64_t failures; /* recordings that could not be made, or were cut short */
+};
+
+struct stored_file {
+    struct recording_file file;
+    char *path; /* NULL if nothing is being written */
+    uint64_t bytes;
+};
+
+int store_open(struct store *store, const char *path, double most_bytes); /* reports */
+void store_close(struct store *store);
+
+/* These report and count their failures, after which the file is left as far as it got. */
+void store_create(struct store *store, struct stored_file *stored);
+void store_append(struct store *store, struct stored_file *stored, const uint8_t *chunk,
+                  size_t size);
+void store_finish(struct store *store, struct stored_file *stored, bool is_worth_keeping);
+
+/* Whether it is time for the next file, so that making room never costs much of the past. */
+bool store_is_large(const struct store *store, const struct stored_file *stored);
+
+/*
+ * The recording in `directory` that covers the moment `seconds_ago`, or the newest if that is
+ * negative. Sets how far into it the moment is. Returns a path to free, or reports and returns
+ * NULL.
+ */
+char *store_find(const char *directory, double seconds_ago, double *seconds_in);

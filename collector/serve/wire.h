@@ -1,0 +1,30 @@
+/* The bodies of Parca's WriteRaw and Pyroscope's Push requests, in their JSON forms. */
+#pragma once
+
+#include "collector/serve/labels.h"
+#include "collector/serve/options.h"
+
+enum backend_kind {
+    BACKEND_PARCA,
+    BACKEND_PYROSCOPE,
+    BACKEND_KINDS
+};
+
+struct fixed_label {
+    char *name, *value;
+};
+
+/* Those that every profile gets: --label, and the node's name. */
+struct fixed_labels {
+    VEC_FIELDS(struct fixed_label);
+};
+
+int fixed_labels_init(struct fixed_labels *fixed, const struct texts *given); /* reports */
+void fixed_labels_free(struct fixed_labels *fixed);
+
+/* One profile a request, since a request that fails may have been stored in part. */
+void wire_put_body(FILE *out, enum backend_kind kind, const struct fixed_labels *fixed,
+                   const struct labels *labels, const struct bytes *profile);
+
+/* NODE_NAME, which a DaemonSet sets, or else the host's name. */
+const char *node_name(void);
