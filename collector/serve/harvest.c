@@ -171,7 +171,10 @@ static void book_gains(struct segment *segment, const struct table *gains, doubl
                                                *(const struct usage *)table_value(gains, id)});
     vec_sort(&sorted, compare_gains);
     vec_each (each, &sorted) {
-        struct gain gain = {table_key(&segment->kernel_labels, each->key.label), "",
+        const struct device_fields *gpu =
+            profile_device(&segment->recent, each->key.process, each->key.device);
+        struct gain gain = {table_key(&segment->kernel_labels, each->key.label),
+                            profile_text(&segment->recent, gpu ? gpu->uuid : 0),
                             each->key.device, each->usage, seconds};
         series_add(&segment->tenants.at[each->key.process].member->series, &segment->roster->limits,
                    &gain);

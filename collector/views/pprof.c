@@ -101,9 +101,12 @@ static void add_labels(struct source *source, const struct path *path)
     const struct profile *profile = source->locations.profile;
     const struct profiled_process *process = &profile->processes.at[path->process];
     const struct variant_fields *variant = &profile->variants.at[path->variant].fields;
+    const struct device_fields *gpu = profile_device(profile, path->process, variant->device);
 
     if (!source->pprof->has_few_labels || variant->device < MOST_DEVICES)
         add_number_label(source, "cuda_device", variant->device);
+    if (gpu && gpu->uuid)
+        add_label(source, "gpu_uuid", profile_text(profile, gpu->uuid));
     if (source->pprof->has_few_labels)
         return;
     add_number_label(source, "pid", process->pid);
