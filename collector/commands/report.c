@@ -2,9 +2,12 @@
 #include <sys/stat.h>
 
 #include "collector/commands/commands.h"
+#include "collector/serve/store.h"
 #include "collector/util/files.h"
 #include "collector/views/units.h"
 #include "collector/views/views.h"
+
+#define SECONDS_AROUND 30 /* the moment that --ago names */
 
 /* In the order of --format's choices. */
 static view *const views[] = {view_text, view_json, view_html, view_pprof, view_folded};
@@ -47,9 +50,8 @@ static int write_report(const struct arguments *arguments, const struct estimate
     return error;
 }
 
-int run_report(const struct arguments *arguments)
+static int report_file(const struct arguments *arguments, const char *path)
 {
-    const char *path = arguments->operand_count ? arguments->operands[0] : DEFAULT_RECORDING;
     struct profile profile = {.filter = &arguments->filter};
     struct estimate estimate;
 
@@ -65,4 +67,30 @@ int run_report(const struct arguments *arguments)
     }
     profile_free(&profile);
     return error ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+int run_report(const struct arguments *arguments)
+{
+    const char *path = arguments->operand_count ? arguments->operands[0] : DEFAULT_RECORDING;
+    struct arguments narrowed = *arguments;
+    struct filter *filter = &narrowed.filter;
+    struct stat status;
+    double moment;
+
+    if (stat(path, &status) || !S_ISDIR(status.st_mode))
+        return arguments->ago.is_set
+                   ? fail(EXIT_USAGE, "--ago needs the directory of `gputap serve --store`")
+                   : report_file(arguments, path);
+
+    char *found = store_find(path, arguments->ago.is_set ? arguments->ago.value : -1, &moment);
+    if (!found)
+        return EXIT_FAILURE;
+    if (arguments->ago.is_set && !filter->from.is_set && !filter->to.is_set) {
+        filter->from = (struct optional){true, MAX(moment - SECONDS_AROUND, 0)};
+        filter->to = (struct optional){true, moment + SECONDS_AROUND};
+    }
+
+    int code = report_file(&narrowed, found);
+    free(found);
+    return code;
 }
