@@ -34,9 +34,10 @@ enum record_type {
     RECORD_CALLS = 16,
     RECORD_OPERATIONS = 17,
     RECORD_RANGES = 18,
+    RECORD_LABEL = 24,
 };
 
-/* The fields of an entry in the last three. The first two are differences from the entry before. */
+/* The fields of an call, an operation and a range. The first two are differences from the last. */
 enum entry_field {
     ENTRY_START,
     ENTRY_CORRELATION,
