@@ -5,6 +5,7 @@
 #define _SDT_HAS_SEMAPHORES 1 // NOLINT(bugprone-reserved-identifier): <sys/sdt.h> names it
 #include <sys/sdt.h>
 
+#include "agent/ring.h"
 #include "common/cupti_abi.h"
 
 #ifdef __clang__
@@ -16,6 +17,8 @@
 #define DEFINE_SEMAPHORE(probe)                                                                    \
     __attribute__((section(".probes"), used)) unsigned short probe##_semaphore;
 PROBE_SEMAPHORES(DEFINE_SEMAPHORE)
+
+struct ring_listeners ring_listeners;
 
 ONE_SITE void probe_cuda_correlation(uint32_t id, int32_t cbid, const char *name)
 {
@@ -60,6 +63,7 @@ ONE_SITE void message_send(const struct gputap_message *message, size_t size)
 {
     if (!PROBE_LISTENERS(gputap_message))
         return;
+    ring_put(message, size);
     __asm__ volatile("" ::: "memory"); /* the tracer reads the message */
     STAP_PROBE2(gputap, message, message, (uint32_t)size);
 }

@@ -29,8 +29,15 @@
 #define DECLARE_SEMAPHORE(probe) extern unsigned short probe##_semaphore;
 PROBE_SEMAPHORES(DECLARE_SEMAPHORE)
 
-/* Above 0 while a tracer is attached. The kernel raises it once, however many there are. */
-#define PROBE_LISTENERS(probe) __atomic_load_n(&probe##_semaphore, __ATOMIC_RELAXED)
+/* A collector that uses shared memory has no semaphores. agent/ring.c sets these in their place. */
+#define DECLARE_RING_LISTENER(probe) _Atomic unsigned short probe;
+extern struct ring_listeners {
+    PROBE_SEMAPHORES(DECLARE_RING_LISTENER)
+} ring_listeners;
+
+/* Above 0 while a collector listens. The kernel raises it once, however many tracers there are. */
+#define PROBE_LISTENERS(probe)                                                                     \
+    (__atomic_load_n(&probe##_semaphore, __ATOMIC_RELAXED) + RELAXED(ring_listeners.probe))
 
 enum {
     ACTIVITY_BATCH_MAX = 128,
@@ -56,7 +63,7 @@ void probe_error(int32_t code, const char *message, const char *component);
         .instance = agent.instance                                                                 \
     }
 
-/* Fires gputap:message, if anyone listens. */
+/* Fires gputap:message and writes to the shared-memory ring, for whoever listens. */
 void message_send(const struct gputap_message *message, size_t size);
 
 /* Sends an array message, unless it is empty, and empties it. */

@@ -40,7 +40,7 @@ $(T)/libfaults.so: $(BUILD)/obj/tests/sim/faults.o
 	@mkdir -p $(@D)
 	$(LINK) -shared $^ -o $@
 
-$(T)/libgputap-liar.so: $(call objects,tests/sim/liar.c agent/probes.c)
+$(T)/libgputap-liar.so: $(call objects,tests/sim/liar.c $(addprefix agent/,probes.c ring.c handover.c log.c))
 	@mkdir -p $(@D)
 	$(LINK) -shared $^ -o $@
 
