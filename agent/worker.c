@@ -12,6 +12,7 @@
 #include "agent/options.h"
 #include "agent/probes.h"
 #include "agent/problems.h"
+#include "agent/ring.h"
 
 #define TICK_NS (100 * NS_PER_MS)
 #define EXIT_PATIENCE_NS (2 * NS_PER_S)
@@ -90,6 +91,7 @@ static void *work(void *unused)
     pthread_setname_np(pthread_self(), "gputap");
     while (sleep_unless_exiting(TICK_NS)) {
         collection_tick();
+        ring_tend();
         follow_semaphores(true);
     }
     collection_end();
@@ -131,6 +133,7 @@ void worker_start(void)
     /* Threads inherit the mask, so neither ours nor CUPTI's will take the program's signals. */
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
+    ring_open();
     if (options.starts_at_load)
         prepare(false);
     follow_semaphores(false);
