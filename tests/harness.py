@@ -16,6 +16,7 @@ AGENT = BUILD / "libgputap.so"
 SIMLOAD = BUILD / "simload"
 INJECTED = {"CUDA_INJECTION64_PATH": AGENT}
 NO_BUDGET = {"GPUTAP_OVERHEAD_BUDGET": "off"}
+NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 TORCH_LOOPS = [sys.executable, "-m", "tests.bench.torch_loops"]
 # Otherwise the leak checker of gcc 12 crashes on the thread-local data of a dlopened library.
 os.environ.setdefault("ASAN_OPTIONS", "intercept_tls_get_addr=0")

@@ -12,6 +12,7 @@
 #include "collector/capture/library.h"
 #include "collector/util/fail.h"
 #include "collector/util/files.h"
+#include "common/ring.h"
 
 static int become_invoking_user(void)
 {
@@ -37,11 +38,16 @@ static bool is_another_tool(const char *variable)
     return path && *path && !has_agent_name(path);
 }
 
-static void run(char *const *arguments, const char *library, const struct inheritance *inheritance)
+static void run(char *const *arguments, struct injection injection,
+                const struct inheritance *inheritance)
 {
-    setenv("CUDA_INJECTION64_PATH", library, true);
+    setenv("CUDA_INJECTION64_PATH", injection.library, true);
     if (!is_another_tool("NVTX_INJECTION64_PATH"))
-        setenv("NVTX_INJECTION64_PATH", library, true);
+        setenv("NVTX_INJECTION64_PATH", injection.library, true);
+    if (injection.ring)
+        setenv(RING_VARIABLE, injection.ring, true);
+    else
+        unsetenv(RING_VARIABLE);
     setrlimit(RLIMIT_NOFILE, &inheritance->open_files);
     if (inheritance->ignores_child_signal)
         signal(SIGCHLD, SIG_IGN);
@@ -51,7 +57,7 @@ static void run(char *const *arguments, const char *library, const struct inheri
         execvp(arguments[0], arguments);
 }
 
-pid_t command_start(char *const *arguments, const char *library,
+pid_t command_start(char *const *arguments, struct injection injection,
                     const struct inheritance *inheritance)
 {
     int ends[2], error = 0;
@@ -64,7 +70,7 @@ pid_t command_start(char *const *arguments, const char *library,
 
     pid_t pid = fork();
     if (pid == 0) {
-        run(arguments, library, inheritance);
+        run(arguments, injection, inheritance);
         error = errno;
         _exit(write_all(ends[1], &error, sizeof error) ? 1 : 127);
     }

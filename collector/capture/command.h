@@ -13,8 +13,13 @@ struct inheritance {
     bool ignores_child_signal;
 };
 
+struct injection {
+    const char *library;
+    const char *ring; /* the value of RING_VARIABLE, or NULL */
+};
+
 /* Under sudo it runs as the user who ran sudo. Returns its PID, or reports and returns -errno. */
-pid_t command_start(char *const *arguments, const char *library,
+pid_t command_start(char *const *arguments, struct injection injection,
                     const struct inheritance *inheritance);
 
 /* A status from waitpid, as a shell would give it. */

@@ -7,7 +7,6 @@
 #include <string.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
-#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "collector/util/fail.h"
@@ -53,38 +52,33 @@ static int copy_file(int from_directory, const char *name, const char *to_direct
     return error;
 }
 
-/* The agent finds liburcu beside itself where the system has none, so that goes along. */
-static int copy_libraries(char *library, const char *to_directory)
+static int copy_liburcu(const char *from_directory, const char *to_directory)
 {
-    char *name = strrchr(library, '/');
-    int error;
+    DIR *source = opendir(from_directory);
+    int error = 0;
 
-    *name++ = '\0';
-    DIR *source = opendir(*library ? library : "/");
     if (!source)
-        return -errno;
-    error = copy_file(dirfd(source), name, to_directory);
-    for (const struct dirent *entry; !error && (entry = readdir(source));)
+        return 0;
+    for (const struct dirent *entry; (!error || error == -EEXIST) && (entry = readdir(source));)
         if (strncmp(entry->d_name, "liburcu-", strlen("liburcu-")) == 0)
             error = copy_file(dirfd(source), entry->d_name, to_directory);
     closedir(source);
-    return error;
+    return error == -EEXIST ? 0 : error;
 }
 
-static char *make_directory(void)
+/* The agent looks for liburcu in gputap/ beside itself, and beside itself, so that goes along. */
+static int copy_libraries(const char *library, const char *to_directory)
 {
-    const char *places[] = {getenv("TMPDIR") ?: "", "/tmp", "/var/tmp", "/dev/shm", "/run"};
-    struct statvfs filesystem;
+    int length = (int)(basename(library) - library);
+    char *beside = format_text("%.*s", length, library), *bundled = format_text("%sgputap", beside);
+    int source = open(beside, O_PATH | O_CLOEXEC);
+    int error = source < 0 ? -errno : copy_file(source, library + length, to_directory);
 
-    for (size_t i = 0; i < COUNT_OF(places); i++) {
-        char *path = format_text("%s/gputap-XXXXXX", places[i]);
-        /* The command may run as another user, who must be able to load from it. */
-        if (*places[i] == '/' && !statvfs(places[i], &filesystem) &&
-            !(filesystem.f_flag & ST_NOEXEC) && mkdtemp(path) && !chmod(path, 0755))
-            return path;
-        free(path);
-    }
-    return NULL;
+    error = error ?: copy_liburcu(bundled, to_directory) ?: copy_liburcu(beside, to_directory);
+    close(source);
+    free(bundled);
+    free(beside);
+    return error;
 }
 
 int private_copy_make(struct private_copy *copy)
@@ -93,30 +87,22 @@ int private_copy_make(struct private_copy *copy)
 
     if (!library)
         return fail(-ENOENT, NO_LIBRARY_ADVICE);
-    copy->directory = make_directory();
-    if (!copy->directory) {
+    if (scratch_make(&copy->directory)) {
         free(library);
-        return fail(-EACCES, "no temporary directory is both writable and executable; set TMPDIR");
+        return fail(-EACCES, "no temporary directory is both writable and executable; set TMPDIR "
+                             "to one with a short path");
     }
-    copy->path = format_text("%s/%s", copy->directory, basename(library));
 
-    int error = copy_libraries(library, copy->directory);
+    const char *directory = copy->directory.path;
+    int error = copy_libraries(library, directory);
+    copy->path = format_text("%s/%s", directory, basename(library));
     free(library);
-    return error ? fail(error, "cannot copy the agent to %s: %s", copy->directory, strerror(-error))
-                 : 0;
+    return error ? fail(error, "cannot copy the agent to %s: %s", directory, strerror(-error)) : 0;
 }
 
 void private_copy_remove(struct private_copy *copy)
 {
-    DIR *directory = copy->directory ? opendir(copy->directory) : NULL;
-
-    if (directory) {
-        for (const struct dirent *entry; (entry = readdir(directory));)
-            unlinkat(dirfd(directory), entry->d_name, 0);
-        closedir(directory);
-        rmdir(copy->directory);
-    }
-    free(copy->directory);
+    scratch_remove(&copy->directory);
     free(copy->path);
-    *copy = (struct private_copy){0};
+    copy->path = NULL;
 }

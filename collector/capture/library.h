@@ -3,6 +3,8 @@
 
 #include <stdbool.h>
 
+#include "collector/capture/scratch.h"
+
 /* Whether this path or file name has either of the names that the agent goes by. */
 bool has_agent_name(const char *path);
 
@@ -16,7 +18,8 @@ char *library_find(void);
  * the command and all of its descendants from their first launch, and wakes no other program.
  */
 struct private_copy {
-    char *directory, *path;
+    struct scratch directory;
+    char *path;
 };
 
 int private_copy_make(struct private_copy *copy); /* reports its own errors */

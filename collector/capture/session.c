@@ -12,10 +12,6 @@
 #define LAST_KERNELS_NS (1500 * NS_PER_MS)
 #define GRACE_NS (3 * NS_PER_S) /* for an interrupted command to exit */
 
-enum {
-    POLL_MS = 20
-};
-
 /* Write errors are reported where they happen, so their signals stay blocked and unread. */
 static int take_signals(struct session *session)
 {
@@ -38,26 +34,64 @@ static int take_signals(struct session *session)
     return 0;
 }
 
-static int attach_for_command(struct session *session)
+static int explain_bpf(int error, const char *step)
+{
+    return fail(error, "cannot %s: %s; %s", step, strerror(-error), tap_advice(error));
+}
+
+static int attach_to_copy(struct session *session)
+{
+    int library = open(session->copy.path, O_RDONLY | O_CLOEXEC);
+    int error = library < 0
+                    ? -errno
+                    : tap_attach(&session->tap, library, EVERY_PROCESS, &session->copy_attachment);
+
+    close(library);
+    tap_end_greeting(&session->copy_attachment); /* its agents are all yet to start */
+    return error;
+}
+
+static int open_rings(struct session *session)
+{
+    int error = rings_open(&session->rings, session->copy.directory.path, session->tap.requests);
+
+    if (error)
+        return fail(error, "cannot make the socket %s: %s; set TMPDIR to another directory",
+                    session->rings.path, strerror(-error));
+    session->transport = rings_transport(&session->rings);
+    return 0;
+}
+
+static int open_for_command(struct session *session)
 {
     int error = private_copy_make(&session->copy);
 
-    if (error)
-        return error;
+    if (error || session->options.transport == TRANSPORT_MEMORY)
+        return error ?: open_rings(session);
+    error = tap_open(&session->tap);
 
-    int library = open(session->copy.path, O_RDONLY | O_CLOEXEC);
-    error = library < 0
-                ? -errno
-                : tap_attach(&session->tap, library, EVERY_PROCESS, &session->copy_attachment);
-    close(library);
-    tap_end_greeting(&session->copy_attachment); /* its agents are all yet to start */
-    return error ? fail(error, "cannot attach to the agent's probes: %s; %s", strerror(-error),
-                        tap_advice(error))
-                 : 0;
+    const char *step = error ? "load the BPF programs" : "attach to the agent's probes";
+    error = error ?: attach_to_copy(session);
+    if (!error) {
+        session->transport = tap_transport(&session->tap);
+        return 0;
+    }
+    if (session->options.transport == TRANSPORT_BPF || session->tap.provider != PROVIDER_GPUTAP)
+        return explain_bpf(error, step);
+    if (error != -EPERM && error != -EACCES)
+        say("using shared memory, since gputap cannot %s: %s", step, strerror(-error));
+    tap_detach(&session->copy_attachment);
+    tap_close(&session->tap);
+    return open_rings(session);
 }
 
-static int attach_to_running(struct session *session)
+static int open_for_running(struct session *session)
 {
+    int error = tap_open(&session->tap);
+
+    if (error)
+        return explain_bpf(error, "load the BPF programs");
+    session->transport = tap_transport(&session->tap);
     session->targets.ancestor = session->options.pid ?: EVERY_PROCESS;
     targets_scan(&session->targets, &session->tap);
     if (session->targets.attached || !session->options.pid)
@@ -89,20 +123,21 @@ int session_open(struct session *session, const struct session_options *options)
                          .signals = -1,
                          .targets.filter = options->filter,
                          .tap = {.provider = options->provider, .requests = requests_of(options)}};
+    if (options->transport == TRANSPORT_MEMORY && !options->command)
+        return fail(-EINVAL, "--transport memory needs -- COMMAND; a running process needs BPF");
+    if (options->transport == TRANSPORT_MEMORY && options->provider != PROVIDER_GPUTAP)
+        return fail(-EINVAL, "--provider parcagpu needs BPF, and not --transport memory");
     if (options->pid && kill(options->pid, 0) && errno == ESRCH)
         return fail(-ESRCH, "there is no running process with PID %d", options->pid);
     getrlimit(RLIMIT_NOFILE, files);
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){files->rlim_max, files->rlim_max});
 
-    int error = tap_open(&session->tap);
-    if (error)
-        return fail(error, "cannot load the BPF programs: %s; %s", strerror(-error),
-                    tap_advice(error));
-    error = take_signals(session);
+    int error = take_signals(session);
     if (error)
         return error;
+    error = options->command ? open_for_command(session) : open_for_running(session);
     session->started_ns = now_ns();
-    return options->command ? attach_for_command(session) : attach_to_running(session);
+    return error;
 }
 
 int session_start(struct session *session, struct listener listener)
@@ -112,10 +147,12 @@ int session_start(struct session *session, struct listener listener)
     if (!session->options.command)
         return 0;
 
-    pid_t child =
-        command_start(session->options.command, session->copy.path, &session->inheritance);
+    struct injection injection = {session->copy.path, session->rings.variable};
+    pid_t child = command_start(session->options.command, injection, &session->inheritance);
     if (child < 0)
         session->exit_code = child == -ENOENT ? 127 : 126;
+    else
+        scratch_keep_for(&session->copy.directory, child);
     session->child = MAX(child, 0);
     return MIN(child, 0);
 }
@@ -181,9 +218,20 @@ static bool is_time_up(const struct session *session, uint64_t now)
            to_seconds(now - start) >= session->options.seconds;
 }
 
+static bool drain(struct session *session)
+{
+    return session->transport.drain(session->transport.self, on_event, session);
+}
+
+static void tell_losses(const struct session *session)
+{
+    session->transport.each_loss(session->transport.self, session->listener.losses,
+                                 session->listener.context);
+}
+
 static void do_chores(struct session *session)
 {
-    tap_each_loss(&session->tap, session->listener.losses, session->listener.context);
+    tell_losses(session);
     if (session->options.command || session->closing_since_ns)
         return;
     targets_scan(&session->targets, &session->tap);
@@ -194,10 +242,10 @@ static void do_chores(struct session *session)
 bool session_poll(struct session *session)
 {
     struct pollfd waits[] = {{session->signals, POLLIN, 0},
-                             {tap_descriptor(&session->tap), POLLIN, 0}};
+                             {session->transport.descriptor, POLLIN, 0}};
 
-    if (tap_drain(&session->tap, on_event, session) && poll(waits, COUNT_OF(waits), POLL_MS) >= 0)
-        tap_drain(&session->tap, on_event, session);
+    if (drain(session) && poll(waits, COUNT_OF(waits), session->transport.poll_ms) >= 0)
+        drain(session);
     read_signals(session);
 
     uint64_t now = now_ns();
@@ -217,9 +265,12 @@ void session_detach(struct session *session)
 {
     tap_detach(&session->copy_attachment);
     targets_free(&session->targets);
-    while (!tap_drain(&session->tap, on_event, session))
-        ;
-    tap_each_loss(&session->tap, session->listener.losses, session->listener.context);
+    if (session->rings.path)
+        rings_detach(&session->rings, on_event, session);
+    else
+        while (!drain(session))
+            ;
+    tell_losses(session);
 }
 
 int session_close(struct session *session, int error)
@@ -227,6 +278,7 @@ int session_close(struct session *session, int error)
     tap_detach(&session->copy_attachment);
     targets_free(&session->targets);
     tap_close(&session->tap);
+    rings_close(&session->rings);
     for (read_signals(session); session->child; read_signals(session))
         poll(&(struct pollfd){session->signals, POLLIN, 0}, 1, -1);
     private_copy_remove(&session->copy);

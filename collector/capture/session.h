@@ -11,6 +11,7 @@
 #include "collector/capture/command.h"
 #include "collector/capture/decode.h"
 #include "collector/capture/library.h"
+#include "collector/capture/rings.h"
 #include "collector/capture/targets.h"
 
 struct session_options {
@@ -19,7 +20,7 @@ struct session_options {
     double seconds; /* or 0 for no limit */
     bool keep_all, timeline, pc_sampling;
     enum provider provider;
-    unsigned transport; /* index into "auto|bpf|memory" */
+    unsigned transport; /* enum transport_choice */
     struct target_filter filter;
 };
 
@@ -32,7 +33,9 @@ struct listener {
 struct session {
     struct session_options options;
     struct listener listener;
+    struct transport transport; /* over one of the next two */
     struct tap tap;
+    struct rings rings;
     struct targets targets;
     struct private_copy copy;
     struct attachment copy_attachment;

@@ -15,6 +15,7 @@ EMBED(bpf_programs, BPF_OBJECT);
 #define HOST_PID_NAMESPACE 0xeffffffcU /* its inode is fixed */
 
 enum {
+    POLL_MS = 20,
     RING_BYTES_FOR_ALL = 128 << 20,
     BYTES_PER_ROUND = 8 << 20,
     MOST_LOSS_ENTRIES = 32768,
@@ -192,21 +193,19 @@ void tap_detach(struct attachment *attachment)
     tap_end_greeting(attachment);
 }
 
-int tap_descriptor(const struct tap *tap)
+static bool drain(void *self, event_handler *handler, void *context)
 {
-    return ring_buffer__epoll_fd(tap->ring);
-}
+    struct tap *tap = self;
 
-bool tap_drain(struct tap *tap, event_handler *handler, void *context)
-{
     tap->handler = handler;
     tap->context = context;
     tap->bytes_left = BYTES_PER_ROUND;
     return ring_buffer__consume(tap->ring) >= 0;
 }
 
-void tap_each_loss(const struct tap *tap, losses_handler *visit, void *context)
+static void each_loss(void *self, losses_handler *visit, void *context)
 {
+    const struct tap *tap = self;
     int map = bpf_object__find_map_fd_by_name(tap->object, "losses");
     struct gputap_losses losses;
     uint32_t pid;
@@ -214,4 +213,9 @@ void tap_each_loss(const struct tap *tap, losses_handler *visit, void *context)
     for (int i = 0; i < MOST_LOSS_ENTRIES && !bpf_map_get_next_key(map, i ? &pid : NULL, &pid); i++)
         if (!bpf_map_lookup_elem(map, &pid, &losses) && (losses.events || losses.unreadable))
             visit(context, pid, &losses);
+}
+
+struct transport tap_transport(struct tap *tap)
+{
+    return (struct transport){tap, ring_buffer__epoll_fd(tap->ring), POLL_MS, drain, each_loss};
 }

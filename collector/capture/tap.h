@@ -1,29 +1,20 @@
 /* The BPF programs, their attachments to a library's probes, and their ring buffer. */
 #pragma once
 
-#include <gputap/events.h>
 #include <sys/types.h>
 
+#include "collector/capture/transport.h"
 #include "collector/util/vec.h"
+#include "common/request.h"
 
 enum provider {
     PROVIDER_GPUTAP,
     PROVIDER_PARCAGPU
 };
 
-/* What a collector can ask of an agent, each through a probe's semaphore. */
-enum request {
-    REQUEST_ALL = 1 << 0,
-    REQUEST_TIMELINE = 1 << 1,
-    REQUEST_PC_SAMPLING = 1 << 2,
-};
-
 enum {
     EVERY_PROCESS = -1
 };
-
-typedef void event_handler(void *context, const void *event, size_t size);
-typedef void losses_handler(void *context, uint32_t pid, const struct gputap_losses *losses);
 
 struct links {
     VEC_FIELDS(struct bpf_link *);
@@ -58,11 +49,4 @@ void tap_detach(struct attachment *attachment);
  */
 void tap_end_greeting(struct attachment *attachment);
 
-/* Becomes readable when events should be drained soon. Most do not wake it, so also poll. */
-int tap_descriptor(const struct tap *tap);
-
-/* Hands over a bounded number of events. Returns true if the ring buffer is now empty. */
-bool tap_drain(struct tap *tap, event_handler *handler, void *context);
-
-/* Visits the running totals of each process that has lost anything. */
-void tap_each_loss(const struct tap *tap, losses_handler *visit, void *context);
+struct transport tap_transport(struct tap *tap);

@@ -130,7 +130,7 @@ static bool check_cupti(int major)
 }
 
 /* Attaches for real, but to this process alone, which wakes no agent. */
-static bool check_bpf(const char *library)
+static bool check_bpf(const char *library, bool is_needed)
 {
     struct tap tap = {0};
     struct attachment attachment = {0};
@@ -144,7 +144,10 @@ static bool check_bpf(const char *library)
     if (file >= 0)
         close(file);
     if (error)
-        return tell(BAD, "BPF", tap_advice(error), "cannot %s: %s", step, strerror(-error));
+        return tell(is_needed ? BAD : WARNING, "BPF", tap_advice(error),
+                    "cannot %s: %s. `gputap record -- COMMAND` works without, through shared "
+                    "memory; running processes cannot be profiled",
+                    step, strerror(-error));
     return tell(GOOD, "BPF", NULL, file >= 0 ? "programs load and probes attach" : "programs load");
 }
 
@@ -188,7 +191,7 @@ int run_doctor(const struct arguments *arguments)
     bool failed = check_driver(&major);
     failed |= check_cupti(major);
     failed |= tell(library ? GOOD : BAD, "agent", NULL, "%s", library ?: NO_LIBRARY_ADVICE);
-    failed |= check_bpf(library);
+    failed |= check_bpf(library, pid != 0);
     if (pid)
         failed |= check_process((pid_t)pid);
     free(library);

@@ -10,6 +10,7 @@ from tests.harness import (
     AGENT,
     BUILD,
     GPUTAP,
+    NOBODY,
     SIMLOAD,
     by_name,
     finish,
@@ -20,8 +21,6 @@ from tests.harness import (
     start,
 )
 from tests.integration.programs import python, read_until, unsanitized
-
-NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 
 
 @pytest.mark.parametrize("flood", [0, 1], ids=["noise", "flood"])
@@ -109,11 +108,11 @@ def test_sudo_runs_the_command_as_the_user(public):
 
 @unsanitized
 def test_missing_rights_are_explained_before_the_command_starts(public):
-    result = run(
-        *NOBODY, public / "gputap", "record", "-o", public / "out", "--", "echo", "ran", status=1
-    )
+    record = *NOBODY, public / "gputap", "record", "-o", public / "out"
+    result = run(*record, "--transport", "bpf", "--", "echo", "ran", status=1)
     assert result.stdout == "" and "sudo" in result.stderr and not (public / "out").exists()
-    assert "FAIL  BPF" in run(*NOBODY, public / "gputap", "doctor", status=1).stdout
+    assert "note  BPF" in run(*NOBODY, public / "gputap", "doctor", status=None).stdout
+    assert "FAIL  BPF" in run(*NOBODY, public / "gputap", "doctor", 1, status=1).stdout
 
 
 @unsanitized
