@@ -1,6 +1,6 @@
 import pytest
 
-pytest.register_assert_rewrite("tests.harness")
+pytest.register_assert_rewrite("tests.harness", "tests.parca")
 
 
 @pytest.fixture

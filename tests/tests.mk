@@ -10,7 +10,7 @@ FUZZ_SECONDS ?= 300
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(T)/%,$(wildcard tests/unit/test_*.c))
 SUBMAKE := $(MAKE) --no-print-directory -s -j$(shell nproc)
 
-.PHONY: test check test-programs test-sanitizers fuzz lint soak bench-sim gpu-programs test-gpu bench
+.PHONY: test check test-programs release-agents test-sanitizers fuzz lint soak bench-sim gpu-programs test-gpu bench
 
 test:
 	@scripts/setup test
@@ -22,7 +22,21 @@ check: test-programs
 	@for each in $(UNIT_TESTS); do $$each || exit; done
 	@scripts/as-root env BUILD=$(BUILD) $(PYTHON) -B -m pytest -q -rs $(TESTS)
 
-test-programs: all $(UNIT_TESTS) $(T)/lives $(T)/libfaults.so $(T)/libgputap-liar.so
+test-programs: all $(UNIT_TESTS) $(T)/lives $(T)/libfaults.so $(T)/libgputap-liar.so \
+	$(T)/parca_reader $(T)/parca_reader.bpf.o release-agents
+
+# The agent as each compiler builds it for a release, whatever this build's own flags are.
+release-agents:
+	@for each in gcc $(CLANG); do $(MAKE) --no-print-directory -s CC=$$each CFLAGS='-O2 -g' SANITIZE= \
+		BUILD=build/release-$${each%%-*} build/release-$${each%%-*}/libgputap.so || exit; done
+
+$(T)/parca_reader: $(BUILD)/obj/tests/parca/reader.o
+	@mkdir -p $(@D)
+	$(LINK) $^ -o $@ -lbpf
+
+$(T)/parca_reader.bpf.o: tests/parca/reader.bpf.c tests/parca/reader.h
+	@mkdir -p $(@D)
+	$(CLANG) $(BPF_FLAGS) -c $< -o $@
 
 $(T)/test_%: $(BUILD)/obj/tests/unit/test_%.o $(BUILD)/obj/tests/unit/script.o $(AGENT) $(COLLECTOR)
 	@mkdir -p $(@D)

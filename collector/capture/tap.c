@@ -24,12 +24,15 @@ enum {
 
 enum {
     ALWAYS = 0,
-    FOR_GREETING = 1 << 16
+    FOR_GREETING = 1 << 16,
+    IF_PRESENT = 1 << 17,
+    IF_LAST_IS_ABSENT = 1 << 18,
+    NOT_REQUESTS = FOR_GREETING | IF_PRESENT | IF_LAST_IS_ABSENT,
 };
 
 struct probe {
     enum provider provider;
-    unsigned use; /* one of the two above, or an enum request */
+    unsigned use; /* a set of the above, and of enum request */
     const char *program, *provider_name, *name;
 };
 
@@ -40,15 +43,16 @@ static const struct probe probes[] = {
     {PROVIDER_GPUTAP, REQUEST_TIMELINE, "on_request", "gputap", "timeline"},
     {PROVIDER_GPUTAP, REQUEST_PC_SAMPLING, "on_request", "gputap", "pc_sampling"},
     {PROVIDER_GPUTAP, ALWAYS, "on_message", "gputap", "message"},
-    {PROVIDER_PARCAGPU, REQUEST_ALL, "on_request", "gputap", "keep_all"},
-    {PROVIDER_PARCAGPU, ALWAYS, "on_parcagpu_error", "parcagpu", "error"},
-    {PROVIDER_PARCAGPU, ALWAYS, "on_parcagpu_batch", "parcagpu", "activity_batch"},
+    {PROVIDER_PARCAGPU, REQUEST_ALL | IF_PRESENT, "on_request", "gputap", "keep_all"},
+    {PROVIDER_PARCAGPU, IF_PRESENT, "on_parcagpu_error", "parcagpu", "error"},
+    {PROVIDER_PARCAGPU, IF_PRESENT, "on_parcagpu_batch", "parcagpu", "activity_batch"},
+    {PROVIDER_PARCAGPU, IF_LAST_IS_ABSENT, "on_parcagpu_kernel", "parcagpu", "kernel_executed"},
     {PROVIDER_PARCAGPU, ALWAYS, "on_parcagpu_correlation", "parcagpu", "cuda_correlation"},
 };
 
-static bool is_wanted(const struct tap *tap, const struct probe *probe)
+static bool is_wanted(const struct tap *tap, enum provider provider, const struct probe *probe)
 {
-    return probe->provider == tap->provider && !(probe->use & ~(tap->requests | FOR_GREETING));
+    return probe->provider == provider && !(probe->use & ~(tap->requests | NOT_REQUESTS));
 }
 
 static int on_event(void *context, void *event, size_t size)
@@ -88,7 +92,7 @@ int tap_open(struct tap *tap)
     bpf_object__for_each_program (program, tap->object)
         bpf_program__set_autoload(program, false);
     for (const struct probe *probe = probes; probe < probes + COUNT_OF(probes); probe++)
-        if (is_wanted(tap, probe))
+        if (is_wanted(tap, tap->provider, probe) || is_wanted(tap, PROVIDER_PARCAGPU, probe))
             bpf_program__set_autoload(bpf_object__find_program_by_name(tap->object, probe->program),
                                       true);
 
@@ -154,25 +158,48 @@ static struct bpf_link *attach_guarded(struct bpf_program *program, pid_t pid, c
     return link;
 }
 
-int tap_attach(struct tap *tap, int library, pid_t pid, struct attachment *attachment)
+static int attach_provider(struct tap *tap, enum provider provider, const char *path, pid_t pid,
+                           struct attachment *attachment)
 {
-    char path[32];
+    bool last_is_absent = false;
 
-    snprintf(path, sizeof path, "/proc/self/fd/%d", library);
     for (const struct probe *probe = probes; probe < probes + COUNT_OF(probes); probe++) {
-        if (!is_wanted(tap, probe))
+        if (!is_wanted(tap, provider, probe) || (probe->use & IF_LAST_IS_ABSENT && !last_is_absent))
             continue;
 
         struct bpf_link *link = attach_guarded(
             bpf_object__find_program_by_name(tap->object, probe->program), pid, path, probe);
+        last_is_absent = !link && errno == ENOENT && probe->use & IF_PRESENT;
+        if (last_is_absent)
+            continue;
         if (!link)
             return -errno ?: -EINVAL;
-        if (probe->use == FOR_GREETING)
+        if (probe->use & FOR_GREETING)
             vec_push(&attachment->greetings, link);
         else
             vec_push(&attachment->links, link);
     }
     return 0;
+}
+
+int tap_attach(struct tap *tap, int library, pid_t pid, struct attachment *attachment)
+{
+    size_t greetings = attachment->greetings.count;
+    char path[32];
+
+    snprintf(path, sizeof path, "/proc/self/fd/%d", library);
+
+    int error = attach_provider(tap, tap->provider, path, pid, attachment);
+    /* Without even the first probe of ours, it may be parcagpu's own library. */
+    if (error != -ENOENT || tap->provider != PROVIDER_GPUTAP ||
+        attachment->greetings.count > greetings)
+        return error;
+    error = attach_provider(tap, PROVIDER_PARCAGPU, path, pid, attachment);
+    if (!error && tap->requests && pid != EVERY_PROCESS)
+        say("warning: the library in PID %d has only provider parcagpu, which samples kernels and "
+            "takes no requests",
+            pid);
+    return error;
 }
 
 static void destroy_links(struct links *links)

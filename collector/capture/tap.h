@@ -41,7 +41,10 @@ void tap_close(struct tap *tap);
 /* What to do about an error from tap_open or tap_attach. */
 const char *tap_advice(int error);
 
-/* Attaches to the probes in the open file `library`, as one process or every one runs it. */
+/*
+ * Attaches to the probes in the open file `library`, as one process or every one runs it. For a
+ * library that lacks provider gputap, it takes provider parcagpu.
+ */
 int tap_attach(struct tap *tap, int library, pid_t pid, struct attachment *attachment);
 void tap_detach(struct attachment *attachment);
 

@@ -8,31 +8,6 @@ import pytest
 from tests.harness import AGENT, BUILD, GPUTAP, ROOT, SIMLOAD, run, start
 from tests.integration.programs import read_until, running, unsanitized
 
-CONTRACT = {
-    "cuda_correlation": [4, -4, 8],
-    "kernel_executed": [8, 8, 4, 4, 4, 4, 8, 8],
-    "activity_batch": [8, 4],
-    "pc_sample_batch": [8, 4],
-    "stall_reason_map": [8, 4],
-    "cubin_loaded": [8, 8, 8],
-    "cubin_unloaded": [8],
-    "gpu_config": [4, 4, 4, 4],
-    "error": [-4, 8, 8],
-}
-
-
-def test_parcas_probes_have_one_site_a_semaphore_and_plain_operands():
-    sites = re.findall(
-        r"Provider: parcagpu\s+Name: (\w+)\s+.*Semaphore: (\w+)\s+Arguments: (.*)",
-        run("readelf", "-n", BUILD / "libparcagpucupti.so").stdout,
-    )
-    assert sorted(name for name, _, _ in sites) == sorted(CONTRACT)
-    for name, semaphore, operands in sites:
-        assert int(semaphore, 16)
-        assert [
-            int(re.fullmatch(r"(-?\d)@%?[a-z]\w+", each)[1]) for each in operands.split()
-        ] == CONTRACT[name]
-
 
 @unsanitized
 def test_agent_is_lean():
