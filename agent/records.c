@@ -33,7 +33,8 @@ static struct {
     struct gputap_kernel kernels[250];
 } message;
 
-static const struct cupti_kernel *batch[ACTIVITY_BATCH_MAX + ACTIVITY_BATCH_PADDING];
+/* No group of 16 reaches into a page that is still untouched, where a BPF read would fail. */
+static _Alignas(128) const struct cupti_kernel *batch[ACTIVITY_BATCH_MAX + ACTIVITY_BATCH_PADDING];
 static uint32_t batch_count;
 
 struct clocks {
