@@ -23,7 +23,8 @@ static struct interval measured(const struct kernel_row *row, enum measure measu
 static void accumulate(struct interval *sum, struct interval part, double times)
 {
     sum->value += part.value * times;
-    sum->margin = hypot(sum->margin, part.margin * times);
+    /* Not hypot, whose latest version would keep gputap off glibc 2.34. */
+    sum->margin = sqrt(pow(sum->margin, 2) + pow(part.margin * times, 2));
 }
 
 static void compare_pair(struct comparison *comparison, const char *name, const struct pair *pair)
