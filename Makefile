@@ -2,6 +2,7 @@
 # make demo      set up, build, and profile an example
 # make test      set up, build, and run every test that needs no GPU
 # make install   into PREFIX
+# make dist      set up, and build a .deb and a tarball in build/dist/
 # tests/tests.mk has the other checks and the benchmarks.
 
 VERSION := 0.1.0
@@ -20,8 +21,9 @@ COMPILE = $(CC) $(PROJECT_FLAGS) $(CPPFLAGS) $(CFLAGS) $(SANITIZER_FLAGS) $(OWN_
 LINK = $(CC) $(CFLAGS) $(SANITIZER_FLAGS) $(LDFLAGS) -pthread -Wl,-z,relro,-z,now
 
 ARCH := $(shell uname -m | sed 's/x86_64/x86/; s/aarch64/arm64/')
+SYSTEM_HEADERS := /usr/include/$(shell $(CC) -print-multiarch)
 BPF_FLAGS := -target bpf -std=gnu11 -O2 -g -D__TARGET_ARCH_$(ARCH) -I. -Iinclude \
-	-idirafter /usr/include/$(shell $(CC) -print-multiarch) -Wall -Wextra -Wno-unused-parameter $(WERROR)
+	-idirafter $(SYSTEM_HEADERS) -Wall -Wextra -Wno-unused-parameter $(WERROR)
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 COMMON := $(call objects,$(wildcard common/*.c))
@@ -56,10 +58,10 @@ $(BUILD)/obj/%.o: %.c Makefile
 $(AGENT) $(COMMON): OWN_FLAGS := -fvisibility=hidden
 
 # It stays mapped, since its thread outlives a dlclose. Copies of liburcu go beside it, so that the
-# build directory works on a machine that has none.
+# build directory works on a machine that has none; the tarball has them in gputap/.
 $(BUILD)/libgputap.so: $(AGENT) $(COMMON) agent/libgputap.map
 	$(LINK) -shared $(filter %.o,$^) -o $@ -Wl,-z,nodelete,--version-script=agent/libgputap.map \
-		-Wl,-rpath,'$$ORIGIN',--no-as-needed $(URCU:%=-l%) -lm
+		-Wl,-rpath,'$$ORIGIN/gputap:$$ORIGIN',--no-as-needed $(URCU:%=-l%) -lm
 	@for name in $$(readelf -d $@ | grep -o 'liburcu[^]]*'); do \
 		cp -L --remove-destination "$$($(CC) -print-file-name=$$name)" $(BUILD)/; done
 
@@ -111,6 +113,7 @@ $(BUILD)/simload: $(call objects,tests/sim/simload.c tests/sim/model.c common/va
 # Installing
 
 ROOT = $(DESTDIR)$(PREFIX)
+FILL_IN = sed 's|@PREFIX@|$(PREFIX)|; s|@VERSION@|$(VERSION)|'
 GENERATED := man:share/man/man1/gputap.1 bash:share/bash-completion/completions/gputap \
 	zsh:share/zsh/site-functions/_gputap
 
@@ -121,15 +124,23 @@ install: all
 	install -Dm644 $(BUILD)/gputap.bpf.o "$(ROOT)/lib/gputap/gputap.bpf.o"
 	install -Dm644 -t "$(ROOT)/include/gputap" include/gputap/*.h
 	install -Dm644 -t "$(ROOT)/share/doc/gputap" LICENSE README.md third_party/*/LICENSES
+	install -Dm644 -t "$(ROOT)/share/doc/gputap/docs" docs/*
+	for each in $(wildcard $(addprefix packaging/,kubernetes slurm grafana)); do \
+		install -Dm644 -t "$(ROOT)/share/gputap/$${each#*/}" $$each/* || exit; done
+	chmod 755 "$(ROOT)"/share/gputap/slurm/*
+	$(FILL_IN) packaging/gputap.pc | install -Dm644 /dev/stdin "$(ROOT)/lib/pkgconfig/gputap.pc"
+	$(FILL_IN) packaging/gputap.service | \
+		install -Dm644 /dev/stdin "$(ROOT)/lib/systemd/system/gputap.service"
 	for each in $(GENERATED); do \
 		$(BUILD)/gputap generate $${each%:*} | install -Dm644 /dev/stdin "$(ROOT)/$${each#*:}" || exit; done
 
 uninstall:
 	cd "$(ROOT)" && rm -rf bin/gputap lib/libgputap.so lib/libparcagpucupti.so lib/gputap \
+		lib/pkgconfig/gputap.pc lib/systemd/system/gputap.service share/gputap \
 		include/gputap share/doc/gputap $(foreach each,$(GENERATED),$(lastword $(subst :, ,$(each))))
 
 clean:
 	rm -rf $(BUILD)
 
--include collector/serve/serve.mk tests/tests.mk
+-include collector/serve/serve.mk packaging/packaging.mk tests/tests.mk
 -include $(shell find $(BUILD) -maxdepth 4 -name '*.d' \( -path '$(BUILD)/obj/*' -o -path '$(BUILD)/gputap.bpf.d' \) 2>/dev/null)

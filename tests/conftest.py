@@ -1,6 +1,6 @@
 import pytest
 
-pytest.register_assert_rewrite("tests.harness", "tests.parca")
+pytest.register_assert_rewrite("tests.harness", "tests.packages", "tests.parca")
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ FUZZ_SECONDS ?= 300
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(T)/%,$(wildcard tests/unit/test_*.c))
 SUBMAKE := $(MAKE) --no-print-directory -s -j$(shell nproc)
 
-.PHONY: test check test-programs release-agents test-sanitizers fuzz lint soak bench-sim gpu-programs test-gpu bench
+.PHONY: test check test-programs release-agents arm64 test-ports test-sanitizers fuzz lint soak bench-sim gpu-programs test-gpu bench
 
 test:
 	@scripts/setup test
@@ -57,6 +57,25 @@ $(T)/libfaults.so: $(BUILD)/obj/tests/sim/faults.o
 $(T)/libgputap-liar.so: $(call objects,tests/sim/liar.c $(addprefix agent/,probes.c ring.c handover.c log.c))
 	@mkdir -p $(@D)
 	$(LINK) -shared $^ -o $@
+
+# The agent, the simulator and the BPF programs for arm64.
+ARM64 := $(BUILD)/arm64
+ARM64_ROOT := $(abspath $(ARM64))/root
+
+$(ARM64_ROOT)/usr/include/urcu.h:
+	scripts/arm64-libraries $(ARM64_ROOT)
+
+arm64: $(ARM64_ROOT)/usr/include/urcu.h
+	@$(SUBMAKE) BUILD=$(ARM64) WERROR=-Werror ARCH=arm64 SYSTEM_HEADERS=/usr/aarch64-linux-gnu/include \
+		CC='aarch64-linux-gnu-gcc -B$(ARM64_ROOT)/usr/lib/aarch64-linux-gnu' \
+		CPPFLAGS='$(addprefix -isystem $(ARM64_ROOT)/usr/include,/ /aarch64-linux-gnu)' \
+		$(addprefix $(ARM64)/,libgputap.so simload gputap.bpf.o)
+
+# Other places than this build: arm64, the oldest glibc, and a fresh clone.
+test-ports:
+	@scripts/setup ports
+	@$(SUBMAKE) all arm64
+	@scripts/as-root env BUILD=$(BUILD) $(PYTHON) -B -m pytest -q -rs tests/ports $(TESTS)
 
 test-sanitizers:
 	@$(SUBMAKE) check BUILD=$(BUILD)/asan SANITIZE=address,undefined

@@ -25,6 +25,10 @@ static int take_signals(struct session *session)
         if (handled[i] != SIGHUP || sigaction(SIGHUP, NULL, &action) ||
             action.sa_handler != SIG_IGN)
             sigaddset(&signals, handled[i]);
+    if (session->options.command) { /* schedulers warn a job with these */
+        sigaddset(&signals, SIGUSR1);
+        sigaddset(&signals, SIGUSR2);
+    }
     session->signals = signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC);
     if (session->signals < 0)
         return fail(-errno, "cannot watch for signals: %s", strerror(errno));
@@ -190,6 +194,8 @@ static void on_signal(struct session *session, const struct signalfd_siginfo *in
     /* The terminal's signals reach the command without our help. */
     if (session->child && info->ssi_code != SI_KERNEL)
         kill(session->child, (int)info->ssi_signo);
+    if (info->ssi_signo == SIGUSR1 || info->ssi_signo == SIGUSR2)
+        return;
     if (session->child && !session->deadline_ns)
         session->deadline_ns = now_ns() + GRACE_NS;
     else
