@@ -74,7 +74,8 @@ arm64: $(ARM64_ROOT)/usr/include/urcu.h
 # Other places than this build: arm64, the oldest glibc, and a fresh clone.
 test-ports:
 	@scripts/setup ports
-	@$(SUBMAKE) all arm64
+	@$(SUBMAKE) all
+	@$(MAKE) --no-print-directory -s arm64
 	@scripts/as-root env BUILD=$(BUILD) $(PYTHON) -B -m pytest -q -rs tests/ports $(TESTS)
 
 test-sanitizers:

@@ -40,7 +40,7 @@ def test_tarball_on_the_oldest_glibc(tmp_path):
         shutil.which("micromamba") or pytest.skip("no micromamba to fetch that glibc with")
         wanted = f"sysroot_linux-64={version}"
         run("micromamba", "create", "-qy", "-p", sysroot.parents[1], "-c", "conda-forge", wanted)
-    for name in "lib64", "proc", "tmp", "opt":
+    for name in "lib64", "proc", "sys", "tmp", "opt":
         (tmp_path / name).mkdir()
     (tmp_path / "tmp").chmod(0o1777)
     tmp_path.chmod(0o755)
@@ -51,7 +51,10 @@ def test_tarball_on_the_oldest_glibc(tmp_path):
     shutil.copytree(BUILD / "sim", tmp_path / "sim", symlinks=True)
 
     def inside(*command, user="0"):
-        script = f'mount -t proc none {tmp_path}/proc; exec chroot --userspec={user}:{user} "$@"'
+        script = (
+            'mount -t proc none "$1/proc"; mount -t sysfs -o ro none "$1/sys";'
+            f'exec chroot --userspec={user}:{user} "$@"'
+        )
         return run("unshare", "--mount", "sh", "-ec", script, "sh", tmp_path, *command).stdout
 
     assert f"release version {version}." in inside("/lib64/libc.so.6")
