@@ -3,11 +3,9 @@ ARG BASE=docker.io/library/debian:12-slim
 
 FROM ${BASE} AS build
 WORKDIR /source
-COPY scripts/ scripts/
-COPY collector/serve/packages.build collector/serve/
-RUN scripts/setup dist
 COPY . .
-RUN make dist && mkdir /opt/gputap && tar -C /opt/gputap --strip-components=1 -xf build/dist/*.tar.gz
+RUN scripts/setup dist && make dist
+RUN mkdir /opt/gputap && tar -C /opt/gputap --strip-components=1 -xf build/dist/*.tar.gz
 
 FROM ${BASE}
 RUN apt-get update && apt-get install -y --no-install-recommends libcurl4 ca-certificates \
