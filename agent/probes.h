@@ -30,7 +30,7 @@
 PROBE_SEMAPHORES(DECLARE_SEMAPHORE)
 
 /* A collector that uses shared memory has no semaphores. agent/ring.c sets these in their place. */
-#define DECLARE_RING_LISTENER(probe) _Atomic unsigned short probe;
+#define DECLARE_RING_LISTENER(probe) atomic_ushort probe; // NOLINT(bugprone-macro-parentheses)
 extern struct ring_listeners {
     PROBE_SEMAPHORES(DECLARE_RING_LISTENER)
 } ring_listeners;

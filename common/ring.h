@@ -38,10 +38,11 @@ struct ring_tally {
 struct ring_control {
     /* The agent's. A message is offered before all else, so none can go missing uncounted. */
     struct ring_tally offered, dropped;
+    char rest_of_cache_line[128 - 2 * sizeof(struct ring_tally)];
 
     /* The collector's. */
-    _Alignas(128) _Atomic uint64_t read; /* bytes so far */
-    _Atomic uint32_t pulse;              /* rises while it runs */
+    _Atomic uint64_t read;  /* bytes so far */
+    _Atomic uint32_t pulse; /* rises while it runs */
     _Atomic uint32_t is_closed;
 };
 
