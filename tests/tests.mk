@@ -10,7 +10,7 @@ FUZZ_SECONDS ?= 300
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(T)/%,$(wildcard tests/unit/test_*.c))
 SUBMAKE := $(MAKE) --no-print-directory -s -j$(shell nproc)
 
-.PHONY: test check test-programs test-sanitizers fuzz lint soak bench-sim gpu-programs test-gpu bench
+.PHONY: test check test-programs release-agents arm64 test-ports test-sanitizers fuzz lint soak bench-sim gpu-programs test-gpu bench
 
 test:
 	@scripts/setup test
@@ -22,7 +22,21 @@ check: test-programs
 	@for each in $(UNIT_TESTS); do $$each || exit; done
 	@scripts/as-root env BUILD=$(BUILD) $(PYTHON) -B -m pytest -q -rs $(TESTS)
 
-test-programs: all $(UNIT_TESTS) $(T)/lives $(T)/libfaults.so $(T)/libgputap-liar.so
+test-programs: all $(UNIT_TESTS) $(T)/lives $(T)/libfaults.so $(T)/libgputap-liar.so \
+	$(T)/parca_reader $(T)/parca_reader.bpf.o release-agents
+
+# The agent as each compiler builds it for a release, whatever this build's own flags are.
+release-agents:
+	@for each in gcc $(CLANG); do $(MAKE) --no-print-directory -s CC=$$each CFLAGS='-O2 -g' SANITIZE= \
+		BUILD=build/release-$${each%%-*} build/release-$${each%%-*}/libgputap.so || exit; done
+
+$(T)/parca_reader: $(BUILD)/obj/tests/parca/reader.o
+	@mkdir -p $(@D)
+	$(LINK) $^ -o $@ -lbpf
+
+$(T)/parca_reader.bpf.o: tests/parca/reader.bpf.c tests/parca/reader.h
+	@mkdir -p $(@D)
+	$(CLANG) $(BPF_FLAGS) -c $< -o $@
 
 $(T)/test_%: $(BUILD)/obj/tests/unit/test_%.o $(BUILD)/obj/tests/unit/script.o $(AGENT) $(COLLECTOR)
 	@mkdir -p $(@D)
@@ -40,9 +54,29 @@ $(T)/libfaults.so: $(BUILD)/obj/tests/sim/faults.o
 	@mkdir -p $(@D)
 	$(LINK) -shared $^ -o $@
 
-$(T)/libgputap-liar.so: $(call objects,tests/sim/liar.c agent/probes.c)
+$(T)/libgputap-liar.so: $(call objects,tests/sim/liar.c $(addprefix agent/,probes.c ring.c handover.c log.c))
 	@mkdir -p $(@D)
 	$(LINK) -shared $^ -o $@
+
+# The agent, the simulator and the BPF programs for arm64.
+ARM64 := $(BUILD)/arm64
+ARM64_ROOT := $(abspath $(ARM64))/root
+
+$(ARM64_ROOT)/usr/include/urcu.h:
+	scripts/arm64-libraries $(ARM64_ROOT)
+
+arm64: $(ARM64_ROOT)/usr/include/urcu.h
+	@$(SUBMAKE) BUILD=$(ARM64) WERROR=-Werror ARCH=arm64 SYSTEM_HEADERS=/usr/aarch64-linux-gnu/include \
+		CC='aarch64-linux-gnu-gcc -B$(ARM64_ROOT)/usr/lib/aarch64-linux-gnu' \
+		CPPFLAGS='$(addprefix -isystem $(ARM64_ROOT)/usr/include,/ /aarch64-linux-gnu)' \
+		$(addprefix $(ARM64)/,libgputap.so simload gputap.bpf.o)
+
+# Other places than this build: arm64, the oldest glibc, and a fresh clone.
+test-ports:
+	@scripts/setup ports
+	@$(SUBMAKE) all
+	@$(MAKE) --no-print-directory -s arm64
+	@scripts/as-root env BUILD=$(BUILD) $(PYTHON) -B -m pytest -q -rs tests/ports $(TESTS)
 
 test-sanitizers:
 	@$(SUBMAKE) check BUILD=$(BUILD)/asan SANITIZE=address,undefined
