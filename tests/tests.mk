@@ -10,7 +10,7 @@ FUZZ_SECONDS ?= 300
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(T)/%,$(wildcard tests/unit/test_*.c))
 SUBMAKE := $(MAKE) --no-print-directory -s -j$(shell nproc)
 
-.PHONY: test check test-programs release-agents arm64 test-ports test-sanitizers fuzz lint soak bench-sim gpu-programs test-gpu bench
+.PHONY: examples test check test-programs release-agents arm64 test-ports test-sanitizers fuzz lint soak bench-sim gpu-programs test-gpu bench
 
 test:
 	@scripts/setup test
@@ -94,21 +94,28 @@ fuzz:
 		tests/fuzz_$$each -max_total_time=$(FUZZ_SECONDS) -close_fd_mask=2 corpus/$$each 2>$$each.log \
 		|| { tail -n 60 $$each.log; exit 1; }; echo "$$each: $$(tail -n 1 $$each.log)"; done
 
-lint: $(BUILD)/generated/pprof.pb-c.c
+lint: $(PROTOCOLS:%=$(BUILD)/generated/%.pb-c.c)
 	@scripts/lint "$(subst ",\",$(PROJECT_FLAGS))" "$(BPF_FLAGS)"
 
 soak: all
 	BUILD=$(BUILD) $(PYTHON) -B -m tests.bench.simulated soak
 
 bench-sim: all $(T)/make_recording
-	BUILD=$(BUILD) $(PYTHON) -B -m tests.bench.simulated accuracy load report
+	BUILD=$(BUILD) $(PYTHON) -B -m tests.bench.simulated accuracy load report timeline
 
 # On a GPU
 
-CUDA_COMPILE = mkdir -p $(@D) && $(NVCC) -O2 -g -std=c++17 -arch=$(CUDA_ARCH) -I. $< -o $@
+CUDA_COMPILE = mkdir -p $(@D) && $(NVCC) -O2 -g -std=c++17 -arch=$(CUDA_ARCH) -I. $< -o $@ \
+	-Xcompiler -ffile-prefix-map=$(CURDIR)=.
+EXAMPLES := $(patsubst %.cu,$(BUILD)/%,$(wildcard examples/streams/*.cu))
 
 $(BUILD)/heat: examples/heat.cu
 	$(CUDA_COMPILE)
+
+$(BUILD)/examples/%: examples/%.cu $(wildcard examples/*/*.cuh)
+	$(CUDA_COMPILE)
+
+examples: $(EXAMPLES)
 
 $(T)/gpu_scenarios: tests/gpu/scenarios.cu tests/gpu/common.cuh
 	$(CUDA_COMPILE)
@@ -120,10 +127,11 @@ $(T)/libbaseline.so: $(call objects,tests/bench/baseline.c common/cupti_find.c)
 	@mkdir -p $(@D)
 	$(LINK) -shared $^ -o $@
 
-gpu-programs: all $(BUILD)/heat $(T)/gpu_scenarios $(T)/loops $(T)/libbaseline.so
+gpu-programs: all examples $(BUILD)/heat $(T)/gpu_scenarios $(T)/loops $(T)/libbaseline.so
 
 test-gpu: gpu-programs
 	BUILD=$(BUILD) $(GPU_PYTHON) -m pytest tests/gpu -rP $(TESTS)
 
 bench: gpu-programs
 	BUILD=$(BUILD) $(GPU_PYTHON) -m tests.bench.overhead
+	BUILD=$(BUILD) $(GPU_PYTHON) -m tests.bench.timeline

@@ -16,17 +16,23 @@ OPTION(duration, 'd', "duration", VALUE_SECONDS, session.seconds, "TIME",
        "stop collecting after this long (30, 500ms, 2m); a command runs on to its end");
 OPTION(all, 0, "all", VALUE_NONE, session.keep_all, NULL,
        "time every launch, lifting the rate limits and the overhead budget; for short programs");
+OPTION(timeline, 0, "timeline", VALUE_NONE, session.timeline, NULL,
+       "capture every kernel, copy, wait and call, for `gputap advise`; this slows the program, "
+       "so without --duration it ends after 2s, or 10s after a command's first call");
 OPTION(provider, 0, "provider", VALUE_CHOICE, provider, "gputap|parcagpu",
        "the probes to read; parcagpu gives what Parca's collector gets, unweighted");
 OPTION(transport, 0, "transport", VALUE_CHOICE, session.transport, "auto|bpf|memory",
        "how a command's events come: auto takes BPF where it is allowed, and else shared memory");
 OPTION(quiet, 'q', "quiet", VALUE_NONE, quiet, NULL, "show no progress and no summary");
-OPTION(format, 'f', "format", VALUE_CHOICE, format, "text|json|html|pprof|folded",
-       "the default is text");
+OPTION(format, 'f', "format", VALUE_CHOICE, format, "text|json|html|pprof|folded|perfetto",
+       "the default is text; perfetto needs a timeline");
+OPTION(advice_format, 'f', "format", VALUE_CHOICE, format, "text|json|html",
+       "the default is text; the others are report's, which hold the findings too");
 OPTION(rows, 'n', "rows", VALUE_WHOLE_NUMBER, rows, "N",
        "show only the top N kernels; 0 shows all");
-OPTION(details, 0, "details", VALUE_NONE, details, NULL,
-       "in text, add percentiles, launch geometry and all of each graph's kernels");
+OPTION(
+    details, 0, "details", VALUE_NONE, details, NULL,
+    "in text, add percentiles, launch geometry, and all of the graphs' kernels and of the streams");
 OPTION(full_names, 0, "full-names", VALUE_NONE, full_names, NULL, "do not shorten template names");
 OPTION(interval, 'i', "interval", VALUE_MOMENT, interval, "TIME",
        "time between updates (default 1s)");
@@ -99,7 +105,7 @@ const struct command commands[] = {
      0,
      SIZE_MAX,
      true,
-     {&recording, &duration, &pid, &all, &provider, &transport, &quiet},
+     {&recording, &duration, &pid, &timeline, &all, &provider, &transport, &quiet},
      run_record},
     {"report",
      "[FILE]",
@@ -111,6 +117,16 @@ const struct command commands[] = {
      false,
      {&format, &output, &rows, &details, &full_names, PLACE_FILTERS, &from, &to, &ago},
      run_report},
+    {"advise",
+     "[FILE]",
+     "say why the GPU is idle or its streams do not overlap, and the cure",
+     "Lists findings, largest gain first, each with its evidence, source line and cure; then the "
+     "figures on concurrency. Most need a recording from `gputap record --timeline`.",
+     0,
+     1,
+     false,
+     {&advice_format, &output, &details, &full_names, &process, &device, &from, &to},
+     run_advise},
     {"top",
      "[-p PID | -- COMMAND...]",
      "watch GPU time by process and kernel, live",

@@ -76,6 +76,7 @@ void put_command_help(FILE *out, const struct command *command);
 
 int run_record(const struct arguments *arguments);
 int run_report(const struct arguments *arguments);
+int run_advise(const struct arguments *arguments);
 int run_top(const struct arguments *arguments);
 int run_diff(const struct arguments *arguments);
 int run_events(const struct arguments *arguments);

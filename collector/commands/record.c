@@ -9,6 +9,8 @@
 #include "collector/views/views.h"
 
 #define PROGRESS_NS (500 * NS_PER_MS)
+#define RUNNING_TIMELINE_SECONDS 2
+#define COMMAND_TIMELINE_NS (10 * NS_PER_S) /* from its first call */
 
 enum {
     SUMMARY_ROWS = 10
@@ -31,6 +33,11 @@ static void show_progress(const struct recorder *recorder)
 static int record(struct session *session, struct recorder *recorder, bool with_progress)
 {
     while (session_poll(session) && !recorder_tend(recorder)) {
+        uint64_t first_call_ns = recorder->timeline.first_call_ns;
+
+        if (first_call_ns && !session->options.seconds &&
+            recorder->now > first_call_ns + COMMAND_TIMELINE_NS)
+            session_stop(session);
         if (session->closing_since_ns)
             session->is_settled = recorder_wind_down(recorder);
         if (with_progress)
@@ -73,17 +80,23 @@ int run_record(const struct arguments *arguments)
     struct recording_file file;
     struct recorder recorder;
     struct session session;
+    struct session_options options = arguments->session;
 
     if (!arguments->session.command && !arguments->session.pid)
         return fail(EXIT_USAGE, "give -p PID or -- COMMAND; see `gputap record --help`");
     if (strcmp(path, "-") == 0)
         return fail(EXIT_USAGE, "-o needs a file: standard output belongs to the command");
+    if (options.timeline && options.provider == PROVIDER_PARCAGPU)
+        return fail(EXIT_USAGE, "--timeline needs provider gputap; parcagpu has only samples");
+    if (options.timeline && options.pid && !options.seconds)
+        options.seconds = RUNNING_TIMELINE_SECONDS;
 
-    int error = session_open(&session, &arguments->session) ?: recording_create(&file, path);
+    int error = session_open(&session, &options) ?: recording_create(&file, path);
     if (error)
         return session_close(&session, error);
 
     recorder_init(&recorder, recording_append, &file, true);
+    recorder.wants_timeline = options.timeline;
     error = session_start(&session,
                           (struct listener){recorder_take_event, recorder_take_losses, &recorder});
     if (error) {

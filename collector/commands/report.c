@@ -1,16 +1,17 @@
-/* gputap report */
+/* gputap report and gputap advise */
 #include <sys/stat.h>
 
 #include "collector/commands/commands.h"
 #include "collector/serve/store.h"
 #include "collector/util/files.h"
+#include "collector/views/advice.h"
 #include "collector/views/units.h"
-#include "collector/views/views.h"
 
 #define SECONDS_AROUND 30 /* the moment that --ago names */
 
 /* In the order of --format's choices. */
-static view *const views[] = {view_text, view_json, view_html, view_pprof, view_folded};
+static view *const views[] = {view_text,  view_json,   view_html,
+                              view_pprof, view_folded, view_perfetto};
 
 static bool are_same_file(const char *a, const char *b)
 {
@@ -19,7 +20,7 @@ static bool are_same_file(const char *a, const char *b)
            first.st_ino == second.st_ino;
 }
 
-/* Folded stacks have no place for notes, and pprof's viewers tuck them away. */
+/* Folded stacks and traces have no place for notes, and pprof's viewers tuck them away. */
 static void repeat_caveats(const struct estimate *estimate)
 {
     put_notes(stderr, estimate);
@@ -27,10 +28,14 @@ static void repeat_caveats(const struct estimate *estimate)
 }
 
 static int write_report(const struct arguments *arguments, const struct estimate *estimate,
-                        const char *title)
+                        const char *title, view *chosen)
 {
-    view *chosen = views[arguments->format];
     FILE *out = stdout;
+
+    if (chosen == view_perfetto && !estimate->profile->timeline.calls.count &&
+        !estimate->profile->timeline.operations.count)
+        return fail(-EINVAL, "%s has no timeline to show; `gputap record --timeline` captures one",
+                    title);
 
     if (arguments->output && strcmp(arguments->output, "-") != 0) {
         act_as_invoking_user();
@@ -45,12 +50,12 @@ static int write_report(const struct arguments *arguments, const struct estimate
     int error = chosen(out, estimate, &options);
     if (out != stdout && (ferror(out) | fclose(out)))
         error = fail(-EIO, "cannot write %s: %s", arguments->output, strerror(errno));
-    if (!error && (chosen == view_folded || chosen == view_pprof))
+    if (!error && (chosen == view_folded || chosen == view_pprof || chosen == view_perfetto))
         repeat_caveats(estimate);
     return error;
 }
 
-static int report_file(const struct arguments *arguments, const char *path)
+static int report_file(const struct arguments *arguments, const char *path, view *chosen)
 {
     struct profile profile = {.filter = &arguments->filter};
     struct estimate estimate;
@@ -62,14 +67,14 @@ static int report_file(const struct arguments *arguments, const char *path)
     int error = profile_load(&profile, path);
     if (!error) {
         estimate_compute(&estimate, &profile);
-        error = write_report(arguments, &estimate, path);
+        error = write_report(arguments, &estimate, path, chosen);
         estimate_free(&estimate);
     }
     profile_free(&profile);
     return error ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
-int run_report(const struct arguments *arguments)
+static int report(const struct arguments *arguments, view *chosen)
 {
     const char *path = arguments->operand_count ? arguments->operands[0] : DEFAULT_RECORDING;
     struct arguments narrowed = *arguments;
@@ -80,7 +85,7 @@ int run_report(const struct arguments *arguments)
     if (stat(path, &status) || !S_ISDIR(status.st_mode))
         return arguments->ago.is_set
                    ? fail(EXIT_USAGE, "--ago needs the directory of `gputap serve --store`")
-                   : report_file(arguments, path);
+                   : report_file(arguments, path, chosen);
 
     char *found = store_find(path, arguments->ago.is_set ? arguments->ago.value : -1, &moment);
     if (!found)
@@ -90,7 +95,17 @@ int run_report(const struct arguments *arguments)
         filter->to = (struct optional){true, moment + SECONDS_AROUND};
     }
 
-    int code = report_file(&narrowed, found);
+    int code = report_file(&narrowed, found, chosen);
     free(found);
     return code;
+}
+
+int run_report(const struct arguments *arguments)
+{
+    return report(arguments, views[arguments->format]);
+}
+
+int run_advise(const struct arguments *arguments)
+{
+    return report(arguments, arguments->format ? views[arguments->format] : view_advice);
 }

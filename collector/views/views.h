@@ -15,4 +15,4 @@ struct view_options {
 
 typedef int view(FILE *out, const struct estimate *estimate, const struct view_options *options);
 
-view view_text, view_json, view_folded, view_pprof, view_html;
+view view_text, view_json, view_folded, view_pprof, view_html, view_perfetto;

@@ -36,20 +36,42 @@ def call(library, function):
     return ctypes.CDLL(library)[function]()
 
 
+def gpu_events(profiler):
+    return (
+        event
+        for event in profiler.profiler.kineto_results.events()
+        if event.device_type() == torch.autograd.DeviceType.CUDA and not event.is_user_annotation()
+    )
+
+
 def profile(name, seconds):
     """Each kernel's launches and nanoseconds in one step, by torch.profiler."""
     kernels = collections.defaultdict(lambda: [0, 0])
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profiler:
         steps, _ = run(name, seconds)
-    for event in profiler.profiler.kineto_results.events():
-        if (
-            event.device_type() == torch.autograd.DeviceType.CUDA
-            and not event.is_user_annotation()
-            and not event.name().startswith(("Memcpy", "Memset"))
-        ):
+    for event in gpu_events(profiler):
+        if not event.name().startswith(("Memcpy", "Memset")):
             kernels[event.name()][0] += 1 / steps
             kernels[event.name()][1] += event.duration_ns() / steps
     return kernels
+
+
+def transfers(name, steps):
+    """Runs steps that also copy to and from the GPU. Returns the seconds that each took."""
+    step, times = step_of(name), []
+    for _ in range(int(steps)):
+        start = time.perf_counter()
+        torch.ones(1 << 16).cuda()
+        step().cpu()
+        times.append(time.perf_counter() - start)
+    return times
+
+
+def traced_transfers(name, steps):
+    """The same under torch.profiler, and how often that saw each operation."""
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profiler:
+        times = transfers(name, steps)
+    return times, collections.Counter(event.name() for event in gpu_events(profiler))
 
 
 def digests(names, seconds):
@@ -65,5 +87,8 @@ if __name__ == "__main__":
     torch.cuda.init()
     for line in sys.stdin:
         verb, *words = line.split()
-        verbs = {"run": run, "call": call, "profile": profile, "digests": digests}
+        verbs = {
+            each.__name__: each
+            for each in (run, call, profile, digests, transfers, traced_transfers)
+        }
         print(json.dumps(verbs[verb](*words)), flush=True)

@@ -15,6 +15,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     profile_init(&profile);
     recorder_init(&recorder, profile_feed, &profile, true);
+    recorder.wants_timeline = size % 2;
     while (size >= 2) {
         struct gputap_event head = {data[0] % 5, (uint32_t)MIN(data[1], size - 2),
                                     .pid = FOREIGN_PID | data[0] >> 7};
@@ -29,6 +30,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     }
     if (recorder_finish(&recorder, 0) || !profile.ended)
         abort();
+    profile_finish(&profile);
     estimate_compute(&estimate, &profile);
     estimate_free(&estimate);
     profile_free(&profile);
