@@ -121,7 +121,7 @@ void calls_notice(const struct host_call *api, const struct cupti_call *call)
         .start_ns = thread->log.entered_ns,
         .end_ns = clock_ns(CLOCK_REALTIME),
         .site = {hash_mix(name_id(api->name), (uint64_t)previous[0] << 32 | previous[1]),
-                 name_id(api->name)},
+                 name_id(api->name), .shape = 0},
         .event = api->event_at == NONE ? 0 : (uintptr_t)parameters[api->event_at],
         .correlation_id = call->correlation_id,
         .kind = api->kind,

@@ -11,6 +11,7 @@
 #include "agent/drain.h"
 #include "agent/launch.h"
 #include "agent/log.h"
+#include "agent/lull.h"
 #include "agent/names.h"
 #include "agent/probes.h"
 #include "agent/problems.h"
@@ -71,7 +72,7 @@ static void forget_graph(const struct admission *admission)
 }
 
 /* The agent's own memory comes first, so that a failure there leaves CUPTI untouched. */
-int collection_prepare(bool is_late)
+static int load(bool is_late)
 {
     /* Starting CUPTI can take a while, and a collector should wait for it. */
     send_status(agent.state, 0);
@@ -82,7 +83,22 @@ int collection_prepare(bool is_late)
         return error;
     }
     stack_init();
-    error = cupti_load() ?: tracing_choose_mode(is_late) ?: callbacks_subscribe() ?: records_init();
+    return cupti_load() ?: tracing_choose_mode(is_late);
+}
+
+int collection_prepare(bool is_late)
+{
+    static bool is_loaded;
+
+    if (!is_loaded && load(is_late))
+        return -EIO;
+    is_loaded = true;
+    if (is_late && !lull_has_come()) {
+        send_status(agent.state, GPUTAP_WAITING);
+        return -EAGAIN;
+    }
+
+    int error = callbacks_subscribe() ?: records_init();
     ready = !error;
     return error;
 }

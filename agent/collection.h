@@ -3,7 +3,10 @@
 
 #include <stdbool.h>
 
-/* Sets up and subscribes to CUPTI, once. `is_late`: the program may be using CUDA already. */
+/*
+ * Sets up and subscribes to CUPTI. `is_late`: the program may be using CUDA already, and then
+ * -EAGAIN asks for another call at the next tick.
+ */
 int collection_prepare(bool is_late);
 
 /* From Dormant or Resting to Collecting, or to Off if something fails. */

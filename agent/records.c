@@ -15,6 +15,8 @@
 enum {
     BUFFER_BYTES = 32 << 10,
     POOLED_BUFFERS = 512,
+    LARGE_BUFFER_BYTES = 512 << 10, /* for timelines: each request holds a launch up */
+    LARGE_BUFFERS = 64,
     BUFFERS_PILING_UP = 512,
     MAX_BUFFERS = 16384,
 };
@@ -24,7 +26,7 @@ enum {
 #define FINISH_POLL_NS (5 * NS_PER_MS)
 #define CLOCK_SLACK_NS (50 * NS_PER_MS)
 
-static struct pool buffers;
+static struct pool buffers, large_buffers;
 static atomic_uint buffers_out;
 static _Atomic uint64_t last_return_ns;
 
@@ -47,14 +49,17 @@ static void hand_out_buffer(__u8 **buffer, size_t *size, size_t *max_records)
 {
     int saved_errno = errno;
 
-    *buffer = pool_take(&buffers);
+    *buffer = agent.sends_operations ? pool_take(&large_buffers) : NULL;
+    *size = *buffer ? LARGE_BUFFER_BYTES : BUFFER_BYTES;
+    if (!*buffer)
+        *buffer = pool_take(&buffers);
     if (!*buffer && buffers_out < 2 * MAX_BUFFERS)
         *buffer = malloc(BUFFER_BYTES);
     if (*buffer)
         buffers_out++;
     else
         fault(ENOMEM, "out of memory for CUPTI's records");
-    *size = *buffer ? BUFFER_BYTES : 0;
+    *size = *buffer ? *size : 0;
     *max_records = 0;
     errno = saved_errno;
 }
@@ -162,6 +167,8 @@ static void take_back_buffer(void *context, __u32 stream, __u8 *buffer, size_t s
         counter_add(GPUTAP_CUPTI_DROPPED, dropped);
     if (pool_owns(&buffers, buffer))
         pool_give(&buffers, buffer);
+    else if (pool_owns(&large_buffers, buffer))
+        pool_give(&large_buffers, buffer);
     else
         free(buffer);
     buffers_out--;
@@ -172,7 +179,8 @@ static void take_back_buffer(void *context, __u32 stream, __u8 *buffer, size_t s
 int records_init(void)
 {
     message.head = ARRAY_HEAD(GPUTAP_MSG_KERNELS, struct gputap_kernel);
-    if (pool_init(&buffers, BUFFER_BYTES, POOLED_BUFFERS)) {
+    if (pool_init(&buffers, BUFFER_BYTES, POOLED_BUFFERS) ||
+        pool_init(&large_buffers, LARGE_BUFFER_BYTES, LARGE_BUFFERS)) {
         fault(ENOMEM, "out of memory for CUPTI's records");
         return -ENOMEM;
     }

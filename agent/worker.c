@@ -56,14 +56,21 @@ static void in_forked_child(void)
     agent.state = GPUTAP_OFF;
 }
 
-static void prepare(bool is_late)
+/* False while it has to wait. */
+static bool prepare(bool is_late)
 {
     static bool is_prepared;
 
+    if (is_prepared)
+        return true;
+
+    int error = collection_prepare(is_late);
+    is_prepared = error != -EAGAIN;
+
     /* Exit handlers run last first, and ours must run before those that CUPTI adds. */
-    if (!is_prepared && !collection_prepare(is_late) && atexit(at_exit))
+    if (!error && atexit(at_exit))
         fault(ENOMEM, "cannot add an exit handler");
-    is_prepared = true;
+    return is_prepared;
 }
 
 static void follow_semaphores(bool is_late)
@@ -80,8 +87,7 @@ static void follow_semaphores(bool is_late)
         collection_stop();
     } else if (state == GPUTAP_COLLECTING) {
         collection_adapt();
-    } else {
-        prepare(is_late);
+    } else if (prepare(is_late)) {
         collection_start();
     }
     problems_announce();

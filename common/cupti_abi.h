@@ -214,6 +214,7 @@ typedef void cupti_buffer_done(void *context, __u32 stream, __u8 *buffer, size_t
     X(ActivityRegisterCallbacks, (cupti_buffer_request * request, cupti_buffer_done * done))       \
     X(ActivityEnable, (__u32 kind))                                                                \
     X(ActivityEnableAndDump, (__u32 kind))                                                         \
+    X(GetGraphId, (void *graph, __u32 *id))                                                        \
     X(GetCallbackName, (__u32 domain, __u32 id, const char **name))                                \
     X(GetStreamIdEx, (void *context, void *stream, __u8 is_per_thread, __u32 *id))                 \
     X(ActivityDisable, (__u32 kind))                                                               \

@@ -84,7 +84,10 @@ void notes_add(struct estimate *estimate)
     note_processes(estimate);
     if (profile->by_process) /* a live view, which is not over yet */
         return;
-    if (profile_has_flag(profile, PROCESS_STARTING))
+    if (profile_has_flag(profile, GPUTAP_WAITING))
+        NOTE("The program kept making CUDA graphs, and starting to profile then could crash it. "
+             "Try again later, or start the program with GPUTAP_START=load.");
+    else if (profile_has_flag(profile, PROCESS_STARTING))
         NOTE("CUPTI did not finish starting in time, which can happen while many threads launch "
              "without a pause. Try again, or start the program with GPUTAP_START=load.");
     if (!profile->ended)

@@ -11,7 +11,7 @@ enum {
 
 const struct cause_name gap_names[GAP_CAUSES] = {
     [GAP_QUEUED] = {"queued", "ahead, with work queued"},
-    [GAP_SYNCHRONIZING] = {"synchronizing", "waiting for the GPU"},
+    [GAP_SYNCHRONIZING] = {"synchronizing", "catching up after a wait"},
     [GAP_LAUNCHING] = {"launching", "launching"},
     [GAP_COPYING] = {"copying", "staging a pageable copy"},
     [GAP_ALLOCATING] = {"allocating", "allocating or freeing"},

@@ -13,11 +13,10 @@ int main(int argc, char **argv)
 
     const Run run(sum);
     for (unsigned i = 0; i < BATCHES; i++) {
-        const unsigned side = i % 2;
+        const unsigned side = i % 2, *batch = batches[i % 4];
 
         CHECK(cudaStreamWaitEvent(copying, emptied[side]));
-        CHECK(
-            cudaMemcpyAsync(buffers[side], batches[i % 4], BYTES, cudaMemcpyHostToDevice, copying));
+        CHECK(cudaMemcpyAsync(buffers[side], batch, BYTES, cudaMemcpyHostToDevice, copying));
         CHECK(cudaEventRecord(filled[side], copying));
 
         CHECK(cudaStreamWaitEvent(computing, filled[side]));

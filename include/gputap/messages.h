@@ -49,6 +49,7 @@ enum gputap_status_flag {
     GPUTAP_CONTINUOUS = 1 << 1, /* every kernel is traced, not only the picked ones */
     GPUTAP_ALL = 1 << 2,        /* rate limits and budget are lifted */
     GPUTAP_EXITING = 1 << 3,    /* the last status of this instance */
+    GPUTAP_WAITING = 1 << 4,    /* for the program to stop making graphs, before it subscribes */
 };
 
 /*

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <chrono>
 #include <fstream>
 #include <map>
 #include <mutex>
@@ -71,21 +72,32 @@ __global__ void stir(unsigned *state, unsigned salt)
     state[threadIdx.x] = (state[threadIdx.x] ^ next >> 7) * 2654435761U + salt + threadIdx.x;
 }
 
-// Every round computes the same number, so any harm shows as a second one. Graphs come and go all
-// the time, so CUPTI must not be started late under it.
-static void checksums()
+// Every round computes the same number, so any harm shows as a second one. Each makes and destroys
+// a graph, except for a second from the time given.
+static void checksums(double pause_at)
 {
     std::set<unsigned> results;
     std::mutex lock;
+    std::chrono::steady_clock::time_point start;
+    std::once_flag started;
+    const auto is_pausing = [&] {
+        const double now =
+            std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+        return now > pause_at && now < pause_at + 1;
+    };
 
     run_threads([&](unsigned) {
         cudaStream_t stream = new_stream();
         unsigned *state, *result;
 
         CHECK(cudaMalloc(&state, 64 * sizeof *state));
-
         CHECK(cudaMallocHost(&result, sizeof *result));
+        std::call_once(started, [&] { start = std::chrono::steady_clock::now(); });
         while (!stop) {
+            while (is_pausing()) {
+                stir<<<1, 64, 0, stream>>>(state, 0);
+                CHECK(cudaStreamSynchronize(stream));
+            }
             cudaGraphExec_t graph = instantiate(capture(stream, [&] {
                 for (unsigned salt = 0; salt < 20; salt++)
                     stir<<<1, 64, 0, stream>>>(state, salt);
@@ -296,7 +308,7 @@ int main(int argc, char **argv)
 {
     const std::map<std::string, std::function<void()>> scenarios = {
         {"known-durations", [] { run_threads(launch_known_durations); }},
-        {"checksums", checksums},
+        {"checksums", [] { checksums(2); }},
         {"replays", replays},
         {"routes", routes},
         {"long-kernel", long_kernel},

@@ -51,7 +51,8 @@ def test_no_duration_is_wrong_and_graphs_are_whole(cupti):
         f"{min(excess)} to {max(excess)} ns over the true time"
     )
     assert len(kernels) >= 100_000 and len(kernels) - sum(sizes.values()) >= 1000
-    assert [ns for ns in excess if not -1100 <= ns <= 8000] == []
+    wrong = [ns for ns in excess if not -1100 <= ns <= 8000]
+    assert wrong == []
     # The last few were cut off when the collector left.
     assert {sizes[launch] for launch in sorted(sizes)[: len(sizes) * 3 // 4]} == {20}
     assert not any(event["type"] == "lost" for event in events)

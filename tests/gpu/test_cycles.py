@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from tests.gpu.conftest import CUPTIS
+from tests.gpu.conftest import CUPTIS, attachable
 from tests.gpu.test_cuda import SCENARIOS
 from tests.harness import INJECTED, TORCH_LOOPS, ask, finish, record_running, run, start
 
@@ -32,7 +32,7 @@ def log_of(directory):
 
 def cycle_threads(directory, cupti):
     with (directory / "log").open("w") as log, start(
-        SCENARIOS, "checksums", env=DEBUG | cupti | {"GPUTAP_START": "load"}, stderr=log
+        SCENARIOS, "checksums", env=DEBUG | attachable(cupti), stderr=log
     ) as program:
         program.stdout.readline()
         try:
@@ -73,3 +73,18 @@ def runs(tmp_path_factory):
 @pytest.mark.parametrize("name", ["PyTorch", *CUPTIS], ids=lambda name: name[-24:])
 def test_results_are_identical_and_every_cycle_has_data(runs, name):
     print(runs[name].result())
+
+
+def attach_while_graphs_are_made(recording):
+    with start(SCENARIOS, "checksums", env=DEBUG) as program:
+        program.stdout.readline()
+        profile = record_running(recording, program.pid, 1)
+        results, log = finish(program)
+    assert len(results.split()) == 1 and "waiting for a lull" in log, log
+    assert profile["samples"], (profile["notes"], log)
+
+
+def test_late_start_waits_for_a_lull(runs, tmp_path):
+    concurrent.futures.wait(runs.values())
+    with concurrent.futures.ThreadPoolExecutor(4) as pool:
+        list(pool.map(attach_while_graphs_are_made, (tmp_path / str(n) for n in range(16))))

@@ -197,7 +197,7 @@ def test_cupti_that_hangs_cannot_stop_the_exit(recording):
 
 
 def test_cupti_that_never_starts_is_explained(recording):
-    with running(env={"SIM_HANG": "cuptiSubscribe"}) as program:
+    with running(env={"SIM_HANG": "cuptiGetGraphId"}) as program:
         assert "did not finish starting" in " ".join(
             record_running(recording, program.pid, 0.1)["notes"]
         )

@@ -159,3 +159,30 @@ def test_preload_alone(recording):
     ) as program:
         read_until(program.stderr, "loaded")
         assert record_running(recording, program.pid, 0.3)["samples"]
+
+
+def test_late_start_waits_until_no_graph_is_being_made(recording):
+    command = python(
+        """
+        import select
+        kernel = Kernel("node")
+        print(flush=True)
+        while not select.select([sys.stdin], [], [], 0.002)[0]:
+            graph = Graph([kernel])
+        for _ in range(60000):
+            graph.launch()
+            time.sleep(0.002)
+        """
+    )
+    with start(*command, env=INJECTED | {"SIM_SUBSCRIBE_RACE": 1}) as program:
+        program.stdout.readline()
+        with start(GPUTAP, "record", "-q", "-o", recording, "-p", program.pid) as collector:
+            wait_for(
+                lambda: has_process(recording) and "kept making" in str(report(recording)["notes"]),
+                "the agent to say that it waits",
+            )
+            tell(program, "stop")
+            wait_for(lambda: report(recording)["samples"], "samples")
+            collector.terminate()
+            finish(collector)
+        assert program.poll() is None and "kept making" not in str(report(recording)["notes"])

@@ -91,6 +91,9 @@ int cuptiSubscribe(void **subscriber, cupti_callback *callback, void *user)
     (void)user;
     if (settings.version < CUPTI_VERSION_12_9 && sim_hooks.is_initialized)
         harm("CUPTI was started late");
+    if (sim_setting("SIM_SUBSCRIBE_RACE", 0) &&
+        now_ns() < sim_hooks.graph_made_ns + 100 * NS_PER_MS)
+        harm("a graph was being made during cuptiSubscribe");
     *subscriber = &sim_hooks;
     return atomic_compare_exchange_strong(&sim_hooks.callback, &none, callback)
                ? CUPTI_OK
@@ -188,6 +191,13 @@ int cuptiActivityGetNumDroppedRecords(void *context, __u32 stream, size_t *dropp
     (void)context;
     (void)stream;
     *dropped = buffers_take_dropped();
+    return CUPTI_OK;
+}
+
+int cuptiGetGraphId(void *graph, __u32 *id)
+{
+    MAY_FAIL();
+    *id = ((const struct sim_graph *)graph)->id;
     return CUPTI_OK;
 }
 

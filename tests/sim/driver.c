@@ -18,7 +18,7 @@ enum {
 
 struct sim_hooks sim_hooks;
 
-static _Atomic uint32_t next_correlation_id = 1, next_graph_id = 2;
+static _Atomic uint32_t next_correlation_id = 1, next_graph_id = 1;
 
 /* One call, as its callbacks see it. */
 struct call {
@@ -279,6 +279,23 @@ void sim_stream_synchronize(const struct sim_stream *stream)
 void sim_graph_init(struct sim_graph *graph, struct sim_kernel **nodes, uint32_t node_count)
 {
     *graph = (struct sim_graph){.id = next_graph_id++, .nodes = nodes, .node_count = node_count};
+    sim_hooks.graph_made_ns = now_ns();
+}
+
+int cuGraphCreate(void **graph, unsigned flags)
+{
+    (void)flags;
+    *graph = calloc(1, sizeof(struct sim_graph));
+    if (!*graph)
+        return ENOMEM;
+    ((struct sim_graph *)*graph)->id = next_graph_id++;
+    return 0;
+}
+
+int cuGraphDestroy(void *graph)
+{
+    free(graph);
+    return 0;
 }
 
 void sim_unload_module(void)

@@ -62,6 +62,9 @@ void sim_stream_follow(struct sim_stream *stream, const struct sim_stream *other
 int sim_range_push(const char *domain, const char *name);
 int sim_range_pop(const char *domain);
 
+int cuGraphCreate(void **graph, unsigned flags);
+int cuGraphDestroy(void *graph);
+
 /* X(callback id, name): the driver calls that the simulator has beside launches. */
 #define SIM_HOST_CALLS(X)                                                                          \
     X(120, cuEventRecord)                                                                          \
@@ -86,6 +89,7 @@ struct sim_hooks {
     cupti_callback *_Atomic callback;
     atomic_bool traced[CUPTI_KIND_STREAM + 1], is_initialized;
     _Atomic uint32_t streams; /* made so far */
+    _Atomic uint64_t graph_made_ns;
     void (*record)(const union sim_record *record, uint64_t done_ns);
     void (*overwrite)(uint32_t correlation_id, uint64_t end);
 };
