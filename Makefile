@@ -28,7 +28,8 @@ BPF_FLAGS := -target bpf -std=gnu11 -O2 -g -D__TARGET_ARCH_$(ARCH) -I. -Iinclude
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 COMMON := $(call objects,$(wildcard common/*.c))
 AGENT := $(call objects,$(wildcard agent/*.c))
-COLLECTOR := $(call objects,$(wildcard collector/*/*.c)) $(BUILD)/obj/pprof.pb-c.o $(COMMON)
+PROTOCOLS := $(basename $(notdir $(wildcard collector/views/*.proto)))
+COLLECTOR := $(call objects,$(wildcard collector/*/*.c)) $(PROTOCOLS:%=$(BUILD)/obj/%.pb-c.o) $(COMMON)
 URCU := urcu-bp urcu-cds urcu-common
 
 # Static, so that gputap can be copied to a GPU machine that has none of them.
@@ -74,15 +75,15 @@ $(BUILD)/gputap.bpf.o: bpf/gputap.bpf.c Makefile
 	@mkdir -p $(@D)
 	$(CLANG) $(BPF_FLAGS) -ffile-prefix-map=$(CURDIR)=. -MMD -MP -c $< -o $@
 
-$(BUILD)/generated/pprof.pb-c.c: collector/views/pprof.proto
+$(BUILD)/generated/%.pb-c.c: collector/views/%.proto
 	@mkdir -p $(@D)
 	protoc-c --proto_path=$(<D) --c_out=$(@D) $<
 
-$(BUILD)/obj/pprof.pb-c.o: $(BUILD)/generated/pprof.pb-c.c
+$(BUILD)/obj/%.pb-c.o: $(BUILD)/generated/%.pb-c.c
 	@mkdir -p $(@D)
 	$(COMPILE) -c $< -o $@
 
-$(BUILD)/obj/collector/views/pprof.o: $(BUILD)/generated/pprof.pb-c.c
+$(PROTOCOLS:%=$(BUILD)/obj/collector/views/%.o): $(PROTOCOLS:%=$(BUILD)/generated/%.pb-c.c)
 $(BUILD)/obj/collector/views/html.o: $(wildcard collector/views/page/* third_party/*/bundle.*)
 $(BUILD)/obj/collector/capture/tap.o: $(BUILD)/gputap.bpf.o
 $(BUILD)/obj/collector/commands/generate.o: collector/commands/manual.man

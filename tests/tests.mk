@@ -94,7 +94,7 @@ fuzz:
 		tests/fuzz_$$each -max_total_time=$(FUZZ_SECONDS) -close_fd_mask=2 corpus/$$each 2>$$each.log \
 		|| { tail -n 60 $$each.log; exit 1; }; echo "$$each: $$(tail -n 1 $$each.log)"; done
 
-lint: $(BUILD)/generated/pprof.pb-c.c
+lint: $(PROTOCOLS:%=$(BUILD)/generated/%.pb-c.c)
 	@scripts/lint "$(subst ",\",$(PROJECT_FLAGS))" "$(BPF_FLAGS)"
 
 soak: all

@@ -44,6 +44,11 @@ spec:
             - --token-file=/etc/gputap/token
             - --store=/var/lib/gputap
             - --store-size=1G
+          env:
+            - name: NODE_NAME
+              valueFrom:
+                fieldRef:
+                  fieldPath: spec.nodeName
           securityContext:
             # It loads BPF programs, and reads the files of processes in other containers.
             privileged: true
