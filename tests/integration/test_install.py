@@ -6,6 +6,7 @@ import shutil
 import signal
 import tempfile
 from pathlib import Path
+from urllib.request import ProxyHandler, Request, build_opener
 
 import pytest
 import yaml
@@ -131,15 +132,48 @@ def test_copied_agent_can_be_replaced_under_a_program(tree, public, recording):
         assert program.poll() is None
 
 
-def test_units_capabilities_are_enough(public):
-    (names,) = re.findall(r"CapabilityBoundingSet=(.*)", (PACKAGING / "gputap.service").read_text())
+def unit_command():
+    """The options and the capabilities that the unit gives to gputap."""
+    unit = (PACKAGING / "gputap.service").read_text()
+    (names,) = re.findall(r"CapabilityBoundingSet=(.*)", unit)
     kept = "".join(f",+{name.removeprefix('CAP_').lower()}" for name in names.split())
+    options = re.search(r'"GPUTAP_STORE=(.*?)"', unit)[1].split()
+    return ["setpriv", "--no-new-privs", f"--bounding-set=-all{kept}"], ["serve", *options]
+
+
+def daemonset_command():
+    _, daemons = yaml.safe_load_all((PACKAGING / "kubernetes/daemonset.yaml").read_text())
+    return [], daemons["spec"]["template"]["spec"]["containers"][0]["args"]
+
+
+@pytest.mark.parametrize("command", [unit_command, daemonset_command])
+def test_tarball_serves_as_it_is_deployed(tree, public, command):
+    """But on a free port of loopback, with its files elsewhere, and for this program alone."""
+    confined, options = command()
+    (public / "token").write_text("secret")
+    options = [
+        each.replace("/var/lib/gputap", f"{public}/store").replace("/etc/gputap", str(public))
+        for each in options
+        if not each.startswith("--listen=")
+    ]
     env = {"CUDA_INJECTION64_PATH": public / "libgputap.so"}
     with start(*NOBODY, public / "simload", "--seconds", 300, env=env) as program:
-        wait_for(lambda: has_thread(program.pid, "gputap"), "the agent's thread")
-        confined = "setpriv", "--no-new-privs", f"--bounding-set=-all{kept}"
-        run(*confined, GPUTAP, "record", "-o", public / "out", "-p", program.pid, "-d", 0.3)
-    assert any("launch_eager" in frame for path, _ in folded(public / "out") for frame in path)
+        options += "--listen=127.0.0.1:0", f"--include=pid={program.pid}"
+        serve = apart(f'{HIDE}; exec "$@"', *confined, tree / "bin/gputap", *options)
+        with start(*serve) as server:
+            url = read_until(server.stderr, "serving on")[-1].split()[-1]
+
+            def get(path):
+                request = Request(url + path, headers={"Authorization": "Bearer secret"})
+                with build_opener(ProxyHandler({})).open(request) as answer:
+                    return answer.read()
+
+            wait_for(lambda: b"sim_attention" in get("/metrics"), "the program's kernels")
+            assert get("/healthz")
+            server.terminate()
+            finish(server)
+    (stored,) = (public / "store").glob("*.gputap")
+    assert any("launch_eager" in frame for path, _ in folded(stored) for frame in path)
 
 
 def check_schema(value, kind):
