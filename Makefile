@@ -28,7 +28,7 @@ BPF_FLAGS := -target bpf -std=gnu11 -O2 -g -D__TARGET_ARCH_$(ARCH) -I. -Iinclude
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 COMMON := $(call objects,$(wildcard common/*.c))
 AGENT := $(call objects,$(wildcard agent/*.c))
-PROTOCOLS := $(basename $(notdir $(wildcard collector/views/*.proto)))
+PROTOCOLS := pprof perfetto
 COLLECTOR := $(call objects,$(wildcard collector/*/*.c)) $(PROTOCOLS:%=$(BUILD)/obj/%.pb-c.o) $(COMMON)
 URCU := urcu-bp urcu-cds urcu-common
 
@@ -83,7 +83,8 @@ $(BUILD)/obj/%.pb-c.o: $(BUILD)/generated/%.pb-c.c
 	@mkdir -p $(@D)
 	$(COMPILE) -c $< -o $@
 
-$(PROTOCOLS:%=$(BUILD)/obj/collector/views/%.o): $(PROTOCOLS:%=$(BUILD)/generated/%.pb-c.c)
+$(BUILD)/obj/collector/views/pprof.o: $(BUILD)/generated/pprof.pb-c.c
+$(BUILD)/obj/collector/views/perfetto.o: $(BUILD)/generated/perfetto.pb-c.c
 $(BUILD)/obj/collector/views/html.o: $(wildcard collector/views/page/* third_party/*/bundle.*)
 $(BUILD)/obj/collector/capture/tap.o: $(BUILD)/gputap.bpf.o
 $(BUILD)/obj/collector/commands/generate.o: collector/commands/manual.man
