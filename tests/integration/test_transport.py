@@ -74,17 +74,21 @@ def temporary():
 
 
 @pytest.mark.threads
-def test_both_transports_give_the_same_recording(tmp_path):
+@pytest.mark.parametrize("mode", ["--all", "--timeline"])
+def test_both_transports_give_the_same_recording(tmp_path, mode):
     seen = {}
     for transport in "bpf", "memory":
         path = tmp_path / transport
         command = SIMLOAD, "--seconds", 0.4, "--threads", 3, "--truth", tmp_path / "truth"
-        profile = record(path, *command, options=["--all", "--transport", transport])
+        profile = record(path, *command, options=[mode, "--transport", transport])
         truth = json.loads((tmp_path / "truth").read_text())["kernels"]
         assert launches(profile) == {kernel["name"]: kernel["launches"] for kernel in truth}
         assert profile["gpu_ns"] == sum(kernel["gpu_ns"] for kernel in truth)
         assert losses(profile) == {} and profile["complete"]
-        seen[transport] = profile["samples"], {tuple(frames) for frames, _ in folded(path)}
+        assert bool(profile.get("concurrency")) == (mode == "--timeline")
+        # Only --all takes the stack of every launch.
+        stacks = {tuple(frames) for frames, _ in folded(path)} if mode == "--all" else None
+        seen[transport] = profile["samples"], stacks
     assert seen["memory"] == seen["bpf"]
 
 
