@@ -19,7 +19,7 @@ static struct {
     char *data;
     size_t capacity;
     char path[128];
-    _Alignas(64) _Atomic uint64_t reserved; /* bytes so far */
+    _Atomic uint64_t reserved; /* bytes so far */
 } ring;
 
 static void set_listeners(bool is_open, unsigned requests)
