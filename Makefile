@@ -106,7 +106,7 @@ $(SIM_DRIVER): $(call objects,tests/sim/driver.c tests/sim/devices.c tests/sim/n
 	$(LINK) -shared $^ -o $@ -Wl,-soname,libcuda.so.1
 	ln -sf $(@F) $(@D)/libcuda.so.1
 
-$(SIM_CUPTI): $(call objects,tests/sim/cupti.c tests/sim/buffers.c) $(SIM_DRIVER)
+$(SIM_CUPTI): $(call objects,tests/sim/cupti.c tests/sim/buffers.c tests/sim/pc.c) $(SIM_DRIVER)
 	$(LINK) -shared $(filter %.o,$^) -o $@ -Wl,-soname,$(@F) $(call on_simulator,)
 
 $(BUILD)/simload: $(call objects,tests/sim/simload.c tests/sim/model.c common/values.c) $(SIM_CUPTI)

@@ -29,8 +29,11 @@ void budget_note_kernel(double weight, int64_t waited_ns, uint64_t duration_ns);
 
 /* What the worker saw in one tick. */
 struct workload {
-    uint64_t launches[LAUNCH_KINDS];
+    uint64_t launches[LAUNCH_KINDS], ns;
     unsigned threads[LAUNCH_KINDS]; /* that have launched lately */
 };
 
 void budget_update(const struct workload *workload);
+
+/* What long trace windows have cost the program since the last call. Worker only. */
+double budget_take_long_window_cost(void);

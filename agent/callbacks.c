@@ -1,38 +1,113 @@
 #include "agent/callbacks.h"
 
+#include <string.h>
+
 #include "agent/calls.h"
+#include "agent/cubins.h"
 #include "agent/cupti.h"
+#include "agent/gate.h"
 #include "agent/launch.h"
+#include "agent/pc_sampling.h"
 #include "agent/state.h"
+#include "agent/tracing.h"
 #include "common/base.h"
 
-static const struct launch_call calls[] = {
+static const struct launch_call launches[] = {
 #define CALL(domain, id, name, layout) {CUPTI_##domain, id, LAYOUT_##layout},
     CUPTI_LAUNCH_CALLS(CALL)};
 
-static const struct launch_call *call_by_id[CUPTI_RUNTIME + 1][CUPTI_LAUNCH_CALL_LIMIT];
+/* The driver's other functions go by how their names start, which covers all their variants. */
+static const struct family {
+    const char *prefix;
+    enum passage passage;
+    struct host_call call; /* of kind 0 if a timeline does not show it */
+} families[] = {
+    {"cuMemcpy", IN_TRANSFER, {.kind = GPUTAP_CALL_COPY}},
+    {"cuMemset", IN_TRANSFER, {.kind = GPUTAP_CALL_MEMSET}},
+    {"cuCtxSynchronize", OUTSIDE, {.kind = GPUTAP_CALL_SYNCHRONIZE}},
+    {"cuStreamSynchronize", OUTSIDE, {GPUTAP_CALL_SYNCHRONIZE, .stream_at = 1}},
+    {"cuEventSynchronize", OUTSIDE, {GPUTAP_CALL_SYNCHRONIZE, .event_at = 1}},
+    {"cuEventRecord", OUTSIDE, {GPUTAP_CALL_RECORD_EVENT, .event_at = 1, .stream_at = 2}},
+    {"cuStreamWaitEvent", OUTSIDE, {GPUTAP_CALL_WAIT_EVENT, .stream_at = 1, .event_at = 2}},
+    {"cuMemAlloc", OUTSIDE, {.kind = GPUTAP_CALL_ALLOCATE}},
+    {"cuMemHostAlloc", OUTSIDE, {.kind = GPUTAP_CALL_ALLOCATE}},
+    {"cuMemFree", OUTSIDE, {.kind = GPUTAP_CALL_ALLOCATE}},
+    {"cuGraphInstantiate", IN_GPU_WORK, {0}},
+    {"cuGraphUpload", IN_GPU_WORK, {0}},
+    {"cuGraphExec", IN_GPU_WORK, {0}},
+    {"cuModule", IN_GPU_WORK, {0}},
+    {"cuLibrary", IN_GPU_WORK, {0}},
+    {"cuFunc", IN_GPU_WORK, {0}},
+    {"cuCtxCreate", IN_GPU_WORK, {0}},
+    {"cuCtxDestroy", IN_GPU_WORK, {0}},
+    {"cuDevicePrimaryCtxRe", IN_GPU_WORK, {0}}, /* Retain, Release and Reset */
+};
 
-static struct host_call host_calls[CUPTI_CALL_LIMIT];
+static const struct launch_call *launch_by_id[CUPTI_RUNTIME + 1][CUPTI_CALL_LIMIT];
+static const struct family *_Atomic family_by_id[CUPTI_CALL_LIMIT];
+static _Atomic unsigned enabled;
+
+static void pass_gate(enum passage passage, const struct cupti_call *call)
+{
+    if (call->site == CUPTI_ENTER) {
+        gate_enter(passage);
+    } else {
+        gate_leave();
+        tracing_tidy();
+    }
+}
+
+static void on_launch(const struct launch_call *api, const struct cupti_call *call)
+{
+    bool is_graph = api->layout == LAYOUT_GRAPH;
+
+    if (api->domain == CUPTI_DRIVER && (is_graph || RELAXED(enabled) & GPU_WORK_CALLS))
+        pass_gate(is_graph ? IN_TRANSFER : IN_GPU_WORK, call);
+    if (call->site == CUPTI_ENTER)
+        launch_enter(api, call);
+    else
+        launch_exit(api, call);
+}
+
+static void on_other_call(const struct family *family, const struct cupti_call *call)
+{
+    if (family->passage != OUTSIDE)
+        pass_gate(family->passage, call);
+    if (family->call.kind && RELAXED(agent.timeline))
+        calls_notice(&family->call, call);
+}
+
+static void on_resource(__u32 id, const struct cupti_resource *resource)
+{
+    if (id == CUPTI_GRAPH_NODE_CREATED)
+        launch_captured();
+    else if (id == CUPTI_MODULE_UNLOADING)
+        agent.module_epoch++;
+    if (!(enabled & LOADED_CODE))
+        return;
+    if (id == CUPTI_CONTEXT_CREATED)
+        pc_sampling_add_context(resource->context);
+    else if (id == CUPTI_CONTEXT_ENDING)
+        pc_sampling_remove_context(resource->context);
+    else if (id == CUPTI_MODULE_LOADED)
+        cubins_add(resource->module);
+    else if (id == CUPTI_MODULE_UNLOADING)
+        cubins_remove(resource->module);
+}
 
 static void dispatch(void *user, __u32 domain, __u32 id, const void *data)
 {
     int saved_errno = errno;
 
     (void)user;
-    if (domain == CUPTI_RESOURCE) {
-        if (id == CUPTI_GRAPH_NODE_CREATED)
-            launch_captured();
-        else if (id == CUPTI_MODULE_UNLOADING)
-            agent.module_epoch++;
-    } else if (domain <= CUPTI_RUNTIME && id < CUPTI_LAUNCH_CALL_LIMIT && call_by_id[domain][id]) {
-        if (((const struct cupti_call *)data)->site == CUPTI_ENTER)
-            launch_enter(call_by_id[domain][id], data);
-        else
-            launch_exit(call_by_id[domain][id], data);
-    } else if (RELAXED(agent.timeline) && domain == CUPTI_DRIVER && id < CUPTI_CALL_LIMIT &&
-               host_calls[id].kind) {
-        calls_notice(&host_calls[id], data);
-    }
+    if (RELAXED(agent.forked) || id >= CUPTI_CALL_LIMIT)
+        return;
+    if (domain <= CUPTI_RUNTIME && launch_by_id[domain][id])
+        on_launch(launch_by_id[domain][id], data);
+    else if (domain == CUPTI_DRIVER && family_by_id[id])
+        on_other_call(family_by_id[id], data);
+    else if (domain == CUPTI_RESOURCE)
+        on_resource(id, data);
     errno = saved_errno;
 }
 
@@ -43,42 +118,63 @@ static int enable(enum cupti_domain domain, __u32 id)
 
 int callbacks_subscribe(void)
 {
-    for (size_t i = 0; i < COUNT_OF(calls); i++)
-        call_by_id[calls[i].domain][calls[i].id] = &calls[i];
-    if (CUPTI_CALL(Subscribe, &cupti.subscriber, dispatch, NULL) ||
-        enable(CUPTI_RESOURCE, CUPTI_GRAPH_NODE_CREATED))
+    for (size_t i = 0; i < COUNT_OF(launches); i++)
+        launch_by_id[launches[i].domain][launches[i].id] = &launches[i];
+    if (CUPTI_CALL(Subscribe, &cupti.subscriber, dispatch, NULL))
         return -EIO;
-    return enable(CUPTI_RESOURCE, CUPTI_MODULE_UNLOADING);
+    return enable(CUPTI_RESOURCE, CUPTI_GRAPH_NODE_CREATED)
+               ?: enable(CUPTI_RESOURCE, CUPTI_MODULE_UNLOADING);
 }
 
-static bool is_known_to_cupti(const struct launch_call *call)
+static int enable_launches(enum cupti_domain domain)
 {
-    return cupti.version >= CUPTI_VERSION_13_0 || call->domain != CUPTI_RUNTIME ||
-           call->id < CUPTI_FIRST_RUNTIME_13_CALL;
+    for (const struct launch_call *call = launches; call < launches + COUNT_OF(launches); call++) {
+        bool is_known = cupti.version >= CUPTI_VERSION_13_0 || domain != CUPTI_RUNTIME ||
+                        call->id < CUPTI_FIRST_RUNTIME_13_CALL;
+        if (call->domain == domain && is_known && enable(domain, call->id))
+            return -EIO;
+    }
+    return 0;
 }
 
-int callbacks_enable(enum cupti_domain domain)
+static const struct family *family_of(__u32 id, unsigned sets)
 {
-    static bool enabled[CUPTI_RUNTIME + 1];
+    const char *function = NULL;
 
-    if (enabled[domain])
-        return 0;
-    enabled[domain] = true;
-    for (const struct launch_call *call = calls; call < calls + COUNT_OF(calls); call++)
-        if (call->domain == domain && is_known_to_cupti(call) && enable(domain, call->id))
+    if (cupti.GetCallbackName(CUPTI_DRIVER, id, &function) != CUPTI_OK || !function)
+        return NULL;
+    for (const struct family *family = families; family < families + COUNT_OF(families); family++) {
+        unsigned own = (family->call.kind ? TIMELINE_CALLS : 0) |
+                       (family->passage ? GPU_WORK_CALLS : 0) |
+                       (family->passage == IN_TRANSFER ? TRANSFER_CALLS : 0);
+        if (own & sets && strncmp(function, family->prefix, strlen(family->prefix)) == 0)
+            return family;
+    }
+    return NULL;
+}
+
+static int enable_families(unsigned sets)
+{
+    for (__u32 id = 1; id < CUPTI_CALL_LIMIT; id++)
+        if (!family_by_id[id] && (family_by_id[id] = family_of(id, sets)) &&
+            enable(CUPTI_DRIVER, id))
             return -EIO;
     return 0;
 }
 
-int callbacks_enable_host_calls(void)
+int callbacks_enable(unsigned sets)
 {
-    static bool enabled;
-    const char *function;
+    int error = 0;
 
-    for (__u32 id = 1; id < CUPTI_CALL_LIMIT && !enabled; id++)
-        if (cupti.GetCallbackName(CUPTI_DRIVER, id, &function) == CUPTI_OK && function &&
-            host_call_describe(&host_calls[id], function) && enable(CUPTI_DRIVER, id))
-            return -EIO;
-    enabled = true;
-    return 0;
+    sets &= ~enabled;
+    enabled |= sets;
+    if (sets & (TRANSFER_CALLS | GPU_WORK_CALLS | TIMELINE_CALLS))
+        error = enable_families(sets);
+    if (sets & DRIVER_LAUNCHES)
+        error = error ?: enable_launches(CUPTI_DRIVER);
+    if (sets & RUNTIME_LAUNCHES)
+        error = error ?: enable_launches(CUPTI_RUNTIME);
+    if (sets & LOADED_CODE)
+        error = error ?: enable(CUPTI_RESOURCE, CUPTI_CONTEXT_CREATED) ?: enable(CUPTI_RESOURCE, CUPTI_CONTEXT_ENDING) ?: enable(CUPTI_RESOURCE, CUPTI_MODULE_LOADED);
+    return error;
 }

@@ -13,43 +13,9 @@
 #define STACK_CREDIT_NS (2 * NS_PER_S)
 #define WORTH_NOTING_NS (3 * NS_PER_US)
 
-enum {
-    NONE = -1
-};
-
 void call_log_init(struct call_log *log)
 {
     pthread_mutex_init(&log->lock, NULL);
-}
-
-bool host_call_describe(struct host_call *api, const char *function)
-{
-    static const struct {
-        const char *prefix;
-        enum gputap_call_kind kind;
-        int stream_at, event_at;
-    } families[] = {
-        {"cuMemcpy", GPUTAP_CALL_COPY, NONE, NONE},
-        {"cuMemset", GPUTAP_CALL_MEMSET, NONE, NONE},
-        {"cuCtxSynchronize", GPUTAP_CALL_SYNCHRONIZE, NONE, NONE},
-        {"cuStreamSynchronize", GPUTAP_CALL_SYNCHRONIZE, 0, NONE},
-        {"cuEventSynchronize", GPUTAP_CALL_SYNCHRONIZE, NONE, 0},
-        {"cuEventRecord", GPUTAP_CALL_RECORD_EVENT, 1, 0},
-        {"cuStreamWaitEvent", GPUTAP_CALL_WAIT_EVENT, 0, 1},
-        {"cuMemAlloc", GPUTAP_CALL_ALLOCATE, NONE, NONE},
-        {"cuMemHostAlloc", GPUTAP_CALL_ALLOCATE, NONE, NONE},
-        {"cuMemFree", GPUTAP_CALL_ALLOCATE, NONE, NONE},
-    };
-
-    for (size_t i = 0; i < COUNT_OF(families); i++) {
-        if (strncmp(function, families[i].prefix, strlen(families[i].prefix)) == 0) {
-            *api =
-                (struct host_call){name_intern(function), families[i].kind, families[i].stream_at,
-                                   families[i].event_at, strstr(function, "_ptsz")};
-            return true;
-        }
-    }
-    return false;
 }
 
 static void append(struct call_log *log, const struct gputap_call *call)
@@ -117,18 +83,19 @@ void calls_notice(const struct host_call *api, const struct cupti_call *call)
         return;
 
     const uint32_t *previous = thread->sites.previous;
+    __u64 end_ns = clock_ns(CLOCK_REALTIME), name = name_id(name_intern(call->function));
     struct gputap_call entry = {
         .start_ns = thread->log.entered_ns,
-        .end_ns = clock_ns(CLOCK_REALTIME),
-        .site = {hash_mix(name_id(api->name), (uint64_t)previous[0] << 32 | previous[1]),
-                 name_id(api->name), .shape = 0},
-        .event = api->event_at == NONE ? 0 : (uintptr_t)parameters[api->event_at],
+        .end_ns = end_ns,
+        .site = {.id = hash_mix(name, (uint64_t)previous[0] << 32 | previous[1]), .name = name},
+        .event = api->event_at ? (uintptr_t)parameters[api->event_at - 1] : 0,
         .correlation_id = call->correlation_id,
         .kind = api->kind,
     };
     /* It fails for a stream of another context, which then stays unknown. */
-    if (api->stream_at != NONE && cupti.GetStreamIdEx(call->context, parameters[api->stream_at],
-                                                      api->is_per_thread, &entry.stream))
+    if (api->stream_at &&
+        cupti.GetStreamIdEx(call->context, parameters[api->stream_at - 1],
+                            strstr(call->function, "_ptsz") != NULL, &entry.stream))
         entry.stream = 0;
     calls_add(thread, entry);
 }

@@ -3,9 +3,7 @@
 
 #include <gputap/timeline.h>
 #include <pthread.h>
-#include <stdbool.h>
 
-#include "agent/names.h"
 #include "common/cupti_abi.h"
 
 struct thread;
@@ -29,18 +27,13 @@ struct call_log {
     __u32 places[8192];   /* tags of the places whose stacks have been sent */
 };
 
-/* Where a call's parameters have a stream and an event; -1 for none. */
+/* A driver function other than a launch. */
 struct host_call {
-    const struct name *name;
     enum gputap_call_kind kind;
-    int stream_at, event_at;
-    bool is_per_thread;
+    unsigned stream_at, event_at; /* which of its parameters those are, from 1; or 0 */
 };
 
 void call_log_init(struct call_log *log);
-
-/* Describes a driver function. False if a timeline does not show it, or it is a launch. */
-bool host_call_describe(struct host_call *api, const char *function);
 
 /* These three run on the program's threads, and only while agent.timeline is set. */
 void calls_notice(const struct host_call *api, const struct cupti_call *call);

@@ -30,9 +30,12 @@ static void send_counts(struct site_table *table, uint64_t launches[LAUNCH_KINDS
 
 struct workload census_take(void)
 {
-    struct workload workload = {0};
+    static uint64_t last_ns;
     uint64_t now = now_ns();
+    struct workload workload = {.ns = now - last_ns};
     struct thread *thread;
+
+    last_ns = now;
 
     message.head = ARRAY_HEAD(GPUTAP_MSG_COUNTS, struct gputap_count);
     for (unsigned i = 0; (thread = thread_at(i)); i++) {

@@ -13,6 +13,7 @@
 #include "agent/log.h"
 #include "agent/lull.h"
 #include "agent/names.h"
+#include "agent/pc_sampling.h"
 #include "agent/probes.h"
 #include "agent/problems.h"
 #include "agent/records.h"
@@ -98,7 +99,7 @@ int collection_prepare(bool is_late)
         return -EAGAIN;
     }
 
-    int error = callbacks_subscribe() ?: records_init();
+    int error = callbacks_subscribe() ?: records_init() ?: is_late ? 0 : pc_sampling_prepare();
     ready = !error;
     return error;
 }
@@ -107,6 +108,8 @@ static void close_tick(void)
 {
     struct workload workload = census_take();
     budget_update(&workload);
+    if (workload.launches[GRAPH] && agent.state == GPUTAP_COLLECTING)
+        tracing_expect_graphs();
 }
 
 void collection_start(void)
@@ -126,12 +129,13 @@ void collection_start(void)
     send_status(agent.state, 0);
 }
 
+/* A timeline waits for a PC window to close, since CUPTI would refuse its kinds of record. */
 int collection_adapt(void)
 {
-    tracing_keep_open(agent.keep_all);
-    if (timeline_set(PROBE_LISTENERS(gputap_timeline)) || callbacks_enable(CUPTI_DRIVER))
-        return -EIO;
-    return PROBE_LISTENERS(parcagpu_cuda_correlation) ? callbacks_enable(CUPTI_RUNTIME) : 0;
+    pc_sampling_tend();
+    return tracing_keep_open(FOR_ALL_LAUNCHES, agent.keep_all)
+        ?: timeline_set(PROBE_LISTENERS(gputap_timeline) && !pc_sampling_is_on())
+        ?: callbacks_enable(DRIVER_LAUNCHES | (PROBE_LISTENERS(parcagpu_cuda_correlation) ? RUNTIME_LAUNCHES : 0));
 }
 
 void collection_tick(void)
@@ -147,6 +151,9 @@ void collection_tick(void)
     }
     if (active)
         close_tick();
+    else
+        pc_sampling_tend();
+    tracing_tidy();
     if (active || agent.state == GPUTAP_OFF)
         send_status(agent.state, 0);
 }
@@ -170,6 +177,7 @@ void collection_end(void)
     if (active) {
         send_launches(); /* now, while the collector can still look at our mappings */
         records_finish(LAST_RECORDS_NS);
+        pc_sampling_finish();
         send_launches();
         correlation_abandon_all();
         close_tick();

@@ -90,7 +90,7 @@ static int resolve(void *library)
         size_t offset;
     } functions[] = {
 #define FUNCTION(name, parameters) {"cupti" #name, offsetof(struct cupti, name)},
-        CUPTI_FUNCTIONS(FUNCTION)};
+        CUPTI_FUNCTIONS(FUNCTION) CUPTI_PC_FUNCTIONS(FUNCTION)};
 
     for (size_t i = 0; i < COUNT_OF(functions); i++) {
         void *function = dlsym(library, functions[i].name);

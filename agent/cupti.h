@@ -5,10 +5,12 @@
 #include <stdint.h>
 
 #include "common/cupti_abi.h"
+#include "common/cupti_pc_abi.h"
 
 struct cupti {
 #define DECLARE_FUNCTION(name, parameters) int(*name) parameters; // NOLINT(bugprone-macro-paren*)
     CUPTI_FUNCTIONS(DECLARE_FUNCTION)
+    CUPTI_PC_FUNCTIONS(DECLARE_FUNCTION)
     int (*GetGraphExecId)(const void *graph, uint32_t *id); /* NULL before CUPTI 12.3 */
 
     void *subscriber;

@@ -83,7 +83,7 @@ static void admit(struct launch *launch)
 static void trace(struct launch *launch)
 {
     launch->entered_ns = now_ns();
-    launch->traced = tracing_open_window(launch->kind);
+    launch->traced = tracing_open_window(launch->kind == GRAPH);
     if (launch->traced && launch->weight)
         admit(launch);
     launch->entry_cost_ns = now_ns() - launch->entered_ns;
@@ -153,7 +153,7 @@ static void finish_traced(struct thread *thread, const struct cupti_call *call)
     /* Tracing makes a graph's launch call many times slower, so all of that call is charged. */
     uint64_t since = launch->kind == GRAPH ? launch->entered_ns : now_ns() - launch->entry_cost_ns;
 
-    tracing_close_window(launch->kind);
+    tracing_close_window(launch->traced);
     if (call && launch->kind == GRAPH)
         drain_replayed(launch->graph, launch->correlation_id);
     if (launch->admission) {
@@ -211,7 +211,7 @@ void launch_enter(const struct launch_call *api, const struct cupti_call *call)
 {
     /* Picked graph replays are drained even after collection has ended. */
     if (RELAXED(agent.state) != GPUTAP_COLLECTING &&
-        (RELAXED(agent.forked) || launch_kind_of(api) == EAGER ||
+        (launch_kind_of(api) == EAGER ||
          !drain_needed(((const struct cupti_graph_parameters *)call->parameters)->graph)))
         return;
 
@@ -239,7 +239,7 @@ void launch_exit(const struct launch_call *api, const struct cupti_call *call)
     struct thread *thread = thread_if_known();
 
     if (!thread || !thread->launch.open || thread->launch.cbid != signed_cbid(api) ||
-        thread->launch.correlation_id != call->correlation_id || RELAXED(agent.forked))
+        thread->launch.correlation_id != call->correlation_id)
         return;
 
     bool launched =

@@ -87,16 +87,6 @@ static void add_transfer(const struct cupti_transfer *head, __u32 correlation_id
     add(operation, tail->channel);
 }
 
-/* The other kinds of overhead are the program's own, such as loading its modules. */
-static void add_overhead(const struct cupti_overhead *record)
-{
-    if (record->cause == CUPTI_OVERHEAD_FLUSH || record->cause == CUPTI_OVERHEAD_INSTRUMENTATION ||
-        record->cause == CUPTI_OVERHEAD_RESOURCE || record->cause == CUPTI_OVERHEAD_BUFFER_REQUEST)
-        add((struct gputap_operation){{record->start, record->end, .name = 0},
-                                      .kind = GPUTAP_OPERATION_TRACING},
-            (struct cupti_channel){0});
-}
-
 static void add_stream(const struct cupti_stream *record)
 {
     if (!streams.head.count)
@@ -123,9 +113,6 @@ void operations_add(const void *record)
         break;
     case CUPTI_KIND_PEER_COPY:
         add_transfer(&peer_copy->head, peer_copy->correlation_id, &peer_copy->tail);
-        break;
-    case CUPTI_KIND_OVERHEAD:
-        add_overhead(record);
         break;
     case CUPTI_KIND_STREAM:
         add_stream(record);

@@ -9,6 +9,8 @@
 #include "agent/problems.h"
 #include "common/values.h"
 
+#define DEFAULT_PC_RATE 100
+
 struct options options;
 
 struct option_spec {
@@ -92,10 +94,43 @@ static const char *read_debug(const char *value)
     return NULL;
 }
 
-static const char *read_pc_sampling(const char *value)
+/* As in parcagpu, 0 or less turns it on too. */
+static const char *read_pc_rate(const char *value)
 {
-    (void)value;
-    return "gputap does not sample program counters";
+    size_t length;
+    const char *text = value_trim(value, &length);
+    double rate = 0;
+    const char *why = parse_number(value, &rate) || rate > 0 ? parse_rate(value, &rate) : NULL;
+
+    if (*text == '-' && strspn(text + 1, "0123456789.") + 1 == length)
+        why = NULL;
+    if (!why)
+        options.pc_rate = rate > 0 ? rate : DEFAULT_PC_RATE;
+    return why;
+}
+
+static bool read_whole_number(const char *value, double least, double most, unsigned *number)
+{
+    double read;
+
+    if (parse_number(value, &read) || read != floor(read) || read < least || read > most)
+        return false;
+    *number = (unsigned)read;
+    return true;
+}
+
+static const char *read_pc_factor(const char *value)
+{
+    return read_whole_number(value, 5, 31, &options.pc_factor)
+               ? NULL
+               : "expected a whole number from 5 to 31";
+}
+
+static const char *read_pc_buffer(const char *value)
+{
+    return read_whole_number(value, 0, 4096, &options.pc_buffer_mb)
+               ? NULL
+               : "expected whole megabytes, up to 4096";
 }
 
 /* The driver's own variable, so a bad value is not for us to report. */
@@ -109,9 +144,9 @@ static const struct option_spec specs[] = {
     {"PARCAGPU_RATE_LIMIT", "100", read_eager_rate},
     {"PARCAGPU_GRAPH_RATE_LIMIT", "20", read_graph_rate},
     {"PARCAGPU_DEBUG", NULL, read_debug},
-    {"PARCAGPU_PC_SAMPLING_RATE", NULL, read_pc_sampling},
-    {"PARCAGPU_SAMPLING_FACTOR", NULL, read_pc_sampling},
-    {"PARCAGPU_PC_HW_BUFFER_MB", NULL, read_pc_sampling},
+    {"PARCAGPU_PC_SAMPLING_RATE", NULL, read_pc_rate},
+    {"PARCAGPU_SAMPLING_FACTOR", "20", read_pc_factor},
+    {"PARCAGPU_PC_HW_BUFFER_MB", "0", read_pc_buffer},
     {"GPUTAP_OVERHEAD_BUDGET", "1", read_budget},
     {"GPUTAP_STACKS", "on", read_stacks},
     {"GPUTAP_TRACING", "auto", read_tracing},
@@ -150,4 +185,5 @@ void options_read(char *const *environment)
         if (equals)
             read_variable(*environment, equals + 1);
     }
+    options.starts_at_load |= options.pc_rate > 0; /* CUPTI must see the modules being loaded */
 }

@@ -24,6 +24,8 @@ struct options {
     bool starts_at_load; /* CUPTI, that is; otherwise it waits for a collector */
     enum tracing_mode tracing;
     unsigned connections; /* the driver's CUDA_DEVICE_MAX_CONNECTIONS, or 0 */
+    double pc_rate;       /* pairs of instruction and reason a second; 0 when not asked for */
+    unsigned pc_factor, pc_buffer_mb;
     char cupti_path[PATH_MAX];
 };
 

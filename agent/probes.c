@@ -41,22 +41,39 @@ ONE_SITE void probe_error(int32_t code, const char *message, const char *compone
     STAP_PROBE3(parcagpu, error, code, message, component);
 }
 
-/*
- * Sites that never fire. A tracer attaches to the first four for their semaphores alone. The others
- * belong to PC sampling, which gputap does not do; they let a consumer attach to the whole of
- * Parca's contract.
- */
-ONE_SITE static void silent_sites(const void *pointer, uint64_t wide, uint32_t narrow)
+ONE_SITE void probe_pc_sample_batch(const struct cupti_pc *const *records, uint32_t count)
+{
+    STAP_PROBE2(parcagpu, pc_sample_batch, records, count);
+}
+
+ONE_SITE void probe_stall_reason_map(const char *names, uint32_t count)
+{
+    STAP_PROBE2(parcagpu, stall_reason_map, names, count);
+}
+
+ONE_SITE void probe_cubin_loaded(uint64_t crc, const void *bytes, uint64_t size)
+{
+    STAP_PROBE3(parcagpu, cubin_loaded, crc, bytes, size);
+}
+
+ONE_SITE void probe_cubin_unloaded(uint64_t crc)
+{
+    STAP_PROBE1(parcagpu, cubin_unloaded, crc);
+}
+
+ONE_SITE void probe_gpu_config(uint32_t device, uint32_t factor, uint32_t clock_khz,
+                               uint32_t multiprocessors)
+{
+    STAP_PROBE4(parcagpu, gpu_config, device, factor, clock_khz, multiprocessors);
+}
+
+/* These never fire. A tracer attaches to them for their semaphores alone. */
+ONE_SITE static void silent_sites(void)
 {
     STAP_PROBE(gputap, keep_all);
     STAP_PROBE(gputap, timeline);
     STAP_PROBE(gputap, pc_sampling);
     STAP_PROBE(gputap, repeat_names);
-    STAP_PROBE2(parcagpu, pc_sample_batch, pointer, narrow);
-    STAP_PROBE2(parcagpu, stall_reason_map, pointer, narrow);
-    STAP_PROBE3(parcagpu, cubin_loaded, wide, pointer, wide);
-    STAP_PROBE1(parcagpu, cubin_unloaded, wide);
-    STAP_PROBE4(parcagpu, gpu_config, narrow, narrow, narrow, narrow);
 }
 
 ONE_SITE void message_send(const struct gputap_message *message, size_t size)

@@ -45,10 +45,17 @@ enum {
 };
 
 struct cupti_kernel;
+struct cupti_pc;
 
 void probe_cuda_correlation(uint32_t id, int32_t cbid, const char *name);
 void probe_kernel_executed(const struct cupti_kernel *kernel, const char *name);
 void probe_activity_batch(const struct cupti_kernel *const *records, uint32_t count);
+void probe_pc_sample_batch(const struct cupti_pc *const *records, uint32_t count);
+void probe_stall_reason_map(const char *names, uint32_t count);
+void probe_cubin_loaded(uint64_t crc, const void *bytes, uint64_t size);
+void probe_cubin_unloaded(uint64_t crc);
+void probe_gpu_config(uint32_t device, uint32_t factor, uint32_t clock_khz,
+                      uint32_t multiprocessors);
 void probe_error(int32_t code, const char *message, const char *component);
 
 /* Initializers for the head of a message: one with a fixed part, and one that is only an array. */

@@ -22,13 +22,11 @@ enum {
 };
 
 #define PILE_PATIENCE_NS (30 * NS_PER_S)
-#define STUCK_PATIENCE_NS (500 * NS_PER_MS) /* when every kernel is traced, and none comes back */
 #define FINISH_POLL_NS (5 * NS_PER_MS)
 #define CLOCK_SLACK_NS (50 * NS_PER_MS)
 
 static struct pool buffers, large_buffers;
 static atomic_uint buffers_out;
-static _Atomic uint64_t last_return_ns;
 
 /* The rest is guarded by the correlation lock. */
 static struct {
@@ -172,7 +170,7 @@ static void take_back_buffer(void *context, __u32 stream, __u8 *buffer, size_t s
     else
         free(buffer);
     buffers_out--;
-    last_return_ns = now_ns();
+
     errno = saved_errno;
 }
 
@@ -187,13 +185,6 @@ int records_init(void)
     return CUPTI_CALL(ActivityRegisterCallbacks, hand_out_buffer, take_back_buffer);
 }
 
-/* Takes every record, finished or not. */
-static void force_flush(void)
-{
-    if (buffers_out)
-        CUPTI_CALL(ActivityFlushAll, CUPTI_FLUSH_FORCED);
-}
-
 void records_poll(uint64_t now)
 {
     static uint64_t last_tidy_ns;
@@ -205,11 +196,9 @@ void records_poll(uint64_t now)
     } else if (buffers_out > MAX_BUFFERS) {
         fault(ENOBUFS, "CUPTI holds over %d MB of records and does not return them",
               MAX_BUFFERS * (BUFFER_BYTES >> 10) >> 10);
-    } else if (now - last_tidy_ns > PILE_PATIENCE_NS ||
-               (tracing_is_continuous() && now > last_return_ns + STUCK_PATIENCE_NS)) {
+    } else if (now - last_tidy_ns > PILE_PATIENCE_NS) {
         /* A kernel that never ends holds back every later record. Give it up. */
-        force_flush();
-        last_tidy_ns = now;
+        tracing_force_flush();
     }
 }
 
@@ -225,6 +214,6 @@ void records_finish(uint64_t patience_ns)
     while (buffers_out && !CUPTI_CALL(ActivityFlushAll, 0) && buffers_out &&
            are_records_awaited() && now_ns() < deadline)
         sleep_ns(FINISH_POLL_NS);
-    if (are_records_awaited() && agent.state != GPUTAP_OFF)
-        force_flush();
+    if (are_records_awaited() && buffers_out && agent.state != GPUTAP_OFF)
+        CUPTI_CALL(ActivityFlushAll, CUPTI_FLUSH_FORCED);
 }

@@ -18,6 +18,7 @@ static void release(void *slot)
 {
     struct thread *thread = slot;
 
+    thread->passage = OUTSIDE;
     exit_hook(thread);
     thread->taken = false;
 }

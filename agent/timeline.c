@@ -27,10 +27,10 @@ int timeline_set(bool on)
         return on && is_new ? introduce() : 0;
     if (on) {
         agent.sends_operations = true;
-        return callbacks_enable_host_calls() ?: tracing_set_everything(true) ?: introduce();
+        return callbacks_enable(TIMELINE_CALLS) ?: tracing_keep_open(FOR_TIMELINE, true) ?: introduce();
     }
     agent.timeline = 0;
     agent.sends_operations = false;
     calls_flush();
-    return tracing_set_everything(false);
+    return tracing_keep_open(FOR_TIMELINE, false);
 }

@@ -2,93 +2,149 @@
 
 #include <pthread.h>
 
+#include "agent/callbacks.h"
 #include "agent/cupti.h"
+#include "agent/gate.h"
 #include "agent/log.h"
 #include "agent/options.h"
 #include "agent/problems.h"
+#include "agent/state.h"
 #include "common/cupti_find.h"
 
-/* A window needs one of these, and with it the kinds of record in all before it. */
-enum scope {
-    KERNELS,
-    TRANSFERS,
-    EVERYTHING,
-};
-
-static const struct {
-    enum scope scope;
-    __u32 kind;
-} kinds[] = {
-    {EVERYTHING, CUPTI_KIND_STREAM},    {EVERYTHING, CUPTI_KIND_OVERHEAD},
-    {EVERYTHING, CUPTI_KIND_PEER_COPY}, {TRANSFERS, CUPTI_KIND_COPY},
-    {TRANSFERS, CUPTI_KIND_MEMSET},     {KERNELS, CUPTI_KIND_CONCURRENT_KERNEL},
-};
-
-/* CUPTI leaks at each traced replay of a graph's copy or memset node, unless it traces those too.
+/*
+ * If a kind of transfer is turned off under a thread that is making one, its record never ends, and
+ * holds back all later ones. So those kinds wait at the gate.
  */
-#define GRAPH_SCOPE TRANSFERS
-
-static bool continuous, can_stop;
+static struct kind {
+    const __u32 number;
+    const enum trace_scope scope;
+    const bool is_transfer;
+    bool is_on;
+    unsigned windows;
+} kinds[] = {
+    {CUPTI_KIND_STREAM, TRACE_EVERYTHING, .is_transfer = false},
+    {CUPTI_KIND_PEER_COPY, TRACE_EVERYTHING, .is_transfer = true},
+    {CUPTI_KIND_COPY, TRACE_TRANSFERS, .is_transfer = true},
+    {CUPTI_KIND_MEMSET, TRACE_TRANSFERS, .is_transfer = true},
+    {CUPTI_KIND_CONCURRENT_KERNEL, TRACE_KERNELS, .is_transfer = false},
+};
 
 /* CUPTI wants its switches thrown one at a time. Only traced launches take this lock. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static unsigned windows[COUNT_OF(kinds)]; /* that need each kind */
-static bool kept_open;                    /* worker only */
+static atomic_bool is_untidy;
+
+static bool continuous, can_stop;
+static _Atomic unsigned long_windows; /* a bit each */
+
+/* CUPTI leaks at each traced replay of a copy or memset node, unless it traces those too. */
+static _Atomic enum trace_scope graph_scope = TRACE_KERNELS;
 
 bool tracing_is_continuous(void)
 {
     return continuous;
 }
 
-static int change_kind(size_t index, bool open)
+bool tracing_has_long_window(void)
 {
-    if (open)
-        return windows[index]++ ? 0 : CUPTI_CALL(ActivityEnable, kinds[index].kind);
-    return --windows[index] || !can_stop ? 0 : CUPTI_CALL(ActivityDisable, kinds[index].kind);
+    return long_windows;
+}
+
+static void turn_off_unused(void)
+{
+    bool is_closed = false, is_left = false;
+
+    for (struct kind *kind = kinds + COUNT_OF(kinds); can_stop && kind-- > kinds;) {
+        if (kind->windows || !kind->is_on)
+            continue;
+        if (kind->is_transfer && !is_closed &&
+            (is_left || !(is_closed = gate_close(IN_TRANSFER, 0)))) {
+            is_left = true;
+            continue;
+        }
+        kind->is_on = false;
+        CUPTI_CALL(ActivityDisable, kind->number);
+    }
+    if (is_closed)
+        gate_open();
+    is_untidy = is_left;
 }
 
 /* A window that fails to open must still be closed. */
-static int change_windows(enum scope scope, bool open)
+static int change_windows(enum trace_scope scope, int change)
 {
     int cancel_state, error = 0;
 
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
     pthread_mutex_lock(&lock);
-    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
-        size_t index = open ? i : COUNT_OF(kinds) - 1 - i;
-        if (kinds[index].scope <= scope)
-            error = change_kind(index, open) ?: error;
+    for (struct kind *kind = kinds; kind < kinds + COUNT_OF(kinds); kind++) {
+        kind->windows += kind->scope <= scope ? (unsigned)change : 0;
+        if (change > 0 && kind->windows && !kind->is_on && !error)
+            kind->is_on = !(error = CUPTI_CALL(ActivityEnable, kind->number));
     }
+    if (change <= 0)
+        turn_off_unused();
     pthread_mutex_unlock(&lock);
     pthread_setcancelstate(cancel_state, NULL);
     return error;
 }
 
-void tracing_close_window(enum launch_kind kind)
+enum trace_scope tracing_open_window(bool is_graph)
+{
+    enum trace_scope scope = is_graph ? RELAXED(graph_scope) : TRACE_KERNELS;
+
+    if (continuous || !change_windows(scope, 1))
+        return scope;
+    change_windows(scope, -1);
+    return TRACE_NOTHING;
+}
+
+void tracing_close_window(enum trace_scope scope)
 {
     if (!continuous)
-        change_windows(kind == GRAPH ? GRAPH_SCOPE : KERNELS, false);
+        change_windows(scope, -1);
 }
 
-bool tracing_open_window(enum launch_kind kind)
+void tracing_tidy(void)
 {
-    if (continuous || !change_windows(kind == GRAPH ? GRAPH_SCOPE : KERNELS, true))
-        return true;
-    tracing_close_window(kind);
-    return false;
+    if (RELAXED(is_untidy))
+        change_windows(TRACE_NOTHING, 0);
 }
 
-int tracing_set_everything(bool on)
+int tracing_expect_graphs(void)
 {
-    return change_windows(EVERYTHING, on);
-}
-
-static int set_long_window(bool open)
-{
-    if (open == kept_open)
+    if (continuous || graph_scope == TRACE_TRANSFERS)
         return 0;
-    kept_open = open;
-    return change_windows(cupti.version < CUPTI_VERSION_12_9 ? KERNELS : GRAPH_SCOPE, open);
+
+    int error = callbacks_enable(TRANSFER_CALLS);
+    graph_scope = TRACE_TRANSFERS;
+    return error;
+}
+
+int tracing_keep_open(enum long_window reason, bool open)
+{
+    enum trace_scope scope = reason == FOR_TIMELINE ? TRACE_EVERYTHING : TRACE_TRANSFERS;
+
+    if (open == (long_windows >> reason & 1))
+        return 0;
+    if (reason != FOR_TIMELINE && cupti.version < CUPTI_VERSION_12_9)
+        scope = TRACE_KERNELS; /* which does not leak there */
+    if (open && can_stop && callbacks_enable(TRANSFER_CALLS))
+        return -EIO;
+    long_windows ^= 1U << reason;
+    return change_windows(scope, open ? 1 : -1);
+}
+
+/* Under a launch that is writing its records, it has made CUPTI 12.9 fail the program. */
+void tracing_force_flush(void)
+{
+    bool is_on = false;
+
+    pthread_mutex_lock(&lock);
+    for (size_t i = 0; i < COUNT_OF(kinds); i++)
+        is_on |= kinds[i].is_on;
+    if (!is_on)
+        CUPTI_CALL(ActivityFlushAll, CUPTI_FLUSH_FORCED);
+    pthread_mutex_unlock(&lock);
 }
 
 int tracing_choose_mode(bool is_late)
@@ -119,25 +175,22 @@ int tracing_choose_mode(bool is_late)
 /* In windows too it opens one, to learn now if tracing works and have CUPTI set itself up here. */
 int tracing_start(void)
 {
-    int error = set_long_window(true);
+    if (continuous)
+        return tracing_keep_open(FOR_CONTINUITY, true);
 
-    tracing_keep_open(false);
+    int error = change_windows(TRACE_KERNELS, 1);
+    change_windows(TRACE_KERNELS, -1);
     return error;
-}
-
-void tracing_keep_open(bool open)
-{
-    if (!continuous)
-        set_long_window(open);
 }
 
 void tracing_stop(void)
 {
     static bool has_warned;
 
+    tracing_keep_open(FOR_ALL_LAUNCHES, false);
     if (can_stop) {
-        set_long_window(false);
-    } else if (kept_open && !has_warned && !*fault_reason()) {
+        tracing_keep_open(FOR_CONTINUITY, false);
+    } else if (long_windows && !has_warned && !*fault_reason()) {
         log_warning(
             "the collector has left, but this CUPTI cannot safely stop tracing, and launches "
             "stay slower until the program restarts; CUPTI 13.0 Update 1 and later can");

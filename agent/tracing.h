@@ -9,17 +9,39 @@
 
 #include <stdbool.h>
 
-#include "agent/options.h"
+/* What a window traces. Each includes those before it. */
+enum trace_scope {
+    TRACE_NOTHING,
+    TRACE_KERNELS,
+    TRACE_TRANSFERS, /* needs the callbacks TRANSFER_CALLS */
+    TRACE_EVERYTHING,
+};
+
+/* Why the worker keeps a window open for long. */
+enum long_window {
+    FOR_CONTINUITY,
+    FOR_ALL_LAUNCHES,
+    FOR_TIMELINE,
+    FOR_PC_SAMPLING,
+    LONG_WINDOWS
+};
 
 /* Worker only. The first needs only CUPTI's version, and raises a fault if no mode is safe. */
 int tracing_choose_mode(bool is_late);
 int tracing_start(void);
 void tracing_stop(void);
-void tracing_keep_open(bool open);   /* one long window, for a collector that wants every launch */
-int tracing_set_everything(bool on); /* one with every kind of record, for a timeline */
+int tracing_keep_open(enum long_window reason, bool open);
+int tracing_expect_graphs(void);
+
+/* Takes records from CUPTI, finished or not, if that is safe at present. */
+void tracing_force_flush(void);
 
 bool tracing_is_continuous(void);
+bool tracing_has_long_window(void);
 
-/* Launching threads. Windows may overlap; tracing is on while any is open. */
-bool tracing_open_window(enum launch_kind kind);
-void tracing_close_window(enum launch_kind kind);
+/* Launching threads. Windows may overlap. What the first returns goes to the second. */
+enum trace_scope tracing_open_window(bool is_graph);
+void tracing_close_window(enum trace_scope scope);
+
+/* Turns off what had to stay on after its last window. Call it outside driver calls. */
+void tracing_tidy(void);

@@ -7,7 +7,8 @@
 /* Samples are dropped first when a ring fills: without the other messages, they mean nothing. */
 #define IS_SAMPLE(type)                                                                            \
     ((type) == GPUTAP_MSG_KERNELS || (type) == GPUTAP_MSG_LAUNCH || (type) == GPUTAP_MSG_CALLS ||  \
-     (type) == GPUTAP_MSG_OPERATIONS || (type) == GPUTAP_MSG_RANGES)
+     (type) == GPUTAP_MSG_OPERATIONS || (type) == GPUTAP_MSG_RANGES ||                             \
+     (type) == GPUTAP_MSG_PC_SAMPLES)
 
 struct bpf_settings {
     __u64 pid_namespace_device; /* the collector's, where that is not the host's */

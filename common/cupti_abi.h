@@ -10,6 +10,7 @@
 
 enum cupti_result {
     CUPTI_OK = 0,
+    CUPTI_E_NO_MEMORY = 8,
     CUPTI_E_NO_MORE_RECORDS = 12,
     CUPTI_E_NOT_COMPATIBLE = 14,
     CUPTI_E_NOT_INITIALIZED = 15,
@@ -27,13 +28,15 @@ enum {
     CUPTI_ENTER = 0,
     CUPTI_EXIT = 1,
 
+    CUPTI_CONTEXT_CREATED = 1,
+    CUPTI_CONTEXT_ENDING = 2,
+    CUPTI_MODULE_LOADED = 6,
     CUPTI_MODULE_UNLOADING = 7,
     CUPTI_GRAPH_NODE_CREATED = 13,
     CUPTI_KIND_COPY = 1,
     CUPTI_KIND_MEMSET = 2,
     CUPTI_KIND_KERNEL = 3,
     CUPTI_KIND_CONCURRENT_KERNEL = 10,
-    CUPTI_KIND_OVERHEAD = 17,
     CUPTI_KIND_PEER_COPY = 22,
     CUPTI_KIND_STREAM = 37,
     CUPTI_FLUSH_FORCED = 1,
@@ -43,10 +46,6 @@ enum {
     CUPTI_MEMORY_PINNED = 2,
     CUPTI_MEMORY_MANAGED = 5,
     CUPTI_MEMORY_MANAGED_STATIC = 7,
-    CUPTI_OVERHEAD_FLUSH = 1 << 16,
-    CUPTI_OVERHEAD_INSTRUMENTATION = 2 << 16,
-    CUPTI_OVERHEAD_RESOURCE = 3 << 16,
-    CUPTI_OVERHEAD_BUFFER_REQUEST = 7 << 16,
 };
 
 /* Values of cuptiGetVersion. */
@@ -87,7 +86,6 @@ enum {
     X(RUNTIME, 506, __cudaLaunchKernel_ptsz_v13000, OPAQUE)
 
 #define CUPTI_FIRST_RUNTIME_13_CALL 505 /* CUPTI 12 does not know ids from here on */
-#define CUPTI_LAUNCH_CALL_LIMIT 654
 #define CUPTI_CALL_LIMIT 1024
 
 struct cupti_call {
@@ -186,12 +184,6 @@ struct cupti_peer_copy {
     struct cupti_transfer_tail tail;
 };
 
-struct cupti_overhead {
-    __u32 kind, cause;
-    __u8 unused_8[16];
-    __u64 start, end;
-};
-
 struct cupti_stream {
     __u32 kind, context, stream;
     __s32 priority;
@@ -200,6 +192,18 @@ struct cupti_stream {
 
 #ifndef __bpf__
 #include <stddef.h>
+
+struct cupti_module {
+    __u32 id;
+    size_t size;
+    const void *cubin;
+};
+
+/* What a callback in the domain CUPTI_RESOURCE gets. */
+struct cupti_resource {
+    void *context, *stream;
+    const struct cupti_module *module;
+};
 
 typedef void cupti_callback(void *user, __u32 domain, __u32 id, const void *data);
 typedef void cupti_buffer_request(__u8 **buffer, size_t *size, size_t *max_records);

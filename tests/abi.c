@@ -1,9 +1,11 @@
 /* Compiles only if gputap's declarations of CUPTI and NVTX agree with NVIDIA's headers. */
 #include "common/cupti_abi.h"
+#include "common/cupti_pc_abi.h"
 #include "common/driver_abi.h"
 #include "common/nvtx_abi.h"
 
 #include <cupti.h>
+#include <cupti_pcsampling.h>
 #include <gputap/timeline.h>
 #include <nvtx3/nvToolsExt.h>
 
@@ -64,7 +66,6 @@ RECORD(name, name);
 RECORD(graph_node_id, graphNodeId);
 RECORD(graph_id, graphId);
 
-SAME(CUPTI_KIND_OVERHEAD, CUPTI_ACTIVITY_KIND_OVERHEAD);
 SAME(CUPTI_KIND_PEER_COPY, CUPTI_ACTIVITY_KIND_MEMCPY2);
 SAME(CUPTI_KIND_STREAM, CUPTI_ACTIVITY_KIND_STREAM);
 SAME(CUPTI_CHANNEL_COPY, CUPTI_CHANNEL_TYPE_ASYNC_MEMCPY);
@@ -72,10 +73,6 @@ SAME(CUPTI_MEMORY_PAGEABLE, CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE);
 SAME(CUPTI_MEMORY_PINNED, CUPTI_ACTIVITY_MEMORY_KIND_PINNED);
 SAME(CUPTI_MEMORY_MANAGED, CUPTI_ACTIVITY_MEMORY_KIND_MANAGED);
 SAME(CUPTI_MEMORY_MANAGED_STATIC, CUPTI_ACTIVITY_MEMORY_KIND_MANAGED_STATIC);
-SAME(CUPTI_OVERHEAD_FLUSH, CUPTI_ACTIVITY_OVERHEAD_CUPTI_BUFFER_FLUSH);
-SAME(CUPTI_OVERHEAD_INSTRUMENTATION, CUPTI_ACTIVITY_OVERHEAD_CUPTI_INSTRUMENTATION);
-SAME(CUPTI_OVERHEAD_RESOURCE, CUPTI_ACTIVITY_OVERHEAD_CUPTI_RESOURCE);
-SAME(CUPTI_OVERHEAD_BUFFER_REQUEST, CUPTI_ACTIVITY_OVERHEAD_ACTIVITY_BUFFER_REQUEST);
 SAME(GPUTAP_STREAM_BLOCKING, CUPTI_ACTIVITY_STREAM_CREATE_FLAG_DEFAULT);
 SAME(GPUTAP_STREAM_NON_BLOCKING, CUPTI_ACTIVITY_STREAM_CREATE_FLAG_NON_BLOCKING);
 SAME(GPUTAP_STREAM_LEGACY, CUPTI_ACTIVITY_STREAM_CREATE_FLAG_NULL);
@@ -99,13 +96,64 @@ FIELD(cupti_transfer, from, CUpti_ActivityMemcpy6, srcKind);
 FIELD(cupti_transfer, to, CUpti_ActivityMemcpy6, dstKind);
 FIELD(cupti_queued_kernel, channel.id, CUpti_ActivityKernel9, channelID);
 FIELD(cupti_queued_kernel, channel.type, CUpti_ActivityKernel10, channelType);
-FIELD(cupti_overhead, cause, CUpti_ActivityOverhead3, overheadKind);
-FIELD(cupti_overhead, start, CUpti_ActivityOverhead3, start);
 FIELD(cupti_stream, priority, CUpti_ActivityStream, priority);
 FIELD(cupti_stream, flag, CUpti_ActivityStream, flag);
 SAME(offsetof(cuEventRecord_params, hStream), sizeof(void *));
 SAME(offsetof(cuEventRecordWithFlags_params, hStream), sizeof(void *));
 SAME(offsetof(cuStreamWaitEvent_params, hEvent), sizeof(void *));
+
+SAME(CUPTI_E_NO_MEMORY, CUPTI_ERROR_OUT_OF_MEMORY);
+SAME(CUPTI_CONTEXT_CREATED, CUPTI_CBID_RESOURCE_CONTEXT_CREATED);
+SAME(CUPTI_CONTEXT_ENDING, CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING);
+SAME(CUPTI_MODULE_LOADED, CUPTI_CBID_RESOURCE_MODULE_LOADED);
+SAME(CUPTI_PC_PERIOD, CUPTI_PC_SAMPLING_CONFIGURATION_ATTR_TYPE_SAMPLING_PERIOD);
+SAME(CUPTI_PC_REASONS, CUPTI_PC_SAMPLING_CONFIGURATION_ATTR_TYPE_STALL_REASON);
+SAME(CUPTI_PC_HARDWARE_BUFFER, CUPTI_PC_SAMPLING_CONFIGURATION_ATTR_TYPE_HARDWARE_BUFFER_SIZE);
+SAME(CUPTI_PC_MODE, CUPTI_PC_SAMPLING_CONFIGURATION_ATTR_TYPE_COLLECTION_MODE);
+SAME(CUPTI_PC_DATA_BUFFER, CUPTI_PC_SAMPLING_CONFIGURATION_ATTR_TYPE_SAMPLING_DATA_BUFFER);
+SAME(CUPTI_PC_WORKER_SLEEP_MS,
+     CUPTI_PC_SAMPLING_CONFIGURATION_ATTR_TYPE_WORKER_THREAD_PERIODIC_SLEEP_SPAN);
+SAME(CUPTI_PC_CONTINUOUS, CUPTI_PC_SAMPLING_COLLECTION_MODE_CONTINUOUS);
+SAME(CUPTI_PC_REASON_NAME_BYTES, CUPTI_STALL_REASON_STRING_SIZE);
+FIELD(cupti_resource, module, CUpti_ResourceData, resourceDescriptor);
+SAME(sizeof(struct cupti_resource), sizeof(CUpti_ResourceData));
+FIELD(cupti_module, size, CUpti_ModuleResourceData, cubinSize);
+FIELD(cupti_module, cubin, CUpti_ModuleResourceData, pCubin);
+SAME(sizeof(struct cupti_module), sizeof(CUpti_ModuleResourceData));
+FIELD(cupti_pc_call, context, CUpti_PCSamplingEnableParams, ctx);
+SAME(sizeof(struct cupti_pc_call), sizeof(CUpti_PCSamplingEnableParams));
+FIELD(cupti_pc_count_reasons, count, CUpti_PCSamplingGetNumStallReasonsParams, numStallReasons);
+SAME(sizeof(struct cupti_pc_count_reasons), sizeof(CUpti_PCSamplingGetNumStallReasonsParams));
+FIELD(cupti_pc_list_reasons, indices, CUpti_PCSamplingGetStallReasonsParams, stallReasonIndex);
+FIELD(cupti_pc_list_reasons, names, CUpti_PCSamplingGetStallReasonsParams, stallReasons);
+SAME(sizeof(struct cupti_pc_list_reasons), sizeof(CUpti_PCSamplingGetStallReasonsParams));
+FIELD(cupti_pc_setting, values, CUpti_PCSamplingConfigurationInfo, attributeData);
+SAME(sizeof(struct cupti_pc_setting), sizeof(CUpti_PCSamplingConfigurationInfo));
+FIELD(cupti_pc_configure, settings, CUpti_PCSamplingConfigurationInfoParams,
+      pPCSamplingConfigurationInfo);
+SAME(sizeof(struct cupti_pc_configure), sizeof(CUpti_PCSamplingConfigurationInfoParams));
+FIELD(cupti_pc, cubin_crc, CUpti_PCSamplingPCData, cubinCrc);
+FIELD(cupti_pc, offset, CUpti_PCSamplingPCData, pcOffset);
+FIELD(cupti_pc, function, CUpti_PCSamplingPCData, functionName);
+FIELD(cupti_pc, stall_count, CUpti_PCSamplingPCData, stallReasonCount);
+FIELD(cupti_pc, stalls, CUpti_PCSamplingPCData, stallReason);
+SAME(sizeof(struct cupti_pc), sizeof(CUpti_PCSamplingPCData));
+FIELD(cupti_pc_data, dropped, CUpti_PCSamplingData, droppedSamples);
+FIELD(cupti_pc_data, count, CUpti_PCSamplingData, totalNumPcs);
+FIELD(cupti_pc_data, remaining, CUpti_PCSamplingData, remainingNumPcs);
+FIELD(cupti_pc_data, pcs, CUpti_PCSamplingData, pPcData);
+FIELD(cupti_pc_data, unattributed, CUpti_PCSamplingData, nonUsrKernelsTotalSamples);
+SAME(sizeof(struct cupti_pc_data), sizeof(CUpti_PCSamplingData));
+FIELD(cupti_pc_get_data, data, CUpti_PCSamplingGetDataParams, pcSamplingData);
+SAME(sizeof(struct cupti_pc_get_data), sizeof(CUpti_PCSamplingGetDataParams));
+FIELD(cupti_pc_source, cubin_size, CUpti_GetSassToSourceCorrelationParams, cubinSize);
+FIELD(cupti_pc_source, line, CUpti_GetSassToSourceCorrelationParams, lineNumber);
+FIELD(cupti_pc_source, offset, CUpti_GetSassToSourceCorrelationParams, pcOffset);
+FIELD(cupti_pc_source, file, CUpti_GetSassToSourceCorrelationParams, fileName);
+SAME(sizeof(struct cupti_pc_source), sizeof(CUpti_GetSassToSourceCorrelationParams));
+FIELD(cupti_cubin_crc, cubin, CUpti_GetCubinCrcParams, cubin);
+FIELD(cupti_cubin_crc, crc, CUpti_GetCubinCrcParams, cubinCrc);
+SAME(sizeof(struct cupti_cubin_crc), sizeof(CUpti_GetCubinCrcParams));
 
 #define ATTRIBUTE(name, id) SAME(id, CU_DEVICE_ATTRIBUTE_##name);
 DEVICE_ATTRIBUTES(ATTRIBUTE)

@@ -99,17 +99,12 @@ static void add_operation(struct timeline_recorder *timeline, struct process *pr
     const struct gputap_kernel *run = &operation->run;
     struct timeline_state *state = &process->timeline;
 
-    if (operation->kind == GPUTAP_OPERATION_TRACING) {
-        if (process->is_cut_off)
-            return;
-    } else {
-        if (process->is_cut_off && is_after(run->correlation_id, state->last_call))
-            return;
-        if (!state->heard_ns || is_after(run->correlation_id, state->last_operation))
-            state->last_operation = run->correlation_id;
-        state->awaits_last_call &= state->last_operation != state->last_call;
-        state->heard_ns = now;
-    }
+    if (process->is_cut_off && is_after(run->correlation_id, state->last_call))
+        return;
+    if (!state->heard_ns || is_after(run->correlation_id, state->last_operation))
+        state->last_operation = run->correlation_id;
+    state->awaits_last_call &= state->last_operation != state->last_call;
+    state->heard_ns = now;
 
     uint32_t variant =
         dictionary_variant(timeline->dictionary, process, run, process_name(process, run->name));

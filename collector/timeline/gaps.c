@@ -39,17 +39,16 @@ static bool is_wait(const struct timeline *timeline, const struct call *call)
 }
 
 /* Without a wait the thread would have been ahead by all of it, so all of it counts. */
-static void add_call(const struct timeline *timeline, const struct spans *tracing,
-                     const struct call *call, struct span window, struct explanation *found)
+static void add_call(const struct timeline *timeline, const struct call *call, struct span window,
+                     struct explanation *found)
 {
-    struct span common = span_common(call->span, window);
-    double inside = span_length(common);
+    double inside = span_length(span_common(call->span, window));
 
     if (call->kind == GPUTAP_CALL_TRACING || call->kind == GPUTAP_CALL_GRAPH_LAUNCH) {
         /* Untraced, even a large graph is launched in a few microseconds. */
         found->ns[GAP_TRACING] += inside;
     } else if (call->kind == GPUTAP_CALL_LAUNCH) {
-        found->ns[GAP_TRACING] += MIN(inside, TRACED_LAUNCH_NS + spans_inside(tracing, common));
+        found->ns[GAP_TRACING] += MIN(inside, TRACED_LAUNCH_NS);
     } else if (call->kind == GPUTAP_CALL_ALLOCATE) {
         found->ns[GAP_ALLOCATING] += inside;
     } else if (is_staging(timeline, call)) {
@@ -60,8 +59,8 @@ static void add_call(const struct timeline *timeline, const struct spans *tracin
     }
 }
 
-static struct explanation explain(const struct timeline *timeline, const struct spans *tracing,
-                                  const struct operation *next, struct span gap)
+static struct explanation explain(const struct timeline *timeline, const struct operation *next,
+                                  struct span gap)
 {
     static const enum gap_cause precedence[] = {GAP_TRACING, GAP_COPYING, GAP_ALLOCATING,
                                                 GAP_SYNCHRONIZING};
@@ -80,7 +79,7 @@ static struct explanation explain(const struct timeline *timeline, const struct 
     struct span window = {end - (gap.end - gap.start), end};
     bool is_eager = call->kind == GPUTAP_CALL_LAUNCH;
     for (int i = 0; call && call->span.end > window.start && i < MOST_CALLS_IN_A_GAP; i++) {
-        add_call(timeline, tracing, call, window, &found);
+        add_call(timeline, call, window, &found);
         call = call->previous == NO_ID ? NULL : &timeline->calls.at[call->previous];
     }
     for (size_t i = 0; i < COUNT_OF(precedence); i++) {
@@ -132,21 +131,15 @@ static void book(const struct analysis *analysis, const struct operation *next, 
 void gaps_explain(const struct analysis *analysis)
 {
     int64_t busy_until = analysis->gpu->window.start;
-    struct spans tracing = {0};
 
-    vec_each (each, &analysis->timeline->tracing)
-        if (each->process == analysis->gpu->process)
-            spans_add(&tracing, each->span);
-    spans_merge(&tracing);
     for (size_t i = 0; i < analysis->count; i++) {
         const struct operation *next = analysis_at(analysis, i);
         struct span gap = {busy_until, next->span.start};
 
         if (gap.end > gap.start) {
-            struct explanation found = explain(analysis->timeline, &tracing, next, gap);
+            struct explanation found = explain(analysis->timeline, next, gap);
             book(analysis, next, gap, &found);
         }
         busy_until = MAX(busy_until, next->span.end);
     }
-    vec_free(&tracing);
 }

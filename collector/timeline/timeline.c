@@ -14,7 +14,6 @@ void timeline_free(struct timeline *timeline)
     vec_free(&timeline->operations);
     vec_free(&timeline->ranges);
     vec_free(&timeline->by_call);
-    vec_free(&timeline->tracing);
 }
 
 static uint32_t intern_owned(struct table *table, uint32_t process, uint64_t number)
@@ -64,8 +63,6 @@ static bool add_operation(struct profile *profile, uint32_t process, const uint6
 
     if (entry[OPERATION_VARIANT] >= profile->variants.count)
         return false;
-    if (entry[ENTRY_KIND] == GPUTAP_OPERATION_TRACING)
-        vec_push(&timeline->tracing, (struct tracing_span){span_of(profile, entry), process});
     if (!entry[ENTRY_KIND] || entry[ENTRY_KIND] > GPUTAP_OPERATION_MEMSET)
         return true;
 

@@ -51,19 +51,13 @@ struct queue_key {
     uint32_t gpu, number, is_for_copies;
 };
 
-struct tracing_span {
-    struct span span;
-    uint32_t process;
-};
-
 /* Members that name a thread, stream, queue or GPU hold ids in these tables. */
 struct timeline {
     struct table threads, streams, gpus, queues, events;
     VEC(struct call) calls; /* these three are sorted by start, once linked */
     VEC(struct operation) operations;
     VEC(struct range) ranges;
-    struct ids by_call;               /* operations, grouped by call */
-    VEC(struct tracing_span) tracing; /* CUPTI's own work */
+    struct ids by_call; /* operations, grouped by call */
 };
 
 void timeline_free(struct timeline *timeline);

@@ -27,6 +27,7 @@ enum gputap_message_type {
     GPUTAP_MSG_STREAMS = 9,
     GPUTAP_MSG_RANGES = 10,
     GPUTAP_MSG_STACK = 11,
+    GPUTAP_MSG_PC_SAMPLES = 12, /* in <gputap/pc_samples.h> */
 };
 
 struct gputap_message {

@@ -43,7 +43,6 @@ enum gputap_operation_kind {
     GPUTAP_OPERATION_KERNEL = 1,
     GPUTAP_OPERATION_COPY = 2,
     GPUTAP_OPERATION_MEMSET = 3,
-    GPUTAP_OPERATION_TRACING = 4, /* CUPTI's own work on the host; it has only its times */
 };
 
 enum gputap_memory {

@@ -27,7 +27,7 @@ def cycle(pid, directory):
 def log_of(directory):
     text = (directory / "log").read_text()
     assert "profiling is off" not in text, text
-    return f"{text.count('collecting')} starts, {text.count('resting')} rests"
+    return {word: text.count(word) for word in ("waiting for a lull", "collecting", "resting")}
 
 
 def cycle_threads(directory, cupti):

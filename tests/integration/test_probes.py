@@ -19,7 +19,7 @@ def test_agent_is_lean():
 
 def test_declarations_match_nvidias_headers():
     flags = run(ROOT / "scripts/cuda-includes").stdout.split() or pytest.skip("no CUDA 13 headers")
-    run("cc", "-fsyntax-only", f"-I{ROOT}", *flags, ROOT / "tests/abi.c")
+    run("cc", "-fsyntax-only", f"-I{ROOT}", f"-I{ROOT}/include", *flags, ROOT / "tests/abi.c")
 
 
 def test_parcas_probes_carry_ids_names_and_errors():

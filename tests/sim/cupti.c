@@ -9,10 +9,9 @@
 
 #include "common/base.h"
 #include "tests/sim/buffers.h"
+#include "tests/sim/cupti.h"
 #include "tests/sim/driver.h"
 
-#define DECLARE(name, parameters) int cupti##name parameters;
-CUPTI_FUNCTIONS(DECLARE)
 int cuptiGetGraphExecId(const struct sim_graph *graph, uint32_t *id);
 
 /* The agent looks for this, and labels everything as simulated. */
@@ -40,14 +39,13 @@ __attribute__((constructor)) static void read_settings(void)
     settings.version = (uint32_t)sim_setting("SIM_CUPTI_VERSION", CUPTI_VERSION_13_0_UPDATE_1);
 }
 
-/* For what sooner or later hangs or crashes a program on a GPU. Here it does so every time. */
-static void harm(const char *cause)
+void harm(const char *cause)
 {
     fprintf(stderr, "simulated CUPTI: the program crashes because %s\n", cause);
     abort();
 }
 
-static int injected_result(const char *function)
+int injected_result(const char *function)
 {
     static _Atomic uint64_t calls;
     bool fails = settings.failing && strcmp(settings.failing, function) == 0;
@@ -60,13 +58,6 @@ static int injected_result(const char *function)
     errno = EIO; /* which the agent must keep from the program */
     return settings.result;
 }
-
-#define MAY_FAIL()                                                                                 \
-    do {                                                                                           \
-        int injected = injected_result(__func__);                                                  \
-        if (injected)                                                                              \
-            return injected;                                                                       \
-    } while (0)
 
 int cuptiGetVersion(__u32 *version)
 {
@@ -126,6 +117,8 @@ int cuptiActivityEnable(__u32 kind)
     MAY_FAIL();
     if (!sim_hooks.record || kind >= COUNT_OF(sim_hooks.traced))
         return INVALID_PARAMETER;
+    if (kind == CUPTI_KIND_CONCURRENT_KERNEL && is_pc_sampling())
+        return CUPTI_E_NOT_COMPATIBLE;
     sim_hooks.traced[kind] = true;
     return CUPTI_OK;
 }
@@ -163,6 +156,8 @@ int cuptiActivityDisable(__u32 kind)
     MAY_FAIL();
     if (settings.version < CUPTI_VERSION_13_0_UPDATE_1)
         harm("tracing was turned off");
+    if (kind == CUPTI_KIND_COPY && sim_hooks.in_copy)
+        harm("copies were no longer traced in the middle of one");
     sim_hooks.traced[kind] = false;
     return CUPTI_OK;
 }

@@ -45,6 +45,8 @@ static void offer_simulated_cupti(void)
     setenv("GPUTAP_CUPTI_PATH", directory, 0);
 }
 
+static void notify_resource(uint32_t id);
+
 void sim_init(void)
 {
     offer_simulated_cupti();
@@ -60,6 +62,8 @@ void sim_init(void)
     else if (initialize() != 1)
         fprintf(stderr, "simulated driver: InitializeInjection failed\n");
     sim_hooks.is_initialized = true;
+    notify_resource(CUPTI_CONTEXT_CREATED);
+    notify_resource(CUPTI_MODULE_LOADED);
 }
 
 static bool is_enabled(enum cupti_domain domain, uint32_t id)
@@ -89,8 +93,11 @@ static void notify(struct call *call, enum cupti_domain domain, uint32_t id, uin
 
 static void notify_resource(uint32_t id)
 {
+    static const struct cupti_module module = {1, sizeof SIM_CUBIN, SIM_CUBIN};
+
     if (is_enabled(CUPTI_RESOURCE, id))
-        sim_hooks.callback(NULL, CUPTI_RESOURCE, id, &id);
+        sim_hooks.callback(NULL, CUPTI_RESOURCE, id,
+                           &(struct cupti_resource){&sim_hooks, NULL, &module});
 }
 
 static void enter(struct call *call, const struct sim_route *route)
@@ -123,6 +130,10 @@ static void run(struct sim_stream *stream, struct sim_kernel *kernel, struct cup
     stream->busy_until_ns += duration;
     kernel->launches++;
     kernel->gpu_ns += duration;
+
+    void (*on_run)(const struct sim_kernel *, uint64_t) = sim_hooks.run;
+    if (on_run)
+        on_run(kernel, duration);
     if (!record)
         return;
     record->kind = CUPTI_KIND_CONCURRENT_KERNEL;
@@ -216,9 +227,11 @@ void sim_copy(struct sim_stream *stream, uint64_t bytes, bool is_pageable)
 {
     const struct sim_route route = {.driver = CALL_cuMemcpyHtoDAsync_v2};
     uint64_t duration = bytes / (is_pageable ? 10 : 50) + 1;
-    struct call call = {0};
+    struct call call = {.data.function = "cuMemcpyHtoDAsync_v2"};
 
     enter(&call, &route);
+    bool is_seen = call.has_id;
+    sim_hooks.in_copy += is_seen;
     submit(stream);
     stream->busy_until_ns += duration;
     if (sim_hooks.traced[CUPTI_KIND_COPY]) {
@@ -234,14 +247,16 @@ void sim_copy(struct sim_stream *stream, uint64_t bytes, bool is_pageable)
     }
     if (is_pageable)
         wait_for(stream);
+    sim_hooks.in_copy -= is_seen;
     leave(&call, &route);
 }
 
 /* Handles of streams and events are addresses of streams. */
-static void host_call(uint32_t id, const void *first, const void *second)
+#define HOST_CALL(name, ...) host_call(CALL_##name, #name, __VA_ARGS__)
+static void host_call(uint32_t id, const char *name, const void *first, const void *second)
 {
     const void *parameters[] = {first, second};
-    struct call call = {.data.parameters = parameters};
+    struct call call = {.data = {.function = name, .parameters = parameters}};
 
     enter(&call, &(struct sim_route){.driver = id});
     if (id == CALL_cuStreamSynchronize)
@@ -251,8 +266,8 @@ static void host_call(uint32_t id, const void *first, const void *second)
 
 void sim_stream_follow(struct sim_stream *stream, const struct sim_stream *other)
 {
-    host_call(CALL_cuEventRecord, other, other);
-    host_call(CALL_cuStreamWaitEvent, stream, other);
+    HOST_CALL(cuEventRecord, other, other);
+    HOST_CALL(cuStreamWaitEvent, stream, other);
     stream->busy_until_ns = MAX(stream->busy_until_ns, other->busy_until_ns);
 }
 
@@ -273,7 +288,7 @@ void sim_stream_init(struct sim_stream *stream, uint32_t device, uint64_t seed)
 
 void sim_stream_synchronize(const struct sim_stream *stream)
 {
-    host_call(CALL_cuStreamSynchronize, stream, NULL);
+    HOST_CALL(cuStreamSynchronize, stream, NULL);
 }
 
 void sim_graph_init(struct sim_graph *graph, struct sim_kernel **nodes, uint32_t node_count)

@@ -52,6 +52,9 @@ int sim_launch_graph(struct sim_stream *stream, struct sim_graph *graph,
                      const struct sim_route *route);
 void sim_unload_module(void);
 
+/* The program's one module. Its text says that it has line information. */
+#define SIM_CUBIN "simulated cubin .debug_line"
+
 /* A copy to the device, at 50 bytes a nanosecond. From pageable memory it is slower, and waits. */
 void sim_copy(struct sim_stream *stream, uint64_t bytes, bool is_pageable);
 
@@ -90,6 +93,8 @@ struct sim_hooks {
     atomic_bool traced[CUPTI_KIND_STREAM + 1], is_initialized;
     _Atomic uint32_t streams; /* made so far */
     _Atomic uint64_t graph_made_ns;
+    atomic_uint in_copy; /* threads between a copy's callbacks */
+    void (*_Atomic run)(const struct sim_kernel *kernel, uint64_t ns);
     void (*record)(const union sim_record *record, uint64_t done_ns);
     void (*overwrite)(uint32_t correlation_id, uint64_t end);
 };

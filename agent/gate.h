@@ -1,0 +1,23 @@
+/*
+ * Knows which of the program's threads are inside driver calls, and can keep others from entering.
+ * Some of CUPTI's switches must not be thrown under such a call.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Each includes those before it. */
+enum passage {
+    OUTSIDE,
+    IN_TRANSFER, /* a copy, a memset, or a graph launch, which may have either */
+    IN_GPU_WORK, /* anything else that launches or loads code */
+};
+
+/* In callbacks, on the program's threads. */
+void gate_enter(enum passage passage);
+void gate_leave(void);
+
+/* Waits until no thread is in such a call. If it returns true, none enters before gate_open. */
+bool gate_close(enum passage passage, uint64_t patience_ns);
+void gate_open(void);

@@ -1,0 +1,25 @@
+/*
+ * When PC sampling is on. It uses CUPTI's continuous mode, in which kernels overlap as usual.
+ *
+ * While it is enabled CUPTI refuses to turn kernel tracing on, so a PC window is also one long
+ * trace window. That, and opening and closing it, are what cost, and the budget sets its length.
+ */
+#pragma once
+
+#include <stdbool.h>
+
+/* Worker only. CUPTI can name only the code whose loading it saw, so call this if it starts early.
+ */
+int pc_sampling_prepare(void);
+
+/* Call at each tick in every state. Opens or closes the window, and sends its samples. */
+void pc_sampling_tend(void);
+
+/* Sends what is left, at exit. */
+void pc_sampling_finish(void);
+
+bool pc_sampling_is_on(void);
+
+/* In callbacks, on the program's threads. */
+void pc_sampling_add_context(void *context);
+void pc_sampling_remove_context(void *context);
