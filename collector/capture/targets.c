@@ -4,7 +4,11 @@
 #include <unistd.h>
 
 #include "collector/capture/library.h"
+#include "collector/util/closing.h"
 #include "collector/util/files.h"
+
+/* Attaching waits while the kernel removes other probes, and the ring buffer fills meanwhile. */
+#define LONGEST_SCAN_NS (400 * NS_PER_MS)
 
 enum {
     MOST_TARGETS = 4096,
@@ -138,24 +142,39 @@ static struct target *find_target(const struct targets *targets, pid_t pid)
     return NULL;
 }
 
+static void remove_probes(void *context)
+{
+    struct targets *targets = context;
+
+    vec_each (target, &targets->list) {
+        if (target->is_gone)
+            tap_detach(&target->attachment);
+        else
+            tap_end_greeting(&target->attachment);
+    }
+}
+
 /* Probes stay through an exec, but a filter must be asked about the new program. */
 static void drop_the_gone(struct targets *targets, const struct table *family)
 {
     const struct target_filter *filter = &targets->filter;
+    bool has_work = false;
     size_t kept = 0;
 
     vec_each (target, &targets->list) {
         uint32_t id = table_find(family, &target->pid, sizeof target->pid);
         const struct identity *now = id == NO_ID ? NULL : table_value(family, id);
 
-        if (now && now->start_time == target->start_time &&
-            (!filter->judge || now->image == target->image)) {
-            tap_end_greeting(&target->attachment);
+        target->is_gone = !now || now->start_time != target->start_time ||
+                          (filter->judge && now->image != target->image);
+        has_work |= target->is_gone || target->attachment.greetings.count;
+    }
+    if (has_work)
+        close_in_background(remove_probes, targets);
+    vec_each (target, &targets->list) {
+        if (!target->is_gone)
             targets->list.at[kept++] = *target;
-            continue;
-        }
-        tap_detach(&target->attachment);
-        if (filter->forget && !target->is_refused)
+        else if (filter->forget && !target->is_refused)
             filter->forget(filter->context, target->pid);
     }
     targets->list.count = kept;
@@ -165,6 +184,7 @@ static void drop_the_gone(struct targets *targets, const struct table *family)
  */
 static void add_the_new(struct targets *targets, struct tap *tap, const struct table *family)
 {
+    uint64_t deadline_ns = now_ns() + LONGEST_SCAN_NS;
     struct table passed_over = {0};
 
     table_each (id, family) {
@@ -176,6 +196,8 @@ static void add_the_new(struct targets *targets, struct tap *tap, const struct t
 
         bool is_as_before = (targets->scans + (unsigned)process->pid) % SCANS_BETWEEN_LOOKS &&
                             table_find(&targets->passed_over, process, sizeof *process) != NO_ID;
+        if (!is_as_before && targets->list.count && now_ns() > deadline_ns)
+            continue;
         if (is_as_before || !consider(targets, tap, process))
             table_intern(&passed_over, process, sizeof *process);
     }
@@ -205,7 +227,9 @@ void targets_scan(struct targets *targets, struct tap *tap)
 void targets_free(struct targets *targets)
 {
     vec_each (target, &targets->list)
-        tap_detach(&target->attachment);
+        target->is_gone = true;
+    if (targets->list.count)
+        close_in_background(remove_probes, targets);
     vec_free(&targets->list);
     table_free(&targets->passed_over);
     targets->attached = 0;

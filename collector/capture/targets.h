@@ -10,7 +10,7 @@ struct target {
     uint64_t start_time; /* tells it from a later process with its PID */
     uint64_t image;      /* changes with exec */
     struct attachment attachment;
-    bool is_refused;
+    bool is_refused, is_gone;
 };
 
 enum target_choice {
