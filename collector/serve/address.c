@@ -6,11 +6,12 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "collector/util/closing.h"
 #include "collector/util/fail.h"
 
 enum {
     BACKLOG = 128,
-    BIND_ATTEMPTS = 100,
+    BIND_ATTEMPTS = 50,
 };
 
 static int resolve(const char *wanted, struct addrinfo **found)
@@ -33,7 +34,7 @@ static int resolve(const char *wanted, struct addrinfo **found)
     return error ? fail(-EADDRNOTAVAIL, "cannot listen on %s: %s", wanted, gai_strerror(error)) : 0;
 }
 
-/* A collector that has been killed keeps its port until the kernel has removed its probes. */
+/* A collector that has been killed takes a moment to let go of its port. */
 static int bind_patiently(int socket, const struct addrinfo *where)
 {
     for (int attempt = 0; bind(socket, where->ai_addr, where->ai_addrlen); attempt++) {
@@ -55,7 +56,7 @@ static int open_socket(const struct addrinfo *where)
     int error = bind_patiently(fd, where);
     if (error)
         close(fd);
-    return error ?: fd;
+    return error ?: release_first_at_death(fd);
 }
 
 static void describe(struct address *address, int socket)

@@ -7,6 +7,7 @@
 #include <unistd.h>
 #include <zlib.h>
 
+#include "collector/util/closing.h"
 #include "collector/util/files.h"
 
 #define NAME_PATTERN "00000000T000000.000Z.gputap"
@@ -16,7 +17,7 @@
 enum {
     BYTES_PER_FILE = 4096, /* what a filesystem may add */
     LEAST_FILES = 8,
-    LOCK_ATTEMPTS = 100,
+    LOCK_ATTEMPTS = 50,
 };
 
 struct entry {
@@ -111,7 +112,7 @@ static bool make_room(struct store *store, uint64_t needed)
     return store->bytes + needed <= store->most_bytes;
 }
 
-/* A collector that has been killed holds the lock until the kernel has removed its probes. */
+/* A collector that has been killed takes a moment to let go of the lock. */
 static int lock(int directory)
 {
     for (int attempt = 0; flock(directory, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK; attempt++) {
@@ -139,6 +140,7 @@ int store_open(struct store *store, const char *path, double most_bytes)
     act_as_self();
     if (error)
         return fail(error, "cannot keep recordings in %s: %s", path, strerror(-error));
+    store->directory = release_first_at_death(store->directory);
     if (lock(store->directory))
         return fail(-EBUSY, "another gputap serve keeps its recordings in %s", path);
     return 0;

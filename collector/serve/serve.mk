@@ -1,0 +1,12 @@
+# The benchmarks of gputap serve. It loads its two libraries when it runs, so nothing links to them.
+
+FLEET ?= churn drain outage restart
+
+.PHONY: bench-fleet
+
+$(BUILD)/tests/fleet_sender: $(call objects,tests/bench/fleet_sender.c)
+	@mkdir -p $(@D)
+	$(LINK) $^ -o $@
+
+bench-fleet: all $(BUILD)/tests/fleet_sender
+	BUILD=$(BUILD) $(PYTHON) -B -m tests.bench.fleet $(FLEET)
