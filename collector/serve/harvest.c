@@ -1,8 +1,5 @@
 #include "collector/serve/harvest.h"
 
-#include "collector/profile/weights.h"
-
-#define FADE 0.5                        /* the say that earlier timings keep at each harvest */
 #define LONGEST_WAIT_NS (90 * NS_PER_S) /* more than the join holds a graph's only sample */
 
 struct gain_key {
@@ -78,44 +75,27 @@ static uint32_t label_of(struct segment *segment, uint32_t name)
     char label[KERNEL_LABEL_BYTES];
 
     if (!*known) {
-        kernel_label(label, profile_kernel_name(&segment->recent, name));
+        kernel_label(label, profile_kernel_name(&segment->profile, name));
         *known = table_intern(&segment->kernel_labels, label, strlen(label)) + 1;
     }
     return *known - 1;
 }
 
-/* A sample often comes a harvest after its launch was counted, and must not count for another. */
-static void weigh(struct weights *weights, struct profile *profile)
-{
-    double *fresh = allocate(profile->strata.count, sizeof *fresh);
-
-    for (size_t id = 0; id < profile->strata.count; id++) {
-        struct stratum *stratum = &profile->strata.at[id];
-        fresh[id] = stratum->fresh_samples;
-        if (!(profile->processes.at[stratum->site.process].flags & PROCESS_UNWEIGHTED))
-            stratum->fresh_samples = 0;
-    }
-    weights_compute(weights, profile);
-    for (size_t id = 0; id < profile->strata.count; id++)
-        profile->strata.at[id].fresh_samples = fresh[id];
-    free(fresh);
-}
-
 static void book_leaves(struct segment *segment, const struct weights *weights, struct table *gains)
 {
-    const struct profile *profile = &segment->recent;
+    const struct profile *profile = &segment->profile;
 
     while (segment->booked.count < table_count(&profile->leaves))
         vec_push(&segment->booked, (struct usage){0});
     table_each (id, &profile->leaves) {
         const struct leaf_key *leaf_key = table_key(&profile->leaves, id);
-        const struct leaf *leaf = table_value(&profile->leaves, id);
+        struct usage weighted = segment->recent.leaves.at[id].weighted;
         double factor = weights->strata[leaf_key->stratum].factor;
         if (!factor)
             continue;
 
         const struct variant_fields *variant = &profile->variants.at[leaf_key->variant].fields;
-        struct usage usage = {factor * leaf->weighted_count, factor * leaf->weighted_ns};
+        struct usage usage = {factor * weighted.launches, factor * weighted.gpu_ns};
         struct gain_key key = {profile->strata.at[leaf_key->stratum].site.process, variant->device,
                                label_of(segment, variant->name)};
         usage_add(&segment->booked.at[id], usage);
@@ -123,28 +103,22 @@ static void book_leaves(struct segment *segment, const struct weights *weights, 
     }
 }
 
-/* Called once the counts are cleared: it puts back those that are to wait. */
 static void keep_untimed(struct segment *segment, const struct weights *weights,
                          struct table *gains, uint64_t now)
 {
-    struct profile *profile = &segment->recent;
+    const struct profile *profile = &segment->profile;
 
-    while (segment->waiting_since.count < profile->strata.count)
-        vec_push(&segment->waiting_since, 0);
     for (size_t id = 0; id < profile->strata.count; id++) {
         const struct site_fields *site = &profile->strata.at[id].site;
         const struct tenant *tenant = &segment->tenants.at[site->process];
-        struct process_counts *counts = &profile->processes.at[site->process].counts;
-        uint64_t *since = &segment->waiting_since.at[id];
+        uint64_t *since = &segment->recent.strata.at[id].waiting_since_ns;
         double launches = weights->strata[id].untimed;
 
         *since = launches ? *since ?: now : 0;
         if (!launches)
             continue;
         if (!tenant->is_closed && now < *since + LONGEST_WAIT_NS) {
-            profile->strata.at[id].launches = launches;
-            counts->launches[site->graph_id != 0] += launches;
-            counts->attributed[site->graph_id != 0] += launches;
+            segment->recent.strata.at[id].waiting = launches;
             continue;
         }
         *since = 0;
@@ -172,9 +146,9 @@ static void book_gains(struct segment *segment, const struct table *gains, doubl
     vec_sort(&sorted, compare_gains);
     vec_each (each, &sorted) {
         const struct device_fields *gpu =
-            profile_device(&segment->recent, each->key.process, each->key.device);
+            profile_device(&segment->profile, each->key.process, each->key.device);
         struct gain gain = {table_key(&segment->kernel_labels, each->key.label),
-                            profile_text(&segment->recent, gpu ? gpu->uuid : 0),
+                            profile_text(&segment->profile, gpu ? gpu->uuid : 0),
                             each->key.device, each->usage, seconds};
         series_add(&segment->tenants.at[each->key.process].member->series, &segment->roster->limits,
                    &gain);
@@ -190,12 +164,11 @@ void harvest(struct segment *segment, struct totals *totals)
 
     writer_flush(&segment->recorder.writer);
     book_processes(segment);
-    book_amounts(&totals->losses, &segment->losses_booked, &segment->recent.losses);
-    book_amounts(&totals->counters, &segment->counters_booked, &segment->recent.counters);
+    book_amounts(&totals->losses, &segment->losses_booked, &segment->profile.losses);
+    book_amounts(&totals->counters, &segment->counters_booked, &segment->profile.counters);
 
-    weigh(&weights, &segment->recent);
+    recent_look(&segment->recent, &segment->profile, &weights);
     book_leaves(segment, &weights, &gains);
-    profile_start_period(&segment->recent, FADE);
     keep_untimed(segment, &weights, &gains, now);
     book_gains(segment, &gains, to_seconds(now - segment->harvested_ns));
     segment->harvested_ns = now;

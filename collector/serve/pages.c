@@ -24,7 +24,7 @@ static void make_metrics(FILE *out, struct pages *pages)
 static void make_report(FILE *out, struct pages *pages)
 {
     struct segment *segment = pages->relay->previous ?: pages->relay->current;
-    struct profile *profile = &segment->whole;
+    struct profile *profile = &segment->profile;
     struct estimate estimate;
     char since[32];
     struct tm utc;

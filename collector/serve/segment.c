@@ -11,8 +11,7 @@ static int take_chunk(void *context, const uint8_t *chunk, size_t size)
 {
     struct segment *segment = context;
 
-    profile_feed(&segment->whole, chunk, size);
-    profile_feed(&segment->recent, chunk, size);
+    profile_feed(&segment->profile, chunk, size);
     store_append(segment->store, &segment->stored, chunk, size);
     return 0;
 }
@@ -25,12 +24,11 @@ struct segment *segment_new(uint64_t serial, struct roster *roster, struct store
     segment->serial = serial;
     segment->roster = roster;
     segment->store = store;
-    segment->whole.filter = segment->recent.filter = &everything;
+    segment->profile.filter = &everything;
     segment->harvested_ns = now_ns();
     segment->losses_booked.value_size = segment->counters_booked.value_size = sizeof(uint64_t);
     segment->label_ids.value_size = sizeof(uint32_t);
-    profile_init(&segment->whole);
-    profile_init(&segment->recent);
+    profile_init(&segment->profile);
     store_create(store, &segment->stored);
     recorder_init(&segment->recorder, take_chunk, segment, true);
     return segment;
@@ -92,7 +90,7 @@ bool segment_is_full(const struct segment *segment)
     const struct recorder *recorder = &segment->recorder;
 
     return recorder->dictionary.bytes > segment->inherited_bytes + MOST_DICTIONARY_BYTES ||
-           table_count(&segment->recent.leaves) > MOST_SUMS ||
+           table_count(&segment->profile.leaves) > MOST_SUMS ||
            recorder->processes.count > recorder->open.count + MOST_ENDED_PROCESSES;
 }
 
@@ -109,11 +107,10 @@ void segment_free(struct segment *segment)
 {
     vec_each (tenant, &segment->tenants)
         tenant->member->holders--;
-    profile_free(&segment->whole);
-    profile_free(&segment->recent);
+    profile_free(&segment->profile);
     vec_free(&segment->tenants);
     vec_free(&segment->booked);
-    vec_free(&segment->waiting_since);
+    recent_free(&segment->recent);
     table_free(&segment->losses_booked);
     table_free(&segment->counters_booked);
     table_free(&segment->kernel_labels);

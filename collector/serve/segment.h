@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "collector/profile/profile.h"
 #include "collector/recorder/recorder.h"
+#include "collector/serve/recent.h"
 #include "collector/serve/roster.h"
 #include "collector/serve/store.h"
 
@@ -22,15 +22,14 @@ struct segment {
     struct store *store;
     struct recorder recorder;
     struct stored_file stored;
-    struct profile whole;  /* since the segment began */
-    struct profile recent; /* the counts since the last harvest, and timings that fade */
+    struct profile profile;
     VEC(struct tenant) tenants;
     size_t inherited_bytes; /* of the dictionary, once the running processes were handed over */
 
     /* The harvest's. */
     uint64_t harvested_ns;
-    VEC(struct usage) booked;    /* so far, for each leaf of `recent` */
-    VEC(uint64_t) waiting_since; /* for each stratum whose launches await a first timing */
+    struct recent recent;
+    VEC(struct usage) booked; /* so far, for each leaf of the profile */
     struct table losses_booked, counters_booked;
     struct table kernel_labels, label_ids; /* the second: from a name's string id to its label's */
 };
@@ -46,6 +45,6 @@ struct process *segment_process(const struct segment *segment, uint32_t pid);
 /* Whether it holds as much memory as one segment should. */
 bool segment_is_full(const struct segment *segment);
 
-/* Ends the recording without waiting for anything. The profiles stay until segment_free. */
+/* Ends the recording without waiting for anything. The profile stays until segment_free. */
 void segment_finish(struct segment *segment);
 void segment_free(struct segment *segment);

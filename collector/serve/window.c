@@ -66,7 +66,7 @@ static int compare_paths(const void *left, const void *right)
 static void find_paths(struct paths *paths, const struct window *window,
                        const struct segment *segment)
 {
-    const struct profile *profile = &segment->recent;
+    const struct profile *profile = &segment->profile;
     struct mark mark = {0};
 
     vec_each (each, &window->marks)
@@ -111,7 +111,7 @@ static void add_paths(struct window *window, const struct segment *segment,
         part = part ? add_part(window, labels) : part_for(window, labels);
 
         size_t before = pprof_bytes(&part->pprof);
-        size_t added = pprof_add(&part->pprof, &segment->recent, paths, count);
+        size_t added = pprof_add(&part->pprof, &segment->profile, paths, count);
         window->bytes += pprof_bytes(&part->pprof) - before;
         paths += added;
         count -= added;

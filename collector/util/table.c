@@ -4,21 +4,63 @@
 
 #include "common/hash.h"
 
-static uint64_t seed;
+enum {
+    SHORT_KEY_BYTES = 64
+};
+
+static uint64_t seed, other_seed;
 
 __attribute__((constructor)) static void choose_seed(void)
 {
     memcpy(&seed, (const char *)getauxval(AT_RANDOM) + sizeof seed, sizeof seed);
+    other_seed = hash_mix(seed, 0);
+}
+
+/* Most keys have just been written in 32-bit fields, and a wider read of those would stall. */
+static inline uint64_t word_at(const uint8_t *at)
+{
+    uint32_t word;
+
+    memcpy(&word, at, sizeof word);
+    __asm__("" : "+r"(word));
+    return word;
+}
+
+static inline uint64_t hash_of(const uint8_t *at, size_t size)
+{
+    uint64_t hash = seed + size, last = 0;
+
+    for (; size >= 8; at += 8, size -= 8)
+        hash += hash_mix(hash, (word_at(at) | word_at(at + 4) << 32) ^ other_seed);
+    if (size >= 4) {
+        last = word_at(at);
+        at += 4;
+        size -= 4;
+    }
+    while (size--)
+        last = last << 8 | *at++;
+    return hash_mix(hash, last ^ other_seed);
 }
 
 uint64_t table_hash(const void *key, size_t size)
 {
-    return hash_bytes(key, size, seed);
+    return hash_of(key, size);
+}
+
+static inline bool is_same(const uint8_t *a, const uint8_t *b, size_t size)
+{
+    uint64_t difference = 0;
+
+    if (size % 4 || size > SHORT_KEY_BYTES)
+        return memcmp(a, b, size) == 0;
+    for (size_t at = 0; at < size; at += 4)
+        difference |= word_at(a + at) ^ word_at(b + at);
+    return !difference;
 }
 
 /* A slot holds an id plus 1, or 0 if it is empty. Returns the key's slot, or the one it would take.
  */
-static uint32_t *find_slot(const struct table *table, const void *key, size_t size, uint32_t hash)
+static inline uint32_t *find_slot(const struct table *table, const void *key, size_t size, uint32_t hash)
 {
     size_t mask = table->slots.count - 1;
 
@@ -29,7 +71,7 @@ static uint32_t *find_slot(const struct table *table, const void *key, size_t si
 
         const struct table_entry *entry = &table->entries.at[*slot - 1];
         if (entry->hash == hash && entry->key_size == size &&
-            memcmp(table->keys.at + entry->key_offset, key, size) == 0)
+            is_same(table->keys.at + entry->key_offset, key, size))
             return slot;
     }
 }
@@ -52,7 +94,7 @@ uint32_t table_find(const struct table *table, const void *key, size_t size)
 {
     if (!table->slots.count)
         return NO_ID;
-    return *find_slot(table, key, size, (uint32_t)table_hash(key, size)) - 1;
+    return *find_slot(table, key, size, (uint32_t)hash_of(key, size)) - 1;
 }
 
 static void put_zeros(struct bytes *bytes, size_t count)
@@ -64,7 +106,7 @@ static void put_zeros(struct bytes *bytes, size_t count)
 
 uint32_t table_intern(struct table *table, const void *key, size_t size)
 {
-    uint32_t hash = (uint32_t)table_hash(key, size);
+    uint32_t hash = (uint32_t)hash_of(key, size);
 
     if (2 * table->entries.count >= table->slots.count)
         grow(table);

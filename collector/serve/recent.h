@@ -1,0 +1,31 @@
+/*
+ * The latest part of a profile that keeps growing: the launches counted since the last look, and
+ * timings in which each look gives the earlier ones less say.
+ */
+#pragma once
+
+#include "collector/profile/weights.h"
+#include "collector/serve/series.h"
+
+struct recent_stratum {
+    struct stratum seen; /* the profile's, at the last look */
+    double weight;
+    double kept;    /* of its timings, at this look */
+    double waiting; /* launches that the caller has put back for the next look */
+    uint64_t waiting_since_ns;
+};
+
+struct recent_leaf {
+    struct usage seen, weighted;
+};
+
+/* Each has an entry for every one of the profile's, after a look. */
+struct recent {
+    VEC(struct process_counts) counts_seen;
+    VEC(struct recent_stratum) strata;
+    VEC(struct recent_leaf) leaves;
+};
+
+/* A leaf's new usage is its `weighted` times its stratum's factor in `weights`. Free those. */
+void recent_look(struct recent *recent, const struct profile *profile, struct weights *weights);
+void recent_free(struct recent *recent);
