@@ -10,6 +10,7 @@ struct recording_file {
     char *moved_to; /* where an earlier file of that name went */
     int fd;
     struct bytes packed;
+    bool is_hurried; /* set it after recording_create, to trade size for time */
 };
 
 /* These three report their own errors. A file that is in the way is kept as PATH.old. */

@@ -170,6 +170,7 @@ void store_create(struct store *store, struct stored_file *stored)
         return;
     }
     stored->path = path;
+    stored->file.is_hurried = true;
     store->bytes += FILE_HEADER_BYTES + BYTES_PER_FILE;
     vec_push(&store->open_names, basename(path));
 }
