@@ -14,7 +14,10 @@ enum {
     MOST_TARGETS = 4096,
     MOST_COPIES = 4, /* of the agent, in one process */
     DEEPEST_FAMILY = 256,
-    SCANS_BETWEEN_LOOKS = 20, /* at a process whose size has not changed */
+    SETTLED_SCANS = 20, /* for which a process's size has not changed; it is then read less often */
+    SETTLED_PERIOD = 4,
+    SLOW_PERIOD =
+        20, /* for kernel threads, and for the mappings of a process that looks the same */
 };
 
 /* The numbers of fields in /proc/PID/stat. */
@@ -29,6 +32,13 @@ enum {
 struct identity {
     pid_t pid, parent;
     uint64_t start_time, size, image;
+};
+
+struct sighting {
+    struct identity identity;
+    ino_t inode; /* of its directory, which a later process with its PID does not share */
+    unsigned same_scans;
+    bool is_passed_over; /* as it is now */
 };
 
 /* False for a process that is gone or dead. */
@@ -115,20 +125,46 @@ static bool descends_from(const struct table *family, pid_t pid, pid_t ancestor)
         uint32_t id = table_find(family, &pid, sizeof pid);
         if (id == NO_ID)
             return false;
-        pid = ((const struct identity *)table_value(family, id))->parent;
+        pid = ((const struct sighting *)table_value(family, id))->identity.parent;
     }
     return pid == ancestor;
 }
 
-static void read_family(struct table *family)
+/* Each process has its own turn, so that no scan is much longer than another. */
+static bool has_turn(const struct targets *targets, pid_t pid, unsigned period)
+{
+    return (targets->scans + (unsigned)pid) % period == 0;
+}
+
+/* A node has thousands of processes, and few of them ever change. */
+static bool sight(struct sighting *now, const struct targets *targets, pid_t pid, ino_t inode)
+{
+    uint32_t id = table_find(&targets->family, &pid, sizeof pid);
+    const struct sighting *before = id == NO_ID ? NULL : table_value(&targets->family, id);
+
+    *now = (struct sighting){.inode = inode};
+    if (before && before->inode == inode && before->same_scans >= SETTLED_SCANS &&
+        targets->ancestor == EVERY_PROCESS &&
+        !has_turn(targets, pid, before->identity.size ? SETTLED_PERIOD : SLOW_PERIOD))
+        now->identity = before->identity;
+    else if (!read_identity(pid, &now->identity))
+        return false;
+    if (before && memcmp(&before->identity, &now->identity, sizeof now->identity) == 0) {
+        now->same_scans = before->same_scans + 1;
+        now->is_passed_over = before->is_passed_over && !has_turn(targets, pid, SLOW_PERIOD);
+    }
+    return true;
+}
+
+static void read_family(struct table *family, const struct targets *targets)
 {
     DIR *proc = opendir("/proc");
-    struct identity identity;
+    struct sighting sighting;
 
     for (const struct dirent *entry; proc && (entry = readdir(proc));) {
         pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
-        if (pid > 0 && read_identity(pid, &identity))
-            *(struct identity *)table_get(family, &pid, sizeof pid) = identity;
+        if (pid > 0 && sight(&sighting, targets, pid, entry->d_ino))
+            *(struct sighting *)table_get(family, &pid, sizeof pid) = sighting;
     }
     if (proc)
         closedir(proc);
@@ -163,10 +199,10 @@ static void drop_the_gone(struct targets *targets, const struct table *family)
 
     vec_each (target, &targets->list) {
         uint32_t id = table_find(family, &target->pid, sizeof target->pid);
-        const struct identity *now = id == NO_ID ? NULL : table_value(family, id);
+        const struct sighting *now = id == NO_ID ? NULL : table_value(family, id);
 
-        target->is_gone = !now || now->start_time != target->start_time ||
-                          (filter->judge && now->image != target->image);
+        target->is_gone = !now || now->identity.start_time != target->start_time ||
+                          (filter->judge && now->identity.image != target->image);
         has_work |= target->is_gone || target->attachment.greetings.count;
     }
     if (has_work)
@@ -185,35 +221,31 @@ static void drop_the_gone(struct targets *targets, const struct table *family)
 static void add_the_new(struct targets *targets, struct tap *tap, const struct table *family)
 {
     uint64_t deadline_ns = now_ns() + LONGEST_SCAN_NS;
-    struct table passed_over = {0};
 
     table_each (id, family) {
-        const struct identity *process = table_value(family, id);
-        if (!process->size || find_target(targets, process->pid) ||
+        struct sighting *sighting = table_value(family, id);
+        const struct identity *process = &sighting->identity;
+
+        if (sighting->is_passed_over || !process->size || find_target(targets, process->pid) ||
             (targets->ancestor != EVERY_PROCESS &&
              !descends_from(family, process->pid, targets->ancestor)))
             continue;
-
-        bool is_as_before = (targets->scans + (unsigned)process->pid) % SCANS_BETWEEN_LOOKS &&
-                            table_find(&targets->passed_over, process, sizeof *process) != NO_ID;
-        if (!is_as_before && targets->list.count && now_ns() > deadline_ns)
-            continue;
-        if (is_as_before || !consider(targets, tap, process))
-            table_intern(&passed_over, process, sizeof *process);
+        if (targets->list.count && now_ns() > deadline_ns)
+            break;
+        sighting->is_passed_over = !consider(targets, tap, process);
     }
-    table_free(&targets->passed_over);
-    targets->passed_over = passed_over;
 }
 
 void targets_scan(struct targets *targets, struct tap *tap)
 {
-    struct table family = {.value_size = sizeof(struct identity)};
+    struct table family = {.value_size = sizeof(struct sighting)};
 
-    read_family(&family);
+    read_family(&family, targets);
     targets->ancestor_is_alive = table_find(&family, &targets->ancestor, sizeof(pid_t)) != NO_ID;
     drop_the_gone(targets, &family); /* a target stays one when its parent exits */
     add_the_new(targets, tap, &family);
-    table_free(&family);
+    table_free(&targets->family);
+    targets->family = family;
 
     targets->scans++;
     targets->attached = targets->refused = 0;
@@ -231,7 +263,7 @@ void targets_free(struct targets *targets)
     if (targets->list.count)
         close_in_background(remove_probes, targets);
     vec_free(&targets->list);
-    table_free(&targets->passed_over);
+    table_free(&targets->family);
     targets->attached = 0;
 }
 

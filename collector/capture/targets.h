@@ -31,7 +31,7 @@ struct targets {
     pid_t ancestor;
     struct target_filter filter;
     VEC(struct target) list;
-    struct table passed_over; /* the other processes, as they were at the last scan */
+    struct table family; /* every process, as it was at the last scan */
     unsigned scans;
     size_t attached, refused, failed;
     bool ancestor_is_alive;

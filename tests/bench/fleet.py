@@ -18,8 +18,8 @@ from tests.integration.serving import new_node
 from tests.integration.stand_ins import Parca, Pyroscope, make_certificate
 
 PROCESSES = 64
-# Just above the agent's default limits of 100 and 20 picks a second, so that both are reached.
-LIGHT = "--eager-rate", 500, "--graph-rate", 50
+# simload's default rates, in bursts: a wake-up for each launch would take the machine's cores.
+LOAD = "--pattern", "bursty"
 
 
 def family(pid):
@@ -59,7 +59,7 @@ class Jobs:
 
     def start(self, seconds):
         rank = next(self.ranks)
-        command = SIMLOAD, "--seconds", seconds, *LIGHT
+        command = SIMLOAD, "--seconds", seconds, *LOAD
         env = {"RANK": rank, "CUDA_VISIBLE_DEVICES": rank % 8}
         pod = None
         if rank % 4 == 0:
@@ -162,7 +162,7 @@ def drain(node, directory):
 def outage(node, directory):
     servers, options = backends(node, directory)
     node.serve(*options)
-    programs = [node.program(SIMLOAD, "--seconds", 90, *LIGHT) for _ in range(PROCESSES)]
+    programs = [node.program(SIMLOAD, "--seconds", 90, *LOAD) for _ in range(PROCESSES)]
     time.sleep(15)
     for server in servers:
         server.down()
@@ -198,7 +198,7 @@ def restart(node, directory):
     node.serve(*options)
     programs, slowest = [], 0
     for count in 8, 32, PROCESSES:
-        programs += [node.simload(*LIGHT) for _ in range(count - len(programs))]
+        programs += [node.simload(*LOAD) for _ in range(count - len(programs))]
         node.wait_for("processes", count, state="collecting")
         times = []
         for _ in range(3):
