@@ -121,7 +121,9 @@ def pod_cgroup(container_id):
     try:
         yield cgroup / "cgroup.procs"
     finally:
-        wait_for(lambda: not (cgroup / "cgroup.procs").read_text(), "the cgroup to empty")
+        wait_for(
+            lambda: "populated 0" in (cgroup / "cgroup.events").read_text(), "the cgroup to empty"
+        )
         cgroup.rmdir()
 
 
@@ -182,7 +184,9 @@ def read_pprof(gzipped):
         assert len(dict(labels)) == len(labels) <= 100, "bad sample labels"
         launches, ns = sample.packed(2)
         frames = [names[location - 1] for location in sample.packed(1)]
-        samples.append(SimpleNamespace(frames=frames, labels=dict(labels), launches=launches, ns=ns))
+        samples.append(
+            SimpleNamespace(frames=frames, labels=dict(labels), launches=launches, ns=ns)
+        )
     return SimpleNamespace(
         samples=samples,
         size=len(data),

@@ -1,0 +1,292 @@
+"""gputap serve: which processes it takes, what it calls them, and that its numbers add up."""
+
+import json
+import shutil
+import signal
+import time
+import uuid
+from pathlib import Path
+
+import pytest
+
+from tests.harness import (
+    AGENT,
+    BUILD,
+    GPUTAP,
+    SIMLOAD,
+    by_name,
+    finish,
+    losses,
+    report,
+    run,
+    tell,
+    wait_for,
+)
+from tests.integration.programs import has_thread, python, unsanitized
+from tests.integration.serving import new_node, pod_cgroup, read_pprof
+from tests.integration.stand_ins import Pyroscope
+
+# Each line of input is run, so a test can wait until the collector is attached.
+OBEDIENT = "\nfor line in sys.stdin: exec(line.replace('|', '\\n')); print(flush=True)"
+
+
+@pytest.fixture
+def node():
+    with new_node() as made:
+        yield made
+
+
+def obedient(node, env=None):
+    program = node.program(*python(OBEDIENT), env=env)
+    node.wait_for("processes", state="collecting")
+    return program
+
+
+def order(program, source):
+    tell(program, source)
+    assert program.stdout.readline(), program.stderr.read()
+
+
+def has_cupti(pid):
+    return "libcupti" in Path(f"/proc/{pid}/maps").read_text()
+
+
+def labels_of(node, **wanted):
+    metrics = node.wait_for("process_launches_total", cuda_device=0, **wanted)
+    ((labels, _),) = metrics.series("process_launches_total", cuda_device=0, **wanted)
+    return labels
+
+
+def test_labels_of_processes_that_come_before_and_after(node):
+    env = {"RANK": 3, "SLURM_PROCID": 0, "SLURM_JOB_ID": 77, "CUDA_VISIBLE_DEVICES": "5,2"}
+    early = node.simload(env=env)
+    wait_for(lambda: has_thread(early.pid, "gputap"), "the agent's thread")
+    node.serve()
+    late = node.simload(env={"RANK": "first", "OMPI_COMM_WORLD_RANK": 9})
+    assert labels_of(node, pid=early.pid) == {
+        "pid": str(early.pid),
+        "command": "simload",
+        "rank": "3",
+        "slurm_job": "77",
+        "simulated": "true",
+        "cuda_device": "0",
+        "gpu_uuid": "GPU-00000000-0000-0000-0000-000000000005",
+    } | {key: value for key, value in labels_of(node, pid=late.pid).items() if key == "container"}
+    assert labels_of(node, pid=late.pid)["rank"] == "9"
+    late.kill()
+    wait_for(lambda: node.metrics().sum("processes", state="collecting") == 1, "it to be missed")
+    assert node.metrics().series("process_launches_total", pid=late.pid), "for the last scrape"
+    node.stop()
+
+
+@unsanitized  # whose run-time library reads /proc by its PID in the namespace
+def test_a_pod_with_its_own_namespaces_and_copy_of_the_agent(node, tmp_path):
+    """The kubelet's names win over the process's own, which are used where it has none."""
+    known, unknown = uuid.uuid4().hex * 2, uuid.uuid4().hex * 2
+    (tmp_path / f"web-0_shop_model-server-{known}.log").touch()
+    script = (
+        'echo $$ >"$0" && mount -t tmpfs none /run && cp "$BUILD"/lib*.so* /run && '
+        "cd /run && mkdir -p secrets/kubernetes.io/serviceaccount && "
+        'printf lab >secrets/kubernetes.io/serviceaccount/namespace && exec "$@"'
+    )
+    node.serve("--kubelet-logs", tmp_path)
+    for rank, container in enumerate([known, unknown]):
+        cgroup = node.stack.enter_context(pod_cgroup(container)) or pytest.skip("no cgroup2")
+        node.program(
+            *["unshare", "-pfm", "--kill-child", "sh", "-c", script, cgroup],
+            *[SIMLOAD, "--seconds", 300],
+            env={
+                "CUDA_INJECTION64_PATH": "/run/libgputap.so",
+                "KUBERNETES_SERVICE_HOST": "kubernetes",
+                "HOSTNAME": "own-word",
+                "RANK": rank,
+            },
+        )
+    seen = [labels_of(node, rank=rank) for rank in (0, 1)]
+    assert [(each["pod"], each["namespace"], each["container"]) for each in seen] == [
+        ("web-0", "shop", "model-server"),
+        ("own-word", "lab", unknown[:12]),
+    ]
+    assert Path(f"/proc/{seen[0]['pid']}/comm").read_text() == "simload\n"
+
+
+def test_filters_keep_processes_dormant(node):
+    refused = [
+        node.simload(env={"RANK": 1}),
+        node.simload(env={"POD_NAMESPACE": "kube-system"}),
+        node.simload(env={"GPUTAP_TEST_NODE": "another"}),
+    ]
+    for program in refused:
+        wait_for(lambda: has_thread(program.pid, "gputap"), "the agent's thread")
+    node.serve("--exclude", "rank=1|2", "--exclude", "namespace=kube-.*")
+    taken = node.simload(env={"RANK": 12})
+    metrics = node.wait_for("process_launches_total", pid=taken.pid)
+    assert list(metrics.by("pid", "process_launches_total")) == [str(taken.pid)]
+    assert metrics.sum("processes", state="excluded") >= 3
+    assert has_cupti(taken.pid) and not any(has_cupti(program.pid) for program in refused)
+
+
+@unsanitized  # whose library must be preloaded first
+def test_a_wrapper_does_not_wake_the_excluded_program_that_it_becomes(node):
+    env = {"LD_PRELOAD": AGENT}
+    wrapper = node.program("sh", "-c", 'read line; exec "$0" --seconds 300', SIMLOAD, env=env)
+    wait_for(lambda: "libgputap" in Path(f"/proc/{wrapper.pid}/maps").read_text(), "the shell")
+    node.serve("--exclude", "command=simload")
+    tell(wrapper, "go")
+    wait_for(lambda: has_thread(wrapper.pid, "gputap"), "the agent's thread")
+    obedient(node)
+    assert not has_cupti(wrapper.pid)
+
+
+def test_every_launch_is_booked_once_in_every_output_across_rotations(node, tmp_path):
+    with Pyroscope() as server:
+        store = tmp_path / "store"
+        node.serve(
+            *["--rotate", "2s", "--store", store],
+            *["--pyroscope", server.url, "--push-interval", "1s"],
+        )
+        program = obedient(node, env={"POD_NAME": "web-0", "CUDA_VISIBLE_DEVICES": "6,4"})
+        order(
+            program,
+            "often, rare, second = Kernel('often', 1000), Kernel('rare', 50000), Stream(1)"
+            "|graph = Graph([Kernel('node', 2000)] * 3)"
+            "|for i in range(500):"
+            "| for _ in range(10): often.launch()"
+            "| graph.launch(second); i % 25 or rare.launch(); time.sleep(0.01)"
+            "|synchronize(); second.synchronize()",
+        )
+        truth = {"often": 5000, "rare": 20, "node": 1500}
+        metrics = node.wait_for("process_launches_total", sum(truth.values()))
+        finish(program)
+        node.stop()
+
+    assert metrics.by("kernel", "kernel_launches_total") == truth and metrics.losses() == {}
+    untimed = metrics.sum("process_untimed_launches_total")
+    seconds = metrics.by("kernel", "kernel_gpu_seconds_total")
+    assert seconds["node"] == pytest.approx(0.003)
+    assert 0.006 - untimed * 50e-6 - 1e-9 <= seconds["often"] + seconds["rare"] <= 0.006 + 1e-9
+    ((labels, _),) = metrics.series("kernel_launches_total", kernel="node")
+    assert (labels["cuda_device"], labels["gpu_uuid"][-2:]) == ("1", "04")
+    assert metrics.sum("process_overhead_seconds_total") > 0
+    assert server.launches() == pytest.approx(sum(truth.values()) - untimed, abs=len(truth) * 4)
+
+    recordings = [report(path, "--process", "pod=web-0") for path in sorted(store.iterdir())]
+    assert len(recordings) >= 3 and all(
+        each["complete"] and not losses(each) for each in recordings
+    )
+    counted = [by_name(each).get("often", {}).get("launches", 0) for each in recordings]
+    assert sum(counted) == truth["often"]
+    assert sum(each["counters"].get("sent_kernels", 0) for each in recordings) == sum(
+        each["counters"].get("stored_kernels", 0) for each in recordings
+    )
+    assert recordings[1]["processes"][0]["labels"]["pod"] == "web-0"
+    assert report(store, "--process", "pod=another")["processes"] == []
+
+
+def test_gpu_time_is_close_to_the_truth(node, tmp_path):
+    """The share of each kernel, since the program's first moments pass before it is found."""
+    node.serve()
+    finish(node.program(SIMLOAD, "--seconds", 3, "--truth", tmp_path / "truth"))
+    truth = by_name(json.loads((tmp_path / "truth").read_text()))
+    wait_for(lambda: node.metrics().sum("processes", state="collecting") == 0, "its end")
+    metrics = node.wait_for("kernel_launches_total", 10000)
+    seconds = metrics.by("kernel", "kernel_gpu_seconds_total")
+    counts = metrics.by("kernel", "kernel_launches_total")
+    assert set(seconds) == set(truth)
+    assert sum(seconds.values()) / sum(counts.values()) * 1e9 == pytest.approx(
+        sum(each["gpu_ns"] for each in truth.values())
+        / sum(each["launches"] for each in truth.values()),
+        rel=0.15,
+    )
+
+
+def test_series_are_bounded_and_names_stay_text(node):
+    name = b'a"} 1\ngputap_forged{b="\\\x1b[2J\xff</script>'
+    shown = r'a"} 1\x0agputap_forged{b="\\x1b[2J\xff</script>'
+    node.serve("--metric-kernels", 4)
+    program = obedient(node, env={"POD_NAME": 'p"\n' + "é" * 5000})
+    order(
+        program,
+        "def repeat(kernels, times):| for _ in range(times):"
+        "|  for each in kernels: each.launch()"
+        "|  time.sleep(0.01)"
+        "|repeat([Kernel(f'setup{i}', 100) for i in range(40)], 40)",
+    )
+    node.wait_for("process_launches_total", 100)
+    order(program, f"repeat([Kernel({name!r}, 900000), Kernel('[other]', 900000)], 40)")
+    metrics = node.wait_for("kernel_launches_total", kernel=shown)
+    kernels = [labels["kernel"] for labels, _ in metrics.series("kernel_launches_total")]
+    assert len(kernels) == 5 and kernels.count("[other]") == 1
+    assert labels_of(node)["pod"] == 'p"\\x0a' + "é" * 124
+    assert not metrics.series("forged") and b"\x1b" not in node.get("/")
+    with node.program("promtool", "check", "metrics") as promtool:
+        assert promtool.communicate(metrics.text) == ("", "") and promtool.returncode == 0
+
+
+def test_losses_are_counted_once_however_often_it_rotates(node, tmp_path):
+    node.serve("--rotate", "2s", "--store", tmp_path, "--store-size", "1MB")
+    liar = shutil.copy(BUILD / "tests/libgputap-liar.so", tmp_path)
+    command = python(f"\nimport ctypes; ctypes.CDLL({liar!r}).lie(0, 300)")
+    finish(node.program(*command, env={"CUDA_INJECTION64_PATH": ""}))
+    node.wait_for("lost_total", cause="bad_events")
+    time.sleep(1)
+    first = node.metrics().sum("lost_total", cause="bad_events")
+    newest = max(tmp_path.glob("*.gputap"))
+    wait_for(lambda: max(tmp_path.glob("*.gputap"), default=newest) > newest, "a rotation")
+    time.sleep(1)
+    assert node.metrics().sum("lost_total", cause="bad_events") == first
+    node.stop()
+
+
+def test_the_store_keeps_the_newest_under_its_size(node, tmp_path):
+    old = [tmp_path / f"2020010{day}T000000.000Z.gputap" for day in (1, 2, 3)]
+    for path in *old, tmp_path / "mine.gputap":
+        path.write_bytes(bytes(320_000))
+    node.serve("--store", tmp_path, "--store-size", "1MB")
+    node.simload("--graph-nodes", 2000, env={"GPUTAP_OVERHEAD_BUDGET": "off"})
+
+    def has_removed_one():
+        assert node.metrics().sum("store_bytes") <= 10**6
+        return not old[0].exists()
+
+    wait_for(has_removed_one, "the oldest to go")
+    wait_for(lambda: len(set(tmp_path.glob("2*")) - set(old)) > 1, "a rotation by size")
+    assert report(tmp_path, "--ago", "1s")["simulated"]
+    second = run(
+        GPUTAP, "serve", "--listen", "127.0.0.1:0", *node.only_ours, "--store", tmp_path, status=1
+    )
+    assert "another gputap serve" in second.stderr
+    node.stop()
+    assert sum(path.stat().st_size for path in tmp_path.glob("2*")) <= 10**6
+    assert (tmp_path / "mine.gputap").exists()
+    assert "reach back only" in run(GPUTAP, "report", tmp_path, "--ago", "900000h", status=1).stderr
+
+
+@unsanitized  # whose run-time library reads /proc by its PID in the namespace
+def test_a_full_disk_stops_only_the_store(node, tmp_path):
+    launcher = tmp_path / "launcher"
+    launcher.write_text(
+        f'#!/bin/sh\nexec unshare -m sh -c \'mount -t tmpfs -o size=4k none "{tmp_path}/store" '
+        f'&& exec "{GPUTAP}" "$@"\' sh "$@"'
+    )
+    launcher.chmod(0o755)
+    (tmp_path / "store").mkdir()
+    node.serve("--store", tmp_path / "store", gputap=launcher)
+    node.simload()
+    launches = node.wait_for("store_failures_total").sum("process_launches_total")
+    node.wait_for("process_launches_total", launches + 1000)
+    assert "No space left" in node.stop()
+
+
+def test_a_killed_collector_harms_nothing_and_its_successor_carries_on(node, tmp_path):
+    node.serve("--store", tmp_path)
+    program = node.simload()
+    node.wait_for("kernel_launches_total", kernel="sim_attention")
+    node.collector.send_signal(signal.SIGKILL)
+    node.serve("--store", tmp_path, listen=node.address)
+    profile = read_pprof(node.get("/debug/pprof/gpu?seconds=1"))
+    kernels = {sample.frames[0] for sample in profile.samples}
+    assert "sim_attention" in kernels and "[unnamed kernel]" not in kernels
+    assert program.poll() is None
+    killed = report(min(tmp_path.iterdir()))
+    assert not killed["complete"] and "sim_attention" in by_name(killed)
