@@ -200,9 +200,12 @@ static void drop_the_gone(struct targets *targets, const struct table *family)
     vec_each (target, &targets->list) {
         uint32_t id = table_find(family, &target->pid, sizeof target->pid);
         const struct sighting *now = id == NO_ID ? NULL : table_value(family, id);
+        bool is_alive = now && now->identity.start_time == target->start_time;
 
-        target->is_gone = !now || now->identity.start_time != target->start_time ||
-                          (filter->judge && now->identity.image != target->image);
+        target->is_gone = !is_alive || (filter->judge && now->identity.image != target->image);
+        /* Not in the background, where these probes could still fire beside their successors. */
+        if (target->is_gone && is_alive && now->identity.size)
+            tap_detach(&target->attachment);
         has_work |= target->is_gone || target->attachment.greetings.count;
     }
     if (has_work)

@@ -64,8 +64,12 @@ static void book_processes(struct segment *segment)
         tenant->member->overhead_ns += (double)(overhead_ns - tenant->overhead_booked_ns);
         tenant->overhead_booked_ns = overhead_ns;
         tenant->is_closed = process->is_closed;
-        if (!process->is_closed)
-            tenant->member->state = state_of(process);
+        if (process->is_closed)
+            continue;
+        if (process->off_reason && tenant->member->state != MEMBER_OFF)
+            say("profiling went off in PID %u: %s", process->pid,
+                (const char *)table_key(&segment->recorder.dictionary.strings, process->off_reason));
+        tenant->member->state = state_of(process);
     }
 }
 

@@ -6,8 +6,8 @@
 
 #define DEFAULT_SECONDS 300
 #define HARVEST_NS (3 * NS_PER_S)
-#define FRESH_NS                                                                                   \
-    (50 * NS_PER_MS) /* half an agent's tick: a harvest so recent need not be repeated */
+#define FRESH_NS (50 * NS_PER_MS) /* half an agent's tick */
+#define REST_PER_HARVEST 10
 #define SHORTEST_SEGMENT_NS NS_PER_S
 #define CLEAN_CUT_PATIENCE_NS NS_PER_S
 #define SHORTEST_HANDOVER_NS (1500 * NS_PER_MS)
@@ -118,13 +118,19 @@ void relay_tend(struct relay *relay)
         rotate(relay);
 }
 
+/* Clients decide how often this is called, and must not be able to starve collection. */
 void relay_harvest(struct relay *relay)
 {
-    if (!relay->current || now_ns() < relay->current->harvested_ns + FRESH_NS)
+    if (!relay->current || now_ns() < relay->fresh_until_ns)
         return;
+
+    uint64_t start_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
     if (relay->previous)
         harvest(relay->previous, &relay->totals);
     harvest(relay->current, &relay->totals);
+
+    uint64_t work_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns;
+    relay->fresh_until_ns = now_ns() + MAX(FRESH_NS, REST_PER_HARVEST * work_ns);
 }
 
 void relay_open_window(struct relay *relay, struct window *window, bool by_process)

@@ -7,7 +7,7 @@
 struct relay {
     struct roster *roster;
     struct store *store;
-    uint64_t rotate_ns;
+    uint64_t rotate_ns, fresh_until_ns;
     struct segment *current;
     struct segment *previous; /* for a few seconds after each rotation, or NULL */
     struct totals totals;

@@ -123,6 +123,22 @@ static int lock(int directory)
     return 0;
 }
 
+static int open_directory(struct store *store)
+{
+    act_as_invoking_user();
+    if (mkdir(store->path, 0750) == 0 || errno == EEXIST)
+        store->directory = open(store->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+    int error =
+        store->directory < 0 || faccessat(store->directory, ".", W_OK, AT_EACCESS) ? -errno : 0;
+    act_as_self();
+    if (error && store->directory >= 0) {
+        close(store->directory);
+        store->directory = -1;
+    }
+    return error;
+}
+
 int store_open(struct store *store, const char *path, double most_bytes)
 {
     *store = (struct store){.directory = -1, .most_bytes = (uint64_t)(most_bytes ?: DEFAULT_BYTES)};
@@ -132,12 +148,10 @@ int store_open(struct store *store, const char *path, double most_bytes)
         return fail(-EINVAL, "--store-size must be at least 1MB");
     store->path = path;
 
-    act_as_invoking_user();
-    if (mkdir(path, 0750) == 0 || errno == EEXIST)
-        store->directory = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    int error =
-        store->directory < 0 || faccessat(store->directory, ".", W_OK, AT_EACCESS) ? -errno : 0;
-    act_as_self();
+    /* Under sudo the recordings are the user's, unless they are to go where only root can write. */
+    int error = open_directory(store);
+    if (error == -EACCES && unsetenv("SUDO_UID") == 0)
+        error = open_directory(store);
     if (error)
         return fail(error, "cannot keep recordings in %s: %s", path, strerror(-error));
     store->directory = release_first_at_death(store->directory);

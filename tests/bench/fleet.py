@@ -1,10 +1,8 @@
-"""`gputap serve` on the simulator, each against its target: `churn`, `drain`, `outage`, `restart`.
-
-FLEET_SECONDS shortens `churn`.
-"""
+"""`gputap serve` on the simulator, each against its target. FLEET_SECONDS shortens `churn`."""
 
 import contextlib
 import itertools
+import json
 import os
 import random
 import shutil
@@ -13,7 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from tests.harness import BUILD, SIMLOAD, finish, wait_for
+from tests.harness import BUILD, SIMLOAD, by_name, errors_against, finish, wait_for
 from tests.integration.serving import new_node
 from tests.integration.stand_ins import Parca, Pyroscope, make_certificate
 
@@ -136,6 +134,23 @@ def churn(node, directory):
     assert max(sizes[half:]) < 1.1 * max(sizes[: half or 1])
 
 
+def accuracy(node, directory):
+    """Time per launch, since a program's first moments pass before it is found."""
+    node.serve("--rotate", "20s")
+    program = node.program(SIMLOAD, "--seconds", 60, *LOAD, "--truth", directory / "truth")
+    finish(program)
+    time.sleep(6)
+    metrics, truth = node.metrics(), by_name(json.loads((directory / "truth").read_text()))
+    share = metrics.sum("kernel_launches_total") / sum(each["launches"] for each in truth.values())
+    total, each = errors_against(
+        {name: kernel["gpu_ns"] / 1e9 * share for name, kernel in truth.items()},
+        metrics.by("kernel", "kernel_gpu_seconds_total"),
+    )
+    worst = max(each.values(), key=abs)
+    print(f"simulated, {share:.2%} of launches seen: total {total:+.2%}, worst kernel {worst:+.2%}")
+    assert abs(total) < 0.03 and abs(worst) < 0.05
+
+
 def drain(node, directory):
     """The sender runs on one core and the collector on another, with every output on."""
     first, *_, last = sorted(os.sched_getaffinity(0))
@@ -214,8 +229,7 @@ def restart(node, directory):
 
 
 if __name__ == "__main__":
+    benchmarks = {each.__name__: each for each in (accuracy, churn, drain, outage, restart)}
     for name in sys.argv[1:]:
         with tempfile.TemporaryDirectory() as scratch, new_node() as each_node:
-            {"churn": churn, "drain": drain, "outage": outage, "restart": restart}[name](
-                each_node, Path(scratch)
-            )
+            benchmarks[name](each_node, Path(scratch))

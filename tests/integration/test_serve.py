@@ -139,6 +139,15 @@ def test_a_wrapper_does_not_wake_the_excluded_program_that_it_becomes(node):
 
 
 def test_every_launch_is_booked_once_in_every_output_across_rotations(node, tmp_path):
+    def all_are_booked():
+        """A recording's last few launches may have no timing. Eager ones then have no device."""
+        metrics = node.metrics()
+        series = metrics.series("kernel_launches_total")
+        eager = sum(count for labels, count in series if "cuda_device" not in labels)
+        counts = metrics.by("kernel", "kernel_launches_total")
+        graphs = counts.pop("node", 0) / 3 + metrics.sum("process_untimed_launches_total") - eager
+        return (counts, graphs) == ({"often": 5000, "rare": 20}, 500) and metrics
+
     with Pyroscope() as server:
         store = tmp_path / "store"
         node.serve(
@@ -155,27 +164,28 @@ def test_every_launch_is_booked_once_in_every_output_across_rotations(node, tmp_
             "| graph.launch(second); i % 25 or rare.launch(); time.sleep(0.01)"
             "|synchronize(); second.synchronize()",
         )
-        truth = {"often": 5000, "rare": 20, "node": 1500}
-        metrics = node.wait_for("process_launches_total", sum(truth.values()))
+        metrics = wait_for(all_are_booked, "every launch, once")
         finish(program)
         node.stop()
 
-    assert metrics.by("kernel", "kernel_launches_total") == truth and metrics.losses() == {}
-    untimed = metrics.sum("process_untimed_launches_total")
-    seconds = metrics.by("kernel", "kernel_gpu_seconds_total")
-    assert seconds["node"] == pytest.approx(0.003)
-    assert 0.006 - untimed * 50e-6 - 1e-9 <= seconds["often"] + seconds["rare"] <= 0.006 + 1e-9
+    timed = metrics.by("kernel", "kernel_launches_total", cuda_device=0)
+    timed |= metrics.by("kernel", "kernel_launches_total", cuda_device=1)
+    ns = {"often": 1000, "rare": 50000, "node": 2000}
+    assert sum(timed.values()) > 6400 and metrics.losses() == {}
+    assert metrics.by("kernel", "kernel_gpu_seconds_total") == pytest.approx(
+        {name: count * ns[name] / 1e9 for name, count in timed.items()}
+    )
     ((labels, _),) = metrics.series("kernel_launches_total", kernel="node")
     assert (labels["cuda_device"], labels["gpu_uuid"][-2:]) == ("1", "04")
     assert metrics.sum("process_overhead_seconds_total") > 0
-    assert server.launches() == pytest.approx(sum(truth.values()) - untimed, abs=len(truth) * 4)
+    assert server.launches() == pytest.approx(sum(timed.values()), abs=12)
 
     recordings = [report(path, "--process", "pod=web-0") for path in sorted(store.iterdir())]
     assert len(recordings) >= 3 and all(
         each["complete"] and not losses(each) for each in recordings
     )
     counted = [by_name(each).get("often", {}).get("launches", 0) for each in recordings]
-    assert sum(counted) == truth["often"]
+    assert sum(counted) == 5000
     assert sum(each["counters"].get("sent_kernels", 0) for each in recordings) == sum(
         each["counters"].get("stored_kernels", 0) for each in recordings
     )
@@ -276,6 +286,13 @@ def test_a_full_disk_stops_only_the_store(node, tmp_path):
     launches = node.wait_for("store_failures_total").sum("process_launches_total")
     node.wait_for("process_launches_total", launches + 1000)
     assert "No space left" in node.stop()
+
+
+def test_an_agent_that_is_off_is_shown_with_its_reason(node):
+    node.serve()
+    program = node.simload(env={"SIM_FAIL": "cuptiSubscribe"})
+    node.wait_for("processes", state="off")
+    assert node.stop().count(f"profiling went off in PID {program.pid}: ") == 1
 
 
 def test_a_killed_collector_harms_nothing_and_its_successor_carries_on(node, tmp_path):
