@@ -22,7 +22,9 @@ struct pending {
     struct joined_launch launch; /* only its id, until `has_launch` */
     bool has_launch;
     uint64_t gaps_before, heard_ns;
-    VEC(struct joined_kernel) kernels;
+    size_t kernel_count;
+    struct bytes kernels; /* as the record will have them, which is a quarter of the size */
+    uint64_t first_start_ns, last_end_ns;
 };
 
 void join_init(struct join *join, struct dictionary *dictionary)
@@ -34,7 +36,6 @@ void join_init(struct join *join, struct dictionary *dictionary)
 void join_free(struct join *join)
 {
     free(join->buckets);
-    writer_free(&join->kernels);
 }
 
 static struct pending_bucket *bucket_of(const struct join *join, const struct process *process,
@@ -44,11 +45,18 @@ static struct pending_bucket *bucket_of(const struct join *join, const struct pr
     return &join->buckets[table_hash(key, sizeof key) % JOIN_BUCKETS];
 }
 
+static bool is_for(const struct pending *pending, const struct process *process, uint32_t id)
+{
+    return pending->process == process && pending->launch.correlation_id == id;
+}
+
 static struct pending *find(const struct join *join, const struct process *process, uint32_t id)
 {
-    struct pending *pending = LIST_FIRST(bucket_of(join, process, id));
+    if (join->latest && is_for(join->latest, process, id))
+        return join->latest;
 
-    while (pending && (pending->process != process || pending->launch.correlation_id != id))
+    struct pending *pending = LIST_FIRST(bucket_of(join, process, id));
+    while (pending && !is_for(pending, process, id))
         pending = LIST_NEXT(pending, in_bucket);
     return pending;
 }
@@ -61,21 +69,13 @@ static struct site_state *site_of(const struct join *join, const struct pending 
 static void write_sample(struct join *join, const struct pending *pending)
 {
     struct writer *writer = join->dictionary->writer;
-    uint64_t first_start = pending->kernels.at[0].start_ns, previous = first_start;
 
-    join->kernels.record.count = 0;
-    vec_each (kernel, &pending->kernels) {
-        writer_number(&join->kernels, kernel->variant);
-        writer_signed(&join->kernels, (int64_t)(kernel->start_ns - previous));
-        writer_number(&join->kernels, kernel->duration_ns);
-        previous = kernel->start_ns + kernel->duration_ns;
-    }
     writer_number(writer, pending->launch.site);
     writer_number(writer, pending->launch.stack);
     writer_number(writer, pending->launch.time_ns);
     writer_number(writer, (uint64_t)llround(pending->launch.weight * WEIGHT_UNIT));
-    writer_bytes(writer, join->kernels.record.at, join->kernels.record.count);
-    writer_number(writer, first_start);
+    writer_bytes(writer, pending->kernels.at, pending->kernels.count);
+    writer_number(writer, pending->first_start_ns);
     writer_number(writer, pending->launch.tid);
     writer_number(writer, pending->launch.correlation_id);
     writer_finish_record(writer, RECORD_SAMPLE);
@@ -88,8 +88,8 @@ static void write_sample(struct join *join, const struct pending *pending)
 static void settle(struct join *join, struct pending *pending)
 {
     struct process *process = pending->process;
-    size_t count = pending->kernels.count,
-           bytes = sizeof *pending + count * sizeof *pending->kernels.at;
+    size_t count = pending->kernel_count,
+           bytes = sizeof *pending + count * sizeof(struct joined_kernel);
 
     if (!pending->has_launch) {
         process->amounts[LOST_UNMATCHED] += count;
@@ -102,6 +102,7 @@ static void settle(struct join *join, struct pending *pending)
         write_sample(join, pending);
         process->amounts[COUNT_STORED] += count;
     }
+    join->latest = NULL;
     LIST_REMOVE(pending, in_bucket);
     TAILQ_REMOVE(&process->pendings, pending, in_process);
     process->pending_bytes -= bytes;
@@ -146,9 +147,9 @@ static void update(struct join *join, struct pending *pending, uint64_t now)
     struct process *process = pending->process;
 
     pending->heard_ns = now;
-    if (pending->has_launch && pending->kernels.count) {
+    if (pending->has_launch && pending->kernel_count) {
         struct site_state *site = site_of(join, pending);
-        site->most_kernels = MAX(site->most_kernels, pending->kernels.count);
+        site->most_kernels = MAX(site->most_kernels, pending->kernel_count);
         site->last_timed_ns = MAX(site->last_timed_ns, pending->launch.time_ns);
         if (!pending->launch.is_graph)
             settle(join, pending);
@@ -171,6 +172,19 @@ void join_launch(struct join *join, struct process *process, const struct joined
     update(join, pending, now);
 }
 
+static void add_kernel(struct pending *pending, struct joined_kernel kernel)
+{
+    struct bytes *list = &pending->kernels;
+    uint8_t *at = vec_reserve(list, list->count + 3 * LONGEST_NUMBER);
+
+    if (!pending->kernel_count++)
+        pending->first_start_ns = pending->last_end_ns = kernel.start_ns;
+    at = encode_number(at + list->count, kernel.variant);
+    at = encode_number(at, zigzag((int64_t)(kernel.start_ns - pending->last_end_ns)));
+    list->count = (size_t)(encode_number(at, kernel.duration_ns) - list->at);
+    pending->last_end_ns = kernel.start_ns + kernel.duration_ns;
+}
+
 void join_kernel(struct join *join, struct process *process, uint32_t correlation_id,
                  struct joined_kernel kernel, uint64_t now)
 {
@@ -178,9 +192,9 @@ void join_kernel(struct join *join, struct process *process, uint32_t correlatio
 
     if (!pending && process->is_cut_off)
         return;
-    pending = pending ?: add(join, process, correlation_id);
-    if (pending->kernels.count < MOST_KERNELS) {
-        vec_push(&pending->kernels, kernel);
+    join->latest = pending = pending ?: add(join, process, correlation_id);
+    if (pending->kernel_count < MOST_KERNELS) {
+        add_kernel(pending, kernel);
         charge(join, process, sizeof kernel);
     } else {
         process->amounts[LOST_OVER_LIMIT]++;
@@ -192,7 +206,7 @@ static uint64_t patience_for(const struct join *join, const struct pending *pend
 {
     if (!pending->has_launch)
         return AWAIT_LAUNCH_NS;
-    if (!pending->kernels.count)
+    if (!pending->kernel_count)
         return AWAIT_KERNELS_NS;
 
     /* Launches of one graph run in order, so this one has ended if a later one has kernels. */
@@ -220,7 +234,7 @@ bool join_is_waiting(const struct process *process, uint64_t now)
     for (const struct pending *pending = TAILQ_FIRST(&process->pendings); pending;
          pending = TAILQ_NEXT(pending, in_process))
         if (pending->has_launch &&
-            (!pending->kernels.count || now < pending->heard_ns + QUIET_SETTLED_NS))
+            (!pending->kernel_count || now < pending->heard_ns + QUIET_SETTLED_NS))
             return true;
     return false;
 }

@@ -24,7 +24,7 @@ struct join {
     struct dictionary *dictionary;
     LIST_HEAD(pending_bucket, pending) * buckets;
     size_t bytes;
-    struct writer kernels; /* only its record is used, to encode a sample's list */
+    struct pending *latest; /* to have had a kernel, or NULL: a graph's come together */
 };
 
 void join_init(struct join *join, struct dictionary *dictionary);

@@ -1,16 +1,14 @@
 #include "collector/recording/writer.h"
 
 enum {
-    LONGEST_NUMBER = 10,
     FULL_CHUNK_BYTES = 1 << 20
 };
 
 static void put_number(struct bytes *bytes, uint64_t number)
 {
-    vec_reserve(bytes, bytes->count + LONGEST_NUMBER);
-    for (; number >= 0x80; number >>= 7)
-        bytes->at[bytes->count++] = (uint8_t)(number | 0x80);
-    bytes->at[bytes->count++] = (uint8_t)number;
+    uint8_t *start = vec_reserve(bytes, bytes->count + LONGEST_NUMBER);
+
+    bytes->count = (size_t)(encode_number(start + bytes->count, number) - start);
 }
 
 void writer_number(struct writer *writer, uint64_t number)
@@ -20,7 +18,7 @@ void writer_number(struct writer *writer, uint64_t number)
 
 void writer_signed(struct writer *writer, int64_t number)
 {
-    put_number(&writer->record, number < 0 ? ~((uint64_t)number << 1) : (uint64_t)number << 1);
+    put_number(&writer->record, zigzag(number));
 }
 
 void writer_words(struct writer *writer, const void *words, size_t size)

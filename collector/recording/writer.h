@@ -23,3 +23,21 @@ void writer_finish_record(struct writer *writer, enum record_type type);
 
 int writer_flush(struct writer *writer);
 void writer_free(struct writer *writer);
+
+enum {
+    LONGEST_NUMBER = 10
+};
+
+/* For a list that is built apart from any record. Returns the number's end. */
+static inline uint8_t *encode_number(uint8_t *at, uint64_t number)
+{
+    for (; number >= 0x80; number >>= 7)
+        *at++ = (uint8_t)(number | 0x80);
+    *at = (uint8_t)number;
+    return at + 1;
+}
+
+static inline uint64_t zigzag(int64_t number)
+{
+    return number < 0 ? ~((uint64_t)number << 1) : (uint64_t)number << 1;
+}
