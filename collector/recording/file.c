@@ -56,32 +56,14 @@ int recording_create(struct recording_file *file, const char *path)
     return fail(error, "cannot write %s: %s", path, strerror(-error));
 }
 
-/* Times are mostly noise, so looking for repeats takes most of the work and gains the least. */
-static bool pack(uint8_t *packed, uLongf *packed_size, const uint8_t *chunk, size_t size,
-                 bool is_hurried)
-{
-    z_stream stream = {.next_in = (uint8_t *)chunk,
-                       .avail_in = (uInt)size,
-                       .next_out = packed,
-                       .avail_out = (uInt)*packed_size};
-
-    if (deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, MAX_WBITS, 8,
-                     is_hurried ? Z_HUFFMAN_ONLY : Z_DEFAULT_STRATEGY) != Z_OK)
-        return false;
-
-    bool is_whole = deflate(&stream, Z_FINISH) == Z_STREAM_END;
-    *packed_size = stream.total_out;
-    deflateEnd(&stream);
-    return is_whole;
-}
-
 int recording_append(void *context, const uint8_t *chunk, size_t size)
 {
     struct recording_file *file = context;
     uLongf packed_size = compressBound(size);
 
     vec_reserve(&file->packed, CHUNK_HEADER_BYTES + packed_size);
-    if (!pack(file->packed.at + CHUNK_HEADER_BYTES, &packed_size, chunk, size, file->is_hurried))
+    if (compress2(file->packed.at + CHUNK_HEADER_BYTES, &packed_size, chunk, size,
+                  file->is_hurried ? Z_NO_COMPRESSION : Z_BEST_SPEED))
         return fail(-ENOMEM, "cannot compress: out of memory");
     put_word(file->packed.at, packed_size);
     put_word(file->packed.at + 4, size);

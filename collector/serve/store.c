@@ -13,10 +13,12 @@
 #define NAME_PATTERN "00000000T000000.000Z.gputap"
 #define DEFAULT_BYTES 1e9
 #define LEAST_BYTES 1e6
+#define COMPRESSION_CREDIT_NS (10 * NS_PER_S)
 
 enum {
     BYTES_PER_FILE = 4096, /* what a filesystem may add */
     LEAST_FILES = 8,
+    REST_PER_COMPRESSION = 400, /* so it takes at most 0.25% of a core */
     LOCK_ATTEMPTS = 50,
 };
 
@@ -184,9 +186,24 @@ void store_create(struct store *store, struct stored_file *stored)
         return;
     }
     stored->path = path;
-    stored->file.is_hurried = true;
     store->bytes += FILE_HEADER_BYTES + BYTES_PER_FILE;
     vec_push(&store->open_names, basename(path));
+}
+
+/* Compression saves less than half, and at high rates would be most of the collector's work. */
+static int append(struct store *store, struct recording_file *file, const uint8_t *chunk,
+                  size_t size)
+{
+    uint64_t now = now_ns(), start_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+
+    file->is_hurried = now < store->hurried_until_ns;
+
+    int error = recording_append(file, chunk, size);
+    if (!file->is_hurried)
+        store->hurried_until_ns =
+            MAX(store->hurried_until_ns, now - MIN(now, COMPRESSION_CREDIT_NS)) +
+            REST_PER_COMPRESSION * (clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns);
+    return error;
 }
 
 void store_append(struct store *store, struct stored_file *stored, const uint8_t *chunk,
@@ -198,7 +215,7 @@ void store_append(struct store *store, struct stored_file *stored, const uint8_t
         return;
 
     int error = store->bytes + most <= store->most_bytes || make_room(store, most)
-                    ? recording_append(&stored->file, chunk, size)
+                    ? append(store, &stored->file, chunk, size)
                     : fail(-ENOSPC, "%s is cut short: --store-size is too small", stored->path);
     if (error) {
         store->failures++;
