@@ -1,5 +1,7 @@
 #include "collector/capture/targets.h"
 
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
 #include <dirent.h>
 #include <unistd.h>
 
@@ -190,6 +192,21 @@ static void remove_probes(void *context)
     }
 }
 
+/* Each entry that stays in the map makes every later reading of the losses slower. */
+static void forget_losses(struct targets *targets, const struct tap *tap,
+                          const struct table *family)
+{
+    size_t kept = 0;
+
+    vec_each (pid, &targets->exited) {
+        if (table_find(family, pid, sizeof *pid) == NO_ID)
+            bpf_map_delete_elem(bpf_object__find_map_fd_by_name(tap->object, "losses"), pid);
+        else if (!find_target(targets, *pid) && kept < MOST_TARGETS)
+            targets->exited.at[kept++] = *pid; /* it was still exiting, or has execed */
+    }
+    targets->exited.count = kept;
+}
+
 /* Probes stay through an exec, but a filter must be asked about the new program. */
 static void drop_the_gone(struct targets *targets, const struct table *family)
 {
@@ -206,6 +223,8 @@ static void drop_the_gone(struct targets *targets, const struct table *family)
         /* Not in the background, where these probes could still fire beside their successors. */
         if (target->is_gone && is_alive && now->identity.size)
             tap_detach(&target->attachment);
+        if (target->is_gone && !target->is_refused)
+            vec_push(&targets->exited, target->pid);
         has_work |= target->is_gone || target->attachment.greetings.count;
     }
     if (has_work)
@@ -245,6 +264,7 @@ void targets_scan(struct targets *targets, struct tap *tap)
 
     read_family(&family, targets);
     targets->ancestor_is_alive = table_find(&family, &targets->ancestor, sizeof(pid_t)) != NO_ID;
+    forget_losses(targets, tap, &family);
     drop_the_gone(targets, &family); /* a target stays one when its parent exits */
     add_the_new(targets, tap, &family);
     table_free(&targets->family);
@@ -266,6 +286,7 @@ void targets_free(struct targets *targets)
     if (targets->list.count)
         close_in_background(remove_probes, targets);
     vec_free(&targets->list);
+    vec_free(&targets->exited);
     table_free(&targets->family);
     targets->attached = 0;
 }

@@ -32,6 +32,7 @@ struct targets {
     struct target_filter filter;
     VEC(struct target) list;
     struct table family; /* every process, as it was at the last scan */
+    VEC(pid_t) exited;   /* former targets, whose last losses the session reads between scans */
     unsigned scans;
     size_t attached, refused, failed;
     bool ancestor_is_alive;
