@@ -1,8 +1,16 @@
 /* gputap serve: one thread collects, answers and pushes, and nothing that it calls waits. */
 #include <dirent.h>
+#include <sys/epoll.h>
+#include <unistd.h>
 
 #include "collector/commands/commands.h"
 #include "collector/serve/pages.h"
+
+/* Events cost less in larger batches. The ring buffer wakes us long before it is full. */
+enum {
+    IDLE_POLL_MS = 100,
+    BUSY_POLL_MS = 20,
+};
 
 struct server {
     struct roster roster;
@@ -46,10 +54,23 @@ static int prepare(struct server *server, const struct serve_options *options)
                ?: http_open(&server->http, options->listen ?: DEFAULT_LISTEN, options->token_file);
 }
 
+/* Makes the session's wait end for a client too. Returns a descriptor to close, or -1. */
+static int wake_for_clients(struct session *session, const struct http *http)
+{
+    struct epoll_event readable = {.events = EPOLLIN};
+    int both = epoll_create1(EPOLL_CLOEXEC);
+
+    if (both >= 0 && !epoll_ctl(both, EPOLL_CTL_ADD, session->transport.descriptor, &readable) &&
+        !epoll_ctl(both, EPOLL_CTL_ADD, http_descriptor(http), &readable))
+        session->transport.descriptor = both;
+    return both;
+}
+
 static void collect(struct server *server, const struct serve_options *options)
 {
     struct session *session = &server->session;
     struct relay *relay = &server->relay;
+    int waker = wake_for_clients(session, &server->http);
 
     relay_init(relay, &server->roster, &server->store, options->rotate_seconds);
     push_start(&server->push, relay);
@@ -62,11 +83,13 @@ static void collect(struct server *server, const struct serve_options *options)
     while (session_poll(session)) {
         relay_tend(relay);
         roster_tend(&server->roster);
-        push_tend(&server->push);
+        bool is_busy = push_tend(&server->push) || session->closing_since_ns ||
+                       relay->current->recorder.stacks.symbolizer.queries.count;
         pages_tend(&server->pages);
         http_tend(&server->http);
         if (session->closing_since_ns)
             session->is_settled = relay_wind_down(relay);
+        session->transport.poll_ms = is_busy ? BUSY_POLL_MS : IDLE_POLL_MS;
     }
     pages_finish(&server->pages);
     http_close(&server->http);
@@ -74,6 +97,7 @@ static void collect(struct server *server, const struct serve_options *options)
     relay_finish(relay);
     push_finish(&server->push);
     relay_free(relay);
+    close(waker);
 }
 
 int run_serve(const struct arguments *arguments)

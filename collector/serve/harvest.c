@@ -68,7 +68,8 @@ static void book_processes(struct segment *segment)
             continue;
         if (process->off_reason && tenant->member->state != MEMBER_OFF)
             say("profiling went off in PID %u: %s", process->pid,
-                (const char *)table_key(&segment->recorder.dictionary.strings, process->off_reason));
+                (const char *)table_key(&segment->recorder.dictionary.strings,
+                                        process->off_reason));
         tenant->member->state = state_of(process);
     }
 }
@@ -152,8 +153,8 @@ static void book_gains(struct segment *segment, const struct table *gains, doubl
         const struct device_fields *gpu =
             profile_device(&segment->profile, each->key.process, each->key.device);
         struct gain gain = {table_key(&segment->kernel_labels, each->key.label),
-                            profile_text(&segment->profile, gpu ? gpu->uuid : 0),
-                            each->key.device, each->usage, seconds};
+                            profile_text(&segment->profile, gpu ? gpu->uuid : 0), each->key.device,
+                            each->usage, seconds};
         series_add(&segment->tenants.at[each->key.process].member->series, &segment->roster->limits,
                    &gain);
     }

@@ -19,10 +19,11 @@ enum {
 
 #define FUNCTIONS(X)                                                                               \
     X(start_daemon)                                                                                \
-    X(stop_daemon) X(run) X(get_timeout) X(get_daemon_info) X(get_connection_info)                 \
-        X(lookup_connection_value) X(basic_auth_get_username_password) X(free)                     \
-            X(create_response_from_buffer) X(add_response_header) X(queue_response)                \
-                X(destroy_response) X(suspend_connection) X(resume_connection)
+    X(stop_daemon)                                                                                 \
+    X(run) X(get_timeout) X(get_daemon_info) X(get_connection_info) X(lookup_connection_value)     \
+        X(basic_auth_get_username_password) X(free) X(create_response_from_buffer)                 \
+            X(add_response_header) X(queue_response) X(destroy_response) X(suspend_connection)     \
+                X(resume_connection)
 
 static struct {
 #define POINTER(name) __typeof__(MHD_##name) *(name);
@@ -209,13 +210,17 @@ int http_open(struct http *http, const char *listen, const char *token_file)
     return http->daemon ? 0 : fail(-EIO, "cannot start the HTTP server on %s", listen);
 }
 
+int http_descriptor(const struct http *http)
+{
+    return mhd.get_daemon_info(http->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd;
+}
+
 static bool has_work(const struct http *http)
 {
-    int events = mhd.get_daemon_info(http->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd;
     MHD_UNSIGNED_LONG_LONG wait_ms;
 
     return (mhd.get_timeout(http->daemon, &wait_ms) == MHD_YES && !wait_ms) ||
-           poll(&(struct pollfd){events, POLLIN, 0}, 1, 0) > 0;
+           poll(&(struct pollfd){http_descriptor(http), POLLIN, 0}, 1, 0) > 0;
 }
 
 /* The library's own timeout is for silence, which a client that sends a byte at a time avoids. */

@@ -98,7 +98,7 @@ static bool tend_backends(struct push *push)
     return is_busy;
 }
 
-void push_tend(struct push *push)
+bool push_tend(struct push *push)
 {
     if (push->relay && now_ns() >= push->window.start_ns + push->interval_ns) {
         relay_harvest(push->relay);
@@ -106,6 +106,7 @@ void push_tend(struct push *push)
         relay_open_window(push->relay, &push->window, true);
     }
     tend_backends(push);
+    return push->backends[BACKEND_PARCA].under_way || push->backends[BACKEND_PYROSCOPE].under_way;
 }
 
 void push_finish(struct push *push)

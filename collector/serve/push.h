@@ -16,8 +16,8 @@ struct push {
 int push_open(struct push *push, const struct serve_options *options); /* reports */
 void push_start(struct push *push, struct relay *relay);
 
-/* Call often. */
-void push_tend(struct push *push);
+/* Call often, and more so while it returns true, since a request is under way. */
+bool push_tend(struct push *push);
 
 /* Sends the last window, and gives the servers a few seconds to take what is queued. */
 void push_finish(struct push *push);

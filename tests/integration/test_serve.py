@@ -25,6 +25,7 @@ from tests.harness import (
 from tests.integration.programs import has_thread, python, unsanitized
 from tests.integration.serving import new_node, pod_cgroup, read_pprof
 from tests.integration.stand_ins import Pyroscope
+from tests.parca import notes
 
 # Each line of input is run, so a test can wait until the collector is attached.
 OBEDIENT = "\nfor line in sys.stdin: exec(line.replace('|', '\\n')); print(flush=True)"
@@ -293,6 +294,21 @@ def test_an_agent_that_is_off_is_shown_with_its_reason(node):
     program = node.simload(env={"SIM_FAIL": "cuptiSubscribe"})
     node.wait_for("processes", state="off")
     assert node.stop().count(f"profiling went off in PID {program.pid}: ") == 1
+
+
+def test_a_library_with_only_parcas_provider_is_labelled_unweighted(node, tmp_path):
+    for library in BUILD.glob("lib*.so*"):
+        shutil.copy(library, tmp_path)
+    notes.rename_in_notes(tmp_path / AGENT.name, b"gputap", b"GPUTAP")
+    node.serve("--rotate", "2s")
+    node.simload("--graph-rate", 0, env={"CUDA_INJECTION64_PATH": tmp_path / AGENT.name})
+    node.wait_for("kernel_launches_total", weighted="false")
+    profile = read_pprof(node.get("/debug/pprof/gpu?seconds=2"))
+    assert any("Unweighted" in comment for comment in profile.comments)
+    assert {sample.labels["weighted"] for sample in profile.samples} == {"false"}
+    metrics = node.metrics()
+    timed = metrics.sum("timed_kernels_total")
+    assert metrics.sum("kernel_launches_total") == pytest.approx(timed, rel=0.2)
 
 
 def test_a_killed_collector_harms_nothing_and_its_successor_carries_on(node, tmp_path):
