@@ -1,16 +1,25 @@
 #include "collector/capture/targets.h"
 
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
 #include <dirent.h>
 #include <unistd.h>
 
 #include "collector/capture/library.h"
+#include "collector/util/closing.h"
 #include "collector/util/files.h"
+
+/* Attaching waits while the kernel removes other probes, and the ring buffer fills meanwhile. */
+#define LONGEST_SCAN_NS (400 * NS_PER_MS)
 
 enum {
     MOST_TARGETS = 4096,
     MOST_COPIES = 4, /* of the agent, in one process */
     DEEPEST_FAMILY = 256,
-    SCANS_BETWEEN_LOOKS = 20, /* at a process whose size has not changed */
+    SETTLED_SCANS = 20, /* for which a process's size has not changed; it is then read less often */
+    SETTLED_PERIOD = 4,
+    SLOW_PERIOD =
+        20, /* for kernel threads, and for the mappings of a process that looks the same */
 };
 
 /* The numbers of fields in /proc/PID/stat. */
@@ -25,6 +34,13 @@ enum {
 struct identity {
     pid_t pid, parent;
     uint64_t start_time, size, image;
+};
+
+struct sighting {
+    struct identity identity;
+    ino_t inode; /* of its directory, which a later process with its PID does not share */
+    unsigned same_scans;
+    bool is_passed_over; /* as it is now */
 };
 
 /* False for a process that is gone or dead. */
@@ -111,20 +127,46 @@ static bool descends_from(const struct table *family, pid_t pid, pid_t ancestor)
         uint32_t id = table_find(family, &pid, sizeof pid);
         if (id == NO_ID)
             return false;
-        pid = ((const struct identity *)table_value(family, id))->parent;
+        pid = ((const struct sighting *)table_value(family, id))->identity.parent;
     }
     return pid == ancestor;
 }
 
-static void read_family(struct table *family)
+/* Each process has its own turn, so that no scan is much longer than another. */
+static bool has_turn(const struct targets *targets, pid_t pid, unsigned period)
+{
+    return (targets->scans + (unsigned)pid) % period == 0;
+}
+
+/* A node has thousands of processes, and few of them ever change. */
+static bool sight(struct sighting *now, const struct targets *targets, pid_t pid, ino_t inode)
+{
+    uint32_t id = table_find(&targets->family, &pid, sizeof pid);
+    const struct sighting *before = id == NO_ID ? NULL : table_value(&targets->family, id);
+
+    *now = (struct sighting){.inode = inode};
+    if (before && before->inode == inode && before->same_scans >= SETTLED_SCANS &&
+        targets->ancestor == EVERY_PROCESS &&
+        !has_turn(targets, pid, before->identity.size ? SETTLED_PERIOD : SLOW_PERIOD))
+        now->identity = before->identity;
+    else if (!read_identity(pid, &now->identity))
+        return false;
+    if (before && memcmp(&before->identity, &now->identity, sizeof now->identity) == 0) {
+        now->same_scans = before->same_scans + 1;
+        now->is_passed_over = before->is_passed_over && !has_turn(targets, pid, SLOW_PERIOD);
+    }
+    return true;
+}
+
+static void read_family(struct table *family, const struct targets *targets)
 {
     DIR *proc = opendir("/proc");
-    struct identity identity;
+    struct sighting sighting;
 
     for (const struct dirent *entry; proc && (entry = readdir(proc));) {
         pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
-        if (pid > 0 && read_identity(pid, &identity))
-            *(struct identity *)table_get(family, &pid, sizeof pid) = identity;
+        if (pid > 0 && sight(&sighting, targets, pid, entry->d_ino))
+            *(struct sighting *)table_get(family, &pid, sizeof pid) = sighting;
     }
     if (proc)
         closedir(proc);
@@ -138,24 +180,59 @@ static struct target *find_target(const struct targets *targets, pid_t pid)
     return NULL;
 }
 
+static void remove_probes(void *context)
+{
+    struct targets *targets = context;
+
+    vec_each (target, &targets->list) {
+        if (target->is_gone)
+            tap_detach(&target->attachment);
+        else
+            tap_end_greeting(&target->attachment);
+    }
+}
+
+/* Each entry that stays in the map makes every later reading of the losses slower. */
+static void forget_losses(struct targets *targets, const struct tap *tap,
+                          const struct table *family)
+{
+    size_t kept = 0;
+
+    vec_each (pid, &targets->exited) {
+        if (table_find(family, pid, sizeof *pid) == NO_ID)
+            bpf_map_delete_elem(bpf_object__find_map_fd_by_name(tap->object, "losses"), pid);
+        else if (!find_target(targets, *pid) && kept < MOST_TARGETS)
+            targets->exited.at[kept++] = *pid; /* it was still exiting, or has execed */
+    }
+    targets->exited.count = kept;
+}
+
 /* Probes stay through an exec, but a filter must be asked about the new program. */
 static void drop_the_gone(struct targets *targets, const struct table *family)
 {
     const struct target_filter *filter = &targets->filter;
+    bool has_work = false;
     size_t kept = 0;
 
     vec_each (target, &targets->list) {
         uint32_t id = table_find(family, &target->pid, sizeof target->pid);
-        const struct identity *now = id == NO_ID ? NULL : table_value(family, id);
+        const struct sighting *now = id == NO_ID ? NULL : table_value(family, id);
+        bool is_alive = now && now->identity.start_time == target->start_time;
 
-        if (now && now->start_time == target->start_time &&
-            (!filter->judge || now->image == target->image)) {
-            tap_end_greeting(&target->attachment);
+        target->is_gone = !is_alive || (filter->judge && now->identity.image != target->image);
+        /* Not in the background, where these probes could still fire beside their successors. */
+        if (target->is_gone && is_alive && now->identity.size)
+            tap_detach(&target->attachment);
+        if (target->is_gone && !target->is_refused)
+            vec_push(&targets->exited, target->pid);
+        has_work |= target->is_gone || target->attachment.greetings.count;
+    }
+    if (has_work)
+        close_in_background(remove_probes, targets);
+    vec_each (target, &targets->list) {
+        if (!target->is_gone)
             targets->list.at[kept++] = *target;
-            continue;
-        }
-        tap_detach(&target->attachment);
-        if (filter->forget && !target->is_refused)
+        else if (filter->forget && !target->is_refused)
             filter->forget(filter->context, target->pid);
     }
     targets->list.count = kept;
@@ -165,33 +242,33 @@ static void drop_the_gone(struct targets *targets, const struct table *family)
  */
 static void add_the_new(struct targets *targets, struct tap *tap, const struct table *family)
 {
-    struct table passed_over = {0};
+    uint64_t deadline_ns = now_ns() + LONGEST_SCAN_NS;
 
     table_each (id, family) {
-        const struct identity *process = table_value(family, id);
-        if (!process->size || find_target(targets, process->pid) ||
+        struct sighting *sighting = table_value(family, id);
+        const struct identity *process = &sighting->identity;
+
+        if (sighting->is_passed_over || !process->size || find_target(targets, process->pid) ||
             (targets->ancestor != EVERY_PROCESS &&
              !descends_from(family, process->pid, targets->ancestor)))
             continue;
-
-        bool is_as_before = (targets->scans + (unsigned)process->pid) % SCANS_BETWEEN_LOOKS &&
-                            table_find(&targets->passed_over, process, sizeof *process) != NO_ID;
-        if (is_as_before || !consider(targets, tap, process))
-            table_intern(&passed_over, process, sizeof *process);
+        if (targets->list.count && now_ns() > deadline_ns)
+            break;
+        sighting->is_passed_over = !consider(targets, tap, process);
     }
-    table_free(&targets->passed_over);
-    targets->passed_over = passed_over;
 }
 
 void targets_scan(struct targets *targets, struct tap *tap)
 {
-    struct table family = {.value_size = sizeof(struct identity)};
+    struct table family = {.value_size = sizeof(struct sighting)};
 
-    read_family(&family);
+    read_family(&family, targets);
     targets->ancestor_is_alive = table_find(&family, &targets->ancestor, sizeof(pid_t)) != NO_ID;
+    forget_losses(targets, tap, &family);
     drop_the_gone(targets, &family); /* a target stays one when its parent exits */
     add_the_new(targets, tap, &family);
-    table_free(&family);
+    table_free(&targets->family);
+    targets->family = family;
 
     targets->scans++;
     targets->attached = targets->refused = 0;
@@ -205,9 +282,12 @@ void targets_scan(struct targets *targets, struct tap *tap)
 void targets_free(struct targets *targets)
 {
     vec_each (target, &targets->list)
-        tap_detach(&target->attachment);
+        target->is_gone = true;
+    if (targets->list.count)
+        close_in_background(remove_probes, targets);
     vec_free(&targets->list);
-    table_free(&targets->passed_over);
+    vec_free(&targets->exited);
+    table_free(&targets->family);
     targets->attached = 0;
 }
 

@@ -10,7 +10,7 @@ struct target {
     uint64_t start_time; /* tells it from a later process with its PID */
     uint64_t image;      /* changes with exec */
     struct attachment attachment;
-    bool is_refused;
+    bool is_refused, is_gone;
 };
 
 enum target_choice {
@@ -31,7 +31,8 @@ struct targets {
     pid_t ancestor;
     struct target_filter filter;
     VEC(struct target) list;
-    struct table passed_over; /* the other processes, as they were at the last scan */
+    struct table family; /* every process, as it was at the last scan */
+    VEC(pid_t) exited;   /* former targets, whose last losses the session reads between scans */
     unsigned scans;
     size_t attached, refused, failed;
     bool ancestor_is_alive;

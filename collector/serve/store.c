@@ -7,16 +7,19 @@
 #include <unistd.h>
 #include <zlib.h>
 
+#include "collector/util/closing.h"
 #include "collector/util/files.h"
 
 #define NAME_PATTERN "00000000T000000.000Z.gputap"
 #define DEFAULT_BYTES 1e9
 #define LEAST_BYTES 1e6
+#define COMPRESSION_CREDIT_NS (10 * NS_PER_S)
 
 enum {
     BYTES_PER_FILE = 4096, /* what a filesystem may add */
     LEAST_FILES = 8,
-    LOCK_ATTEMPTS = 100,
+    REST_PER_COMPRESSION = 400, /* so it takes at most 0.25% of a core */
+    LOCK_ATTEMPTS = 50,
 };
 
 struct entry {
@@ -111,7 +114,7 @@ static bool make_room(struct store *store, uint64_t needed)
     return store->bytes + needed <= store->most_bytes;
 }
 
-/* A collector that has been killed holds the lock until the kernel has removed its probes. */
+/* A collector that has been killed takes a moment to let go of the lock. */
 static int lock(int directory)
 {
     for (int attempt = 0; flock(directory, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK; attempt++) {
@@ -120,6 +123,22 @@ static int lock(int directory)
         sleep_ns(20 * NS_PER_MS);
     }
     return 0;
+}
+
+static int open_directory(struct store *store)
+{
+    act_as_invoking_user();
+    if (mkdir(store->path, 0750) == 0 || errno == EEXIST)
+        store->directory = open(store->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+    int error =
+        store->directory < 0 || faccessat(store->directory, ".", W_OK, AT_EACCESS) ? -errno : 0;
+    act_as_self();
+    if (error && store->directory >= 0) {
+        close(store->directory);
+        store->directory = -1;
+    }
+    return error;
 }
 
 int store_open(struct store *store, const char *path, double most_bytes)
@@ -131,14 +150,13 @@ int store_open(struct store *store, const char *path, double most_bytes)
         return fail(-EINVAL, "--store-size must be at least 1MB");
     store->path = path;
 
-    act_as_invoking_user();
-    if (mkdir(path, 0750) == 0 || errno == EEXIST)
-        store->directory = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    int error =
-        store->directory < 0 || faccessat(store->directory, ".", W_OK, AT_EACCESS) ? -errno : 0;
-    act_as_self();
+    /* Under sudo the recordings are the user's, unless they are to go where only root can write. */
+    int error = open_directory(store);
+    if (error == -EACCES && unsetenv("SUDO_UID") == 0)
+        error = open_directory(store);
     if (error)
         return fail(error, "cannot keep recordings in %s: %s", path, strerror(-error));
+    store->directory = release_first_at_death(store->directory);
     if (lock(store->directory))
         return fail(-EBUSY, "another gputap serve keeps its recordings in %s", path);
     return 0;
@@ -172,6 +190,22 @@ void store_create(struct store *store, struct stored_file *stored)
     vec_push(&store->open_names, basename(path));
 }
 
+/* Compression saves less than half, and at high rates would be most of the collector's work. */
+static int append(struct store *store, struct recording_file *file, const uint8_t *chunk,
+                  size_t size)
+{
+    uint64_t now = now_ns(), start_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+
+    file->is_hurried = now < store->hurried_until_ns;
+
+    int error = recording_append(file, chunk, size);
+    if (!file->is_hurried)
+        store->hurried_until_ns =
+            MAX(store->hurried_until_ns, now - MIN(now, COMPRESSION_CREDIT_NS)) +
+            REST_PER_COMPRESSION * (clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns);
+    return error;
+}
+
 void store_append(struct store *store, struct stored_file *stored, const uint8_t *chunk,
                   size_t size)
 {
@@ -181,7 +215,7 @@ void store_append(struct store *store, struct stored_file *stored, const uint8_t
         return;
 
     int error = store->bytes + most <= store->most_bytes || make_room(store, most)
-                    ? recording_append(&stored->file, chunk, size)
+                    ? append(store, &stored->file, chunk, size)
                     : fail(-ENOSPC, "%s is cut short: --store-size is too small", stored->path);
     if (error) {
         store->failures++;
