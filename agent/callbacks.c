@@ -102,10 +102,11 @@ static void dispatch(void *user, __u32 domain, __u32 id, const void *data)
     (void)user;
     if (RELAXED(agent.forked) || id >= CUPTI_CALL_LIMIT)
         return;
+    const struct family *family = domain == CUPTI_DRIVER ? RELAXED(family_by_id[id]) : NULL;
     if (domain <= CUPTI_RUNTIME && launch_by_id[domain][id])
         on_launch(launch_by_id[domain][id], data);
-    else if (domain == CUPTI_DRIVER && family_by_id[id])
-        on_other_call(family_by_id[id], data);
+    else if (family)
+        on_other_call(family, data);
     else if (domain == CUPTI_RESOURCE)
         on_resource(id, data);
     errno = saved_errno;
@@ -155,10 +156,15 @@ static const struct family *family_of(__u32 id, unsigned sets)
 
 static int enable_families(unsigned sets)
 {
-    for (__u32 id = 1; id < CUPTI_CALL_LIMIT; id++)
-        if (!family_by_id[id] && (family_by_id[id] = family_of(id, sets)) &&
-            enable(CUPTI_DRIVER, id))
+    for (__u32 id = 1; id < CUPTI_CALL_LIMIT; id++) {
+        const struct family *known = family_by_id[id], *family = known ? NULL : family_of(id, sets);
+
+        if (!family)
+            continue;
+        family_by_id[id] = family;
+        if (enable(CUPTI_DRIVER, id))
             return -EIO;
+    }
     return 0;
 }
 

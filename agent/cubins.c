@@ -103,7 +103,7 @@ void cubins_remove(const struct cupti_module *module)
     pthread_mutex_unlock(&lock);
 }
 
-static struct source_line look_up(const struct cupti_pc *pc)
+static struct source_line look_up(const struct cupti_pc *pc, __u64 offset)
 {
     struct source_line source = {0};
     char path[PATH_MAX];
@@ -115,7 +115,7 @@ static struct source_line look_up(const struct cupti_pc *pc)
         return source;
 
     struct cupti_pc_source call = {sizeof call, cubin->bytes, pc->function, cubin->size,
-                                   .offset = pc->offset};
+                                   .offset = offset};
     if (cupti.GetSassToSourceCorrelation(&call) == CUPTI_OK && call.file && call.line) {
         bool has_directory = call.directory && *call.directory && *call.file != '/';
         snprintf(path, sizeof path, "%s%s%s", has_directory ? call.directory : "",
@@ -127,18 +127,18 @@ static struct source_line look_up(const struct cupti_pc *pc)
     return source;
 }
 
-struct source_line cubins_source_of(const struct cupti_pc *pc)
+struct source_line cubins_source_of(const struct cupti_pc *pc, __u64 offset)
 {
     static struct {
         uint64_t key;
         struct source_line source;
     } remembered[REMEMBERED_LINES];
-    uint64_t key = hash_mix(pc->cubin_crc, (uint64_t)pc->function_index << 32 ^ pc->offset);
+    uint64_t key = hash_mix(pc->cubin_crc, (uint64_t)pc->function_index << 32 ^ offset);
     size_t slot = key % REMEMBERED_LINES;
 
     if (remembered[slot].key != key) {
         remembered[slot].key = key;
-        remembered[slot].source = look_up(pc);
+        remembered[slot].source = look_up(pc, offset);
     }
     return remembered[slot].source;
 }

@@ -17,7 +17,7 @@ struct source_line {
 };
 
 /* Worker only. */
-struct source_line cubins_source_of(const struct cupti_pc *pc);
+struct source_line cubins_source_of(const struct cupti_pc *pc, __u64 offset);
 
 /* Fires the probes for what has come and gone, or for everything again, and frees. Worker only. */
 void cubins_announce(bool again);

@@ -1,4 +1,4 @@
-/* The GPUs that this process can see. Worker only, and only once the program has launched. */
+/* The GPUs that this process can see. Worker only, and only once the driver has started. */
 #pragma once
 
 #include <gputap/messages.h>

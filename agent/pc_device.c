@@ -19,6 +19,7 @@ enum {
     MOST_ROUNDS = 256,
     HARDWARE_BUFFER_MB = 32, /* CUPTI's own default is 512 */
     WORKER_SLEEP_MS = 20,
+    INSTRUCTION_BYTES = 16,
 };
 
 struct pc_table {
@@ -31,6 +32,7 @@ struct pc_buffers {
     struct pc_table fetched, leftover; /* CUPTI fills the second when it is disabled */
     char parca_names[MOST_REASONS][PARCA_NAME_BYTES];
     const struct name *names[MOST_REASONS];
+    bool is_barrier[MOST_REASONS];
     uint32_t chosen[MOST_REASONS], chosen_count, name_count;
 };
 
@@ -77,6 +79,7 @@ static int choose_reasons(struct pc_device *device)
         buffers->name_count = MAX(buffers->name_count, indices[i] + 1);
         if (strstr(names[i], "_stalled_") && !strstr(names[i], "_not_issued")) {
             buffers->names[indices[i]] = name_intern(names[i]);
+            buffers->is_barrier[indices[i]] = strstr(names[i], "_stalled_barrier");
             buffers->chosen[buffers->chosen_count++] = indices[i];
         }
     }
@@ -156,8 +159,6 @@ void pc_send_problem(const char *problem)
 
 static uint64_t add_samples(const struct pc_buffers *buffers, const struct cupti_pc *pc)
 {
-    struct source_line source =
-        PROBE_LISTENERS(gputap_message) ? cubins_source_of(pc) : (struct source_line){0};
     __u64 function = name_id(name_intern(pc->function));
     uint64_t pairs = 0;
 
@@ -165,6 +166,9 @@ static uint64_t add_samples(const struct pc_buffers *buffers, const struct cupti
          stall < pc->stalls + MIN(pc->stall_count, MOST_REASONS); stall++) {
         if (!stall->samples || stall->reason >= MOST_REASONS || !buffers->names[stall->reason])
             continue;
+        /* A warp that waits at a barrier is already at the next instruction. */
+        __u64 back = buffers->is_barrier[stall->reason] ? MIN(pc->offset, INSTRUCTION_BYTES) : 0;
+        struct source_line source = cubins_source_of(pc, pc->offset - back);
         pairs++;
         message.samples[message.fixed.head.count++] =
             (struct gputap_pc_sample){function,

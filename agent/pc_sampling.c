@@ -8,6 +8,7 @@
 #include "agent/callbacks.h"
 #include "agent/cubins.h"
 #include "agent/cupti.h"
+#include "agent/devices.h"
 #include "agent/gate.h"
 #include "agent/log.h"
 #include "agent/pc_device.h"
@@ -27,7 +28,8 @@
 /* Guards all of this. The worker may hold it inside CUPTI, so it closes the gate first. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct pc_device devices[64];
-static bool is_possible, is_open, has_news;
+static bool is_possible, is_open;
+static atomic_bool has_news;
 static char problem[256];
 static double credit_ns, pair_credit;
 
@@ -67,7 +69,7 @@ static void give_up(int code, const char *why)
 static void check(int result)
 {
     const char *text = NULL;
-    char why[128];
+    char why[160];
 
     if (result == CUPTI_E_PRIVILEGES) {
         give_up(result, "the driver denies performance counters; load the nvidia module with "
@@ -124,7 +126,7 @@ void pc_sampling_remove_context(void *context)
 /* A tick's samples are sent whole or not at all, so that thinning them favours no instruction. */
 static void drain(void)
 {
-    bool sends = pair_credit >= 0 && agent.state != GPUTAP_OFF;
+    bool sends = pair_credit >= 0 && !*problem && agent.state != GPUTAP_OFF;
 
     for (struct pc_device *device = devices; device < devices + COUNT_OF(devices); device++)
         if (device->is_on)
@@ -201,6 +203,8 @@ void pc_sampling_tend(void)
 
     if (!is_possible && !wanted)
         return;
+    if (has_news)
+        device_at(0); /* the first call asks the driver, which must not happen under the lock */
     pthread_mutex_lock(&lock);
     if (!is_possible)
         give_up(ENOTSUP, "CUPTI can name only code whose loading it saw; use `gputap record --pc "

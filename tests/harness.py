@@ -103,11 +103,15 @@ def has_process(recording):
     return result.returncode == 0 and json.loads(result.stdout)["processes"]
 
 
+def is_collecting(recording):
+    return has_process(recording) and "GPUTAP_START" not in " ".join(report(recording)["notes"])
+
+
 @contextlib.contextmanager
 def recording_of(pid, recording, *options):
     """Records a running process for as long as the block lasts."""
     with start(GPUTAP, "record", "-q", "-o", recording, "-p", pid, *options) as collector:
-        wait_for(lambda: has_process(recording), "the agent to answer")
+        wait_for(lambda: is_collecting(recording), "the agent to start")
         yield collector
         collector.send_signal(signal.SIGINT)
         finish(collector)

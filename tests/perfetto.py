@@ -48,7 +48,7 @@ def details_of(event):
 
 
 def read(data):
-    """Returns the tracks and the slices. A slice that an arrow ends at has that arrow's `origin`."""
+    """Returns the tracks and the slices. A slice at the end of an arrow has its `origin`."""
     tracks, names, slices, latest, origins = {}, {}, [], {}, {}
     for number, bytes_ in enumerate(fields(data, 1)[1]):
         packet = fields(bytes_, 8, 10, 11, 12, 13, 60)

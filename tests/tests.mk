@@ -120,6 +120,9 @@ examples: $(EXAMPLES)
 $(T)/gpu_scenarios: tests/gpu/scenarios.cu tests/gpu/common.cuh
 	$(CUDA_COMPILE)
 
+$(T)/gpu_stalls: tests/gpu/stalls.cu tests/gpu/common.cuh
+	$(CUDA_COMPILE) -lineinfo
+
 $(T)/loops: tests/bench/loops.cu tests/gpu/common.cuh
 	$(CUDA_COMPILE)
 
@@ -127,7 +130,7 @@ $(T)/libbaseline.so: $(call objects,tests/bench/baseline.c common/cupti_find.c)
 	@mkdir -p $(@D)
 	$(LINK) -shared $^ -o $@
 
-gpu-programs: all examples $(BUILD)/heat $(T)/gpu_scenarios $(T)/loops $(T)/libbaseline.so
+gpu-programs: all examples $(BUILD)/heat $(T)/gpu_scenarios $(T)/gpu_stalls $(T)/loops $(T)/libbaseline.so
 
 test-gpu: gpu-programs
 	BUILD=$(BUILD) $(GPU_PYTHON) -m pytest tests/gpu -rP $(TESTS)
@@ -135,3 +138,4 @@ test-gpu: gpu-programs
 bench: gpu-programs
 	BUILD=$(BUILD) $(GPU_PYTHON) -m tests.bench.overhead
 	BUILD=$(BUILD) $(GPU_PYTHON) -m tests.bench.timeline
+	BUILD=$(BUILD) $(GPU_PYTHON) -m tests.bench.pc_sampling

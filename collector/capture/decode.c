@@ -48,6 +48,9 @@ static enum event_kind decode_message(struct event *event, const uint8_t *data, 
         copy_padded(&event->launch, sizeof event->launch, data, head.tail);
         return event->launch.weight >= 1 && event->launch.weight <= HEAVIEST ? EVENT_LAUNCH
                                                                              : EVENT_MALFORMED;
+    case GPUTAP_MSG_PC_SAMPLES:
+        copy_padded(&event->pc_samples, sizeof event->pc_samples, data, head.tail);
+        return EVENT_PC_SAMPLES;
     case GPUTAP_MSG_STACK:
         copy_padded(&event->stack, sizeof event->stack, data, head.tail);
         return EVENT_STACK;

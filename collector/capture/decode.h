@@ -2,6 +2,7 @@
 #pragma once
 
 #include <gputap/events.h>
+#include <gputap/pc_samples.h>
 #include <gputap/timeline.h>
 
 #include "common/base.h"
@@ -21,6 +22,7 @@ enum event_kind {
     EVENT_STREAMS,
     EVENT_RANGES,
     EVENT_STACK,
+    EVENT_PC_SAMPLES,
 };
 
 /* It points into the ring buffer, and into itself: do not copy or keep it. */
@@ -35,6 +37,7 @@ struct event {
         struct gputap_name definition;
         struct gputap_launch launch;
         struct gputap_stack stack;
+        struct gputap_pc_samples pc_samples;
         struct gputap_kernel only_kernel;
         struct gputap_error_event error;
     };

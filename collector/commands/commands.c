@@ -19,6 +19,9 @@ OPTION(all, 0, "all", VALUE_NONE, session.keep_all, NULL,
 OPTION(timeline, 0, "timeline", VALUE_NONE, session.timeline, NULL,
        "capture every kernel, copy, wait and call, for `gputap advise`; this slows the program, "
        "so without --duration it ends after 2s, or 10s after a command's first call");
+OPTION(pc, 0, "pc", VALUE_NONE, session.pc_sampling, NULL,
+       "also sample program counters, for `gputap report --kernel`; a running process must have "
+       "been started with GPUTAP_START=load");
 OPTION(provider, 0, "provider", VALUE_CHOICE, provider, "gputap|parcagpu",
        "the probes to read; parcagpu gives what Parca's collector gets, unweighted");
 OPTION(transport, 0, "transport", VALUE_CHOICE, session.transport, "auto|bpf|memory",
@@ -45,8 +48,9 @@ OPTION(process, 0, "process", VALUE_TEXT, filter.process, "PID|NAME",
        "only this process; in a recording from serve, also LABEL=VALUE");
 OPTION(device, 0, "device", VALUE_WHOLE_NUMBER, filter.device, "N", "only this GPU");
 OPTION(stream, 0, "stream", VALUE_WHOLE_NUMBER, filter.stream, "N", "only this stream");
-OPTION(kernel, 'k', "kernel", VALUE_PATTERN, filter.kernel, "PATTERN",
-       "only kernels whose name matches this extended regular expression");
+OPTION(
+    kernel, 'k', "kernel", VALUE_PATTERN, filter.kernel, "PATTERN",
+    "only kernels whose name matches this extended regular expression; a report looks inside them");
 OPTION(range, 0, "range", VALUE_PATTERN, filter.range, "PATTERN",
        "only launches inside an NVTX range whose name matches");
 OPTION(from, 0, "from", VALUE_MOMENT, filter.from, "TIME", "only from this long after the start");
@@ -105,7 +109,7 @@ const struct command commands[] = {
      0,
      SIZE_MAX,
      true,
-     {&recording, &duration, &pid, &timeline, &all, &provider, &transport, &quiet},
+     {&recording, &duration, &pid, &timeline, &pc, &all, &provider, &transport, &quiet},
      run_record},
     {"report",
      "[FILE]",

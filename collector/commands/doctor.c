@@ -2,6 +2,7 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <glob.h>
+#include <linux/capability.h>
 #include <stdarg.h>
 #include <unistd.h>
 
@@ -13,8 +14,7 @@
 
 #define CUPTI_CURE                                                                                 \
     "install the CUDA toolkit's CUPTI or pip's nvidia-cuda-cupti, and set GPUTAP_CUPTI_PATH if "   \
-    "it "                                                                                          \
-    "is somewhere unusual. PyTorch and JAX bring their own, and need nothing"
+    "it is somewhere unusual. PyTorch and JAX bring their own, and need nothing"
 
 enum verdict {
     GOOD,
@@ -151,6 +151,47 @@ static bool check_bpf(const char *library, bool is_needed)
     return tell(GOOD, "BPF", NULL, file >= 0 ? "programs load and probes attach" : "programs load");
 }
 
+static bool has_capability_for_counters(pid_t pid)
+{
+    static const char field[] = "CapEff:";
+    char status[4096];
+    const char *found =
+        read_proc(pid, "status", status, sizeof status) > 0 ? strstr(status, field) : NULL;
+
+    return found && strtoull(found + strlen(field), NULL, 16) &
+                        (UINT64_C(1) << CAP_SYS_ADMIN | UINT64_C(1) << CAP_PERFMON);
+}
+
+/* It is the profiled program that needs them, and under sudo that runs as the user. */
+static void check_counters(pid_t pid)
+{
+    FILE *parameters = fopen("/proc/driver/nvidia/params", "re");
+    bool is_open = false, is_known = false;
+    char line[256];
+    uid_t uid;
+    gid_t gid;
+
+    while (parameters && fgets(line, sizeof line, parameters)) {
+        is_known |= strncmp(line, "RmProfilingAdminOnly:", strlen("RmProfilingAdminOnly:")) == 0;
+        is_open |= strcmp(line, "RmProfilingAdminOnly: 0\n") == 0;
+    }
+    if (parameters)
+        fclose(parameters);
+    if (is_open)
+        tell(GOOD, "PC", NULL, "the driver lets every user read performance counters");
+    else if (is_known && (pid || !invoking_user(&uid, &gid)) &&
+             has_capability_for_counters(pid ?: getpid()))
+        tell(GOOD, "PC", NULL,
+             "the driver keeps performance counters to administrators, and %s is one",
+             pid ? "the process" : "this user");
+    else
+        tell(WARNING, "PC",
+             "load the nvidia module with NVreg_RestrictProfilingToAdminUsers=0, or give the "
+             "program CAP_SYS_ADMIN",
+             "the driver %s performance counters, which only PC sampling needs",
+             is_known ? "denies" : "does not say whether it allows");
+}
+
 static bool check_process(pid_t pid)
 {
     char *why = explain_missing_agent(pid);
@@ -170,9 +211,6 @@ static bool check_process(pid_t pid)
     const struct mapping *cupti = maps_find_file(&maps, "libcupti");
     if (cupti)
         tell(GOOD, "process", NULL, "it has loaded %s, so the agent uses that CUPTI", cupti->path);
-    tell(WARNING, "process", "attach once its graphs are made, or start it with GPUTAP_START=load",
-         "a first attach starts CUPTI, which can crash a program that is making or destroying "
-         "graphs at that moment");
     maps_free(&maps);
     return false;
 }
@@ -192,6 +230,7 @@ int run_doctor(const struct arguments *arguments)
     failed |= check_cupti(major);
     failed |= tell(library ? GOOD : BAD, "agent", NULL, "%s", library ?: NO_LIBRARY_ADVICE);
     failed |= check_bpf(library, pid != 0);
+    check_counters((pid_t)pid);
     if (pid)
         failed |= check_process((pid_t)pid);
     free(library);

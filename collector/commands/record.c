@@ -86,8 +86,10 @@ int run_record(const struct arguments *arguments)
         return fail(EXIT_USAGE, "give -p PID or -- COMMAND; see `gputap record --help`");
     if (strcmp(path, "-") == 0)
         return fail(EXIT_USAGE, "-o needs a file: standard output belongs to the command");
-    if (options.timeline && options.provider == PROVIDER_PARCAGPU)
-        return fail(EXIT_USAGE, "--timeline needs provider gputap; parcagpu has only samples");
+    if ((options.timeline || options.pc_sampling) && options.provider == PROVIDER_PARCAGPU)
+        return fail(EXIT_USAGE, "--timeline and --pc need provider gputap");
+    if (options.timeline && options.pc_sampling)
+        return fail(EXIT_USAGE, "CUPTI cannot do --timeline and --pc at once; record them in turn");
     if (options.timeline && options.pid && !options.seconds)
         options.seconds = RUNNING_TIMELINE_SECONDS;
 

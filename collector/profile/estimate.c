@@ -77,6 +77,8 @@ static void add_leaves(struct work *work)
         if (variant_ns[key->variant] >= best_ns[row_id]) {
             best_ns[row_id] = variant_ns[key->variant];
             row->variant = variant;
+            row->occupancy =
+                occupancy_of(variant, profile_device(profile, site->process, variant->device));
         }
     }
     table_each (id, &paths)
@@ -218,6 +220,7 @@ void estimate_compute(struct estimate *estimate, const struct profile *profile)
         vec_sort(&graph->kernels, compare_parts);
     concurrency_compute(&estimate->gpus, profile);
     findings_compute(estimate);
+    insides_compute(&estimate->insides, profile);
     notes_add(estimate);
 
     weights_free(&work.weights);
@@ -241,4 +244,5 @@ void estimate_free(struct estimate *estimate)
     vec_free(&estimate->notes);
     concurrency_free(&estimate->gpus);
     findings_free(&estimate->findings);
+    insides_free(&estimate->insides);
 }

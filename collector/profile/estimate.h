@@ -2,6 +2,8 @@
 #pragma once
 
 #include "collector/advice/findings.h"
+#include "collector/profile/inside.h"
+#include "collector/profile/occupancy.h"
 
 /* The truth is within `margin` of `value`, 95 times in 100. */
 struct interval {
@@ -21,6 +23,7 @@ struct kernel_row {
     struct interval gpu_ns, mean_ns;
     uint64_t p50_ns, p99_ns;
     const struct variant_fields *variant; /* the one with the most time, or NULL if never timed */
+    struct occupancy occupancy;           /* of that variant */
     struct ids devices, streams;
 };
 
@@ -56,6 +59,7 @@ struct estimate {
     VEC(struct path) paths;
     struct concurrencies gpus; /* of a timeline */
     struct findings findings;
+    struct insides insides;
     VEC(char *) notes; /* what a reader must know to trust the numbers */
 };
 

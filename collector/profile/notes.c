@@ -13,7 +13,7 @@ static void note_processes(struct estimate *estimate)
 {
     const struct profile *profile = estimate->profile;
 
-    uint32_t continuous_version = 0, faults = 0;
+    uint32_t continuous_version = 0, faults = 0, pc_problems = 0;
     char version[32];
 
     vec_each (process, &profile->processes) {
@@ -22,6 +22,8 @@ static void note_processes(struct estimate *estimate)
         if (process->off_reason && faults++ < MAX_FAULTS_NOTED)
             NOTE("Profiling went off in PID %u: %s", process->pid,
                  profile_text(profile, process->off_reason));
+        if (process->pc_problem && pc_problems++ < MAX_FAULTS_NOTED)
+            NOTE("In PID %u, %s", process->pid, profile_text(profile, process->pc_problem));
         if (process->flags & GPUTAP_CONTINUOUS)
             continuous_version = process->cupti_version;
     }
@@ -50,14 +52,18 @@ static void note_untimed(struct estimate *estimate)
              kernels, graphs);
 }
 
-static void note_timeline(struct estimate *estimate)
+static void note_losses(struct estimate *estimate)
 {
     const struct profile *profile = estimate->profile;
-    uint32_t id = table_find(&profile->losses, "ring_full_events", strlen("ring_full_events"));
+    double named = 0;
 
-    if (profile_has_flag(profile, PROCESS_TIMELINE) && id != NO_ID &&
-        *(const uint64_t *)table_value(&profile->losses, id))
+    if (profile_has_flag(profile, PROCESS_TIMELINE) && profile_loss(profile, "ring_full_events"))
         NOTE("Parts of the timeline were lost, so some of its gaps are not real.");
+    table_each (id, &profile->pcs)
+        named += *(const double *)table_value(&profile->pcs, id);
+    if ((double)profile_loss(profile, "pc_unattributed_samples") > named / 20)
+        NOTE("CUPTI could not name the code of many PC samples. It cannot in a graph that was made "
+             "before PC sampling first ran; `gputap record --pc -- COMMAND` avoids that.");
 }
 
 static void note_emptiness(struct estimate *estimate)
@@ -93,6 +99,6 @@ void notes_add(struct estimate *estimate)
     if (!profile->ended)
         NOTE("The recording is cut short or damaged; this is the part that could be read.");
     note_untimed(estimate);
-    note_timeline(estimate);
+    note_losses(estimate);
     note_emptiness(estimate);
 }

@@ -1,6 +1,7 @@
 /* A profile's life, and the records that define things. measure.c reads the measurements. */
 #include "collector/profile/profile.h"
 
+#include "collector/profile/inside.h"
 #include "collector/profile/measure.h"
 #include "collector/recording/file.h"
 
@@ -35,6 +36,7 @@ void profile_free(struct profile *profile)
     vec_free(&profile->stacks);
     vec_free(&profile->stack_frames);
     vec_free(&profile->touched);
+    table_free(&profile->pcs);
     timeline_free(&profile->timeline);
 }
 
@@ -68,6 +70,7 @@ static void read_process(struct profile *profile, struct fields *fields)
     process->cupti_version = (uint32_t)field_number(fields);
     process->name = field_string(profile, fields);
     process->off_reason = field_string(profile, fields);
+    process->pc_problem = field_string(profile, fields);
     process->kept |=
         filter_keeps_process(profile->filter, process->pid, profile_text(profile, process->name));
 }
@@ -224,6 +227,9 @@ static void read_record(struct profile *profile, uint64_t type, struct fields *f
     case RECORD_RANGES:
         timeline_read(profile, (enum record_type)type, fields);
         break;
+    case RECORD_PC_SAMPLES:
+        inside_read(profile, fields);
+        break;
     case RECORD_LOSS:
         read_amount(profile, fields, &profile->losses);
         break;
@@ -287,10 +293,20 @@ const struct device_fields *profile_device(const struct profile *profile, uint32
     return id == NO_ID ? NULL : table_value(&profile->devices, id);
 }
 
+static uint64_t amount_in(const struct table *amounts, const char *name)
+{
+    uint32_t id = table_find(amounts, name, strlen(name));
+    return id == NO_ID ? 0 : *(const uint64_t *)table_value(amounts, id);
+}
+
+uint64_t profile_loss(const struct profile *profile, const char *cause)
+{
+    return amount_in(&profile->losses, cause);
+}
+
 uint64_t profile_counter(const struct profile *profile, const char *name)
 {
-    uint32_t id = table_find(&profile->counters, name, strlen(name));
-    return id == NO_ID ? 0 : *(const uint64_t *)table_value(&profile->counters, id);
+    return amount_in(&profile->counters, name);
 }
 
 bool profile_has_flag(const struct profile *profile, uint32_t process_flag)

@@ -32,7 +32,7 @@ struct profiled_process {
     struct process_label labels[MOST_PROCESS_LABELS];
     uint32_t label_count;
     uint32_t pid, flags, cupti_version;
-    uint32_t name, off_reason; /* string ids */
+    uint32_t name, off_reason, pc_problem; /* string ids */
     bool kept;
     struct process_counts counts;
 };
@@ -115,6 +115,8 @@ struct profile {
     struct table losses, counters; /* a name to a uint64_t */
     struct ids touched;
 
+    struct table pcs; /* struct pc_fields to a double, its samples */
+    uint32_t pc_factor;
     struct timeline timeline; /* empty for a sampled recording */
 };
 
@@ -137,6 +139,7 @@ void profile_start_period(struct profile *profile, double fade);
 const struct device_fields *profile_device(const struct profile *profile, uint32_t process,
                                            uint32_t device);
 
+uint64_t profile_loss(const struct profile *profile, const char *cause);
 uint64_t profile_counter(const struct profile *profile, const char *name);
 bool profile_has_flag(const struct profile *profile, uint32_t process_flag);
 

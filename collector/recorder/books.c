@@ -13,8 +13,9 @@ static const struct {
 
 void books_write_process(struct dictionary *dictionary, const struct process *process)
 {
-    uint32_t fields[] = {process->id,   process->pid,       process->flags, process->cupti_version,
-                         process->name, process->off_reason};
+    uint32_t fields[] = {
+        process->id,   process->pid,        process->flags,     process->cupti_version,
+        process->name, process->off_reason, process->pc_problem};
 
     writer_words(dictionary->writer, fields, sizeof fields);
     writer_finish_record(dictionary->writer, RECORD_PROCESS);

@@ -30,6 +30,8 @@
     X(LOST_NAMES, "name_limit_lookups", GPUTAP_NAMES_FULL)                                         \
     X(LOST_TIMELINE_UNTIMED, "timeline_untimed_entries", -1)                                       \
     X(LOST_TIMELINE_LIMIT, "timeline_limit_entries", -1)                                           \
+    X(LOST_PC_DROPPED, "pc_dropped_samples", -1)                                                   \
+    X(LOST_PC_UNATTRIBUTED, "pc_unattributed_samples", -1)                                         \
     X(LOST_SYMBOLS, "failed_symbol_lookups", -1)
 
 #define COUNTERS(X)                                                                                \
@@ -62,7 +64,7 @@ struct timeline_state {
 struct process {
     uint32_t id; /* in the recording */
     uint32_t pid, flags, cupti_version;
-    uint32_t name, off_reason; /* string ids */
+    uint32_t name, off_reason, pc_problem; /* string ids */
     uint64_t instance;
     unsigned lives;       /* that this PID has had */
     size_t charged_bytes; /* the collector's memory that it has caused */

@@ -5,6 +5,7 @@
 
 #include "bpf/settings.h"
 #include "collector/recorder/books.h"
+#include "collector/recorder/pc_samples.h"
 #include "collector/util/files.h"
 
 #define SWEEP_NS (200 * NS_PER_MS)
@@ -259,6 +260,9 @@ void recorder_take_event(void *context, const struct event *event)
         take_counts(recorder, process, event);
     else if (event->kind == EVENT_LAUNCH && has_begun && !process->is_cut_off)
         take_launch(recorder, process, event);
+    else if (event->kind == EVENT_PC_SAMPLES && has_begun && !process->is_cut_off)
+        pc_samples_take(&recorder->dictionary, process, event,
+                        recorder->now - recorder->started_ns);
     else if (recorder->wants_timeline)
         timeline_take_event(&recorder->timeline, process, event, recorder->now);
 }

@@ -34,6 +34,7 @@ enum record_type {
     RECORD_CALLS = 16,
     RECORD_OPERATIONS = 17,
     RECORD_RANGES = 18,
+    RECORD_PC_SAMPLES = 19,
     RECORD_LABEL = 24,
 };
 
@@ -85,7 +86,7 @@ enum process_flag {
     PROCESS_TIMELINE = 1 << 18,   /* its calls and operations stand in for its samples */
 };
 
-/* The fields of these four are written in order. Names are string ids. */
+/* The fields of these structs are written in order. Names are string ids. */
 struct site_fields {
     uint32_t process, name, shape, graph_id;
 };
@@ -98,6 +99,10 @@ struct device_fields {
     uint32_t process, device, name, uuid; /* the UUID is a string, as nvidia-smi writes it */
     uint32_t multiprocessors, clock_khz, connections;
     struct gputap_limits limits;
+};
+
+struct pc_fields {
+    uint32_t function, file, line, offset, reason;
 };
 
 /* Kinds are enum gputap_frame_kind. */

@@ -9,6 +9,7 @@ EMBED(page_html, "collector/views/page/page.html");
 EMBED(page_css, "collector/views/page/page.css");
 EMBED(page_js, "collector/views/page/page.js");
 EMBED(advice_js, "collector/views/page/advice.js");
+EMBED(inside_js, "collector/views/page/inside.js");
 EMBED(timeline_js, "collector/views/page/timeline.js");
 EMBED(flame_graph_css, "third_party/d3-flame-graph/bundle.min.css");
 EMBED(flame_graph_js, "third_party/d3-flame-graph/bundle.min.js");
@@ -83,6 +84,7 @@ int view_html(FILE *out, const struct estimate *estimate, const struct view_opti
     rest = put_until_marker(out, rest);
     fputs(page_js, out);
     fputs(advice_js, out);
+    fputs(inside_js, out);
     fputs(timeline_js, out);
     fputs(rest, out);
     return 0;

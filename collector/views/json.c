@@ -4,6 +4,7 @@
 #include "collector/util/demangle.h"
 #include "collector/util/escape.h"
 #include "collector/views/advice.h"
+#include "collector/views/inside.h"
 
 static void put_gpu_time(FILE *out, struct interval gpu_ns)
 {
@@ -51,6 +52,7 @@ static void put_kernel(FILE *out, const struct estimate *estimate, const struct 
         fprintf(out, ", \"registers\": %u, \"shared_bytes\": %u", row->variant->registers,
                 row->variant->shared_bytes);
     }
+    put_inside_json(out, estimate, row);
     fputc('}', out);
 }
 
@@ -135,6 +137,8 @@ int view_json(FILE *out, const struct estimate *estimate, const struct view_opti
             profile->started_unix_ns, profile->duration_ns, estimate->launches, estimate->samples);
     put_gpu_time(out, estimate->gpu_ns);
     fputs(",\n", out);
+    if (profile->pc_factor)
+        fprintf(out, " \"pc_sampling_factor\": %u,\n", profile->pc_factor);
     put_processes(out, profile);
 
     fputs(" \"kernels\": [", out);

@@ -13,13 +13,14 @@
 
 enum {
     GZIP_WINDOW_BITS = 15 + 16,
+    MOST_STACKS_PER_KERNEL = 16, /* that get its PC samples */
     MOST_DEVICES = 64,
     FRAMING_BYTES = 32, /* at most, around one entry of a table */
 };
 
 /* A sample's key is its number of labels, each label's name and value, then its locations. */
 struct sample_values {
-    double launches, gpu_ns;
+    double launches, gpu_ns, pc_samples;
 };
 
 /* What is needed while the paths of one profile are added. */
@@ -118,34 +119,56 @@ static void add_labels(struct source *source, const struct path *path)
         add_number_label(source, "cuda_graph", path->graph_id);
 }
 
+static uint32_t location_of(struct pprof *pprof, const char *name, const char *file,
+                            uint32_t number)
+{
+    uint32_t function[] = {string(pprof, name), string(pprof, file)};
+    uint32_t line[] = {table_intern(&pprof->functions, function, sizeof function), number};
+
+    return table_intern(&pprof->locations, line, sizeof line);
+}
+
 static void take_new_locations(struct source *source)
 {
     const struct locations *locations = &source->locations;
-    struct pprof *pprof = source->pprof;
 
     while (source->location_ids.count < table_count(&locations->table)) {
         const struct location *from = location_at(locations, (uint32_t)source->location_ids.count);
-        uint32_t function[] = {string(pprof, location_text(locations, from->name)),
-                               string(pprof, location_text(locations, from->file))};
-        uint32_t line[] = {table_intern(&pprof->functions, function, sizeof function), from->line};
+        uint32_t id = location_of(source->pprof, location_text(locations, from->name),
+                                  location_text(locations, from->file), from->line);
 
-        vec_push(&source->location_ids, table_intern(&pprof->locations, line, sizeof line));
+        vec_push(&source->location_ids, id);
     }
+}
+
+static void begin_key(struct source *source, const struct path *path)
+{
+    source->key.count = 0;
+    vec_push(&source->key, 0);
+    if (path)
+        add_labels(source, path);
+}
+
+/* Ends the key with the path's locations, without the `skipped` innermost. */
+static struct sample_values *find_sample(struct source *source, const struct path *path,
+                                         size_t skipped)
+{
+    if (path) {
+        const struct ids *ids = locations_of(&source->locations, path);
+
+        take_new_locations(source);
+        for (size_t i = ids->count - skipped; i-- > 0;)
+            vec_push(&source->key, source->location_ids.at[ids->at[i]]);
+    }
+    return table_get(&source->pprof->samples, source->key.at,
+                     source->key.count * sizeof *source->key.at);
 }
 
 static void add_path(struct source *source, const struct path *path)
 {
-    const struct ids *ids = locations_of(&source->locations, path);
+    begin_key(source, path);
 
-    take_new_locations(source);
-    source->key.count = 0;
-    vec_push(&source->key, 0);
-    add_labels(source, path);
-    for (size_t i = ids->count; i-- > 0;)
-        vec_push(&source->key, source->location_ids.at[ids->at[i]]);
-
-    struct sample_values *values = table_get(&source->pprof->samples, source->key.at,
-                                             source->key.count * sizeof *source->key.at);
+    struct sample_values *values = find_sample(source, path, 0);
     values->launches += path->launches;
     values->gpu_ns += path->gpu_ns;
 }
@@ -165,6 +188,65 @@ size_t pprof_add(struct pprof *pprof, const struct profile *profile, const struc
     vec_free(&source.location_ids);
     vec_free(&source.key);
     return added;
+}
+
+/* One kernel's heaviest launch stacks. */
+struct launchers {
+    const struct path *paths[MOST_STACKS_PER_KERNEL];
+    size_t count;
+    double gpu_ns;
+};
+
+/* CUPTI ties no sample to a launch, so stacks share a kernel's as they share its time. */
+static void add_stall(struct source *source, const struct launchers *launchers, uint32_t leaf,
+                      struct stall stall)
+{
+    double gpu_ns = 0, given = 0;
+
+    for (size_t i = 0; i < MAX(launchers->count, 1); i++) {
+        const struct path *path = launchers->paths[i];
+
+        gpu_ns += path ? path->gpu_ns : 0;
+        double samples = round(stall.samples * (gpu_ns ? gpu_ns / launchers->gpu_ns : 1)) - given;
+        given += samples;
+        if (!samples)
+            continue;
+        begin_key(source, path);
+        add_label(source, "cuda_stall_reason",
+                  profile_text(source->locations.profile, stall.reason));
+        vec_push(&source->key, leaf);
+        find_sample(source, path, 1)->pc_samples += samples;
+    }
+}
+
+static void add_pc_samples(struct pprof *pprof, const struct estimate *estimate)
+{
+    const struct profile *profile = estimate->profile;
+    struct source source = {.pprof = pprof};
+
+    locations_init(&source.locations, profile, true);
+    vec_reserve(&source.location_ids, 1);
+    vec_each (inside, &estimate->insides) {
+        const char *name = profile_kernel_name(profile, inside->function);
+        struct launchers launchers = {0};
+
+        vec_each (path, &estimate->paths) {
+            if (profile->variants.at[path->variant].fields.name == inside->function &&
+                launchers.count < MOST_STACKS_PER_KERNEL) {
+                launchers.paths[launchers.count++] = path;
+                launchers.gpu_ns += path->gpu_ns;
+            }
+        }
+        vec_each (spot, &inside->spots) {
+            uint32_t leaf = location_of(pprof, name, profile_text(profile, spot->file), spot->line);
+            vec_each (stall, &spot->stalls)
+                add_stall(&source, &launchers, leaf, *stall);
+        }
+    }
+    pprof->has_pc_samples = estimate->insides.count;
+    locations_free(&source.locations);
+    vec_free(&source.location_ids);
+    vec_free(&source.key);
 }
 
 static void *keep(struct packer *packer, size_t count, size_t size)
@@ -211,10 +293,11 @@ static void fill_sample(struct packer *packer, Pprof__Sample *sample, uint32_t i
     while (at < end)
         sample->location_id[sample->n_location_id++] = *at++ + 1;
 
-    sample->n_value = 2;
-    sample->value = keep(packer, 2, sizeof(int64_t));
+    sample->n_value = packer->profile.n_sample_type;
+    sample->value = keep(packer, 3, sizeof(int64_t));
     sample->value[0] = as_value(values->launches);
     sample->value[1] = as_value(values->gpu_ns);
+    sample->value[2] = as_value(values->pc_samples);
 }
 
 static void fill_locations(struct packer *packer)
@@ -252,12 +335,16 @@ static void fill_header(struct packer *packer)
     Pprof__Profile *profile = &packer->profile;
     struct pprof *pprof = packer->pprof;
 
-    profile->n_sample_type = 2;
-    profile->sample_type = new_messages(packer, &pprof__value_type__descriptor, 2);
+    profile->n_sample_type = pprof->has_pc_samples ? 3 : 2;
+    profile->sample_type = new_messages(packer, &pprof__value_type__descriptor, 3);
     profile->sample_type[0]->type = string(pprof, "gpu_kernel_launches");
     profile->sample_type[0]->unit = string(pprof, "count");
     profile->sample_type[1]->type = string(pprof, "gpu_kernel_time");
     profile->sample_type[1]->unit = string(pprof, "nanoseconds");
+    if (pprof->has_pc_samples) {
+        profile->sample_type[2]->type = string(pprof, "gpu_pcsample");
+        profile->sample_type[2]->unit = string(pprof, "count");
+    }
     profile->period_type = profile->sample_type[1];
     profile->period = 1;
     profile->default_sample_type = profile->period_type->type;
@@ -346,6 +433,7 @@ int view_pprof(FILE *out, const struct estimate *estimate, const struct view_opt
     pprof_init(&pprof);
     add_caveats(&pprof, estimate);
     pprof_add(&pprof, profile, estimate->paths.at, estimate->paths.count);
+    add_pc_samples(&pprof, estimate);
     if (pprof_pack(&pprof, profile->started_unix_ns, profile->duration_ns, &gzipped))
         fwrite(gzipped.at, 1, gzipped.count, out);
     else

@@ -26,3 +26,9 @@ def attachable(cupti):
 def cupti(request):
     """The environment that selects one CUPTI."""
     return CUPTIS[request.param]
+
+
+@pytest.fixture(scope="session")
+def kept(tmp_path_factory):
+    """Where the recordings go that tests/data has copies of."""
+    return Path(os.environ.get("RECORDINGS") or tmp_path_factory.mktemp("kept"))

@@ -15,13 +15,18 @@ DEBUG = INJECTED | {"PARCAGPU_DEBUG": 1}
 
 
 def cycle(pid, directory):
+    """Every fifth collector captures a timeline."""
+    empty = []
     for number in range(CYCLES):
-        profile = record_running(directory / "cycle.gputap", pid, 0.15)
-        assert profile["samples"], (number, profile["notes"], profile["counters"])
+        options = ["--timeline"] if number % 5 == 4 else []
+        profile = record_running(directory / "cycle.gputap", pid, 0.15, *options)
+        empty += [] if profile["samples"] else [(number, profile["notes"])]
+        assert len(empty) < 4, empty
         # Wrong correlation ids would show as these.
         assert profile["lost"]["unmatched_kernels"] <= 300, (number, profile["lost"])
-        assert all(graph["nodes"] in (0, 20, 243) for graph in profile["graphs"]), number
+        assert options or all(graph["nodes"] in (0, 20, 243) for graph in profile["graphs"]), number
         time.sleep(0.15)
+    assert empty == []
 
 
 def log_of(directory):

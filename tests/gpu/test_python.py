@@ -1,5 +1,6 @@
 """PyTorch, Triton and JAX on the GPU."""
 
+import functools
 import importlib.util
 import sys
 from pathlib import Path
@@ -24,6 +25,9 @@ from tests.harness import (
 )
 
 
+SECONDS = 15
+
+
 def test_unmodified_program_leads_from_python_line_to_kernel(recording):
     profile = record(recording, sys.executable, ROOT / "examples/model.py", "--seconds", 2)
     source = (ROOT / "examples/model.py").read_text().splitlines()
@@ -41,7 +45,8 @@ def test_unmodified_program_leads_from_python_line_to_kernel(recording):
     assert losses(profile) == {}
 
 
-def reference_run(workload):
+@functools.cache
+def reference_run(workload, number):
     """Also fault 6: a dormant agent leaves torch.profiler working."""
     with start(*TORCH_LOOPS, env=INJECTED) as program:
         ask(program, "run", workload, 3)  # until the clocks have settled
@@ -50,15 +55,20 @@ def reference_run(workload):
 
 
 # Kernels of a microsecond differ by 5% from one process to the next, so they get a median.
-@pytest.mark.parametrize("workload, references", [("training", 1), ("graph-decode", 3)])
-def test_estimates_match_torch_profiler(recording, workload, references):
-    with start(*TORCH_LOOPS, env=INJECTED) as program:
+@pytest.mark.parametrize(
+    "workload, references, options",
+    [("training", 1, []), ("training", 1, ["--pc"]), ("graph-decode", 3, [])],
+    ids=["training", "training with PC sampling", "graph-decode"],
+)
+def test_estimates_match_torch_profiler(recording, workload, references, options):
+    env = INJECTED | ({"GPUTAP_START": "load"} if options else {})
+    with start(*TORCH_LOOPS, env=env) as program:
         ask(program, "run", workload, 2)
-        with recording_of(program.pid, recording):
-            steps, _ = ask(program, "run", workload, 30)
+        with recording_of(program.pid, recording, *options):
+            steps, _ = ask(program, "run", workload, SECONDS)
     profile = report(recording)
     kernels = {name.replace(" ", ""): kernel for name, kernel in by_name(profile).items()}
-    runs = [reference_run(workload) for _ in range(references)]
+    runs = [reference_run(workload, number) for number in range(references)]
     truth = {
         name: sorted((each[name] for each in runs), key=lambda v: v[1])[references // 2]
         for name in runs[0]
@@ -72,7 +82,7 @@ def test_estimates_match_torch_profiler(recording, workload, references):
         + ", ".join(f"{error:+.1%}" for error in sorted(each.values())),
         profile["counters"],
     )
-    assert abs(total) < 0.03
+    assert abs(total) < 0.03 and ("pc_samples" in profile["kernels"][0]) == bool(options)
     assert {name[:90]: error for name, error in each.items() if abs(error) > 0.05} == {}
     assert profile["launches"] == pytest.approx(steps * sum(n for n, _ in truth.values()), rel=0.01)
 

@@ -2,7 +2,7 @@
 
 import collections
 import os
-from pathlib import Path
+
 
 import pytest
 
@@ -12,11 +12,6 @@ from tests.harness import BUILD, GPUTAP, losses, record, report, run
 from tests.streams import EXAMPLES, assert_findings_are_right, ids
 
 CONNECTIONS = "CUDA_DEVICE_MAX_CONNECTIONS"
-
-
-@pytest.fixture(scope="module")
-def kept(tmp_path_factory):
-    return Path(os.environ.get("RECORDINGS") or tmp_path_factory.mktemp("timelines"))
 
 
 def example(name, variant):

@@ -3,7 +3,7 @@
 import json
 import re
 import shutil
-from collections import Counter
+from collections import Counter, defaultdict
 
 import pytest
 
@@ -15,10 +15,11 @@ from tests.harness import (
     by_name,
     record_running,
     run,
+    wait_for,
 )
-from tests.integration.programs import python, running
+from tests.integration.programs import python, read_until, running
 from tests.parca import notes
-from tests.parca.consumer import GROUP, Error, Launch, Timing, join, reading
+from tests.parca.consumer import GROUP, Error, Launch, Reading, Timing, join, reading
 
 UNLIMITED = NO_BUDGET | {"PARCAGPU_RATE_LIMIT": 1e6, "PARCAGPU_GRAPH_RATE_LIMIT": 1e6}
 
@@ -118,6 +119,40 @@ def test_fields_routes_long_names_and_errors(library):
     assert only(Error, events) == [
         Error(0, "unknown variable PARCAGPU_SPEED; ignored", "environment")
     ]
+
+
+def test_pc_samples_follow_their_metadata_for_a_late_collector(library):
+    env = {"PARCAGPU_PC_SAMPLING_RATE": 1e6, "PARCAGPU_SAMPLING_FACTOR": 17, "PARCAGPU_DEBUG": 1}
+    with running(env=env | {"CUDA_INJECTION64_PATH": library}) as program:
+        for _ in range(2):
+            output = library.with_name("readings")
+            with reading(library, output) as events:
+                wait_for(
+                    lambda: b"sim_rotary" in output.read_bytes()
+                    and output.stat().st_size > 10**6,
+                    "samples",
+                )
+            read_until(program.stderr, "PC sampling off")
+
+            before, samples = defaultdict(list), []
+            for event in only(Reading, events):
+                if event.probe == "pc_sample_batch":
+                    samples.append(event)
+                elif not samples:
+                    before[event.probe].append(event)
+            cubin, names = before["cubin_loaded"][0], before["stall_reason_map"][:64]
+            assert (
+                cubin.text.startswith("simulated cubin") and cubin.values[2] == len(cubin.text) + 1
+            )
+            assert before["gpu_config"][0].values[:4] == [0, 17, 1980000, 132]
+            assert names[0].values[1] == 4 and "sim_attention" in {each.text for each in samples}
+            assert {
+                (*each.values[:4], names[each.values[4] & 0xFFFFFFFF].text.split("_stalled_")[1])
+                for each in samples
+            } == {
+                (cubin.values[0], 0x100, 1, 0, "long_scoreboard"),
+                (cubin.values[0], 0x200, 1, 0, "barrier"),
+            }
 
 
 def test_unscaled_samples_keep_the_proportions(library):

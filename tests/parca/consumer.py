@@ -9,7 +9,8 @@ from typing import NamedTuple
 from tests.harness import BUILD, finish, start
 from tests.parca.notes import Operand, sites
 
-PROBES = ["cuda_correlation", "kernel_executed", "activity_batch", "error"]  # as in reader.h
+PC_PROBES = ["pc_sample_batch", "stall_reason_map", "cubin_loaded", "gpu_config"]
+PROBES = ["cuda_correlation", "kernel_executed", "activity_batch", "error", *PC_PROBES]  # reader.h
 GRAPH_CALLS = {311, 312, -514, -515}
 GROUP = 100
 
@@ -39,6 +40,14 @@ class Error(NamedTuple):
     component: str
 
 
+class Reading(NamedTuple):
+    """From one of the PC-sampling probes; reader.bpf.c says what the values are."""
+
+    probe: str
+    values: list
+    text: str
+
+
 def parse(fields):
     probe, pid, tid, failed_reads, *values = fields[:-2]
     text, component = (each.split(b"\0")[0].decode() for each in fields[-2:])
@@ -47,6 +56,8 @@ def parse(fields):
         return Launch(pid, tid, *values[:2])
     if PROBES[probe] == "error":
         return Error(values[0], text, component)
+    if PROBES[probe] in PC_PROBES:
+        return Reading(PROBES[probe], values, text)
     return Timing(pid, *values[:7], text)
 
 
@@ -55,7 +66,7 @@ def reading(library, output):
     """Attaches for all processes. The list that it yields is filled at the end of the block."""
     last = {site.name: site for site in sites(library)}
     timing = "activity_batch" if "activity_batch" in last else "kernel_executed"
-    wanted = [last[name] for name in ("error", timing, "cuda_correlation")]
+    wanted = [last[name] for name in ("error", *reversed(PC_PROBES), timing, "cuda_correlation")]
     request = bytes([len(wanted)])
     for site in wanted:
         request += struct.pack("QQQ", PROBES.index(site.name), site.offset, site.semaphore_offset)

@@ -15,7 +15,11 @@ char LICENSE[] SEC("license") = "GPL";
 enum {
     MOST_RECORDS = 128,
     GROUP = 16,
-    RECORD_BYTES = 160
+    RECORD_BYTES = 160,
+    PC_RECORD_BYTES = 60,
+    STALL_ARRAY_BYTES = 512,
+    NAME_SLOTS = 64,
+    NAME_BYTES = 64,
 };
 
 struct {
@@ -89,8 +93,49 @@ __noinline int read_record(__u64 address)
     return 0;
 }
 
+int read_pc_record(__u64 address);
+
+/* Values: CRC, offset, count of stalls, correlation id, and the first stall. */
+__noinline int read_pc_record(__u64 address)
+{
+    struct reading *reading = begin(READER_PC_BATCH);
+    __u64 record[8] = {0};
+
+    if (!reading)
+        return 0;
+    reading->failed_reads =
+        bpf_probe_read_user(record, PC_RECORD_BYTES, (const void *)address) != 0;
+    for (int offset = STALL_ARRAY_BYTES - sizeof reading->text; offset >= 0;
+         offset -= sizeof reading->text)
+        reading->failed_reads += bpf_probe_read_user(reading->text, sizeof reading->text,
+                                                     (const char *)record[48 / 8] + offset) != 0;
+    reading->values[0] = record[8 / 8];
+    reading->values[1] = record[16 / 8];
+    reading->values[2] = record[40 / 8];
+    reading->values[3] = record[56 / 8];
+    reading->values[4] = *(const __u64 *)reading->text;
+    finish_with_name(reading, record[32 / 8]);
+    return 0;
+}
+
+/* Values: the slot, and the count that was given. */
+static __always_inline void read_stall_names(const char *names, __u32 count)
+{
+    for (__u64 slot = 0; slot < NAME_SLOTS; slot++) {
+        struct reading *reading = begin(READER_STALL_NAMES);
+
+        if (!reading)
+            return;
+        reading->values[0] = slot;
+        reading->values[1] = count;
+        reading->failed_reads =
+            bpf_probe_read_user(reading->text, NAME_BYTES, names + slot * NAME_BYTES) != 0;
+        bpf_ringbuf_submit(reading, 0);
+    }
+}
+
 /* A group that cannot be read comes as null pointers, each of which is a failed read. */
-static __always_inline void read_batch(const __u64 *records, __u32 count)
+static __always_inline void read_batch(const __u64 *records, __u32 count, int (*read)(__u64))
 {
     for (__u32 first = 0; first < MOST_RECORDS && first < count; first += GROUP) {
         __u64 group[GROUP];
@@ -99,7 +144,7 @@ static __always_inline void read_batch(const __u64 *records, __u32 count)
 #pragma unroll
         for (__u32 i = 0; i < GROUP; i++)
             if (first + i < count)
-                read_record(group[i]);
+                read(group[i]);
     }
 }
 
@@ -111,9 +156,16 @@ int on_probe(struct pt_regs *registers)
 
     if (!operands)
         return 0;
-    if (probe == READER_BATCH) {
-        read_batch((const __u64 *)value_of(registers, &operands->at[0]),
-                   (__u32)value_of(registers, &operands->at[1]));
+
+    const void *pointer = (const void *)value_of(registers, &operands->at[0]);
+    __u32 count = (__u32)value_of(registers, &operands->at[1]);
+    if (probe == READER_BATCH || probe == READER_PC_BATCH || probe == READER_STALL_NAMES) {
+        if (probe == READER_BATCH)
+            read_batch(pointer, count, read_record);
+        else if (probe == READER_PC_BATCH)
+            read_batch(pointer, count, read_pc_record);
+        else
+            read_stall_names(pointer, count);
         return 0;
     }
 
@@ -126,6 +178,8 @@ int on_probe(struct pt_regs *registers)
         if (bpf_probe_read_user_str(reading->component, sizeof reading->component,
                                     (const void *)reading->values[2]) < 0)
             reading->failed_reads++;
+        finish_with_name(reading, reading->values[1]);
+    } else if (probe == READER_CUBIN) {
         finish_with_name(reading, reading->values[1]);
     } else if (probe == READER_KERNEL) {
         finish_with_name(reading, reading->values[7]);

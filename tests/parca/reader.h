@@ -8,6 +8,10 @@ enum reader_probe {
     READER_KERNEL,
     READER_BATCH,
     READER_ERROR,
+    READER_PC_BATCH,
+    READER_STALL_NAMES,
+    READER_CUBIN,
+    READER_CONFIG,
     READER_PROBES
 };
 

@@ -1,6 +1,7 @@
 /*
  * The simulated CUPTI's PC sampling. Every kernel spends three quarters of its time waiting for
- * memory at offset 0x100, which is line 16, and the rest at a barrier at offset 0x200, line 32.
+ * memory at offset 0x100, which is line 16, and the rest at offset 0x200, past a barrier on
+ * line 31.
  */
 #include <pthread.h>
 #include <stdio.h>

@@ -1,11 +1,11 @@
 // Draws the HTML report. Text from the profiled program only ever goes into textContent.
-/* global flameGraphLibrary, drawAdvice, startTimeline */
+/* global flameGraphLibrary, drawAdvice, startTimeline, showInside */
 /* exported main */
 "use strict";
 
 /**
  * @typedef {{name: string, gpu_ns: number, gpu_ns_high: number}} Timed
- * @typedef {Timed & {short_name: string, launches: number, eager_launches: number,
+ * @typedef {Timed & Inside & {short_name: string, launches: number, eager_launches: number,
  *     graph_launches: number, samples: number, share: number, mean_ns: number, p50_ns: number,
  *     p99_ns: number, devices: number[], streams: number[], grid?: number[], block?: number[],
  *     registers?: number, shared_bytes?: number}} Kernel
@@ -117,6 +117,7 @@ function sortableTable(table, columns, rows) {
     body.replaceChildren();
     for (const row of rows.filter(row => matches(row.name))) {
       const line = add(body, "tr");
+      line.onclick = () => showInside(row.name);
       line.style.setProperty("--share", asPercent(row.gpu_ns, report.gpu_ns));
       for (const column of columns) add(line, "td", column.show(row)).className = column.style || "";
     }
@@ -237,6 +238,7 @@ function drawFlameGraph() {
     .width(byId("flame").clientWidth).cellHeight(20).minFrameSize(0.5).transitionDuration(0)
     .inverted(true).sort(true).resetHeightOnZoom(true).label(describe)
     .setDetailsElement(byId("details"))
+    .onClick((/** @type {DrawnNode} */ { data }) => data.place.kind === "kernel" && showInside(data.place.name))
     .setColorMapper((/** @type {DrawnNode} */ node) =>
       `var(--${node.highlight ? "match" : node.data.place.kind})`)
     .setSearchMatch((/** @type {DrawnNode} */ { data }, /** @type {string} */ term) =>

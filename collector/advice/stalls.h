@@ -1,0 +1,10 @@
+/* The hardware's reasons for which a warp did not issue an instruction, in plain words. */
+#pragma once
+
+struct stall_advice {
+    const char *id; /* the end of CUPTI's name */
+    const char *meaning, *cure;
+};
+
+/* An unknown reason gets its own name as id and meaning, and no cure. */
+struct stall_advice stall_advice(const char *cupti_name);

@@ -1,0 +1,154 @@
+#include "collector/views/inside.h"
+
+#include "collector/advice/stalls.h"
+#include "collector/util/escape.h"
+#include "collector/views/units.h"
+
+#define LEAST_SHARE 0.01
+
+enum {
+    KERNELS_IN_BRIEF = 5,
+    CURES = 3,
+    SPOTS_IN_BRIEF = 5,
+    MOST_SPOTS = 20,
+};
+
+static struct stall_advice advice_for(const struct profile *profile, struct stall stall)
+{
+    return stall_advice(profile_text(profile, stall.reason));
+}
+
+static void put_occupancy(FILE *out, struct occupancy occupancy)
+{
+    if (occupancy.blocks)
+        fprintf(out,
+                "  Theoretical occupancy %.0f%%%s%s: %u block%s on a multiprocessor. The grid "
+                "fills the GPU %.2g times.\n",
+                100 * occupancy.warps, *occupancy.limit ? ", limited by " : "", occupancy.limit,
+                occupancy.blocks, occupancy.blocks == 1 ? "" : "s", occupancy.waves);
+}
+
+static void put_samples(FILE *out, const struct profile *profile, const struct inside *inside,
+                        bool details)
+{
+    size_t spots = MIN(inside->spots.count, details ? MOST_SPOTS : SPOTS_IN_BRIEF);
+
+    fprintf(out, "  In %s PC samples, its warps were:\n", as_count(inside->samples).text);
+    vec_each (stall, &inside->stalls) {
+        struct stall_advice advice = advice_for(profile, *stall);
+
+        if (stall->samples < LEAST_SHARE * inside->samples)
+            break;
+        fprintf(out, "  %6.1f%%  ", percent_of(stall->samples, inside->samples));
+        put_text(out, advice.meaning);
+        fputs(" [", out);
+        put_text(out, advice.id);
+        fputs("]\n", out);
+        if (*advice.cure && (details || stall < inside->stalls.at + CURES))
+            fprintf(out, "%11s%s\n", "", advice.cure);
+    }
+    fputs(inside->spots.at[0].line ? "  Hottest lines:\n"
+                                   : "  Hottest offsets (for lines, compile with -lineinfo):\n",
+          out);
+    for (const struct hot_spot *spot = inside->spots.at; spot < inside->spots.at + spots; spot++) {
+        fprintf(out, "  %6.1f%%  ", percent_of(spot->samples, inside->samples));
+        put_text(out, spot->line ? profile_text(profile, spot->file) : "");
+        fprintf(out, spot->line ? ":%u, mostly " : "+0x%04x, mostly ", spot->line ?: spot->offset);
+        put_text(out, advice_for(profile, spot->top).meaning);
+        fputc('\n', out);
+    }
+}
+
+static bool has_row(const struct estimate *estimate, const char *name)
+{
+    vec_each (row, &estimate->kernels)
+        if (row->name == name)
+            return true;
+    return false;
+}
+
+void put_insides_text(FILE *out, const struct estimate *estimate,
+                      const struct view_options *options)
+{
+    const struct profile *profile = estimate->profile;
+    size_t most = options->rows ?: options->details ? SIZE_MAX : KERNELS_IN_BRIEF, shown = 0;
+
+    if (!profile->filter->kernel.is_set) {
+        if (estimate->insides.count)
+            fputs(
+                "\nThere are PC samples: `gputap report --kernel PATTERN` looks inside a kernel.\n",
+                out);
+        return;
+    }
+    for (; shown < MIN(estimate->kernels.count, most); shown++) {
+        const struct kernel_row *row = &estimate->kernels.at[shown];
+        const struct inside *inside = inside_of(&estimate->insides, profile, row->name);
+
+        if (!inside && !row->occupancy.blocks)
+            continue;
+        fputs("\nInside ", out);
+        put_kernel_name(out, row->name, options->full_names, 0);
+        put_occupancy(out, row->occupancy);
+        if (inside)
+            put_samples(out, profile, inside, options->details);
+    }
+    vec_each (inside, &estimate->insides) {
+        const char *name = profile_kernel_name(profile, inside->function);
+
+        if (shown == most || has_row(estimate, name))
+            continue;
+        shown++;
+        fputs("\nInside ", out);
+        put_kernel_name(out, name, options->full_names, 0);
+        put_samples(out, profile, inside, options->details);
+    }
+    if (estimate->kernels.count && !table_count(&profile->pcs))
+        fputs("\nFor stall reasons and hot lines, record with --pc.\n", out);
+}
+
+static void put_stall_json(FILE *out, const struct profile *profile, struct stall stall)
+{
+    struct stall_advice advice = advice_for(profile, stall);
+
+    fputs("\"reason\": ", out);
+    put_json(out, advice.id);
+    fputs(", \"meaning\": ", out);
+    put_json(out, advice.meaning);
+}
+
+void put_inside_json(FILE *out, const struct estimate *estimate, const struct kernel_row *row)
+{
+    const struct profile *profile = estimate->profile;
+    const struct inside *inside = inside_of(&estimate->insides, profile, row->name);
+
+    if (row->occupancy.blocks)
+        fprintf(out,
+                ", \"occupancy\": {\"share\": %.4f, \"limit\": \"%s\", \"blocks\": %u, \"waves\": "
+                "%.6g}",
+                row->occupancy.warps, row->occupancy.limit, row->occupancy.blocks,
+                row->occupancy.waves);
+    if (!inside)
+        return;
+    fprintf(out, ", \"pc_samples\": %.0f, \"stalls\": [", inside->samples);
+    vec_each (stall, &inside->stalls) {
+        fprintf(out, "%s\n    {\"samples\": %.0f, ", stall == inside->stalls.at ? "" : ",",
+                stall->samples);
+        put_stall_json(out, profile, *stall);
+        fputs(", \"cure\": ", out);
+        put_json(out, advice_for(profile, *stall).cure);
+        fputc('}', out);
+    }
+    fputs("], \"hot_spots\": [", out);
+    for (size_t i = 0; i < MIN(inside->spots.count, MOST_SPOTS); i++) {
+        const struct hot_spot *spot = &inside->spots.at[i];
+
+        fprintf(out, "%s\n    {\"samples\": %.0f, ", i ? "," : "", spot->samples);
+        put_stall_json(out, profile, spot->top);
+        fprintf(out, spot->line ? ", \"line\": %u, \"file\": " : ", \"offset\": %u",
+                spot->line ?: spot->offset);
+        if (spot->line)
+            put_json(out, profile_text(profile, spot->file));
+        fputc('}', out);
+    }
+    fputc(']', out);
+}
