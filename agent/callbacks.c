@@ -9,6 +9,7 @@
 #include "agent/launch.h"
 #include "agent/pc_sampling.h"
 #include "agent/state.h"
+#include "agent/switches.h"
 #include "agent/tracing.h"
 #include "common/base.h"
 
@@ -47,37 +48,46 @@ static const struct launch_call *launch_by_id[CUPTI_RUNTIME + 1][CUPTI_CALL_LIMI
 static const struct family *_Atomic family_by_id[CUPTI_CALL_LIMIT];
 static _Atomic unsigned enabled;
 
-static void pass_gate(enum passage passage, const struct cupti_call *call)
+RARE static void pass_gate(struct thread *thread, enum passage passage, bool enters)
 {
-    if (call->site == CUPTI_ENTER) {
-        gate_enter(passage);
+    if (enters) {
+        gate_enter(thread, passage);
     } else {
-        gate_leave();
+        gate_leave(thread);
         tracing_tidy();
     }
 }
 
-static void on_launch(const struct launch_call *api, const struct cupti_call *call)
+static void on_call(struct thread *thread, enum cupti_domain domain, __u32 id,
+                    const struct cupti_call *call)
 {
-    bool is_graph = api->layout == LAYOUT_GRAPH;
+    const struct launch_call *api = launch_by_id[domain][id];
+    bool enters = call->site == CUPTI_ENTER;
 
-    if (api->domain == CUPTI_DRIVER && (is_graph || RELAXED(enabled) & GPU_WORK_CALLS))
-        pass_gate(is_graph ? IN_TRANSFER : IN_GPU_WORK, call);
-    if (call->site == CUPTI_ENTER)
-        launch_enter(api, call);
-    else
-        launch_exit(api, call);
+    switch_note(thread, domain, id, enters);
+    if (!thread) {
+        if (api && enters && domain == CUPTI_DRIVER)
+            counter_add(GPUTAP_THREADS_FULL, 1);
+    } else if (api) {
+        bool is_graph = api->layout == LAYOUT_GRAPH;
+
+        if (domain == CUPTI_DRIVER && (is_graph || RELAXED(enabled) & GPU_WORK_CALLS))
+            pass_gate(thread, is_graph ? IN_TRANSFER : IN_GPU_WORK, enters);
+        if (enters)
+            launch_enter(thread, api, call);
+        else
+            launch_exit(thread, api, call);
+    } else if (domain == CUPTI_DRIVER) {
+        const struct family *family = family_by_id[id];
+
+        if (family && family->passage != OUTSIDE)
+            pass_gate(thread, family->passage, enters);
+        if (family && family->call.kind && RELAXED(agent.timeline))
+            calls_notice(thread, &family->call, call);
+    }
 }
 
-static void on_other_call(const struct family *family, const struct cupti_call *call)
-{
-    if (family->passage != OUTSIDE)
-        pass_gate(family->passage, call);
-    if (family->call.kind && RELAXED(agent.timeline))
-        calls_notice(&family->call, call);
-}
-
-static void on_resource(__u32 id, const struct cupti_resource *resource)
+RARE static void on_resource(__u32 id, const struct cupti_resource *resource)
 {
     if (id == CUPTI_GRAPH_NODE_CREATED)
         launch_captured();
@@ -97,24 +107,24 @@ static void on_resource(__u32 id, const struct cupti_resource *resource)
 
 static void dispatch(void *user, __u32 domain, __u32 id, const void *data)
 {
-    int saved_errno = errno;
+    bool is_call = domain == CUPTI_DRIVER || domain == CUPTI_RUNTIME;
 
     (void)user;
     if (RELAXED(agent.forked) || id >= CUPTI_CALL_LIMIT)
         return;
-    const struct family *family = domain == CUPTI_DRIVER ? RELAXED(family_by_id[id]) : NULL;
-    if (domain <= CUPTI_RUNTIME && launch_by_id[domain][id])
-        on_launch(launch_by_id[domain][id], data);
-    else if (family)
-        on_other_call(family, data);
+
+    struct thread *thread = is_call ? thread_self() : NULL;
+    int *error_number = thread ? thread->error_number : &errno, saved_errno = *error_number;
+    if (is_call)
+        on_call(thread, domain, id, data);
     else if (domain == CUPTI_RESOURCE)
         on_resource(id, data);
-    errno = saved_errno;
+    *error_number = saved_errno;
 }
 
-static int enable(enum cupti_domain domain, __u32 id)
+static int enable_resource(__u32 id)
 {
-    return CUPTI_CALL(EnableCallback, true, cupti.subscriber, domain, id);
+    return CUPTI_CALL(EnableCallback, true, cupti.subscriber, CUPTI_RESOURCE, id);
 }
 
 int callbacks_subscribe(void)
@@ -123,8 +133,7 @@ int callbacks_subscribe(void)
         launch_by_id[launches[i].domain][launches[i].id] = &launches[i];
     if (CUPTI_CALL(Subscribe, &cupti.subscriber, dispatch, NULL))
         return -EIO;
-    return enable(CUPTI_RESOURCE, CUPTI_GRAPH_NODE_CREATED)
-               ?: enable(CUPTI_RESOURCE, CUPTI_MODULE_UNLOADING);
+    return enable_resource(CUPTI_GRAPH_NODE_CREATED) ?: enable_resource(CUPTI_MODULE_UNLOADING);
 }
 
 static int enable_launches(enum cupti_domain domain)
@@ -132,7 +141,8 @@ static int enable_launches(enum cupti_domain domain)
     for (const struct launch_call *call = launches; call < launches + COUNT_OF(launches); call++) {
         bool is_known = cupti.version >= CUPTI_VERSION_13_0 || domain != CUPTI_RUNTIME ||
                         call->id < CUPTI_FIRST_RUNTIME_13_CALL;
-        if (call->domain == domain && is_known && enable(domain, call->id))
+        if (call->domain == domain && is_known &&
+            cupti_check(switch_on(domain, call->id), "cuptiEnableCallback"))
             return -EIO;
     }
     return 0;
@@ -154,15 +164,18 @@ static const struct family *family_of(__u32 id, unsigned sets)
     return NULL;
 }
 
+/* A CUPTI that is newer than the driver names calls that it then refuses to enable. */
 static int enable_families(unsigned sets)
 {
     for (__u32 id = 1; id < CUPTI_CALL_LIMIT; id++) {
-        const struct family *known = family_by_id[id], *family = known ? NULL : family_of(id, sets);
+        const struct family *family = family_of(id, sets);
 
         if (!family)
             continue;
         family_by_id[id] = family;
-        if (enable(CUPTI_DRIVER, id))
+
+        int result = switch_on(CUPTI_DRIVER, id);
+        if (result != CUPTI_E_INVALID_PARAMETER && cupti_check(result, "cuptiEnableCallback"))
             return -EIO;
     }
     return 0;
@@ -181,6 +194,15 @@ int callbacks_enable(unsigned sets)
     if (sets & RUNTIME_LAUNCHES)
         error = error ?: enable_launches(CUPTI_RUNTIME);
     if (sets & LOADED_CODE)
-        error = error ?: enable(CUPTI_RESOURCE, CUPTI_CONTEXT_CREATED) ?: enable(CUPTI_RESOURCE, CUPTI_CONTEXT_ENDING) ?: enable(CUPTI_RESOURCE, CUPTI_MODULE_LOADED);
+        error = error ?: enable_resource(CUPTI_CONTEXT_CREATED) ?: enable_resource(CUPTI_CONTEXT_ENDING) ?: enable_resource(CUPTI_MODULE_LOADED);
     return error;
+}
+
+/* The gate must see the calls for as long as anything is traced. */
+void callbacks_rest(void)
+{
+    if (tracing_is_on())
+        return;
+    enabled &= LOADED_CODE;
+    switches_turn_off();
 }

@@ -1,10 +1,4 @@
-/*
- * CUPTI's callbacks, and where each goes. Worker only.
- *
- * None is ever turned off again. A thread that is inside a launch at that moment misses its exit
- * callback, and CUPTI then gives all its later launches one correlation id, or crashes. So each set
- * is turned on only when it is first needed.
- */
+/* CUPTI's callbacks, and where each goes. Each set is on only while it is needed. Worker only. */
 #pragma once
 
 enum callback_set {
@@ -25,3 +19,6 @@ int callbacks_subscribe(void);
 
 /* Takes any sets together. Repeating does nothing. */
 int callbacks_enable(unsigned sets);
+
+/* Call at each tick while nothing needs those for API calls. They go off as soon as is safe. */
+void callbacks_rest(void);

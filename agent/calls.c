@@ -67,13 +67,10 @@ void calls_add(struct thread *thread, struct gputap_call call)
                                                    .kind = GPUTAP_CALL_TRACING});
 }
 
-void calls_notice(const struct host_call *api, const struct cupti_call *call)
+void calls_notice(struct thread *thread, const struct host_call *api, const struct cupti_call *call)
 {
-    struct thread *thread = thread_self();
     void *const *parameters = call->parameters;
 
-    if (!thread)
-        return;
     if (call->site == CUPTI_ENTER) {
         thread->log.entered_id = call->correlation_id;
         thread->log.entered_ns = clock_ns(CLOCK_REALTIME);

@@ -36,7 +36,8 @@ struct host_call {
 void call_log_init(struct call_log *log);
 
 /* These three run on the program's threads, and only while agent.timeline is set. */
-void calls_notice(const struct host_call *api, const struct cupti_call *call);
+void calls_notice(struct thread *thread, const struct host_call *api,
+                  const struct cupti_call *call);
 void calls_add_range(const char *name, __u64 start_ns, __u64 end_ns);
 void calls_add(struct thread *thread, struct gputap_call call); /* sets its place and thread */
 

@@ -143,6 +143,7 @@ void collection_tick(void)
     static uint64_t polled_ns;
     uint64_t now = now_ns();
 
+    agent.ticks++;
     send_launches();
     if (ready && (now - polled_ns >= POLL_NS || agent.keep_all || agent.timeline)) {
         polled_ns = now;
@@ -154,6 +155,8 @@ void collection_tick(void)
     else
         pc_sampling_tend();
     tracing_tidy();
+    if (ready && !active)
+        callbacks_rest();
     if (active || agent.state == GPUTAP_OFF)
         send_status(agent.state, 0);
 }

@@ -11,12 +11,8 @@
 static pthread_mutex_t door = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic pthread_t closer; /* 0 while the gate is open */
 
-void gate_enter(enum passage passage)
+void gate_enter(struct thread *thread, enum passage passage)
 {
-    struct thread *thread = thread_self();
-
-    if (!thread)
-        return;
     thread->passage = passage;
 
     pthread_t holder = closer;
@@ -31,12 +27,9 @@ void gate_enter(enum passage passage)
         pthread_mutex_unlock(&door);
 }
 
-void gate_leave(void)
+void gate_leave(struct thread *thread)
 {
-    struct thread *thread = thread_if_known();
-
-    if (thread)
-        atomic_store_explicit(&thread->passage, OUTSIDE, memory_order_release);
+    atomic_store_explicit(&thread->passage, OUTSIDE, memory_order_release);
 }
 
 static bool is_anyone_in(enum passage passage)

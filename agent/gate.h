@@ -7,6 +7,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+struct thread;
+
 /* Each includes those before it. */
 enum passage {
     OUTSIDE,
@@ -15,8 +17,8 @@ enum passage {
 };
 
 /* In callbacks, on the program's threads. */
-void gate_enter(enum passage passage);
-void gate_leave(void);
+void gate_enter(struct thread *thread, enum passage passage);
+void gate_leave(struct thread *thread);
 
 /* Waits until no thread is in such a call. If it returns true, none enters before gate_open. */
 bool gate_close(enum passage passage, uint64_t patience_ns);

@@ -12,6 +12,7 @@
 
 /* A graph that has never been picked is this much more wanted than one that has. */
 #define UNTIMED_GRAPH_NEED 8.0F
+#define UNCLOCKED_LAUNCHES 15
 
 static int32_t signed_cbid(const struct launch_call *api)
 {
@@ -40,7 +41,8 @@ static void identify(struct thread *thread, const struct launch_call *api,
         function = extended->function;
         geometry = extended->geometry;
     }
-    launch->site = site_of_kernel(&thread->sites, call, function, geometry, thread->scratch);
+    launch->site = site_foreseen(&thread->sites, call, function, geometry)
+                       ?: site_of_kernel(&thread->sites, call, function, geometry, thread->scratch);
 }
 
 static double weigh(struct thread *thread)
@@ -55,8 +57,16 @@ static double weigh(struct thread *thread)
         need = 1;
     else if (need == 0)
         need = launch->kind == GRAPH ? UNTIMED_GRAPH_NEED : RELAXED(allowance.untimed_need);
-    picker_advance(picker, clock_ns(CLOCK_MONOTONIC_COARSE),
-                   RELAXED(allowance.picks_per_second[launch->kind]));
+    /* The clock costs as much as all the rest, so in a burst it is read only now and then. */
+    unsigned tick = RELAXED(agent.ticks);
+    if (!picker->unclocked-- || picker->tick != tick) {
+        uint64_t now = clock_ns(CLOCK_MONOTONIC_COARSE);
+
+        picker->unclocked = now == picker->clocked_ns ? UNCLOCKED_LAUNCHES : 0;
+        picker->clocked_ns = now;
+        picker->tick = tick;
+        picker_advance(picker, now, RELAXED(allowance.picks_per_second[launch->kind]));
+    }
     return picker_pick(picker, need);
 }
 
@@ -80,7 +90,7 @@ static void admit(struct launch *launch)
         drain_forget(launch->graph, launch->correlation_id);
 }
 
-static void trace(struct launch *launch)
+RARE static void trace(struct launch *launch)
 {
     launch->entered_ns = now_ns();
     launch->traced = tracing_open_window(launch->kind == GRAPH);
@@ -147,7 +157,7 @@ static void announce(struct thread *thread, const struct cupti_call *call)
 }
 
 /* `call` is NULL if the launch ran nothing. */
-static void finish_traced(struct thread *thread, const struct cupti_call *call)
+RARE static void finish_traced(struct thread *thread, const struct cupti_call *call)
 {
     struct launch *launch = &thread->launch;
     /* Tracing makes a graph's launch call many times slower, so all of that call is charged. */
@@ -165,7 +175,7 @@ static void finish_traced(struct thread *thread, const struct cupti_call *call)
         budget_charge(launch->kind, launch->admission, now_ns() - since);
 }
 
-static void add_to_timeline(struct thread *thread, uint64_t returned_ns)
+RARE static void add_to_timeline(struct thread *thread, uint64_t returned_ns)
 {
     const struct launch *launch = &thread->launch;
 
@@ -175,7 +185,8 @@ static void add_to_timeline(struct thread *thread, uint64_t returned_ns)
                                                                          : GPUTAP_CALL_LAUNCH});
 }
 
-static void finish(struct thread *thread, const struct cupti_call *call)
+static inline __attribute__((always_inline)) void finish(struct thread *thread,
+                                                         const struct cupti_call *call)
 {
     struct launch *launch = &thread->launch;
     uint64_t returned_ns = call && launch->called_ns ? clock_ns(CLOCK_REALTIME) : 0;
@@ -192,7 +203,7 @@ static void finish(struct thread *thread, const struct cupti_call *call)
 }
 
 /* For a launch whose exit callback never came: its thread was cancelled. */
-static void abandon(struct thread *thread)
+RARE static void abandon(struct thread *thread)
 {
     if (thread->launch.open && !agent.forked)
         finish(thread, NULL);
@@ -207,7 +218,8 @@ int launch_init(void)
  * A runtime call makes a driver call with the same correlation id. Only that one has the geometry,
  * so the launch begins there, and it ends at the exit of the outermost call that is seen.
  */
-void launch_enter(const struct launch_call *api, const struct cupti_call *call)
+void launch_enter(struct thread *thread, const struct launch_call *api,
+                  const struct cupti_call *call)
 {
     /* Picked graph replays are drained even after collection has ended. */
     if (RELAXED(agent.state) != GPUTAP_COLLECTING &&
@@ -215,16 +227,10 @@ void launch_enter(const struct launch_call *api, const struct cupti_call *call)
          !drain_needed(((const struct cupti_graph_parameters *)call->parameters)->graph)))
         return;
 
-    struct thread *thread = thread_self();
-    if (!thread) {
-        if (api->domain == CUPTI_DRIVER)
-            counter_add(GPUTAP_THREADS_FULL, 1);
-        return;
-    }
-
     struct launch *launch = &thread->launch;
     if (!launch->open || launch->correlation_id != call->correlation_id) {
-        abandon(thread);
+        if (launch->open)
+            abandon(thread);
         *launch = (struct launch){.open = true,
                                   .kind = launch_kind_of(api),
                                   .cbid = signed_cbid(api),
@@ -234,11 +240,10 @@ void launch_enter(const struct launch_call *api, const struct cupti_call *call)
         begin(thread, api, call);
 }
 
-void launch_exit(const struct launch_call *api, const struct cupti_call *call)
+void launch_exit(struct thread *thread, const struct launch_call *api,
+                 const struct cupti_call *call)
 {
-    struct thread *thread = thread_if_known();
-
-    if (!thread || !thread->launch.open || thread->launch.cbid != signed_cbid(api) ||
+    if (!thread->launch.open || thread->launch.cbid != signed_cbid(api) ||
         thread->launch.correlation_id != call->correlation_id)
         return;
 

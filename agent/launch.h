@@ -7,6 +7,8 @@
 #include "agent/options.h"
 #include "common/cupti_abi.h"
 
+struct thread;
+
 enum parameter_layout {
     LAYOUT_OPAQUE,
     LAYOUT_KERNEL,
@@ -26,8 +28,10 @@ static inline enum launch_kind launch_kind_of(const struct launch_call *call)
 }
 
 int launch_init(void);
-void launch_enter(const struct launch_call *api, const struct cupti_call *call);
-void launch_exit(const struct launch_call *api, const struct cupti_call *call);
+void launch_enter(struct thread *thread, const struct launch_call *api,
+                  const struct cupti_call *call);
+void launch_exit(struct thread *thread, const struct launch_call *api,
+                 const struct cupti_call *call);
 
 /* A graph node was made on this thread: if that is inside a launch, its stream is capturing. */
 void launch_captured(void);

@@ -9,9 +9,7 @@
 #define MEMORY_SECONDS 2.0    /* long enough that a step's first and last kernel get like odds */
 #define YOUNGEST_SECONDS 0.25 /* a thread that has just started is taken to be this old */
 #define IDLE_SECONDS 4.0      /* after a longer silence, a thread starts afresh */
-#define SMALLEST_BUCKET                                                                            \
-    4.0 /* random picks at a rate near 1 would waste tokens in a smaller one                       \
-         */
+#define SMALLEST_BUCKET 4.0   /* in a smaller one, random picks at a low rate would waste tokens */
 #define UPDATE_NS (10 * NS_PER_MS)
 
 /*
@@ -54,27 +52,15 @@ void picker_advance(struct picker *picker, uint64_t now, double allowance)
     set_quota(picker);
 }
 
-double picker_pick(struct picker *picker, double need)
+double picker_take(struct picker *picker, double odds)
 {
-    bool first = picker->launches == 0;
-    double odds = 1;
-
-    picker->launches += 1;
-    picker->need += need;
-    if (picker->tokens < 1)
-        return 0;
-    if (!first && picker->quota < picker->launches)
-        odds = MIN(1, picker->quota * (0.5 / picker->launches + 0.5 * need / picker->need));
     if (odds < 1) {
-        picker->progress += odds;
-        if (picker->progress <= picker->mark)
-            return 0;
         picker->progress -= 1;
         picker->mark = random_unit(&picker->random);
     }
     picker->tokens -= 1;
     set_quota(picker);
-    return 1 / odds;
+    return 1 / MIN(odds, 1);
 }
 
 void picker_refund(struct picker *picker)

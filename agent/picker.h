@@ -15,6 +15,8 @@ struct picker {
     double tokens; /* its level */
     double pace;   /* picks per second to aim for */
     uint64_t updated_ns;
+    uint64_t clocked_ns; /* these three are for the caller, to spare it the clock */
+    unsigned unclocked, tick;
 
     /* Sums over the recent past, which fade together. */
     double launches, need, seconds;
@@ -33,12 +35,27 @@ void picker_set_limit(struct picker *picker, double per_second);
 /* Lets time pass. `allowance` is how many picks a second the overhead budget can pay for. */
 void picker_advance(struct picker *picker, uint64_t now, double allowance);
 
+/* The rest of picker_pick. */
+double picker_take(struct picker *picker, double odds);
+
 /*
  * Returns 0 to refuse the launch, or else takes a token and returns its weight, 1/probability.
  * Half of the picks are spread evenly and half in proportion to `need`, which is above 0; give
  * every launch the same need for an even sample.
  */
-double picker_pick(struct picker *picker, double need);
+static inline double picker_pick(struct picker *picker, double need)
+{
+    bool first = picker->launches == 0;
+    double launches = picker->launches += 1, needs = picker->need += need, odds = 1;
+
+    if (picker->tokens < 1)
+        return 0;
+    if (!first && picker->quota < launches)
+        odds = picker->quota * 0.5 * (needs + need * launches) / (launches * needs);
+    if (odds < 1 && (picker->progress += odds) <= picker->mark)
+        return 0;
+    return picker_take(picker, odds);
+}
 
 /* Returns the token of a pick that launched nothing. */
 void picker_refund(struct picker *picker);

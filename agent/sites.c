@@ -79,7 +79,15 @@ struct site *site_of_kernel(struct site_table *table, const struct cupti_call *c
 
     key.id = hash_mix(key.name + key.shape, context + call->context_id);
     struct site *site = find_site(table, key, name, MAX_FINE_SITES);
-    if (!site)
+    if (site && function && geometry && table->last && table->last->is_fine) {
+        struct successor *next = &table->last->successor;
+        *next = (struct successor){function, call->symbol, .context = call->context_id,
+                                   .epoch = handle->epoch, .site = site};
+        memcpy(next->dimensions, geometry, sizeof next->dimensions);
+    }
+    if (site)
+        site->is_fine = true;
+    else
         site = find_site(table, (struct gputap_site){.id = key.name, .name = key.name}, name,
                          MAX_SITES - LAST_RESORTS);
     return site ? site : find_site(table, (struct gputap_site){0}, NULL, MAX_SITES);
@@ -105,11 +113,4 @@ struct site *site_of_graph_handle(struct site_table *table, const void *graph)
 {
     bool known;
     return find_handle(table, graph, NULL, &known)->graph;
-}
-
-void site_count_launch(struct site_table *table, struct site *site)
-{
-    SET_RELAXED(site->launches, RELAXED(site->launches) + 1);
-    table->previous[1] = table->previous[0];
-    table->previous[0] = (uint32_t)(site->key.name >> 32) + site->key.shape;
 }

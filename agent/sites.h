@@ -6,8 +6,10 @@
 
 #include <stdatomic.h>
 #include <stdint.h>
+#include <string.h>
 
 #include "agent/names.h"
+#include "agent/state.h"
 #include "common/cupti_abi.h"
 
 enum {
@@ -17,11 +19,21 @@ enum {
     HANDLE_SETS = 512,
 };
 
+/* The kernel that was launched after a site last time. In a loop it comes again. */
+struct successor {
+    const void *function, *symbol;
+    __u32 dimensions[6]; /* grid and block */
+    unsigned context, epoch;
+    struct site *site;
+};
+
 struct site {
+    struct successor successor;
     struct gputap_site key;
     const struct name *name;
     _Atomic uint64_t launches;
     uint64_t launches_sent; /* worker only */
+    bool is_fine;           /* it implies the kernel before it */
     _Atomic float need;     /* how much it is worth timing; 0 until it has been timed */
 };
 
@@ -37,6 +49,7 @@ struct site_table {
     _Atomic uint32_t count;
     uint32_t previous[2]; /* the last two kernels, which tell uses of one kernel apart */
 
+    struct site *last;
     uint16_t index[2 * MAX_SITES];
     struct handle handles[HANDLE_SETS][2];
     struct site sites[MAX_SITES];
@@ -51,4 +64,24 @@ struct site *site_of_graph(struct site_table *table, const void *graph, uint32_t
 /* The site that this handle had at its last launch, or NULL. Only a hint: handles are reused. */
 struct site *site_of_graph_handle(struct site_table *table, const void *graph);
 
-void site_count_launch(struct site_table *table, struct site *site);
+/* What site_of_kernel would return, if that is the last site's successor; otherwise NULL. */
+static inline struct site *site_foreseen(const struct site_table *table,
+                                         const struct cupti_call *call, const void *function,
+                                         const struct cupti_geometry *geometry)
+{
+    const struct successor *next = table->last ? &table->last->successor : NULL;
+
+    if (!next || !geometry || next->function != function || next->symbol != call->symbol ||
+        next->context != call->context_id || next->epoch != RELAXED(agent.module_epoch) ||
+        memcmp(next->dimensions, geometry, sizeof next->dimensions) != 0)
+        return NULL;
+    return next->site;
+}
+
+static inline void site_count_launch(struct site_table *table, struct site *site)
+{
+    SET_RELAXED(site->launches, RELAXED(site->launches) + 1);
+    table->previous[1] = table->previous[0];
+    table->previous[0] = (uint32_t)(site->key.name >> 32) + site->key.shape;
+    table->last = site;
+}

@@ -19,6 +19,8 @@ struct agent {
     atomic_uint timeline; /* not 0 while calls are captured; a new value asks for stacks anew */
     atomic_bool sends_operations;
 
+    atomic_uint ticks; /* of the worker */
+
     uint64_t instance;
     _Alignas(64) _Atomic uint64_t counters[GPUTAP_COUNTERS];
 };

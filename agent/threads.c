@@ -12,6 +12,7 @@
 /* A key and not __thread, whose first use in a loaded library allocates, and aborts if it fails. */
 static pthread_key_t key;
 static struct thread *_Atomic slots[MAX_THREADS];
+struct thread *_Atomic thread_shortcuts[1 << SHORTCUT_BITS];
 static void (*exit_hook)(struct thread *thread);
 
 static void release(void *slot)
@@ -19,7 +20,9 @@ static void release(void *slot)
     struct thread *thread = slot;
 
     thread->passage = OUTSIDE;
+    thread->in_call[CUPTI_DRIVER] = thread->in_call[CUPTI_RUNTIME] = 0;
     exit_hook(thread);
+    thread->owner = NULL;
     thread->taken = false;
 }
 
@@ -60,6 +63,8 @@ static struct thread *take_slot(void)
         for (unsigned kind = 0; kind < LAUNCH_KINDS; kind++)
             picker_set_limit(&thread->pickers[kind], options.rate_limit[kind]);
         thread->tid = (uint32_t)gettid();
+        thread->error_number = &errno;
+        thread->owner = __builtin_thread_pointer();
         stack_walker_reset(&thread->walker);
         return thread;
     }
@@ -71,10 +76,18 @@ struct thread *thread_if_known(void)
     return pthread_getspecific(key);
 }
 
-struct thread *thread_self(void)
+/* Of two threads with one shortcut the first keeps it, or they would fight over its cache line. */
+struct thread *thread_look_up(void)
 {
-    struct thread *thread = thread_if_known();
-    return thread ? thread : take_slot();
+    int saved_errno = errno;
+    struct thread *_Atomic *shortcut = shortcut_of(__builtin_thread_pointer());
+    struct thread *thread = thread_if_known() ?: take_slot(), *other = *shortcut;
+    const void *owner = other ? other->owner : NULL;
+
+    if (!owner || shortcut_of(owner) != shortcut)
+        *shortcut = thread;
+    errno = saved_errno;
+    return thread;
 }
 
 struct thread *thread_at(unsigned index)

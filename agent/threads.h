@@ -11,7 +11,8 @@
 #include "agent/tracing.h"
 
 enum {
-    MAX_THREADS = 1024
+    MAX_THREADS = 1024,
+    SHORTCUT_BITS = 12,
 };
 
 /* The launch that the thread is in, from the outermost entry callback to its exit. */
@@ -34,7 +35,10 @@ struct launch {
 
 struct thread {
     atomic_bool taken;
+    const void *_Atomic owner; /* its thread pointer */
+    int *error_number;         /* its errno */
     _Atomic enum passage passage;
+    _Atomic __u32 in_call[CUPTI_RUNTIME + 1]; /* by domain, the id of the API call that it is in */
     uint32_t tid;
     struct launch launch;
     struct picker pickers[LAUNCH_KINDS];
@@ -56,8 +60,22 @@ struct thread {
 /* `on_exit` runs in a thread that ends, before its slot is freed. */
 int threads_init(void (*on_exit)(struct thread *thread));
 
+/* A cache before the thread-specific key, which takes two calls to read. */
+extern struct thread *_Atomic thread_shortcuts[1 << SHORTCUT_BITS];
+struct thread *thread_look_up(void);
+
+static inline struct thread *_Atomic *shortcut_of(const void *owner)
+{
+    return &thread_shortcuts[(uintptr_t)owner * 0x9e3779b97f4a7c15U >> (64 - SHORTCUT_BITS)];
+}
+
 /* This thread's slot. The first call takes one; NULL if there is none to be had. */
-struct thread *thread_self(void);
+static inline struct thread *thread_self(void)
+{
+    const void *self = __builtin_thread_pointer();
+    struct thread *thread = atomic_load_explicit(shortcut_of(self), memory_order_acquire);
+    return thread && RELAXED(thread->owner) == self ? thread : thread_look_up();
+}
 
 /* This thread's slot if it has one already. */
 struct thread *thread_if_known(void);

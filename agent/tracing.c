@@ -33,7 +33,7 @@ static struct kind {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static atomic_bool is_untidy;
 
-static bool continuous, can_stop;
+static bool continuous, can_stop, expects_graphs;
 static _Atomic unsigned long_windows; /* a bit each */
 
 /* CUPTI leaks at each traced replay of a copy or memset node, unless it traces those too. */
@@ -110,14 +110,15 @@ void tracing_tidy(void)
         change_windows(TRACE_NOTHING, 0);
 }
 
+/* The scope widens a tick later, when the copies that the gate did not see begin have got far. */
 int tracing_expect_graphs(void)
 {
-    if (continuous || graph_scope == TRACE_TRANSFERS)
+    if (continuous)
         return 0;
-
-    int error = callbacks_enable(TRANSFER_CALLS);
-    graph_scope = TRACE_TRANSFERS;
-    return error;
+    if (expects_graphs)
+        graph_scope = TRACE_TRANSFERS;
+    expects_graphs = true;
+    return callbacks_enable(TRANSFER_CALLS);
 }
 
 int tracing_keep_open(enum long_window reason, bool open)
@@ -134,15 +135,27 @@ int tracing_keep_open(enum long_window reason, bool open)
     return change_windows(scope, open ? 1 : -1);
 }
 
-/* Under a launch that is writing its records, it has made CUPTI 12.9 fail the program. */
+static bool is_any_on(void)
+{
+    for (size_t i = 0; i < COUNT_OF(kinds); i++)
+        if (kinds[i].is_on)
+            return true;
+    return false;
+}
+
+bool tracing_is_on(void)
+{
+    pthread_mutex_lock(&lock);
+    bool is_on = is_any_on();
+    pthread_mutex_unlock(&lock);
+    return is_on;
+}
+
+/* It would take buffers away from under the launches that are filling them. */
 void tracing_force_flush(void)
 {
-    bool is_on = false;
-
     pthread_mutex_lock(&lock);
-    for (size_t i = 0; i < COUNT_OF(kinds); i++)
-        is_on |= kinds[i].is_on;
-    if (!is_on)
+    if (!is_any_on())
         CUPTI_CALL(ActivityFlushAll, CUPTI_FLUSH_FORCED);
     pthread_mutex_unlock(&lock);
 }
@@ -187,6 +200,8 @@ void tracing_stop(void)
 {
     static bool has_warned;
 
+    graph_scope = TRACE_KERNELS;
+    expects_graphs = false;
     tracing_keep_open(FOR_ALL_LAUNCHES, false);
     if (can_stop) {
         tracing_keep_open(FOR_CONTINUITY, false);

@@ -10,6 +10,7 @@
 
 enum cupti_result {
     CUPTI_OK = 0,
+    CUPTI_E_INVALID_PARAMETER = 1,
     CUPTI_E_NO_MEMORY = 8,
     CUPTI_E_NO_MORE_RECORDS = 12,
     CUPTI_E_NOT_COMPATIBLE = 14,

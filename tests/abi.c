@@ -102,6 +102,7 @@ SAME(offsetof(cuEventRecord_params, hStream), sizeof(void *));
 SAME(offsetof(cuEventRecordWithFlags_params, hStream), sizeof(void *));
 SAME(offsetof(cuStreamWaitEvent_params, hEvent), sizeof(void *));
 
+SAME(CUPTI_E_INVALID_PARAMETER, CUPTI_ERROR_INVALID_PARAMETER);
 SAME(CUPTI_E_NO_MEMORY, CUPTI_ERROR_OUT_OF_MEMORY);
 SAME(CUPTI_CONTEXT_CREATED, CUPTI_CBID_RESOURCE_CONTEXT_CREATED);
 SAME(CUPTI_CONTEXT_ENDING, CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING);

@@ -50,6 +50,10 @@ $(T)/lives: $(BUILD)/obj/tests/sim/lives.o $(SIM_CUPTI)
 	@mkdir -p $(@D)
 	$(LINK) $< -o $@ $(call on_simulator,/../sim)
 
+$(T)/launch_path: $(call objects,tests/bench/launch_path.c tests/sim/model.c) $(SIM_CUPTI)
+	@mkdir -p $(@D)
+	$(LINK) $(filter %.o,$^) -o $@ $(call on_simulator,/../sim)
+
 $(T)/libfaults.so: $(BUILD)/obj/tests/sim/faults.o
 	@mkdir -p $(@D)
 	$(LINK) -shared $^ -o $@
@@ -100,8 +104,8 @@ lint: $(PROTOCOLS:%=$(BUILD)/generated/%.pb-c.c)
 soak: all
 	BUILD=$(BUILD) $(PYTHON) -B -m tests.bench.simulated soak
 
-bench-sim: all $(T)/make_recording
-	BUILD=$(BUILD) $(PYTHON) -B -m tests.bench.simulated accuracy load report timeline
+bench-sim: all $(T)/make_recording $(T)/launch_path
+	BUILD=$(BUILD) $(PYTHON) -B -m tests.bench.simulated accuracy load report timeline launch
 
 # On a GPU
 

@@ -1,4 +1,4 @@
-"""Benchmarks on the simulator, each against its target: `accuracy`, `report`, `load` and `soak`."""
+"""Benchmarks on the simulator, each against its target. BENCHMARKS has their names."""
 
 import json
 import os
@@ -128,9 +128,35 @@ def soak(recording):
     assert_books_balance(profile)
 
 
+def timeline(recording):
+    load = SIMLOAD, "--seconds", 10, "--eager-rate", 500_000, "--graph-rate", 0
+    run(GPUTAP, "record", "-q", "--timeline", "-d", "1m", "-o", recording, "--", *load)
+    started = time.monotonic()
+    with start(GPUTAP, "advise", recording, "-o", os.devnull) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+    seconds, profile = time.monotonic() - started, report(recording)
+    print(
+        f"simulated, {profile['samples']:,} kernels and their calls in "
+        f"{profile['duration_ns'] / 1e9:.1f} s, {recording.stat().st_size / 1e6:.0f} MB, "
+        f"lost {losses(profile)}; advise {seconds:.1f} s, {usage.ru_maxrss >> 10} MB"
+    )
+    assert (
+        status == 0 and seconds < 10 and profile["samples"] == 5 * 10**6 and not losses(profile)
+    )
+
+
+def launch(recording):
+    program, env = BUILD / "tests/launch_path", {"PARCAGPU_RATE_LIMIT": 1}
+    costs = [float(record(recording, program, n, env=env)["result"].stdout) for n in (1, 32)]
+    print(f"simulated, a launch that is not picked: {costs[0]} ns; on 32 threads {costs[1]} ns")
+    assert max(costs) < 30
+
+
+BENCHMARKS = {"report": report_speed} | {
+    each.__name__: each for each in (accuracy, load, soak, timeline, launch)
+}
+
 if __name__ == "__main__":
     for name in sys.argv[1:]:
         with tempfile.TemporaryDirectory() as directory:
-            {"accuracy": accuracy, "report": report_speed, "load": load, "soak": soak}[name](
-                Path(directory) / "bench.gputap"
-            )
+            BENCHMARKS[name](Path(directory) / "bench.gputap")

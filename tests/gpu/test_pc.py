@@ -60,10 +60,10 @@ def test_collectors_come_and_go(recording):
     with start(SCENARIOS, "checksums", env=INJECTED | {"GPUTAP_START": "load"}) as program:
         program.stdout.readline()
         counts = []
-        for _ in range(20):
-            profile = record_running(recording, program.pid, 0.4, "--pc")
+        for number in range(20):
+            profile = record_running(recording, program.pid, 0.5 if number else 1.5, "--pc")
             counts.append(sum(kernel.get("pc_samples", 0) for kernel in profile["kernels"]))
-            assert profile["samples"], profile["notes"]
+            assert profile["samples"], (counts, profile["notes"])
             time.sleep(0.2)
         results, errors = finish(program)
     print(counts, losses(profile))

@@ -18,7 +18,7 @@ int cuptiGetGraphExecId(const struct sim_graph *graph, uint32_t *id);
 const int simulatedCupti = 1;
 
 enum {
-    INVALID_PARAMETER = 1,
+    CALL_OF_A_LATER_DRIVER = 900,
     UNKNOWN_ERROR = 999
 };
 
@@ -95,12 +95,12 @@ int cuptiEnableCallback(__u32 enable, void *subscriber, __u32 domain, __u32 id)
 {
     MAY_FAIL();
     if (subscriber != &sim_hooks || domain > CUPTI_RESOURCE || id >= CUPTI_CALL_LIMIT)
-        return INVALID_PARAMETER;
+        return CUPTI_E_INVALID_PARAMETER;
     if (domain == CUPTI_RUNTIME && id >= CUPTI_FIRST_RUNTIME_13_CALL &&
         settings.version < CUPTI_VERSION_13_0)
-        return INVALID_PARAMETER;
-    if (!enable && sim_hooks.enabled[domain][id])
-        harm("a callback was turned off");
+        return CUPTI_E_INVALID_PARAMETER;
+    if (domain == CUPTI_DRIVER && id == CALL_OF_A_LATER_DRIVER)
+        return CUPTI_E_INVALID_PARAMETER;
     sim_hooks.enabled[domain][id] = enable;
     return CUPTI_OK;
 }
@@ -116,7 +116,7 @@ int cuptiActivityEnable(__u32 kind)
 {
     MAY_FAIL();
     if (!sim_hooks.record || kind >= COUNT_OF(sim_hooks.traced))
-        return INVALID_PARAMETER;
+        return CUPTI_E_INVALID_PARAMETER;
     if (kind == CUPTI_KIND_CONCURRENT_KERNEL && is_pc_sampling())
         return CUPTI_E_NOT_COMPATIBLE;
     sim_hooks.traced[kind] = true;
@@ -135,11 +135,11 @@ int cuptiGetCallbackName(__u32 domain, __u32 id, const char **name)
 {
     static const char *const names[CUPTI_CALL_LIMIT] = {
 #define CALL_NAME(number, function) [number] = #function,
-        SIM_HOST_CALLS(CALL_NAME)};
+        SIM_HOST_CALLS(CALL_NAME) CALL_NAME(CALL_OF_A_LATER_DRIVER, cuMemcpyLater)};
 
     MAY_FAIL();
     *name = domain == CUPTI_DRIVER && id < CUPTI_CALL_LIMIT ? names[id] : NULL;
-    return *name ? CUPTI_OK : INVALID_PARAMETER;
+    return *name ? CUPTI_OK : CUPTI_E_INVALID_PARAMETER;
 }
 
 int cuptiGetStreamIdEx(void *context, void *stream, __u8 is_per_thread, __u32 *id)

@@ -1,0 +1,76 @@
+/*
+ * Prints the CPU time that the agent's two callbacks take for a launch that is not picked, in
+ * nanoseconds: launch_path THREADS. It runs on the simulator, under a collector.
+ */
+#include <err.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "common/base.h"
+#include "tests/sim/model.h"
+
+enum {
+    LAUNCH_KERNEL = 307,
+    ROUNDS = 40,
+    STEPS = 1000,
+    MOST_THREADS = 256
+};
+
+static double time_round(struct model *model)
+{
+    static const int succeeded;
+    struct cupti_kernel_parameters parameters[MODEL_STEP_LAUNCHES];
+    struct cupti_call calls[MODEL_STEP_LAUNCHES];
+    cupti_callback *callback = sim_hooks.callback;
+
+    for (size_t i = 0; i < MODEL_STEP_LAUNCHES; i++) {
+        const struct sim_kernel *kernel = model_kernel(model, i);
+        parameters[i] = (struct cupti_kernel_parameters){(void *)kernel->name, kernel->geometry};
+        calls[i] = (struct cupti_call){
+            .parameters = &parameters[i], .result = &succeeded, .symbol = kernel->symbol};
+    }
+
+    uint64_t start = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    for (__u32 step = 0; step < STEPS; step++) {
+        for (struct cupti_call *call = calls; call < calls + MODEL_STEP_LAUNCHES; call++) {
+            call->site = CUPTI_ENTER;
+            callback(NULL, CUPTI_DRIVER, LAUNCH_KERNEL, call);
+            call->site = CUPTI_EXIT;
+            callback(NULL, CUPTI_DRIVER, LAUNCH_KERNEL, call);
+        }
+    }
+    return (double)(clock_ns(CLOCK_THREAD_CPUTIME_ID) - start) / STEPS / MODEL_STEP_LAUNCHES;
+}
+
+static void *work(void *result)
+{
+    double *mean_ns = result;
+    struct model model;
+
+    model_init(&model, 1);
+    time_round(&model);
+    for (int round = 0; round < ROUNDS; round++)
+        *mean_ns += time_round(&model) / ROUNDS;
+    return NULL;
+}
+
+int main(int argc, char **argv)
+{
+    long count = argc == 2 ? strtol(argv[1], NULL, 10) : 0;
+    pthread_t threads[MOST_THREADS];
+    double each_ns[MOST_THREADS] = {0}, mean_ns = 0;
+
+    sim_init();
+    if (count < 1 || count > MOST_THREADS || !sim_hooks.callback)
+        errx(2, "usage: gputap record -- launch_path THREADS");
+    for (long i = 0; i < count; i++)
+        if (pthread_create(&threads[i], NULL, work, &each_ns[i]))
+            errx(1, "cannot start a thread");
+    for (long i = 0; i < count; i++) {
+        pthread_join(threads[i], NULL);
+        mean_ns += each_ns[i] / (double)count;
+    }
+    printf("%.1f\n", mean_ns);
+    return 0;
+}
