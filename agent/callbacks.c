@@ -9,7 +9,7 @@
 #include "agent/launch.h"
 #include "agent/pc_sampling.h"
 #include "agent/state.h"
-#include "agent/switches.h"
+#include "agent/threads.h"
 #include "agent/tracing.h"
 #include "common/base.h"
 
@@ -35,6 +35,7 @@ static const struct family {
     {"cuMemFree", OUTSIDE, {.kind = GPUTAP_CALL_ALLOCATE}},
     {"cuGraphInstantiate", IN_GPU_WORK, {0}},
     {"cuGraphUpload", IN_GPU_WORK, {0}},
+    {"cuGraphDestroy", IN_GPU_WORK, {0}},
     {"cuGraphExec", IN_GPU_WORK, {0}},
     {"cuModule", IN_GPU_WORK, {0}},
     {"cuLibrary", IN_GPU_WORK, {0}},
@@ -64,7 +65,6 @@ static void on_call(struct thread *thread, enum cupti_domain domain, __u32 id,
     const struct launch_call *api = launch_by_id[domain][id];
     bool enters = call->site == CUPTI_ENTER;
 
-    switch_note(thread, domain, id, enters);
     if (!thread) {
         if (api && enters && domain == CUPTI_DRIVER)
             counter_add(GPUTAP_THREADS_FULL, 1);
@@ -122,9 +122,9 @@ static void dispatch(void *user, __u32 domain, __u32 id, const void *data)
     *error_number = saved_errno;
 }
 
-static int enable_resource(__u32 id)
+static int enable(enum cupti_domain domain, __u32 id)
 {
-    return CUPTI_CALL(EnableCallback, true, cupti.subscriber, CUPTI_RESOURCE, id);
+    return CUPTI_CALL(EnableCallback, true, cupti.subscriber, domain, id);
 }
 
 int callbacks_subscribe(void)
@@ -133,7 +133,8 @@ int callbacks_subscribe(void)
         launch_by_id[launches[i].domain][launches[i].id] = &launches[i];
     if (CUPTI_CALL(Subscribe, &cupti.subscriber, dispatch, NULL))
         return -EIO;
-    return enable_resource(CUPTI_GRAPH_NODE_CREATED) ?: enable_resource(CUPTI_MODULE_UNLOADING);
+    return enable(CUPTI_RESOURCE, CUPTI_GRAPH_NODE_CREATED)
+               ?: enable(CUPTI_RESOURCE, CUPTI_MODULE_UNLOADING);
 }
 
 static int enable_launches(enum cupti_domain domain)
@@ -141,8 +142,7 @@ static int enable_launches(enum cupti_domain domain)
     for (const struct launch_call *call = launches; call < launches + COUNT_OF(launches); call++) {
         bool is_known = cupti.version >= CUPTI_VERSION_13_0 || domain != CUPTI_RUNTIME ||
                         call->id < CUPTI_FIRST_RUNTIME_13_CALL;
-        if (call->domain == domain && is_known &&
-            cupti_check(switch_on(domain, call->id), "cuptiEnableCallback"))
+        if (call->domain == domain && is_known && enable(domain, call->id))
             return -EIO;
     }
     return 0;
@@ -168,13 +168,13 @@ static const struct family *family_of(__u32 id, unsigned sets)
 static int enable_families(unsigned sets)
 {
     for (__u32 id = 1; id < CUPTI_CALL_LIMIT; id++) {
-        const struct family *family = family_of(id, sets);
+        const struct family *known = family_by_id[id], *family = known ? NULL : family_of(id, sets);
 
         if (!family)
             continue;
         family_by_id[id] = family;
 
-        int result = switch_on(CUPTI_DRIVER, id);
+        int result = cupti.EnableCallback(true, cupti.subscriber, CUPTI_DRIVER, id);
         if (result != CUPTI_E_INVALID_PARAMETER && cupti_check(result, "cuptiEnableCallback"))
             return -EIO;
     }
@@ -194,15 +194,6 @@ int callbacks_enable(unsigned sets)
     if (sets & RUNTIME_LAUNCHES)
         error = error ?: enable_launches(CUPTI_RUNTIME);
     if (sets & LOADED_CODE)
-        error = error ?: enable_resource(CUPTI_CONTEXT_CREATED) ?: enable_resource(CUPTI_CONTEXT_ENDING) ?: enable_resource(CUPTI_MODULE_LOADED);
+        error = error ?: enable(CUPTI_RESOURCE, CUPTI_CONTEXT_CREATED) ?: enable(CUPTI_RESOURCE, CUPTI_CONTEXT_ENDING) ?: enable(CUPTI_RESOURCE, CUPTI_MODULE_LOADED);
     return error;
-}
-
-/* The gate must see the calls for as long as anything is traced. */
-void callbacks_rest(void)
-{
-    if (tracing_is_on())
-        return;
-    enabled &= LOADED_CODE;
-    switches_turn_off();
 }

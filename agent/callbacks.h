@@ -1,4 +1,10 @@
-/* CUPTI's callbacks, and where each goes. Each set is on only while it is needed. Worker only. */
+/*
+ * CUPTI's callbacks, and where each goes. Worker only.
+ *
+ * None is ever turned off again. Under a thread that is launching, that makes CUPTI give all its
+ * later launches one correlation id, or crash; waiting for a moment between two launches is not
+ * enough. So each set is turned on only when it is first needed.
+ */
 #pragma once
 
 enum callback_set {
@@ -19,6 +25,3 @@ int callbacks_subscribe(void);
 
 /* Takes any sets together. Repeating does nothing. */
 int callbacks_enable(unsigned sets);
-
-/* Call at each tick while nothing needs those for API calls. They go off as soon as is safe. */
-void callbacks_rest(void);

@@ -155,8 +155,6 @@ void collection_tick(void)
     else
         pc_sampling_tend();
     tracing_tidy();
-    if (ready && !active)
-        callbacks_rest();
     if (active || agent.state == GPUTAP_OFF)
         send_status(agent.state, 0);
 }

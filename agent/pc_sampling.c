@@ -29,7 +29,7 @@
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct pc_device devices[64];
 static bool is_possible, is_open;
-static atomic_bool has_news;
+static atomic_bool has_news, has_had_context;
 static char problem[256];
 static double credit_ns, pair_credit;
 
@@ -105,6 +105,7 @@ void pc_sampling_add_context(void *context)
     pthread_mutex_lock(&lock);
     struct pc_device *device = find(NULL);
     if (device) {
+        has_had_context = true;
         device->context = context;
         if (is_open)
             enable(device);
@@ -133,10 +134,20 @@ static void drain(void)
             pair_credit -= (double)pc_device_drain(device, sends);
 }
 
+/* The gate knows nothing of calls that began before its callbacks, so those get a tick to end. */
+static bool is_gate_ready(void)
+{
+    static bool has_waited;
+    bool is_ready = has_waited || !has_had_context;
+
+    has_waited = true;
+    return !callbacks_enable(DRIVER_LAUNCHES | GPU_WORK_CALLS) && is_ready;
+}
+
 /* Disabling deadlocks with a thread that is inside a launch. */
 static void set_window(bool open)
 {
-    if ((open && (callbacks_enable(GPU_WORK_CALLS) || tracing_keep_open(FOR_PC_SAMPLING, true))) ||
+    if ((open && (!is_gate_ready() || tracing_keep_open(FOR_PC_SAMPLING, true))) ||
         !gate_close(IN_GPU_WORK, GATE_PATIENCE_NS)) {
         tracing_keep_open(FOR_PC_SAMPLING, is_open);
         return;

@@ -20,7 +20,6 @@ static void release(void *slot)
     struct thread *thread = slot;
 
     thread->passage = OUTSIDE;
-    thread->in_call[CUPTI_DRIVER] = thread->in_call[CUPTI_RUNTIME] = 0;
     exit_hook(thread);
     thread->owner = NULL;
     thread->taken = false;

@@ -38,7 +38,6 @@ struct thread {
     const void *_Atomic owner; /* its thread pointer */
     int *error_number;         /* its errno */
     _Atomic enum passage passage;
-    _Atomic __u32 in_call[CUPTI_RUNTIME + 1]; /* by domain, the id of the API call that it is in */
     uint32_t tid;
     struct launch launch;
     struct picker pickers[LAUNCH_KINDS];

@@ -143,14 +143,6 @@ static bool is_any_on(void)
     return false;
 }
 
-bool tracing_is_on(void)
-{
-    pthread_mutex_lock(&lock);
-    bool is_on = is_any_on();
-    pthread_mutex_unlock(&lock);
-    return is_on;
-}
-
 /* It would take buffers away from under the launches that are filling them. */
 void tracing_force_flush(void)
 {
@@ -173,11 +165,20 @@ int tracing_choose_mode(bool is_late)
               name);
         return -ENOTSUP;
     }
-    if (is_late && cupti.version < CUPTI_VERSION_12_9) {
+    if (cupti.version >= CUPTI_VERSION_12_9 && cupti.version < CUPTI_VERSION_13_0 &&
+        options.tracing != TRACING_CONTINUOUS) {
         fault(ENOTSUP,
-              "CUPTI %s can crash a program that is already running; start the program "
-              "under `gputap record`, or with GPUTAP_START=load, or use CUPTI 12.9 or later",
+              "CUPTI %s can fail a program that launches graphs from several threads; use 13.0 "
+              "Update 1 or later, or set GPUTAP_TRACING=continuous if one thread launches them all",
               name);
+        return -ENOTSUP;
+    }
+    if (is_late && cupti.version < CUPTI_VERSION_12_9) {
+        fault(
+            ENOTSUP,
+            "CUPTI %s can crash a program that is already running; start the program "
+            "under `gputap record`, or with GPUTAP_START=load, or use CUPTI 13.0 Update 1 or later",
+            name);
         return -ENOTSUP;
     }
     continuous = !can_stop || options.tracing == TRACING_CONTINUOUS;
@@ -200,8 +201,6 @@ void tracing_stop(void)
 {
     static bool has_warned;
 
-    graph_scope = TRACE_KERNELS;
-    expects_graphs = false;
     tracing_keep_open(FOR_ALL_LAUNCHES, false);
     if (can_stop) {
         tracing_keep_open(FOR_CONTINUITY, false);

@@ -36,7 +36,6 @@ int tracing_expect_graphs(void);
 /* Takes records from CUPTI, finished or not, if that is safe at present. */
 void tracing_force_flush(void);
 
-bool tracing_is_on(void);
 bool tracing_is_continuous(void);
 bool tracing_has_long_window(void);
 

@@ -140,7 +140,9 @@ def assert_books_balance(profile):
     assert counters["admitted_launches"] == counters["delivered_launches"] + sum(
         lost[f"{cause}_launches"] for cause in ("expired", "abandoned", "untimed")
     )
-    assert counters["sent_kernels"] == counters["stored_kernels"] + sum(
+    assert counters["sent_kernels"] == counters["stored_kernels"] + counters[
+        "earlier_kernels"
+    ] + sum(
         lost[f"{cause}_kernels"]
         for cause in ("ring_full", "unmatched", "partial_graph", "collector_limit")
     )

@@ -16,6 +16,10 @@
     "install the CUDA toolkit's CUPTI or pip's nvidia-cuda-cupti, and set GPUTAP_CUPTI_PATH if "   \
     "it is somewhere unusual. PyTorch and JAX bring their own, and need nothing"
 
+#define CONTINUOUS                                                                                 \
+    "the agent falls back to continuous tracing, which costs much more and lasts until the "       \
+    "program ends"
+
 enum verdict {
     GOOD,
     WARNING,
@@ -115,12 +119,13 @@ static bool check_cupti(int major)
         cure = CUPTI_CURE;
     } else if (found.version < CUPTI_VERSION_13_0_UPDATE_1) {
         verdict = WARNING;
-        mode = found.version < CUPTI_VERSION_12_9
-                   ? "the agent falls back to continuous tracing, which costs much more and lasts "
-                     "until the program ends; record -p needs a program started with "
-                     "GPUTAP_START=load"
-                   : "the agent falls back to continuous tracing, which costs much more and lasts "
-                     "until the program ends";
+        if (found.version < CUPTI_VERSION_12_9)
+            mode = CONTINUOUS "; record -p needs a program started with GPUTAP_START=load";
+        else if (found.version < CUPTI_VERSION_13_0)
+            mode = "it can fail a program that launches graphs from several threads, so the agent "
+                   "stays off unless GPUTAP_TRACING=continuous allows continuous tracing";
+        else
+            mode = CONTINUOUS;
         cure = "use CUPTI 13.0 Update 1 or later";
     }
     tell(verdict, "CUPTI", cure, "%s%s, %s: %s", cupti_version_name(found.version, name),

@@ -115,6 +115,8 @@ void books_take_status(struct dictionary *dictionary, struct process *process,
                 process->amounts[i] += added[amounts[i].counter];
         process->gaps += added[GPUTAP_CUPTI_DROPPED] || added[GPUTAP_KERNELS_UNTIMED];
     }
+    if (!process->has_status)
+        process->had_launches = process->counters[GPUTAP_ADMITTED];
     process->counts.count = 0;
     process->has_status |= status->status.state != GPUTAP_DORMANT;
     process->status_ns = time_ns;

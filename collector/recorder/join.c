@@ -10,6 +10,8 @@
 #define AWAIT_KERNELS_NS (660 * NS_PER_S) /* longer than the agent waits */
 
 enum {
+    FIRST_FEW = 1000,
+    FARTHEST_EARLIER = 1 << 24,
     MOST_KERNELS = 500000, /* of one launch, so that its record fits a chunk */
     BYTES_PER_PROCESS = 64 << 20,
     BYTES_IN_ALL = 256 << 20,
@@ -81,6 +83,15 @@ static void write_sample(struct join *join, const struct pending *pending)
     writer_finish_record(writer, RECORD_SAMPLE);
 }
 
+/* Whether it was launched before the recording began, and so is not missing from it. */
+static bool is_earlier(const struct pending *pending)
+{
+    const struct process *process = pending->process;
+    uint32_t distance = process->first_launch - pending->launch.correlation_id;
+
+    return process->had_launches && (!process->launches || distance < FARTHEST_EARLIER);
+}
+
 /*
  * Part of a graph launch would pass for a quick one. A short one is believed only if nothing was
  * lost meanwhile, for graphs with conditional nodes do vary.
@@ -92,7 +103,7 @@ static void settle(struct join *join, struct pending *pending)
            bytes = sizeof *pending + count * sizeof(struct joined_kernel);
 
     if (!pending->has_launch) {
-        process->amounts[LOST_UNMATCHED] += count;
+        process->amounts[is_earlier(pending) ? COUNT_EARLIER : LOST_UNMATCHED] += count;
     } else if (!count) {
         process->launches_without_kernels++;
     } else if (pending->launch.is_graph && pending->gaps_before != process->gaps &&
@@ -162,6 +173,9 @@ void join_launch(struct join *join, struct process *process, const struct joined
 {
     struct pending *pending = find(join, process, launch->correlation_id);
 
+    if (!process->launches++ || (process->launches < FIRST_FEW &&
+                                 (int32_t)(launch->correlation_id - process->first_launch) < 0))
+        process->first_launch = launch->correlation_id;
     if (pending && pending->has_launch) { /* the ids have wrapped */
         settle(join, pending);
         pending = NULL;

@@ -39,6 +39,7 @@
     X(COUNT_DELIVERED, "delivered_launches", GPUTAP_DELIVERED)                                     \
     X(COUNT_SENT, "sent_kernels", GPUTAP_KERNELS_SENT)                                             \
     X(COUNT_STORED, "stored_kernels", -1)                                                          \
+    X(COUNT_EARLIER, "earlier_kernels", -1)                                                        \
     X(COUNT_OVERHEAD, "overhead_ns", GPUTAP_OVERHEAD_NS)                                           \
     X(COUNT_PICKS, "eager_picks", GPUTAP_EAGER_PICKS)                                              \
     X(COUNT_PICK_NS, "eager_pick_ns", GPUTAP_EAGER_PICK_NS)
@@ -91,6 +92,9 @@ struct process {
     uint64_t events_lost, gaps; /* `gaps` rises whenever kernels may have gone missing */
     struct gputap_losses ring_losses;
     uint64_t launches_without_kernels;
+    bool had_launches; /* before the first status, for another collector */
+    uint64_t launches;
+    uint32_t first_launch; /* the lowest correlation id among the first few */
     struct timeline_state timeline;
 
     uint64_t amounts[AMOUNTS], amounts_written[AMOUNTS];

@@ -3,6 +3,7 @@
 #include "collector/timeline/order.h"
 
 #define LONG_AGO INT64_MIN
+#define EDGE_NS 20000000
 
 static int64_t *times_long_ago(size_t count)
 {
@@ -50,7 +51,33 @@ static void count_loss(struct profile *profile, const char *cause, uint64_t coun
     *(uint64_t *)table_get(&profile->losses, cause, strlen(cause)) += count;
 }
 
-/* Operations from before a process's first call were launched while tracing was starting. */
+/* For each process, the time of its calls, but for the edges, where threads start and stop apart.
+ */
+static struct span *covered_spans(const struct profile *profile)
+{
+    const struct timeline *timeline = &profile->timeline;
+    struct span *spans = allocate(profile->processes.count, sizeof *spans);
+
+    vec_each (call, &timeline->calls) {
+        struct span *span = &spans[owned_at(&timeline->threads, call->thread)->process];
+        *span =
+            (struct span){span->start ?: call->span.start + EDGE_NS, call->span.start - EDGE_NS};
+    }
+    return spans;
+}
+
+/* Whether an operation that has no call, and whose id is just before this call's, should have one.
+ */
+static bool is_missed(const struct timeline *timeline, const struct span *covered,
+                      const struct operation *operation, const struct call *next)
+{
+    uint32_t process = owned_at(&timeline->threads, next->thread)->process;
+
+    return operation->kind == GPUTAP_OPERATION_KERNEL &&
+           owned_at(&timeline->streams, operation->stream)->process == process &&
+           next->span.start > covered[process].start && next->span.start < covered[process].end;
+}
+
 static void join(struct profile *profile)
 {
     struct timeline *timeline = &profile->timeline;
@@ -58,7 +85,7 @@ static void join(struct profile *profile)
     uint32_t *calls = order_by(ITEMS(&timeline->calls), call_key, timeline);
     uint32_t *operations = order_by(ITEMS(&timeline->operations), operation_key, timeline);
     uint64_t unmatched = 0, unfinished = 0;
-    int64_t last_key = -1;
+    struct span *covered = covered_spans(profile);
 
     for (size_t i = 0; i < timeline->calls.count; i++) {
         struct call *call = &timeline->calls.at[calls[i]];
@@ -70,8 +97,7 @@ static void join(struct profile *profile)
             if (other > key)
                 break;
             if (other < key) {
-                unmatched += other >> 32 == last_key >> 32 && other >> 32 == key >> 32 &&
-                             operation->kind == GPUTAP_OPERATION_KERNEL;
+                unmatched += is_missed(timeline, covered, operation, call);
                 continue;
             }
             if (!call->operations++)
@@ -79,8 +105,8 @@ static void join(struct profile *profile)
             operation->call = calls[i];
         }
         unfinished += is_launch(call) && !call->operations;
-        last_key = key;
     }
+    free(covered);
     free(calls);
     timeline->by_call = (struct ids){operations, count, count};
     count_loss(profile, "timeline_unmatched_kernels", unmatched);

@@ -6,20 +6,25 @@ from pathlib import Path
 
 import pytest
 
-from tests.harness import INJECTED
+
+def version_of(path):
+    version = ctypes.c_uint32()
+    ctypes.CDLL(path).cuptiGetVersion(ctypes.byref(version))
+    return version.value
+
+
+def environment_for(path):
+    """Before 12.9, CUPTI must start with the program. 12.9 is used only on request."""
+    version, env = version_of(path), {"GPUTAP_CUPTI_PATH": path}
+    if version < 27:
+        return env | {"GPUTAP_START": "load"}
+    return env | ({"GPUTAP_TRACING": "continuous"} if version < 130000 else {})
+
 
 CUPTIS = {"default": {}} | {
-    path: {"GPUTAP_CUPTI_PATH": path} for path in os.environ.get("CUPTIS", "").split()
+    path: environment_for(path) for path in os.environ.get("CUPTIS", "").split()
 }
-
-
-def attachable(cupti):
-    """Before 12.9, CUPTI must start with the program. Later 12s fall back by themselves."""
-    path = cupti.get("GPUTAP_CUPTI_PATH")
-    version = ctypes.c_uint32(27)
-    if path:
-        ctypes.CDLL(path).cuptiGetVersion(ctypes.byref(version))
-    return cupti | INJECTED | ({"GPUTAP_START": "load"} if version.value < 27 else {})
+FOR_THREADS = {name: env for name, env in CUPTIS.items() if "GPUTAP_TRACING" not in env}
 
 
 @pytest.fixture(params=CUPTIS, ids=lambda path: "/".join(Path(path).parts[-2:]))

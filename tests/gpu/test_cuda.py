@@ -6,11 +6,12 @@ import re
 
 import pytest
 
-from tests.gpu.conftest import attachable
+from tests.gpu.conftest import FOR_THREADS
 from tests.harness import (
     AGENT,
     BUILD,
     GPUTAP,
+    INJECTED,
     NO_BUDGET,
     assert_books_balance,
     by_name,
@@ -33,7 +34,9 @@ def spin(microseconds):
 
 def test_no_duration_is_wrong_and_graphs_are_whole(cupti):
     """Fault 5 too: the graphs are older than the collector."""
-    with start(SCENARIOS, "known-durations", env=attachable(cupti) | FAST) as program:
+    if cupti not in FOR_THREADS.values():
+        pytest.skip("this CUPTI is unsafe under threads that launch graphs")
+    with start(SCENARIOS, "known-durations", env=INJECTED | cupti | FAST) as program:
         assert program.stdout.readline() == "ready\n"
         lines = run(GPUTAP, "events", "-p", program.pid, "-d", 3).stdout.splitlines()
         finish(program)

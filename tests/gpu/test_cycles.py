@@ -6,9 +6,9 @@ import time
 
 import pytest
 
-from tests.gpu.conftest import CUPTIS, attachable
+from tests.gpu.conftest import FOR_THREADS
 from tests.gpu.test_cuda import SCENARIOS
-from tests.harness import INJECTED, TORCH_LOOPS, ask, finish, record_running, run, start
+from tests.harness import INJECTED, TORCH_LOOPS, ask, finish, losses, record_running, run, start
 
 CYCLES = int(os.environ.get("CYCLES", 100))
 DEBUG = INJECTED | {"PARCAGPU_DEBUG": 1}
@@ -22,10 +22,10 @@ def cycle(pid, directory):
         profile = record_running(directory / "cycle.gputap", pid, 0.15, *options)
         empty += [] if profile["samples"] else [(number, profile["notes"])]
         assert len(empty) < 4, empty
-        # Wrong correlation ids would show as these; so do the last picks for a timeline.
-        assert number % 5 == 0 or profile["lost"]["unmatched_kernels"] <= 300, (number, profile)
+        # Wrong correlation ids would show as these.
+        assert profile["lost"]["unmatched_kernels"] <= 300, (number, losses(profile))
         assert options or all(graph["nodes"] in (0, 20, 243) for graph in profile["graphs"]), number
-        time.sleep(0.15 if number % 2 else 0.45)  # the longer pause lets callbacks go off
+        time.sleep(0.15)
     assert empty == []
 
 
@@ -37,7 +37,7 @@ def log_of(directory):
 
 def cycle_threads(directory, cupti):
     with (directory / "log").open("w") as log, start(
-        SCENARIOS, "checksums", env=DEBUG | attachable(cupti), stderr=log
+        SCENARIOS, "checksums", env=DEBUG | cupti, stderr=log
     ) as program:
         program.stdout.readline()
         try:
@@ -68,14 +68,14 @@ def cycle_pytorch(directory):
 
 @pytest.fixture(scope="module")
 def runs(tmp_path_factory):
-    with concurrent.futures.ThreadPoolExecutor(len(CUPTIS) + 1) as pool:
+    with concurrent.futures.ThreadPoolExecutor(len(FOR_THREADS) + 1) as pool:
         yield {"PyTorch": pool.submit(cycle_pytorch, tmp_path_factory.mktemp("torch"))} | {
             name: pool.submit(cycle_threads, tmp_path_factory.mktemp("threads"), cupti)
-            for name, cupti in CUPTIS.items()
+            for name, cupti in FOR_THREADS.items()
         }
 
 
-@pytest.mark.parametrize("name", ["PyTorch", *CUPTIS], ids=lambda name: name[-24:])
+@pytest.mark.parametrize("name", ["PyTorch", *FOR_THREADS], ids=lambda name: name[-24:])
 def test_results_are_identical_and_every_cycle_has_data(runs, name):
     print(runs[name].result())
 

@@ -13,7 +13,6 @@ from tests.harness import (
     INJECTED,
     NO_BUDGET,
     SIMLOAD,
-    ask,
     assert_books_balance,
     by_name,
     finish,
@@ -187,27 +186,3 @@ def test_late_start_waits_until_no_graph_is_being_made(recording):
             collector.terminate()
             finish(collector)
         assert program.poll() is None and "kept making" not in str(report(recording)["notes"])
-
-
-@pytest.mark.threads
-def test_callbacks_go_off_at_rest_and_never_in_the_middle_of_a_call(recording):
-    """Fault 3. The simulator ends the program if a call misses its exit callback."""
-    command = python(
-        """
-        import threading
-        def launch():
-            stream, kernel = Stream(), Kernel("kernel", 10)
-            while True:
-                kernel.launch(stream)
-                stream.copy(10**4, pageable=True)
-        for _ in range(2):
-            threading.Thread(target=launch, daemon=True).start()
-        for line in sys.stdin:
-            print(driver.sim_callbacks_on(), flush=True)
-        """
-    )
-    with start(*command, env=INJECTED) as program:
-        assert ask(program) == 0
-        for options in [], ["--timeline"], ["--provider", "parcagpu"], []:
-            assert record_running(recording, program.pid, 0.3, *options)["samples"]
-            wait_for(lambda: ask(program) == 0, "the callbacks to go off")

@@ -101,6 +101,8 @@ int cuptiEnableCallback(__u32 enable, void *subscriber, __u32 domain, __u32 id)
         return CUPTI_E_INVALID_PARAMETER;
     if (domain == CUPTI_DRIVER && id == CALL_OF_A_LATER_DRIVER)
         return CUPTI_E_INVALID_PARAMETER;
+    if (!enable && sim_hooks.enabled[domain][id])
+        harm("a callback was turned off");
     sim_hooks.enabled[domain][id] = enable;
     return CUPTI_OK;
 }

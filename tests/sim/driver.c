@@ -1,12 +1,10 @@
 #include "tests/sim/driver.h"
 
 #include <dlfcn.h>
-#include <err.h>
 #include <gputap/timeline.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sysexits.h>
 
 #include "common/base.h"
 #include "common/hash.h"
@@ -25,18 +23,9 @@ static _Atomic uint32_t next_correlation_id = 1, next_graph_id = 1;
 /* One call, as its callbacks see it. */
 struct call {
     struct cupti_call data;
-    bool has_id, has_entered[CUPTI_RUNTIME + 1];
+    bool has_id;
     int result;
 };
-
-unsigned sim_callbacks_on(void)
-{
-    unsigned count = 0;
-
-    for (size_t id = 0; id < CUPTI_CALL_LIMIT; id++)
-        count += sim_hooks.enabled[CUPTI_DRIVER][id] + sim_hooks.enabled[CUPTI_RUNTIME][id];
-    return count;
-}
 
 uint64_t sim_setting(const char *name, uint64_t fallback)
 {
@@ -94,13 +83,8 @@ static uint32_t id_of(struct call *call)
  */
 static void notify(struct call *call, enum cupti_domain domain, uint32_t id, uint32_t site)
 {
-    if (!is_enabled(domain, id)) {
-        if (call->has_entered[domain])
-            errx(EX_SOFTWARE,
-                 "simulated CUPTI: a callback was turned off in the middle of its call");
+    if (!is_enabled(domain, id))
         return;
-    }
-    call->has_entered[domain] = true;
     id_of(call);
     call->data.site = site;
     call->data.result = site == CUPTI_EXIT ? &call->result : NULL;

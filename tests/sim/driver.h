@@ -102,7 +102,6 @@ struct sim_hooks {
 extern struct sim_hooks sim_hooks;
 
 void sim_describe_stream(uint32_t id);
-unsigned sim_callbacks_on(void); /* for API calls */
 
 /* A number from the environment, for the simulator's SIM_ settings. */
 uint64_t sim_setting(const char *name, uint64_t fallback);
