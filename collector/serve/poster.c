@@ -6,6 +6,8 @@
 
 #include "collector/serve/dynamic.h"
 
+#define QUICK_EXIT ((CURLoption)322) /* CURLOPT_QUICK_EXIT, which is new in libcurl 7.87 */
+
 enum {
     CONNECT_SECONDS = 5,
     REQUEST_SECONDS = 30,
@@ -16,7 +18,8 @@ enum {
 #define FUNCTIONS(X)                                                                               \
     X(global_init)                                                                                 \
     X(global_cleanup)                                                                              \
-    X(easy_init) X(easy_setopt) X(easy_getinfo) X(easy_strerror) X(easy_cleanup) X(multi_init)     \
+    X(easy_init)                                                                                   \
+    X(easy_setopt) X(easy_getinfo) X(easy_strerror) X(easy_cleanup) X(multi_init)                  \
         X(multi_add_handle) X(multi_remove_handle) X(multi_perform) X(multi_wait)                  \
             X(multi_info_read) X(multi_cleanup) X(slist_append) X(slist_free_all) X(url)           \
                 X(url_set) X(url_cleanup)
@@ -93,7 +96,9 @@ static void configure(struct poster *poster, const char *path, const char *ca_fi
     free(url);
     curl.easy_setopt(poster->easy, CURLOPT_USERAGENT, "gputap/" GPUTAP_VERSION);
     curl.easy_setopt(poster->easy, CURLOPT_NOSIGNAL, 1L);
-    curl.easy_setopt(poster->easy, CURLOPT_CONNECTTIMEOUT, (long)CONNECT_SECONDS);
+    /* Without this option, a timeout during a name's lookup waits for that to end. */
+    if (curl.easy_setopt(poster->easy, QUICK_EXIT, 1L) == CURLE_OK)
+        curl.easy_setopt(poster->easy, CURLOPT_CONNECTTIMEOUT, (long)CONNECT_SECONDS);
     curl.easy_setopt(poster->easy, CURLOPT_TIMEOUT, (long)REQUEST_SECONDS);
     curl.easy_setopt(poster->easy, CURLOPT_MAXFILESIZE, (long)MOST_ANSWER_BYTES);
     curl.easy_setopt(poster->easy, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2);

@@ -13,6 +13,7 @@ enum {
     PART_SAMPLES = 15000,
     PART_BYTES = 1536 << 10,
     WINDOW_BYTES = 48 << 20,
+    PROCESS_BYTES = 16 << 20, /* so that one cannot crowd out the others */
 };
 
 struct paths {
@@ -24,7 +25,6 @@ static struct part *add_part(struct window *window, const struct labels *labels)
     struct part part = {.labels = *labels};
 
     pprof_init(&part.pprof);
-    part.pprof.most_bytes = window->by_process ? PART_BYTES : WINDOW_BYTES;
     part.pprof.most_samples = window->by_process ? PART_SAMPLES : SIZE_MAX;
     part.pprof.has_few_labels = window->by_process;
     vec_push(&window->parts, part);
@@ -106,11 +106,13 @@ static void add_paths(struct window *window, const struct segment *segment,
 {
     const struct labels *labels = &segment->tenants.at[paths->process].member->labels;
     struct part *part = NULL;
+    size_t limit = MIN(window->bytes + PROCESS_BYTES, WINDOW_BYTES);
 
-    while (count && window->bytes < WINDOW_BYTES && (!part || window->by_process)) {
+    while (count && window->bytes < limit && (!part || window->by_process)) {
         part = part ? add_part(window, labels) : part_for(window, labels);
 
         size_t before = pprof_bytes(&part->pprof);
+        part->pprof.most_bytes = window->by_process ? PART_BYTES : limit;
         size_t added = pprof_add(&part->pprof, &segment->profile, paths, count);
         window->bytes += pprof_bytes(&part->pprof) - before;
         paths += added;
