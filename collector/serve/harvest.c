@@ -2,6 +2,9 @@
 
 #define LONGEST_WAIT_NS (90 * NS_PER_S) /* more than the join holds a graph's only sample */
 
+/* An agent may claim anything, and a total past 2^53 would hide every later loss from a reader. */
+#define MOST_AT_ONCE UINT64_C(10000000000)
+
 struct gain_key {
     uint32_t process, device, label;
 };
@@ -41,7 +44,7 @@ static void book_amounts(struct table *totals, struct table *booked, const struc
         uint64_t amount = *(const uint64_t *)table_value(amounts, id);
         uint64_t *before = table_get(booked, name, strlen(name));
 
-        *(uint64_t *)table_get(totals, name, strlen(name)) += amount - *before;
+        *(uint64_t *)table_get(totals, name, strlen(name)) += MIN(amount - *before, MOST_AT_ONCE);
         *before = amount;
     }
 }
