@@ -21,10 +21,18 @@ enum {
     X(start_daemon)                                                                                \
     X(stop_daemon)                                                                                 \
     X(run)                                                                                         \
-    X(get_timeout) X(get_daemon_info) X(get_connection_info) X(lookup_connection_value)            \
-        X(basic_auth_get_username_password) X(free) X(create_response_from_buffer)                 \
-            X(add_response_header) X(queue_response) X(destroy_response) X(suspend_connection)     \
-                X(resume_connection)
+    X(get_timeout)                                                                                 \
+    X(get_daemon_info)                                                                             \
+    X(get_connection_info)                                                                         \
+    X(lookup_connection_value)                                                                     \
+    X(basic_auth_get_username_password)                                                            \
+    X(free)                                                                                        \
+    X(create_response_from_buffer)                                                                 \
+    X(add_response_header)                                                                         \
+    X(queue_response)                                                                              \
+    X(destroy_response)                                                                            \
+    X(suspend_connection)                                                                          \
+    X(resume_connection)
 
 static struct {
 #define POINTER(name) __typeof__(MHD_##name) *(name);

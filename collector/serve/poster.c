@@ -19,10 +19,22 @@ enum {
     X(global_init)                                                                                 \
     X(global_cleanup)                                                                              \
     X(easy_init)                                                                                   \
-    X(easy_setopt) X(easy_getinfo) X(easy_strerror) X(easy_cleanup) X(multi_init)                  \
-        X(multi_add_handle) X(multi_remove_handle) X(multi_perform) X(multi_wait)                  \
-            X(multi_info_read) X(multi_cleanup) X(slist_append) X(slist_free_all) X(url)           \
-                X(url_set) X(url_cleanup)
+    X(easy_setopt)                                                                                 \
+    X(easy_getinfo)                                                                                \
+    X(easy_strerror)                                                                               \
+    X(easy_cleanup)                                                                                \
+    X(multi_init)                                                                                  \
+    X(multi_add_handle)                                                                            \
+    X(multi_remove_handle)                                                                         \
+    X(multi_perform)                                                                               \
+    X(multi_wait)                                                                                  \
+    X(multi_info_read)                                                                             \
+    X(multi_cleanup)                                                                               \
+    X(slist_append)                                                                                \
+    X(slist_free_all)                                                                              \
+    X(url)                                                                                         \
+    X(url_set)                                                                                     \
+    X(url_cleanup)
 
 static struct {
 #define POINTER(name) __typeof__(curl_##name) *(name);

@@ -4,7 +4,8 @@
  */
 #pragma once
 
-/* Calls `work`, and leaves the last reference to whatever it closes to a thread in the background. */
+/* Calls `work`, and leaves the last reference to whatever it closes to a thread in the background.
+ */
 void close_in_background(void (*work)(void *context), void *context);
 
 /*

@@ -82,7 +82,7 @@ static void send_tick(uint32_t flags)
         struct gputap_status status;
         uint64_t counters[GPUTAP_COUNTERS];
     } tick = {.status = {MESSAGE_HEAD(GPUTAP_MSG_STATUS, tick.status), now_ns(), GPUTAP_COLLECTING,
-                         flags | GPUTAP_SIMULATED}};
+                         .flags = flags | GPUTAP_SIMULATED}};
 
     message_flush(&batch.head);
     for (uint64_t i = 0; i < NAMES; i++)
