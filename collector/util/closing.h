@@ -4,8 +4,7 @@
  */
 #pragma once
 
-/* Calls `work`, and leaves the last reference to whatever it closes to a thread in the background.
- */
+/* Calls `work`. The last reference to whatever that closes is dropped by another thread. */
 void close_in_background(void (*work)(void *context), void *context);
 
 /*

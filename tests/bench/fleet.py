@@ -158,7 +158,7 @@ def drain(node, directory):
     node.serve(*options, "--store", directory / "store")
     os.sched_setaffinity(node.collector.pid, {first})
     shutil.copy(BUILD / "tests/fleet_sender", directory / "libgputap-sender.so")
-    for nodes, rate in (500, 2_500_000), (1, 300_000):
+    for nodes, rate in (500, 2_500_000), (1, 600_000):
         before = node.metrics().sum("timed_kernels_total")
         cpu = cpu_seconds(node.collector)
         sender = node.program("taskset", "-c", last, directory / "libgputap-sender.so", nodes, rate)
@@ -215,15 +215,21 @@ def restart(node, directory):
     for count in 8, 32, PROCESSES:
         programs += [node.simload(*LOAD) for _ in range(count - len(programs))]
         node.wait_for("processes", count, state="collecting")
-        times = []
+        times, deaths = [], []
         for _ in range(3):
-            time.sleep(8)
+            time.sleep(5)
             killed = time.monotonic()
-            node.collector.kill()
+            old = node.collector
+            old.kill()
             node.serve(*options, listen=node.address)
             node.wait_for("processes", count, state="collecting")
             times.append(time.monotonic() - killed)
-        print(f"simulated, {count} processes: resumed after", *(f"{each:.2f}" for each in times))
+            old.wait()
+            deaths.append(time.monotonic() - killed)
+        print(
+            f"simulated, {count} processes, the slowest of 3: resumed after {max(times):.2f} s; "
+            f"the killed collector was gone after {max(deaths):.2f} s"
+        )
         slowest = max(slowest, *times)
     assert all(program.poll() is None for program in programs) and slowest < 2
 

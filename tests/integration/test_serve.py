@@ -80,7 +80,6 @@ def test_labels_of_processes_that_come_before_and_after(node):
     node.stop()
 
 
-@unsanitized  # whose run-time library reads /proc by its PID in the namespace
 def test_a_pod_with_its_own_namespaces_and_copy_of_the_agent(node, tmp_path):
     """The kubelet's names win over the process's own, which are used where it has none."""
     known, unknown = uuid.uuid4().hex * 2, uuid.uuid4().hex * 2
@@ -273,7 +272,6 @@ def test_the_store_keeps_the_newest_under_its_size(node, tmp_path):
     assert "reach back only" in run(GPUTAP, "report", tmp_path, "--ago", "900000h", status=1).stderr
 
 
-@unsanitized  # whose run-time library reads /proc by its PID in the namespace
 def test_a_full_disk_stops_only_the_store(node, tmp_path):
     launcher = tmp_path / "launcher"
     launcher.write_text(
