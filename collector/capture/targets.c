@@ -238,8 +238,7 @@ static void drop_the_gone(struct targets *targets, const struct table *family)
     targets->list.count = kept;
 }
 
-/* Reading a process's mappings is slow and holds its lock, and loading a library adds to its size.
- */
+/* Mappings are slow to read, so that waits for a change of size, which a new library brings. */
 static void add_the_new(struct targets *targets, struct tap *tap, const struct table *family)
 {
     uint64_t deadline_ns = now_ns() + LONGEST_SCAN_NS;

@@ -8,8 +8,7 @@ struct address {
     bool is_loopback;
 };
 
-/* Takes HOST:PORT, [IPV6]:PORT or :PORT. Returns a listening socket, or reports and returns -errno.
- */
+/* Takes HOST:PORT, [IPV6]:PORT or :PORT. Returns a socket, or reports and returns -errno. */
 int address_listen(struct address *address, const char *wanted);
 
 /* Whether a Host header is localhost or a bare address, and so no name that a stranger controls. */

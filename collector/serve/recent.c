@@ -65,8 +65,7 @@ static void take_leaves(struct recent *recent, const struct profile *profile)
     }
 }
 
-/* The estimator is shown the profile with other counts and weights. Its errors then mean nothing.
- */
+/* The estimator is shown other counts and weights, so the errors that it gives mean nothing. */
 void recent_look(struct recent *recent, const struct profile *profile, struct weights *weights)
 {
     struct profile view = *profile;

@@ -265,7 +265,8 @@ char *store_find(const char *directory, double seconds_ago, double *seconds_in)
     if (error) {
         say("cannot read %s: %s", directory, strerror(-error));
     } else if (!entries.count) {
-        say("%s is a directory, and has no recording from `gputap serve --store`", directory);
+        say("cannot read %s: %s, and has no recording from `gputap serve --store`", directory,
+            strerror(EISDIR));
     } else if (!found) {
         say("the recordings in %s reach back only %.0f s", directory,
             now - start_of(entries.at[0].name));
