@@ -149,6 +149,7 @@ void collection_tick(void)
         polled_ns = now;
         records_poll(now);
         correlation_sweep(now);
+        send_launches(); /* those of its kernels, before a collector takes the status as its end */
     }
     if (active)
         close_tick();
@@ -169,6 +170,7 @@ void collection_stop(void)
     correlation_abandon_all();
     active = false;
     log_debug("resting");
+    records_describe();
 }
 
 /* Tracing stays as it is: other threads may be launching, and CUPTI is about to end. */

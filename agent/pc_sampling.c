@@ -149,6 +149,7 @@ static void set_window(bool open)
 {
     if ((open && (!is_gate_ready() || tracing_keep_open(FOR_PC_SAMPLING, true))) ||
         !gate_close(IN_GPU_WORK, GATE_PATIENCE_NS)) {
+        log_debug("PC sampling waits for a moment without launches");
         tracing_keep_open(FOR_PC_SAMPLING, is_open);
         return;
     }

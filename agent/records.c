@@ -5,6 +5,7 @@
 #include "agent/budget.h"
 #include "agent/correlation.h"
 #include "agent/cupti.h"
+#include "agent/log.h"
 #include "agent/memory.h"
 #include "agent/operations.h"
 #include "agent/probes.h"
@@ -27,6 +28,8 @@ enum {
 
 static struct pool buffers, large_buffers;
 static atomic_uint buffers_out;
+static _Atomic uint64_t records_read, records_kept;
+static uint64_t longest_flush_ns;
 
 /* The rest is guarded by the correlation lock. */
 static struct {
@@ -114,6 +117,7 @@ static void filter(const struct cupti_kernel *kernel, struct clocks now)
 
     if (!admission)
         return;
+    records_kept++;
 
     bool timed = has_usable_times(kernel, &admission->pick, now);
     correlation_note_record(admission, timed, now.monotonic);
@@ -127,12 +131,13 @@ static void filter(const struct cupti_kernel *kernel, struct clocks now)
 static void read_buffer(__u8 *buffer, size_t used)
 {
     struct cupti_kernel *record = NULL;
-    uint64_t graph_kernels = 0;
+    uint64_t graph_kernels = 0, count = 0;
     int result;
 
     correlation_lock();
     struct clocks now = {now_ns(), clock_ns(CLOCK_REALTIME)};
     while ((result = cupti.ActivityGetNextRecord(buffer, used, &record)) == CUPTI_OK) {
+        count++;
         if (RELAXED(agent.sends_operations))
             operations_add(record);
         if (record->kind != CUPTI_KIND_CONCURRENT_KERNEL && record->kind != CUPTI_KIND_KERNEL)
@@ -145,6 +150,7 @@ static void read_buffer(__u8 *buffer, size_t used)
     operations_flush();
     correlation_unlock();
 
+    records_read += count;
     budget_charge_graph_kernels(graph_kernels);
     if (result != CUPTI_E_NO_MORE_RECORDS)
         cupti_check(result, "cuptiActivityGetNextRecord");
@@ -191,6 +197,7 @@ void records_poll(uint64_t now)
 
     if (buffers_out)
         CUPTI_CALL(ActivityFlushAll, 0);
+    longest_flush_ns = MAX(longest_flush_ns, now_ns() - now);
     if (buffers_out < BUFFERS_PILING_UP) {
         last_tidy_ns = now;
     } else if (buffers_out > MAX_BUFFERS) {
@@ -216,4 +223,13 @@ void records_finish(uint64_t patience_ns)
         sleep_ns(FINISH_POLL_NS);
     if (are_records_awaited() && buffers_out && agent.state != GPUTAP_OFF)
         CUPTI_CALL(ActivityFlushAll, CUPTI_FLUSH_FORCED);
+}
+
+void records_describe(void)
+{
+    log_debug("%llu records read, %llu kept; CUPTI holds %u buffers; longest flush %.1f ms",
+              (unsigned long long)atomic_exchange(&records_read, 0),
+              (unsigned long long)atomic_exchange(&records_kept, 0), buffers_out,
+              to_seconds(longest_flush_ns) * 1e3);
+    longest_flush_ns = 0;
 }

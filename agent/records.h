@@ -12,3 +12,6 @@ void records_poll(uint64_t now);
 
 /* Waits a little for kernels in flight, then takes what CUPTI has, finished or not. */
 void records_finish(uint64_t patience_ns);
+
+/* Under PARCAGPU_DEBUG, says what has come from CUPTI since the last call. */
+void records_describe(void);
