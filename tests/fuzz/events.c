@@ -1,7 +1,7 @@
 /* libFuzzer target: whatever a process sends, the recording that comes of it must be readable. */
 #include "bpf/settings.h"
-#include "collector/profile/estimate.h"
 #include "collector/recorder/recorder.h"
+#include "tests/fuzz/views.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -10,7 +10,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct profile profile = {.filter = &(struct filter){0}};
     struct recorder recorder;
-    struct estimate estimate;
     struct event event;
 
     profile_init(&profile);
@@ -30,9 +29,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     }
     if (recorder_finish(&recorder, 0) || !profile.ended)
         abort();
-    profile_finish(&profile);
-    estimate_compute(&estimate, &profile);
-    estimate_free(&estimate);
-    profile_free(&profile);
+    view_and_free(&profile);
     return 0;
 }

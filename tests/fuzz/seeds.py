@@ -5,29 +5,103 @@ import sys
 import zlib
 from pathlib import Path
 
+DATA = Path(__file__).parent.parent / "data"
+LARGEST_SEED = 20_000  # bytes of a stored recording; larger ones would slow the fuzzer down
+SITE = struct.pack("<QQII", 1, 9, 0, 0)
+FRAMES = struct.pack("<HHQ", 1, 8, 4096) + struct.pack("<HHI", 2, 7, 3) + b"f\0g"
+
 
 def message(kind, fixed=b"", tail=b"", stride=0):
     body = struct.pack("<HHHHQ", kind, 16 + len(fixed), stride, stride and len(tail) // stride, 1)
     return bytes([1, len(body + fixed + tail)]) + body + fixed + tail
 
 
+def array(kind, *elements, fixed=b""):
+    return message(kind, fixed, b"".join(elements), len(elements[0]))
+
+
+def name(number, text):
+    return message(2, struct.pack("<Q", number), text)
+
+
+def kernel(start, end, correlation, stream):
+    shape = 4, 1, 1, 0, 128, 1, 1, 32
+    return struct.pack("<QQQ4I4I4H", start, end, 9, correlation, 0, 0, stream, *shape)
+
+
+def call(start, end, correlation, kind, stream=0):
+    times = struct.pack("<QQ", start, end)
+    return times + SITE + struct.pack("<QQ4I", 3, 4, correlation, stream, 1, kind)
+
+
+def samples():
+    return (
+        message(4, SITE + struct.pack("<QdIiII", 1, 2.0, 5, 211, 1, 0), FRAMES)
+        + array(5, kernel(2, 9, 5, 7))
+        + array(3, SITE + struct.pack("<Q", 3))
+    )
+
+
+def timeline():
+    return (
+        array(9, struct.pack("<IIi", 7, 3, 0), struct.pack("<IIi", 8, 1, -1))
+        + message(11, struct.pack("<Q", 3), FRAMES)
+        + array(10, struct.pack("<QQI4x8s", 5, 900, 1, b"step"))
+        + array(7, call(10, 20, 5, 1), call(30, 40, 6, 3), call(50, 60, 7, 6, 7))
+        + array(7, call(70, 80, 8, 7, 8), call(90, 800, 9, 5, 8))
+        + array(
+            8,
+            kernel(100, 300, 5, 7) + struct.pack("<QI4B", 0, 0, 1, 0, 0, 0),
+            kernel(400, 700, 6, 8) + struct.pack("<QI4B", 1 << 20, 1, 2, 1, 1, 3),
+        )
+    )
+
+
+def pc_samples():
+    head = struct.pack("<QQQII", 1, 2, 0, 0, 20)
+    return (
+        name(10, b"smsp__pcsamp_warps_issue_stalled_barrier")
+        + name(11, b"spin.cu")
+        + array(12, *(struct.pack("<QQQ4I", 9, 10, 11, n, 16, 5, 0) for n in (0, 7)), fixed=head)
+    )
+
+
+def session(events, wants_timeline=False):
+    """The events between two statuses. An odd size tells events.c to keep a timeline."""
+    data = (
+        message(1, struct.pack("<QII", 1, 1, 0))
+        + array(6, struct.pack("<9I16x4s", 0, 132, 1980000, 8, 2048, 32, 65536, 233472, 1024, b"G"))
+        + name(9, b"_Z4spinl")
+        + events
+        + message(1, struct.pack("<QII", 2, 1, 0), struct.pack("<QQ", 3, 0), 8)
+    )
+    return data + bytes((len(data) + wants_timeline) % 2)
+
+
+def records_of(recording):
+    records, rest = b"", recording[12:]
+    while rest:
+        chunk = zlib.decompressobj()
+        records += chunk.decompress(rest[8:])
+        rest = chunk.unused_data
+    return records
+
+
 def main(directory):
-    recording = (Path(__file__).parent.parent / "data/version-1.gputap").read_bytes()
-    site = struct.pack("<QQII", 1, 9, 0, 0)
-    frames = struct.pack("<HHQ", 1, 8, 4096) + struct.pack("<HHI", 2, 7, 3) + b"f\0g"
+    recording = (DATA / "version-1.gputap").read_bytes()
     seeds = {
         "reader/file": recording,
         "reader/chunk": zlib.decompressobj().decompress(recording[20:]),
-        "events/run": message(1, struct.pack("<QII", 1, 1, 0))
-        + message(2, struct.pack("<Q", 9), b"_Z4spinl")
-        + message(4, site + struct.pack("<QdIiII", 1, 2.0, 5, 211, 1, 0), frames)
-        + message(5, tail=struct.pack("<QQQI36x", 1, 2, 9, 5), stride=64)
-        + message(3, tail=site + struct.pack("<Q", 3), stride=32)
-        + message(1, struct.pack("<QII", 2, 1, 0), struct.pack("<QQ", 3, 0), 8),
+        "events/samples": session(samples()),
+        "events/timeline": session(timeline(), wants_timeline=True),
+        "events/pc-samples": session(samples() + pc_samples()),
     }
-    for name, content in seeds.items():
-        (directory / name).parent.mkdir(parents=True, exist_ok=True)
-        (directory / name).write_bytes(content)
+    for path in DATA.rglob("*.gputap"):
+        if path.stat().st_size <= LARGEST_SEED:
+            seeds[f"reader/{path.stem}"] = records_of(path.read_bytes())
+    for seed, content in seeds.items():
+        (directory / seed).parent.mkdir(parents=True, exist_ok=True)
+        (directory / seed).write_bytes(content)
 
 
 if __name__ == "__main__":

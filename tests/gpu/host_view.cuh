@@ -3,7 +3,8 @@
 #include <device_launch_parameters.h>
 
 void __syncthreads(); // NOLINT(bugprone-reserved-identifier)
-double atomicAdd(double *sum, double value);
+long long clock64();
+template <typename Number> Number atomicAdd(Number *sum, Number value);
 void cudaGraphSetConditional(cudaGraphConditionalHandle handle, unsigned value);
 #ifndef cudaStreamGraphFireAndForget
 #define cudaStreamGraphFireAndForget nullptr

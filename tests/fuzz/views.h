@@ -1,0 +1,21 @@
+/* What both fuzzers do with a profile that has been fed. */
+#pragma once
+
+#include "collector/views/advice.h"
+
+/* Puts it through every view, and frees it. */
+static inline void view_and_free(struct profile *profile)
+{
+    static view *const views[] = {view_text, view_json,     view_folded, view_pprof,
+                                  view_html, view_perfetto, view_advice};
+    struct estimate estimate;
+    FILE *out = fopen("/dev/null", "we");
+
+    profile_finish(profile);
+    estimate_compute(&estimate, profile);
+    for (size_t i = 0; i < COUNT_OF(views); i++)
+        views[i](out, &estimate, &(struct view_options){.title = "", .details = true});
+    estimate_free(&estimate);
+    profile_free(profile);
+    fclose(out);
+}
