@@ -230,10 +230,20 @@ static bool drain(void *self, event_handler *handler, void *context)
     return ring_buffer__consume(tap->ring) >= 0;
 }
 
+static int losses_map(const struct tap *tap)
+{
+    return bpf_object__find_map_fd_by_name(tap->object, "losses");
+}
+
+void tap_forget_losses(const struct tap *tap, pid_t pid)
+{
+    bpf_map_delete_elem(losses_map(tap), &pid);
+}
+
 static void each_loss(void *self, losses_handler *visit, void *context)
 {
     const struct tap *tap = self;
-    int map = bpf_object__find_map_fd_by_name(tap->object, "losses");
+    int map = losses_map(tap);
     struct gputap_losses losses;
     uint32_t pid;
 

@@ -52,4 +52,7 @@ void tap_detach(struct attachment *attachment);
  */
 void tap_end_greeting(struct attachment *attachment);
 
+/* For a process that has exited: each one that is kept makes reading the losses slower. */
+void tap_forget_losses(const struct tap *tap, pid_t pid);
+
 struct transport tap_transport(struct tap *tap);

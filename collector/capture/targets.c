@@ -1,7 +1,5 @@
 #include "collector/capture/targets.h"
 
-#include <bpf/bpf.h>
-#include <bpf/libbpf.h>
 #include <dirent.h>
 #include <unistd.h>
 
@@ -192,7 +190,6 @@ static void remove_probes(void *context)
     }
 }
 
-/* Each entry that stays in the map makes every later reading of the losses slower. */
 static void forget_losses(struct targets *targets, const struct tap *tap,
                           const struct table *family)
 {
@@ -200,7 +197,7 @@ static void forget_losses(struct targets *targets, const struct tap *tap,
 
     vec_each (pid, &targets->exited) {
         if (table_find(family, pid, sizeof *pid) == NO_ID)
-            bpf_map_delete_elem(bpf_object__find_map_fd_by_name(tap->object, "losses"), pid);
+            tap_forget_losses(tap, *pid);
         else if (!find_target(targets, *pid) && kept < MOST_TARGETS)
             targets->exited.at[kept++] = *pid; /* it was still exiting, or has execed */
     }
