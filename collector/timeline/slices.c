@@ -166,6 +166,7 @@ static void visit_operation(struct slices *slices, const struct operation *opera
 
     if (operation->kind == GPUTAP_OPERATION_KERNEL) {
         slice.name = name_of(slices, "", variant->name, true);
+        slice.kernel = profile_kernel_name(slices->profile, variant->name);
         snprintf(grid, sizeof grid, "%ux%ux%u", variant->grid[0], variant->grid[1],
                  variant->grid[2]);
         snprintf(block, sizeof block, "%ux%ux%u", variant->block[0], variant->block[1],

@@ -30,6 +30,7 @@ struct slice {
     struct span span;
     const char *category;
     uint32_t name;                     /* in struct slices' `texts` */
+    const char *kernel;                /* its whole name, as in the profile; or NULL */
     const struct call *call;           /* on a track of calls */
     const struct operation *operation; /* on a stream's track */
     struct detail details[16];

@@ -12,7 +12,8 @@ enum {
 struct page {
     FILE *out;
     struct slices slices;
-    struct table looks; /* what many slices share: name, category and details, as JSON */
+    struct table looks;   /* what many slices share: name, category and details, as JSON */
+    struct table kernels; /* whole names, which can be too long to repeat in each look */
     VEC(char *) tracks;
     size_t count;
 };
@@ -38,6 +39,9 @@ static uint32_t look_of(struct page *page, const struct slice *slice)
         exit(fail(EXIT_FAILURE, "out of memory"));
     fputs("{\"name\":", look);
     put_json(look, table_key(&page->slices.texts, slice->name));
+    if (slice->kernel)
+        fprintf(look, ",\"kernel\":%u",
+                table_intern(&page->kernels, &slice->kernel, sizeof slice->kernel));
     fprintf(look, ",\"category\":\"%s\",\"details\":[", slice->category);
     for (size_t i = 0, shown = 0; i < slice->detail_count; i++) {
         const struct detail *detail = &slice->details[i];
@@ -88,8 +92,17 @@ void put_timeline_json(FILE *out, const struct profile *profile, bool full_names
     fputs("],\n\"looks\":[", out);
     table_each (id, &page.looks)
         fprintf(out, "%s%s", id ? ",\n" : "", (const char *)table_key(&page.looks, id));
+    fputs("],\n\"kernels\":[", out);
+    table_each (id, &page.kernels) {
+        const char *name;
+
+        memcpy(&name, table_key(&page.kernels, id), sizeof name);
+        fputs(id ? ",\n" : "", out);
+        put_json(out, name);
+    }
     fprintf(out, "],\"is_cut\":%s}", page.slices.is_cut ? "true" : "false");
     vec_free(&page.tracks);
     table_free(&page.looks);
+    table_free(&page.kernels);
     slices_free(&page.slices);
 }

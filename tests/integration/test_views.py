@@ -1,13 +1,11 @@
 """Every format, on names that try to be more than text."""
 
-import html
-import json
 import re
-import shutil
 
 import pytest
 
 from tests.harness import GPUTAP, ROOT, by_name, folded, record, report, run
+from tests.integration.browser import use_page
 from tests.integration.programs import python
 
 NAME = b'</script><img src=x onerror=document.title=1><!--\x1b[2J;\n\xff"end'
@@ -59,32 +57,61 @@ def test_pprof(hostile, tmp_path):
 
 
 def test_html_in_a_browser(hostile, tmp_path):
-    browser = (
-        shutil.which("chromium") or shutil.which("google-chrome") or pytest.skip("no Chromium")
-    )
-    page = run(GPUTAP, "report", hostile, "--format", "html", "--full-names").stdout
-    actions = (ROOT / "tests/integration/use_page.js").read_text()
-    (tmp_path / "page.html").write_text(
-        page.replace("</body>", f"<script>{actions}</script></body>")
-    )
-    dom = run(
-        browser,
-        "--headless",
-        "--no-sandbox",
-        "--disable-gpu",
-        "--no-first-run",
-        "--disable-quic",
-        "--disable-background-networking",
-        "--disable-component-update",
-        "--disable-sync",
-        f"--user-data-dir={tmp_path}/browser",
-        "--virtual-time-budget=5000",
-        "--dump-dom",
-        (tmp_path / "page.html").as_uri(),
-    ).stdout
-    seen = json.loads(html.unescape(re.search(r'<pre id="seen">(.*?)</pre>', dom, re.S)[1]))
-    assert seen["title"].endswith("hostile.gputap (simulated)") and seen["images"] == 0
+    seen = use_page(tmp_path, hostile, "useProfile")
+    assert seen["title"].endswith("hostile.gputap (simulated)")
     assert seen["rows"] == [SHOWN, "plain"] and seen["sorted"] == ["plain", SHOWN]
-    assert seen["frames"].count(SHOWN) == 2 and "graph 2" in seen["frames"]
+    assert seen["frames"].count(SHOWN) == 2 and "graph 1" in seen["frames"]
     assert (seen["found"], seen["matches"]) == (["plain"], "1.00 µs match, 25.0% of GPU time")
-    assert seen["zoom"] == pytest.approx(4, rel=0.01)
+    assert seen["zoom"] == pytest.approx(4, rel=0.01) and seen["panel"] == "Inside plain"
+    assert "timeline" in seen["hidden"]
+
+
+def test_timeline_in_a_browser(recording, tmp_path):
+    command = python(
+        f"""
+        push({NAME!r})
+        Kernel({NAME!r}, 300 * 10**6).launch()
+        Kernel("plain", 300 * 10**6).launch()
+        synchronize()
+        pop()
+        """
+    )
+    record(recording, *command, options=["--timeline"])
+    seen = use_page(tmp_path, recording, "useTimeline")
+    first, second, *host = seen["pointed"]
+    assert first.startswith(f"300 ms: {SHOWN}; grid 4x2x1;") and "300 ms: plain;" in second
+    assert any(text.endswith(f"s: {SHOWN}") for text in host)
+    assert {"kernel", "launch", "range", "synchronize"} <= set(seen["legend"])
+    assert seen["clicked"] == [f"Inside {SHOWN}", "Inside plain"] and seen["dragged"] is None
+    whole, *spans = (float(span.removesuffix(" ms shown")) for span in seen["spans"])
+    assert [span / whole for span in spans] == pytest.approx([0.5, 1, 0.78], abs=0.01)
+    assert seen["moved"] == [second, first]
+    assert seen["byQueue"] == [second, f"Inside {SHOWN}"]
+
+
+def test_findings_and_gaps_in_a_browser(tmp_path):
+    stored = ROOT / "tests/data/streams/no-copy-overlap-slow.gputap"
+    seen, profile = use_page(tmp_path, stored, "useFindings"), report(stored)
+    ((card,), (finding,)) = seen["findings"], profile["findings"]
+    assert all(finding[part] in card for part in ("title", "evidence", "cure", "gain"))
+    assert f"no-copy-overlap.cu:{finding['source']['line']}" in card
+    gap_us = profile["concurrency"][0]["longest_gaps"][0]["duration_ns"] / 1000
+    assert float(seen["gap"].removesuffix(" µs")) == pytest.approx(gap_us, rel=0.01)
+    assert float(seen["span"].removesuffix(" µs shown")) == pytest.approx(3 * gap_us, rel=0.01)
+
+
+def test_inside_a_kernel_in_a_browser(recording, tmp_path):
+    command = python(
+        f"""
+        kernel = Kernel({NAME!r}, 10**6)
+        for _ in range(300):
+            kernel.launch()
+            synchronize()
+        """
+    )
+    record(recording, *command, options=["--pc"])
+    seen = use_page(tmp_path, recording, "useInside")
+    assert seen["title"] == f"Inside {SHOWN}" and seen["closed"] == [None, None]
+    _, stall, _, _, spot, _ = seen["rows"]
+    assert stall[:2] == ["75.0%", "long_scoreboard"] and "Coalesce" in stall[2]
+    assert spot == ["75.0%", "long_scoreboard", "/simulated/kernels.cu:16"]

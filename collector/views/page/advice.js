@@ -39,7 +39,6 @@ function drawFinding(finding) {
   const kernel = finding.kernel && (shortNames.get(finding.kernel) || finding.kernel);
   const where = [`GPU ${finding.device} in PID ${finding.pid}`, asSource(finding.source), kernel];
 
-  byId("findings").hidden = false;
   add(add(card, "h3", finding.title + " "), "code", finding.id);
   const list = add(card, "dl");
   for (const [term, text] of [["Where", where.filter(Boolean).join(", ")], ["Evidence", finding.evidence],
@@ -53,7 +52,7 @@ function drawFinding(finding) {
 function drawConcurrency(gpu) {
   const whole = gpu.busy_ns + gpu.idle_ns;
   const details = add(byId("concurrency"), "details");
-  const levels = gpu.overlap_ns.map((ns, level) => (ns >= whole / 200 ? `${level}: ${asPercent(ns, whole)}` : ""));
+  const levels = gpu.overlap_ns.map((ns, level) => (ns >= whole / 200 ? `${level} for ${asPercent(ns, whole)}` : ""));
 
   add(details, "summary", `GPU ${gpu.device} in PID ${gpu.pid}: busy ${asPercent(gpu.busy_ns, whole)} of ` +
     `${asTime(whole)}; streams: ${gpu.streams.length}; hardware queues: ${gpu.queues}`);
@@ -65,9 +64,11 @@ function drawConcurrency(gpu) {
   ]) {
     if (line) add(details, "p", line);
   }
-  plainTable(details, ["Gap", "At", "The host was (click to see)"], gpu.longest_gaps.map(gap =>
-    [asTime(gap.duration_ns), `${(gap.start_ns / 1e9).toFixed(6)} s`, `${gap.host_was} ${asSource(gap.source)}`]))
+  plainTable(details, ["Gap (click to see)", "At", "The host was"], gpu.longest_gaps.map(gap =>
+    [asTime(gap.duration_ns), `${(gap.start_ns / 1e6).toFixed(3)} ms`,
+     gap.host_was + (gap.source ? ` (${asSource(gap.source)})` : "")]))
     .forEach((row, i) => {
+      row.className = "link";
       row.onclick = () => showMoment(gpu.longest_gaps[i].start_ns, gpu.longest_gaps[i].duration_ns);
     });
   plainTable(details, ["Stream", "Kind", "Priority", "Operations", "Busy", "Hardware queues"], gpu.streams.map(use =>
@@ -75,6 +76,8 @@ function drawConcurrency(gpu) {
 }
 
 function drawAdvice() {
+  byId("findings").hidden = !report.findings.length && !report.concurrency.length;
+  if (!report.findings.length) add(byId("findings"), "p", "None.");
   report.findings.forEach(drawFinding);
   report.concurrency.forEach(drawConcurrency);
 }

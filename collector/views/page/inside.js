@@ -24,13 +24,14 @@ function showInside(name) {
   if (occupancy) {
     add(panel, "p", `Theoretical occupancy ${asPercent(occupancy.share, 1)}` +
       `${occupancy.limit && ", limited by " + occupancy.limit}; blocks on a multiprocessor: ` +
-      `${occupancy.blocks}. The grid fills the GPU ${occupancy.waves.toPrecision(2)} times.`);
+      `${occupancy.blocks}. The grid fills the GPU ` +
+      `${occupancy.waves < 10 ? occupancy.waves.toPrecision(2) : asCount(occupancy.waves)} times.`);
   }
   add(panel, "p", samples ? `${asCount(samples)} PC samples.` : "It has no PC samples; gputap record --pc takes them.");
   if (!samples) return;
   plainTable(panel, ["Share", "Reason", "Its warps were"], stalls.filter(stall => stall.samples >= samples / 100)
     .map(stall => [asPercent(stall.samples, samples), stall.reason, `${stall.meaning}. ${stall.cure}`]));
-  plainTable(panel, ["Share", "Mostly", spots[0].line ? "Line" : "Offset"], spots.slice(0, 8).map(spot =>
+  plainTable(panel, ["Share", "Mostly", spots[0].line ? "Hottest lines" : "Hottest offsets"], spots.slice(0, 8).map(spot =>
     [asPercent(spot.samples, samples), spot.reason,
      spot.line ? `${spot.file}:${spot.line}` : `+0x${(spot.offset || 0).toString(16)}`]));
 }

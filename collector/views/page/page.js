@@ -1,5 +1,5 @@
 // Draws the HTML report. Text from the profiled program only ever goes into textContent.
-/* global flameGraphLibrary, drawAdvice, startTimeline, showInside */
+/* global flameGraphLibrary, drawAdvice, startTimeline, showWork, showInside */
 /* exported main */
 "use strict";
 
@@ -274,7 +274,13 @@ function main() {
   byId("whole").checked = stacks.full_names;
   byId("search").oninput = search;
   byId("native").onchange = byId("whole").onchange = window.onresize = redraw;
-  byId("reset").onclick = () => chart.resetZoom();
+  byId("reset").onclick = () => {
+    chart.resetZoom();
+    showWork();
+  };
+  document.onkeydown = event => {
+    if (event.key === "Escape") byId("inside").hidden = true;
+  };
   drawHeader();
   drawAdvice();
   tables.forEach(draw => draw()); // first, since a scroll bar changes the chart's width

@@ -1,6 +1,6 @@
 // Draws the zoomable timeline on a canvas.
-/* global report, byId, asTime, matches */
-/* exported startTimeline, showMoment */
+/* global report, byId, add, asTime, matches, showInside */
+/* exported startTimeline, showMoment, showWork */
 "use strict";
 
 /**
@@ -8,13 +8,14 @@
  * @typedef {[number, number, number, number, number]} Slice
  * @typedef {{pid: number, kind: number, device: number, number: number, lane: number,
  *     name: string, slices: Slice[], top: number}} Track
- * @typedef {{name: string, category: string, details: [string, string | number][]}} Look
+ * @typedef {{name: string, category: string, kernel?: number, details: [string, string | number][]}} Look
  */
 
 const TRACK_CALLS = 1, TRACK_STREAM = 2, TRACK_QUEUE = 3;
-const ROW_HEIGHT = 18, AXIS_HEIGHT = 20, LABEL_WIDTH = 290;
+const ROW_HEIGHT = 18, AXIS_HEIGHT = 20, LABEL_WIDTH = 290, LETTER_WIDTH = 6;
+const LONGEST_CLICK = 4; // pixels; more is a drag
 
-/** @type {{slices: Slice[], tracks: Track[], looks: Look[], is_cut: boolean}} */
+/** @type {{slices: Slice[], tracks: Track[], looks: Look[], kernels: string[], is_cut: boolean}} */
 const timeline = JSON.parse(byId("slices").textContent || "");
 const canvas = /** @type {HTMLCanvasElement} */ (document.getElementById("canvas"));
 const extent = { start: Infinity, end: -Infinity };
@@ -77,7 +78,8 @@ function drawTrack(pen, track, fills) {
     pen.fillRect(left, track.top, Math.max(width > 4 ? width - 1 : width, 1), ROW_HEIGHT - 2);
     if (width < 30) continue;
     pen.fillStyle = ink;
-    pen.fillText(timeline.looks[look].name.slice(0, (width - 6) / 6.5), left + 3, track.top + 12, width - 6);
+    const { name } = timeline.looks[look], room = Math.floor((width - 6) / LETTER_WIDTH);
+    pen.fillText(name.length > room ? name.slice(0, room - 1) + "…" : name, left + 3, track.top + 12, width - 6);
   }
 }
 
@@ -91,6 +93,8 @@ function drawArrows(pen) {
   const anchor = slice => [pixelOf(slice[1]), timeline.tracks[slice[0]].top + ROW_HEIGHT / 2];
 
   if (timeline.tracks[call[0]].kind !== TRACK_CALLS || byId("queues").checked) return;
+  pen.rect(LABEL_WIDTH, 0, canvas.clientWidth, canvas.clientHeight);
+  pen.clip();
   pen.strokeStyle = colour("ink");
   pen.beginPath();
   for (const operation of operations.slice(0, 50)) {
@@ -105,8 +109,9 @@ function drawTimeline() {
   const pen = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
   const fills = timeline.looks.map(look => colour(byId("search").value && matches(look.name) ? "match" : look.category));
 
+  // The GPU's tracks come before the threads, of which there can be a screenful.
   shown.tracks = timeline.tracks.filter(track => track.kind !== hidden).sort((a, b) =>
-    a.pid - b.pid || Number(a.kind > TRACK_CALLS) - Number(b.kind > TRACK_CALLS) || a.device - b.device ||
+    a.pid - b.pid || Number(b.kind > TRACK_CALLS) - Number(a.kind > TRACK_CALLS) || a.device - b.device ||
     a.number - b.number || a.kind - b.kind || a.lane - b.lane).slice(0, 800);
   canvas.style.height = `${AXIS_HEIGHT + shown.tracks.length * ROW_HEIGHT}px`;
   canvas.width = canvas.clientWidth * devicePixelRatio;
@@ -136,16 +141,27 @@ function showMoment(start, length) {
   canvas.scrollIntoView({ block: "nearest" });
 }
 
+/** Starts where the GPU does, past the program's set-up. */
+function showWork() {
+  const busy = Math.max(extent.start, Math.min(...report.concurrency.map(gpu => gpu.start_ns), extent.end));
+  if (timeline.slices.length) showSpan(busy, extent.end - busy || Infinity);
+}
+
 /** @param {number} factor @param {number} around */
 function zoom(factor, around = (shown.start + shown.end) / 2) {
   showSpan(around - (around - shown.start) * factor, (shown.end - shown.start) * factor);
 }
 
 /** @param {MouseEvent} event */
-function point(event) {
+function sliceUnder(event) {
   const track = shown.tracks[Math.floor((event.offsetY - AXIS_HEIGHT) / ROW_HEIGHT)];
   const near = track && track.slices[firstAfter(track.slices, momentOf(event.offsetX - 1))];
-  const slice = near && near[1] <= momentOf(event.offsetX + 1) && event.offsetX >= LABEL_WIDTH ? near : undefined;
+  return near && near[1] <= momentOf(event.offsetX + 1) && event.offsetX >= LABEL_WIDTH ? near : undefined;
+}
+
+/** @param {MouseEvent} event */
+function point(event) {
+  const slice = sliceUnder(event);
 
   if (slice) {
     const { name, details } = timeline.looks[slice[3]];
@@ -154,6 +170,24 @@ function point(event) {
   if (shown.call === (slice ? slice[4] : 0)) return;
   shown.call = slice ? slice[4] : 0;
   drawTimeline();
+}
+
+function followPointer() {
+  let pressedAt = 0;
+
+  canvas.onwheel = event => {
+    if (event.offsetX < LABEL_WIDTH) return;
+    event.preventDefault();
+    zoom(Math.exp(Math.sign(event.deltaY) / 4), momentOf(event.offsetX));
+  };
+  canvas.onmousemove = event =>
+    (event.buttons ? showSpan(shown.start - event.movementX * nsPerPixel(), shown.end - shown.start) : point(event));
+  canvas.onmousedown = event => { pressedAt = event.offsetX; };
+  canvas.onclick = event => {
+    const slice = Math.abs(event.offsetX - pressedAt) <= LONGEST_CLICK && sliceUnder(event);
+    const kernel = slice ? timeline.looks[slice[3]].kernel : undefined;
+    if (kernel !== undefined) showInside(timeline.kernels[kernel]);
+  };
 }
 
 /** Returns the function that redraws it. */
@@ -165,22 +199,16 @@ function startTimeline() {
     extent.start = Math.min(extent.start, slice[1]);
     extent.end = Math.max(extent.end, slice[1] + slice[2]);
   }
-  canvas.onwheel = event => {
-    if (event.offsetX < LABEL_WIDTH) return;
-    event.preventDefault();
-    zoom(Math.exp(Math.sign(event.deltaY) / 4), momentOf(event.offsetX));
-  };
-  canvas.onmousemove = event =>
-    (event.buttons ? showSpan(shown.start - event.movementX * nsPerPixel(), shown.end - shown.start) : point(event));
   byId("closer").onclick = () => zoom(1 / 2);
   byId("farther").onclick = () => zoom(2);
   byId("all").onclick = () => showSpan(extent.start, Infinity);
   byId("queues").onchange = drawTimeline;
   byId("timeline").hidden = false;
   byId("cut").hidden = !timeline.is_cut;
-
-  // Start where the GPU does, past the program's set-up.
-  const busy = Math.max(extent.start, Math.min(...report.concurrency.map(gpu => gpu.start_ns), extent.end));
-  showSpan(busy, extent.end - busy || Infinity);
+  for (const category of new Set(timeline.looks.map(look => look.category).sort())) {
+    add(byId("categories"), "span", category).style.background = `var(--${category})`;
+  }
+  followPointer();
+  showWork();
   return drawTimeline;
 }
