@@ -22,27 +22,34 @@ static const struct family {
     const char *prefix;
     enum passage passage;
     struct host_call call; /* of kind 0 if a timeline does not show it */
+    enum {
+        NO_CAPTURE,
+        BEGINS_CAPTURE,
+        ENDS_CAPTURE
+    } capture;
 } families[] = {
-    {"cuMemcpy", IN_TRANSFER, {.kind = GPUTAP_CALL_COPY}},
-    {"cuMemset", IN_TRANSFER, {.kind = GPUTAP_CALL_MEMSET}},
-    {"cuCtxSynchronize", OUTSIDE, {.kind = GPUTAP_CALL_SYNCHRONIZE}},
-    {"cuStreamSynchronize", OUTSIDE, {GPUTAP_CALL_SYNCHRONIZE, .stream_at = 1}},
-    {"cuEventSynchronize", OUTSIDE, {GPUTAP_CALL_SYNCHRONIZE, .event_at = 1}},
-    {"cuEventRecord", OUTSIDE, {GPUTAP_CALL_RECORD_EVENT, .event_at = 1, .stream_at = 2}},
-    {"cuStreamWaitEvent", OUTSIDE, {GPUTAP_CALL_WAIT_EVENT, .stream_at = 1, .event_at = 2}},
-    {"cuMemAlloc", OUTSIDE, {.kind = GPUTAP_CALL_ALLOCATE}},
-    {"cuMemHostAlloc", OUTSIDE, {.kind = GPUTAP_CALL_ALLOCATE}},
-    {"cuMemFree", OUTSIDE, {.kind = GPUTAP_CALL_ALLOCATE}},
-    {"cuGraphInstantiate", IN_GPU_WORK, {0}},
-    {"cuGraphUpload", IN_GPU_WORK, {0}},
-    {"cuGraphDestroy", IN_GPU_WORK, {0}},
-    {"cuGraphExec", IN_GPU_WORK, {0}},
-    {"cuModule", IN_GPU_WORK, {0}},
-    {"cuLibrary", IN_GPU_WORK, {0}},
-    {"cuFunc", IN_GPU_WORK, {0}},
-    {"cuCtxCreate", IN_GPU_WORK, {0}},
-    {"cuCtxDestroy", IN_GPU_WORK, {0}},
-    {"cuDevicePrimaryCtxRe", IN_GPU_WORK, {0}}, /* Retain, Release and Reset */
+    {"cuMemcpy", IN_TRANSFER, .call = {.kind = GPUTAP_CALL_COPY}},
+    {"cuMemset", IN_TRANSFER, .call = {.kind = GPUTAP_CALL_MEMSET}},
+    {"cuCtxSynchronize", .call = {.kind = GPUTAP_CALL_SYNCHRONIZE}},
+    {"cuStreamSynchronize", .call = {GPUTAP_CALL_SYNCHRONIZE, .stream_at = 1}},
+    {"cuEventSynchronize", .call = {GPUTAP_CALL_SYNCHRONIZE, .event_at = 1}},
+    {"cuEventRecord", .call = {GPUTAP_CALL_RECORD_EVENT, .event_at = 1, .stream_at = 2}},
+    {"cuStreamWaitEvent", .call = {GPUTAP_CALL_WAIT_EVENT, .stream_at = 1, .event_at = 2}},
+    {"cuMemAlloc", .call = {.kind = GPUTAP_CALL_ALLOCATE}},
+    {"cuMemHostAlloc", .call = {.kind = GPUTAP_CALL_ALLOCATE}},
+    {"cuMemFree", .call = {.kind = GPUTAP_CALL_ALLOCATE}},
+    {"cuStreamBeginCapture", IN_CAPTURE_START, .capture = BEGINS_CAPTURE},
+    {"cuStreamEndCapture", IN_GPU_WORK, .capture = ENDS_CAPTURE},
+    {"cuGraphInstantiate", .passage = IN_GPU_WORK},
+    {"cuGraphUpload", .passage = IN_GPU_WORK},
+    {"cuGraphDestroy", .passage = IN_GPU_WORK},
+    {"cuGraphExec", .passage = IN_GPU_WORK},
+    {"cuModule", .passage = IN_GPU_WORK},
+    {"cuLibrary", .passage = IN_GPU_WORK},
+    {"cuFunc", .passage = IN_GPU_WORK},
+    {"cuCtxCreate", .passage = IN_GPU_WORK},
+    {"cuCtxDestroy", .passage = IN_GPU_WORK},
+    {"cuDevicePrimaryCtxRe", .passage = IN_GPU_WORK}, /* Retain, Release and Reset */
 };
 
 static const struct launch_call *launch_by_id[CUPTI_RUNTIME + 1][CUPTI_CALL_LIMIT];
@@ -57,6 +64,18 @@ RARE static void pass_gate(struct thread *thread, enum passage passage, bool ent
         gate_leave(thread);
         tracing_tidy();
     }
+}
+
+RARE static void note_capture(const struct family *family, int result)
+{
+    enum {
+        UNJOINED = 904,
+        INVALIDATED = 901
+    }; /* failures that end a capture all the same */
+
+    if (!result ||
+        (family->capture == ENDS_CAPTURE && (result == UNJOINED || result == INVALIDATED)))
+        gate_note_capture(family->capture == BEGINS_CAPTURE);
 }
 
 static void on_call(struct thread *thread, enum cupti_domain domain, __u32 id,
@@ -80,6 +99,8 @@ static void on_call(struct thread *thread, enum cupti_domain domain, __u32 id,
     } else if (domain == CUPTI_DRIVER) {
         const struct family *family = family_by_id[id];
 
+        if (family && family->capture && !enters)
+            note_capture(family, *call->result);
         if (family && family->passage != OUTSIDE)
             pass_gate(thread, family->passage, enters);
         if (family && family->call.kind && RELAXED(agent.timeline))
@@ -157,6 +178,7 @@ static const struct family *family_of(__u32 id, unsigned sets)
     for (const struct family *family = families; family < families + COUNT_OF(families); family++) {
         unsigned own = (family->call.kind ? TIMELINE_CALLS : 0) |
                        (family->passage ? GPU_WORK_CALLS : 0) |
+                       (family->capture ? LOADED_CODE : 0) |
                        (family->passage == IN_TRANSFER ? TRANSFER_CALLS : 0);
         if (own & sets && strncmp(function, family->prefix, strlen(family->prefix)) == 0)
             return family;
@@ -187,7 +209,7 @@ int callbacks_enable(unsigned sets)
 
     sets &= ~enabled;
     enabled |= sets;
-    if (sets & (TRANSFER_CALLS | GPU_WORK_CALLS | TIMELINE_CALLS))
+    if (sets & (TRANSFER_CALLS | GPU_WORK_CALLS | TIMELINE_CALLS | LOADED_CODE))
         error = enable_families(sets);
     if (sets & DRIVER_LAUNCHES)
         error = error ?: enable_launches(CUPTI_DRIVER);

@@ -18,7 +18,7 @@ enum callback_set {
     TRANSFER_CALLS = 1 << 2, /* for the gate */
     GPU_WORK_CALLS = 1 << 3, /* likewise */
     TIMELINE_CALLS = 1 << 4,
-    LOADED_CODE = 1 << 5, /* contexts and modules, for PC sampling */
+    LOADED_CODE = 1 << 5, /* contexts, modules and stream captures, for PC sampling */
 };
 
 int callbacks_subscribe(void);

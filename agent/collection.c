@@ -156,6 +156,7 @@ void collection_tick(void)
     else
         pc_sampling_tend();
     tracing_tidy();
+    tracing_insist_on_tidy();
     if (active || agent.state == GPUTAP_OFF)
         send_status(agent.state, 0);
 }

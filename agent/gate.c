@@ -10,6 +10,8 @@
 
 static pthread_mutex_t door = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic pthread_t closer; /* 0 while the gate is open */
+static atomic_bool awaits_captures;
+static _Atomic uint64_t captures_begun, captures_ended;
 
 void gate_enter(struct thread *thread, enum passage passage)
 {
@@ -18,6 +20,8 @@ void gate_enter(struct thread *thread, enum passage passage)
     pthread_t holder = closer;
     if (!holder || pthread_equal(holder, pthread_self()))
         return;
+    if (awaits_captures && captures_ended < captures_begun && passage != IN_CAPTURE_START)
+        return; /* it may be what ends a capture */
 
     struct timespec until = to_timespec(clock_ns(CLOCK_REALTIME) + LONGEST_HOLD_NS);
     thread->passage = OUTSIDE;
@@ -32,6 +36,14 @@ void gate_leave(struct thread *thread)
     atomic_store_explicit(&thread->passage, OUTSIDE, memory_order_release);
 }
 
+void gate_note_capture(bool has_begun)
+{
+    if (has_begun)
+        captures_begun++;
+    else
+        captures_ended++;
+}
+
 static bool is_anyone_in(enum passage passage)
 {
     const struct thread *thread;
@@ -44,6 +56,15 @@ static bool is_anyone_in(enum passage passage)
     return false;
 }
 
+static bool is_clear(enum passage passage)
+{
+    uint64_t begun = captures_begun;
+
+    if (!awaits_captures)
+        return !is_anyone_in(passage);
+    return captures_ended >= begun && !is_anyone_in(passage) && captures_begun == begun;
+}
+
 bool gate_close(enum passage passage, uint64_t patience_ns)
 {
     uint64_t deadline = patience_ns ? now_ns() + patience_ns : 0;
@@ -51,8 +72,9 @@ bool gate_close(enum passage passage, uint64_t patience_ns)
     if (patience_ns ? pthread_mutex_lock(&door)
                     : is_anyone_in(passage) || pthread_mutex_trylock(&door))
         return false;
+    awaits_captures = passage == IN_GPU_WORK;
     closer = pthread_self();
-    while (is_anyone_in(passage)) {
+    while (!is_clear(passage)) {
         if (!deadline || now_ns() > deadline) {
             gate_open();
             return false;

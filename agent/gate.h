@@ -13,6 +13,7 @@ struct thread;
 enum passage {
     OUTSIDE,
     IN_TRANSFER, /* a copy, a memset, or a graph launch, which may have either */
+    IN_CAPTURE_START,
     IN_GPU_WORK, /* anything else that launches or loads code */
 };
 
@@ -20,6 +21,12 @@ enum passage {
 void gate_enter(struct thread *thread, enum passage passage);
 void gate_leave(struct thread *thread);
 
-/* Waits until no thread is in such a call. If it returns true, none enters before gate_open. */
+/* As the call that began or ended a stream capture returns, before it leaves the gate. */
+void gate_note_capture(bool has_begun);
+
+/*
+ * Waits until no thread is in such a call, and for IN_GPU_WORK until no stream is being captured.
+ * If it returns true, none enters before gate_open.
+ */
 bool gate_close(enum passage passage, uint64_t patience_ns);
 void gate_open(void);

@@ -144,7 +144,7 @@ static bool is_gate_ready(void)
     return !callbacks_enable(DRIVER_LAUNCHES | GPU_WORK_CALLS) && is_ready;
 }
 
-/* Disabling deadlocks with a thread that is inside a launch. */
+/* Disabling deadlocks with a thread that is inside a launch, and either way a capture fails. */
 static void set_window(bool open)
 {
     if ((open && (!is_gate_ready() || tracing_keep_open(FOR_PC_SAMPLING, true))) ||

@@ -11,6 +11,9 @@
 #include "agent/state.h"
 #include "common/cupti_find.h"
 
+#define GATE_PATIENCE_NS (10 * NS_PER_MS)
+#define UNTIDY_NS NS_PER_S
+
 /*
  * If a kind of transfer is turned off under a thread that is making one, its record never ends, and
  * holds back all later ones. So those kinds wait at the gate.
@@ -32,6 +35,7 @@ static struct kind {
 /* CUPTI wants its switches thrown one at a time. Only traced launches take this lock. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static atomic_bool is_untidy;
+static uint64_t tidy_ns; /* when the worker last found it tidy, or tried to make it so */
 
 static bool continuous, can_stop, expects_graphs;
 static _Atomic unsigned long_windows; /* a bit each */
@@ -49,9 +53,9 @@ bool tracing_has_long_window(void)
     return long_windows;
 }
 
-static void turn_off_unused(void)
+static void turn_off_unused(bool was_closed)
 {
-    bool is_closed = false, is_left = false;
+    bool is_closed = was_closed, is_left = false;
 
     for (struct kind *kind = kinds + COUNT_OF(kinds); can_stop && kind-- > kinds;) {
         if (kind->windows || !kind->is_on)
@@ -64,7 +68,7 @@ static void turn_off_unused(void)
         kind->is_on = false;
         CUPTI_CALL(ActivityDisable, kind->number);
     }
-    if (is_closed)
+    if (is_closed && !was_closed)
         gate_open();
     is_untidy = is_left;
 }
@@ -82,7 +86,7 @@ static int change_windows(enum trace_scope scope, int change)
             kind->is_on = !(error = CUPTI_CALL(ActivityEnable, kind->number));
     }
     if (change <= 0)
-        turn_off_unused();
+        turn_off_unused(false);
     pthread_mutex_unlock(&lock);
     pthread_setcancelstate(cancel_state, NULL);
     return error;
@@ -108,6 +112,22 @@ void tracing_tidy(void)
 {
     if (RELAXED(is_untidy))
         change_windows(TRACE_NOTHING, 0);
+}
+
+/* Where threads take turns, the gate is never empty unless they are made to wait. */
+void tracing_insist_on_tidy(void)
+{
+    uint64_t now = now_ns();
+
+    if (is_untidy && now - tidy_ns < UNTIDY_NS)
+        return;
+    tidy_ns = now;
+    if (!is_untidy || !gate_close(IN_TRANSFER, GATE_PATIENCE_NS))
+        return;
+    pthread_mutex_lock(&lock);
+    turn_off_unused(true);
+    pthread_mutex_unlock(&lock);
+    gate_open();
 }
 
 /* The scope widens a tick later, when the copies that the gate did not see begin have got far. */
@@ -204,6 +224,7 @@ void tracing_stop(void)
     tracing_keep_open(FOR_ALL_LAUNCHES, false);
     if (can_stop) {
         tracing_keep_open(FOR_CONTINUITY, false);
+        tidy_ns = 0;
     } else if (long_windows && !has_warned && !*fault_reason()) {
         log_warning(
             "the collector has left, but this CUPTI cannot safely stop tracing, and launches "

@@ -45,3 +45,4 @@ void tracing_close_window(enum trace_scope scope);
 
 /* Turns off what had to stay on after its last window. Call it outside driver calls. */
 void tracing_tidy(void);
+void tracing_insist_on_tidy(void); /* worker only */

@@ -16,6 +16,7 @@ from tests.harness import (
     record_running,
     report,
     run,
+    start,
 )
 from tests.integration.programs import agent_messages, python, read_until, running
 
@@ -123,6 +124,25 @@ def test_collectors_come_and_go_and_a_timeline_takes_its_turn(recording):
             assert pc_samples(record_running(recording, program.pid, 0.3, "--pc"))
             assert record_running(recording, program.pid, 0.4, "--timeline")["concurrency"]
             read_until(program.stderr, "PC sampling off")
+
+
+def test_it_is_never_switched_during_a_stream_capture(recording):
+    command = python(
+        """
+        print("ready", flush=True)
+        for _ in range(200):
+            default_stream.capture(True)
+            time.sleep(0.012)
+            Kernel("captured", 10).launch()
+            default_stream.capture(False)
+            Kernel("run", 10**6).launch()
+        """
+    )
+    with start(*command, env=INJECTED | LOAD) as program:
+        program.stdout.readline()
+        profile = record_running(recording, program.pid, 0.8, "--pc")
+        assert program.wait() == 0
+    assert by_name(profile)["run"]["pc_samples"]
 
 
 def test_budget_closes_a_window_that_costs_too_much(recording):

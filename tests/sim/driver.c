@@ -264,6 +264,16 @@ static void host_call(uint32_t id, const char *name, const void *first, const vo
     leave(&call, &(struct sim_route){.driver = id});
 }
 
+void sim_capture(struct sim_stream *stream, bool begins)
+{
+    if (begins)
+        HOST_CALL(cuStreamBeginCapture_v2, stream, NULL);
+    stream->capturing = begins;
+    sim_hooks.captures += begins ? 1 : -1;
+    if (!begins)
+        HOST_CALL(cuStreamEndCapture, stream, NULL);
+}
+
 void sim_stream_follow(struct sim_stream *stream, const struct sim_stream *other)
 {
     HOST_CALL(cuEventRecord, other, other);

@@ -50,6 +50,7 @@ void sim_graph_init(struct sim_graph *graph, struct sim_kernel **nodes, uint32_t
 int sim_launch(struct sim_stream *stream, struct sim_kernel *kernel, const struct sim_route *route);
 int sim_launch_graph(struct sim_stream *stream, struct sim_graph *graph,
                      const struct sim_route *route);
+void sim_capture(struct sim_stream *stream, bool begins);
 void sim_unload_module(void);
 
 /* The program's one module. Its text says that it has line information. */
@@ -71,7 +72,9 @@ int cuGraphDestroy(void *graph);
 /* X(callback id, name): the driver calls that the simulator has beside launches. */
 #define SIM_HOST_CALLS(X)                                                                          \
     X(120, cuEventRecord)                                                                          \
-    X(126, cuStreamSynchronize) X(277, cuMemcpyHtoDAsync_v2) X(295, cuStreamWaitEvent)
+    X(126, cuStreamSynchronize)                                                                    \
+    X(277, cuMemcpyHtoDAsync_v2) X(295, cuStreamWaitEvent) X(497, cuStreamEndCapture)              \
+        X(539, cuStreamBeginCapture_v2)
 
 enum {
     SIM_FIRST_STREAM = 7,
@@ -93,6 +96,7 @@ struct sim_hooks {
     atomic_bool traced[CUPTI_KIND_STREAM + 1], is_initialized;
     _Atomic uint32_t streams; /* made so far */
     _Atomic uint64_t graph_made_ns;
+    atomic_int captures;
     atomic_uint in_copy; /* threads between a copy's callbacks */
     void (*_Atomic run)(const struct sim_kernel *kernel, uint64_t ns);
     void (*record)(const union sim_record *record, uint64_t done_ns);

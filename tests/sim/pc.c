@@ -53,6 +53,8 @@ int cuptiPCSamplingEnable(struct cupti_pc_call *call)
     MAY_FAIL();
     if (call->context != &sim_hooks || is_pc_sampling())
         harm("PC sampling was enabled on no context, or twice");
+    if (sim_hooks.captures)
+        harm("PC sampling was enabled during a stream capture");
     pthread_mutex_lock(&lock);
     factor = 20;
     memset(kernels, 0, sizeof kernels);
@@ -64,6 +66,8 @@ int cuptiPCSamplingEnable(struct cupti_pc_call *call)
 int cuptiPCSamplingDisable(struct cupti_pc_call *call)
 {
     (void)call;
+    if (sim_hooks.captures)
+        harm("PC sampling was disabled during a stream capture");
     sim_hooks.run = NULL;
     MAY_FAIL();
     return CUPTI_OK;

@@ -27,6 +27,9 @@ class Stream(Structure):
     def copy(self, size, pageable=False):
         driver.sim_copy(byref(self), c_uint64(size), pageable)
 
+    def capture(self, begins):
+        driver.sim_capture(byref(self), begins)
+
     def follow(self, other):
         driver.sim_stream_follow(byref(self), byref(other))
 
