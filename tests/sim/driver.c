@@ -115,14 +115,16 @@ static int leave(struct call *call, const struct sim_route *route)
     return call->result;
 }
 
-static uint64_t wall_clock_offset(void)
+/* Read once: with a reading for each record, operations that follow each other would overlap. */
+static uint64_t wall_clock_offset;
+
+__attribute__((constructor)) static void read_wall_clock_offset(void)
 {
-    return clock_ns(CLOCK_REALTIME) - now_ns();
+    wall_clock_offset = clock_ns(CLOCK_REALTIME) - now_ns();
 }
 
 /* `record` is NULL when the kernel is not traced. */
-static void run(struct sim_stream *stream, struct sim_kernel *kernel, struct cupti_kernel *record,
-                uint64_t offset)
+static void run(struct sim_stream *stream, struct sim_kernel *kernel, struct cupti_kernel *record)
 {
     double spread = kernel->jitter * (2 * random_unit(&stream->random) - 1);
     uint64_t duration = (uint64_t)((double)kernel->mean_ns * (1 + spread));
@@ -137,7 +139,7 @@ static void run(struct sim_stream *stream, struct sim_kernel *kernel, struct cup
     if (!record)
         return;
     record->kind = CUPTI_KIND_CONCURRENT_KERNEL;
-    record->end = stream->busy_until_ns + offset;
+    record->end = stream->busy_until_ns + wall_clock_offset;
     record->start = record->end - duration;
     record->name = kernel->name;
     record->device = stream->device;
@@ -183,10 +185,9 @@ int sim_launch(struct sim_stream *stream, struct sim_kernel *kernel, const struc
     } else if (!route->result) {
         submit(stream);
         if (sim_hooks.traced[CUPTI_KIND_CONCURRENT_KERNEL])
-            run(stream, kernel, &(struct cupti_kernel){.correlation_id = id_of(&call)},
-                wall_clock_offset());
+            run(stream, kernel, &(struct cupti_kernel){.correlation_id = id_of(&call)});
         else
-            run(stream, kernel, NULL, 0);
+            run(stream, kernel, NULL);
     }
     return leave(&call, route);
 }
@@ -196,16 +197,15 @@ static void replay(struct sim_stream *stream, struct sim_graph *graph, struct ca
     struct cupti_kernel record = {.graph_id = graph->id,
                                   .graph_node_id = (uint64_t)graph->id << 32};
     bool traced = sim_hooks.traced[CUPTI_KIND_CONCURRENT_KERNEL];
-    uint64_t offset = wall_clock_offset();
 
     if (traced)
         record.correlation_id = id_of(call);
     submit(stream);
     for (uint32_t i = 0; i < graph->node_count; i++)
-        run(stream, graph->nodes[i], traced ? &record : NULL, offset);
+        run(stream, graph->nodes[i], traced ? &record : NULL);
     /* As on a GPU: an untraced replay overwrites the unread end times of the last traced one. */
     if (!traced && graph->has_last_traced)
-        sim_hooks.overwrite(graph->last_traced, stream->busy_until_ns + offset);
+        sim_hooks.overwrite(graph->last_traced, stream->busy_until_ns + wall_clock_offset);
     graph->has_last_traced = traced;
     graph->last_traced = record.correlation_id;
 }
@@ -235,7 +235,7 @@ void sim_copy(struct sim_stream *stream, uint64_t bytes, bool is_pageable)
     submit(stream);
     stream->busy_until_ns += duration;
     if (sim_hooks.traced[CUPTI_KIND_COPY]) {
-        uint64_t end = stream->busy_until_ns + wall_clock_offset();
+        uint64_t end = stream->busy_until_ns + wall_clock_offset;
         struct cupti_copy copy = {
             .head = {CUPTI_KIND_COPY,
                      .from = is_pageable ? CUPTI_MEMORY_PAGEABLE : CUPTI_MEMORY_PINNED, .to = 3,
