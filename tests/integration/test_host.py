@@ -154,6 +154,7 @@ def test_seccomp_denying_safe_reads(recording):
         ),
         ({"SIM_FAIL": "cuptiSubscribe", "SIM_RESULT": 35}, "denies profiling", "NVreg_"),
         ({"SIM_FAIL": "cuptiSubscribe", "SIM_RESULT": 39}, "another tool", "run without it"),
+        ({"SIM_CUPTI_VERSION": 28}, "12.9", "GPUTAP_TRACING=continuous"),
         ({"SIM_CUPTI_VERSION": 28, "GPUTAP_TRACING": "windows"}, "unsafe", "13.0 Update 1"),
     ],
 )

@@ -48,7 +48,7 @@ def test_native_frames_have_their_lines(recording):
         path[0] == "simload (simulated)" and any("run_lane" in frame for frame in path)
         for path in paths
     )
-    assert {(eager in path, graph in path and path[-2] == "graph 2") for path in paths} == {
+    assert {(eager in path, graph in path and path[-2] == "graph 1") for path in paths} == {
         (True, False),
         (False, True),
     }

@@ -46,10 +46,12 @@ def test_dormant_agent_leaves_cupti_alone_while_another_is_recorded(recording):
 
 
 @pytest.mark.threads
-@pytest.mark.parametrize("version", [130001, 28])
-def test_collectors_come_and_go(recording, version):
-    """Faults 3, 4, 5 and 17. On the old version, turning tracing off would abort."""
-    env = {"PARCAGPU_DEBUG": 1, "SIM_CUPTI_VERSION": version}
+@pytest.mark.parametrize(
+    "version, tracing", [(130001, "auto"), (130000, "auto"), (28, "continuous")]
+)
+def test_collectors_come_and_go(recording, version, tracing):
+    """Faults 3, 4, 5 and 17. On the old versions, turning tracing off would abort."""
+    env = {"PARCAGPU_DEBUG": 1, "SIM_CUPTI_VERSION": version, "GPUTAP_TRACING": tracing}
     with running("--threads", 8, "--eager-rate", 1000, env=env | NO_BUDGET) as program:
         for _ in range(5):
             profile = record_running(recording, program.pid, 0.2)
@@ -57,7 +59,7 @@ def test_collectors_come_and_go(recording, version):
                 name.split()[-1].startswith(("sim_", "int)", "float*")) for name in by_name(profile)
             )
             assert profile["graphs"] and profile["samples"]
-            assert profile["processes"][0]["continuous_tracing"] == (version == 28)
+            assert profile["processes"][0]["continuous_tracing"] == (version < 130001)
             read_until(program.stderr, "resting")
 
 
