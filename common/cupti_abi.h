@@ -89,8 +89,8 @@ enum {
 #define CUPTI_FIRST_RUNTIME_13_CALL 505 /* CUPTI 12 does not know ids from here on */
 #define CUPTI_CALL_LIMIT 1024
 
-struct cupti_call {
-    __u32 site; /* CUPTI_ENTER or CUPTI_EXIT */
+struct cupti_call { // NOLINT(clang-analyzer-optin.performance.Padding): the layout is CUPTI's
+    __u32 site;     /* CUPTI_ENTER or CUPTI_EXIT */
     const char *function;
     const void *parameters;
     const int *result; /* at exit */

@@ -66,8 +66,8 @@ struct process {
     uint32_t id; /* in the recording */
     uint32_t pid, flags, cupti_version;
     uint32_t name, off_reason, pc_problem; /* string ids */
+    unsigned lives;                        /* that this PID has had */
     uint64_t instance;
-    unsigned lives;       /* that this PID has had */
     size_t charged_bytes; /* the collector's memory that it has caused */
 
     bool has_status; /* nothing counts before the first, which is the baseline */

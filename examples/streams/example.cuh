@@ -92,7 +92,7 @@ struct Run {
         unsigned long long count = 0;
 
         CHECK(cudaDeviceSynchronize());
-        measured = measured ? measured : seconds() - start;
+        measured = measured > 0 ? measured : seconds() - start;
         CHECK(cudaMemcpy(&count, counter, sizeof count, cudaMemcpyDeviceToHost));
         require(count == expected, "the result is right");
         std::printf("%.3f ms\n", measured * 1e3);

@@ -14,10 +14,9 @@ function use(action) {
   window.onload = async () => {
     await pause();
     await action(seen).catch(error => seen.errors.push(error.stack));
-    seen.injected = all("img, b").length;
     const output = document.body.appendChild(document.createElement("pre"));
     output.id = "seen";
-    output.textContent = JSON.stringify(seen);
+    output.textContent = JSON.stringify({ ...seen, injected: all("img, b").length });
   };
 }
 
