@@ -9,8 +9,8 @@ OPTION(recording, 'o', "output", VALUE_PATH, output, "FILE",
        "); an earlier one is kept as FILE.old");
 OPTION(output, 'o', "output", VALUE_PATH, output, "OUT", "write there, and not to standard output");
 OPTION(pid, 'p', "pid", VALUE_PID, session.pid, "PID",
-       "a running process that has libgputap.so, and its descendants; attach for the first time "
-       "only when it is not making or destroying CUDA graphs");
+       "a running process that has libgputap.so, and its descendants; needs root, and the first "
+       "attach waits for a pause in the making of CUDA graphs");
 OPTION(checked_pid, 'p', "pid", VALUE_PID, session.pid, "PID", "also check this running process");
 OPTION(duration, 'd', "duration", VALUE_SECONDS, session.seconds, "TIME",
        "stop collecting after this long (30, 500ms, 2m); a command runs on to its end");
@@ -20,8 +20,8 @@ OPTION(timeline, 0, "timeline", VALUE_NONE, session.timeline, NULL,
        "capture every kernel, copy, wait and call, for `gputap advise`; this slows the program, "
        "so without --duration it ends after 2s, or 10s after a command's first call");
 OPTION(pc, 0, "pc", VALUE_NONE, session.pc_sampling, NULL,
-       "also sample program counters, for `gputap report --kernel`; a running process must have "
-       "been started with GPUTAP_START=load");
+       "also sample program counters, for `gputap report --kernel`; best with a command, since a "
+       "running process needs GPUTAP_START=load and its earlier code may go unnamed");
 OPTION(provider, 0, "provider", VALUE_CHOICE, provider, "gputap|parcagpu",
        "the probes to read; parcagpu gives what Parca's collector gets, unweighted");
 OPTION(transport, 0, "transport", VALUE_CHOICE, session.transport, "auto|bpf|memory",
@@ -105,7 +105,7 @@ const struct command commands[] = {
      "profile a command or a running process",
      "Samples the GPU kernels of a command, or of a running process, and of its child processes, "
      "into a recording. Ends with the command, after --duration, or at Ctrl-C, and prints the top "
-     "kernels. Needs root; under sudo, the command runs as you. Exits as the command did.",
+     "kernels. A command needs no root; under sudo, it runs as you. Exits as the command did.",
      0,
      SIZE_MAX,
      true,
@@ -135,7 +135,7 @@ const struct command commands[] = {
      "[-p PID | -- COMMAND...]",
      "watch GPU time by process and kernel, live",
      "Without a PID or a command, watches every process that has libgputap.so. Press q to quit. "
-     "When the output is not a terminal, prints plain lines. Needs root.",
+     "When the output is not a terminal, prints plain lines. Needs root unless given a command.",
      0,
      SIZE_MAX,
      true,
@@ -154,7 +154,8 @@ const struct command commands[] = {
     {"events",
      "[-p PID | -- COMMAND...]",
      "print sampled launches and kernels as JSON lines, live",
-     "Without a PID or a command, listens to every process that has libgputap.so. Needs root.",
+     "Without a PID or a command, listens to every process that has libgputap.so. Needs root "
+     "unless given a command.",
      0,
      SIZE_MAX,
      true,
@@ -176,8 +177,8 @@ const struct command commands[] = {
     {"doctor",
      "[PID]",
      "check that profiling can work here",
-     "Checks the driver, CUPTI, the agent and the rights to use BPF, and gives the cure for each "
-     "that fails. Exits with 1 if any does.",
+     "Checks the driver, CUPTI, the agent, and the rights to use BPF and performance counters, and "
+     "gives the cure for each that fails. Exits with 1 if any does.",
      0,
      1,
      false,
