@@ -116,7 +116,7 @@ void collection_start(void)
 {
     enum gputap_state from = agent.state;
 
-    if (ready && from != GPUTAP_OFF && !tracing_start()) {
+    if (ready && from != GPUTAP_OFF && pc_sampling_make_way() && !tracing_start()) {
         close_tick(); /* on whatever is left from the last collector */
         /* The status is the collector's baseline, so it comes before any launch is counted. */
         send_status(GPUTAP_COLLECTING, 0);

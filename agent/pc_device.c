@@ -86,7 +86,7 @@ static int choose_reasons(struct pc_device *device)
     return result;
 }
 
-static int configure(struct pc_device *device)
+static int configure(struct pc_device *device, bool is_idle)
 {
     struct pc_buffers *buffers = device->buffers;
     struct cupti_pc_setting
@@ -97,6 +97,7 @@ static int configure(struct pc_device *device)
             {CUPTI_PC_HARDWARE_BUFFER,
              .values = {(__u64)(options.pc_buffer_mb ?: HARDWARE_BUFFER_MB) << 20}},
             {CUPTI_PC_MODE, .values = {CUPTI_PC_CONTINUOUS}},
+            {CUPTI_PC_AWAIT_START, .values = {is_idle}},
             {CUPTI_PC_DATA_BUFFER, .values = {(uintptr_t)&buffers->leftover.data}},
             {CUPTI_PC_WORKER_SLEEP_MS, .values = {WORKER_SLEEP_MS}},
         };
@@ -111,7 +112,7 @@ static int configure(struct pc_device *device)
     return result;
 }
 
-int pc_device_enable(struct pc_device *device)
+int pc_device_enable(struct pc_device *device, bool is_idle)
 {
     struct cupti_pc_call call = CALL_ON(device, call);
 
@@ -124,7 +125,7 @@ int pc_device_enable(struct pc_device *device)
     int result =
         cupti.GetDeviceId(device->context, &device->device) ?: cupti.PCSamplingEnable(&call);
     device->is_on = result == CUPTI_OK;
-    return result ?: choose_reasons(device) ?: configure(device);
+    return result ?: choose_reasons(device) ?: configure(device, is_idle);
 }
 
 int pc_device_disable(struct pc_device *device)
@@ -211,19 +212,37 @@ static uint64_t send_table(const struct pc_device *device, const struct cupti_pc
     return pairs;
 }
 
+static uint64_t count_samples(const struct cupti_pc_data *data)
+{
+    uint64_t samples = data->dropped + data->unattributed;
+
+    for (const struct cupti_pc *pc = data->pcs; pc < data->pcs + MIN(data->count, PCS_AT_ONCE);
+         pc++)
+        for (size_t i = 0; i < MIN(pc->stall_count, MOST_REASONS); i++)
+            samples += pc->stalls[i].samples;
+    return samples;
+}
+
 uint64_t pc_device_drain(struct pc_device *device, bool sends)
 {
     struct cupti_pc_data *data = &device->buffers->fetched.data;
     struct cupti_pc_get_data call = {CALL_ON(device, call), data};
-    uint64_t pairs = 0;
+    uint64_t pairs = 0, withheld = 0;
 
     for (int round = 0; round < MOST_ROUNDS; round++) {
         data->count = data->remaining = data->samples = data->dropped = data->unattributed = 0;
         cupti.PCSamplingGetData(&call); /* it fails when samples were dropped, and counts them */
-        if (sends && (data->count || data->dropped || data->unattributed))
+        if (!sends)
+            withheld += count_samples(data);
+        else if (data->count || data->dropped || data->unattributed)
             pairs += send_table(device, data);
         if (!data->remaining)
             break;
+    }
+    if (withheld) {
+        begin_message();
+        message.fixed.withheld = withheld;
+        send_message();
     }
     return pairs;
 }

@@ -8,11 +8,15 @@ struct pc_device {
     void *context;
     struct pc_buffers *buffers; /* CUPTI keeps pointers into them; they are never freed */
     uint32_t device, factor;    /* the factor that CUPTI says is in use */
+
     bool is_on;
 };
 
-/* One thread at a time calls all of these. The first two return CUPTI's result. */
-int pc_device_enable(struct pc_device *device);
+/*
+ * One thread at a time calls all of these. The first two return CUPTI's result.
+ * An idle device takes no samples, but CUPTI learns the code that is loaded meanwhile.
+ */
+int pc_device_enable(struct pc_device *device, bool is_idle);
 int pc_device_disable(struct pc_device *device);
 
 /* Empties CUPTI's buffers. Returns the pairs of instruction and reason that were sent. */

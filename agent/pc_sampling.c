@@ -28,7 +28,7 @@
 /* Guards all of this. The worker may hold it inside CUPTI, so it closes the gate first. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct pc_device devices[64];
-static bool is_possible, is_open;
+static bool is_possible, is_learning, is_open;
 static atomic_bool has_news, has_had_context;
 static char problem[256];
 static double credit_ns, pair_credit;
@@ -54,7 +54,7 @@ bool pc_sampling_is_on(void)
 
 int pc_sampling_prepare(void)
 {
-    is_possible = options.starts_at_load || is_requested();
+    is_learning = is_possible = options.pc_rate || is_requested();
     return is_possible ? callbacks_enable(LOADED_CODE) : 0;
 }
 
@@ -95,11 +95,11 @@ static struct pc_device *find(const void *context)
 static void enable(struct pc_device *device)
 {
     if (!*problem)
-        check(pc_device_enable(device));
+        check(pc_device_enable(device, is_learning));
     has_news = true;
 }
 
-/* At once, since graphs that are instantiated before it is enabled stay unnamed. */
+/* At once, since code that first runs while it is disabled stays unnamed. */
 void pc_sampling_add_context(void *context)
 {
     pthread_mutex_lock(&lock);
@@ -107,7 +107,7 @@ void pc_sampling_add_context(void *context)
     if (device) {
         has_had_context = true;
         device->context = context;
-        if (is_open)
+        if (is_open || is_learning)
             enable(device);
     }
     pthread_mutex_unlock(&lock);
@@ -127,7 +127,10 @@ void pc_sampling_remove_context(void *context)
 /* A tick's samples are sent whole or not at all, so that thinning them favours no instruction. */
 static void drain(void)
 {
-    bool sends = pair_credit >= 0 && !*problem && agent.state != GPUTAP_OFF;
+    bool sends = pair_credit >= 0;
+
+    if (!is_open || *problem || agent.state == GPUTAP_OFF)
+        return;
 
     for (struct pc_device *device = devices; device < devices + COUNT_OF(devices); device++)
         if (device->is_on)
@@ -142,6 +145,30 @@ static bool is_gate_ready(void)
 
     has_waited = true;
     return !callbacks_enable(DRIVER_LAUNCHES | GPU_WORK_CALLS) && is_ready;
+}
+
+static bool stop_learning(bool is_gate_closed)
+{
+    pthread_mutex_lock(&lock);
+    is_learning = false;
+    for (struct pc_device *device = devices; device < devices + COUNT_OF(devices); device++) {
+        if (device->is_on && is_gate_closed)
+            check(pc_device_disable(device));
+        is_learning |= device->is_on;
+    }
+    pthread_mutex_unlock(&lock);
+    return !is_learning;
+}
+
+bool pc_sampling_make_way(void)
+{
+    if (!is_learning || stop_learning(false))
+        return true;
+    if (!is_gate_ready() || !gate_close(IN_GPU_WORK, GATE_PATIENCE_NS))
+        return false;
+    stop_learning(true);
+    gate_open();
+    return true;
 }
 
 /* Disabling deadlocks with a thread that is inside a launch, and either way a capture fails. */
@@ -220,7 +247,7 @@ void pc_sampling_tend(void)
     pthread_mutex_lock(&lock);
     if (!is_possible)
         give_up(ENOTSUP, "CUPTI can name only code whose loading it saw; use `gputap record --pc "
-                         "-- COMMAND`, or start the program with GPUTAP_START=load");
+                         "-- COMMAND`, or start the program with PARCAGPU_PC_SAMPLING_RATE set");
     earn(to_seconds(now - tended_ns), wanted && !was_wanted);
     announce(now);
     drain();

@@ -12,6 +12,12 @@
  */
 int pc_sampling_prepare(void);
 
+/*
+ * Until the first collector comes, sampling is enabled but idle, for CUPTI to learn the code. That
+ * rules tracing out, so call this before starting it, at each tick until it returns true.
+ */
+bool pc_sampling_make_way(void);
+
 /* Call at each tick in every state. Opens or closes the window, and sends its samples. */
 void pc_sampling_tend(void);
 

@@ -21,7 +21,7 @@ OPTION(timeline, 0, "timeline", VALUE_NONE, session.timeline, NULL,
        "so without --duration it ends after 2s, or 10s after a command's first call");
 OPTION(pc, 0, "pc", VALUE_NONE, session.pc_sampling, NULL,
        "also sample program counters, for `gputap report --kernel`; best with a command, since a "
-       "running process needs GPUTAP_START=load and its earlier code may go unnamed");
+       "running process needs PARCAGPU_PC_SAMPLING_RATE in its environment");
 OPTION(provider, 0, "provider", VALUE_CHOICE, provider, "gputap|parcagpu",
        "the probes to read; parcagpu gives what Parca's collector gets, unweighted");
 OPTION(transport, 0, "transport", VALUE_CHOICE, session.transport, "auto|bpf|memory",

@@ -12,6 +12,7 @@ void pc_samples_take(struct dictionary *dictionary, struct process *process,
 
     process->amounts[LOST_PC_DROPPED] += head->dropped;
     process->amounts[LOST_PC_UNATTRIBUTED] += head->unattributed;
+    process->amounts[LOST_PC_OVER_RATE] += head->withheld;
     if (problem && !process->pc_problem) {
         process->pc_problem = problem;
         books_write_process(dictionary, process);

@@ -9,6 +9,7 @@
 struct gputap_pc_samples {
     struct gputap_message head;
     __u64 dropped;      /* samples that the hardware had no room for */
+    __u64 withheld;     /* samples over the rate limit */
     __u64 unattributed; /* samples in code that CUPTI cannot name */
     __u64 problem;      /* why PC sampling is off, or 0 */
     __u32 device;

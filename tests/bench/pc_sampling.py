@@ -18,7 +18,7 @@ def main():
             ratios[mode].append(ours / theirs)
 
     with tempfile.TemporaryDirectory() as scratch, start(
-        *TORCH_LOOPS, env=INJECTED | {"GPUTAP_START": "load"}
+        *TORCH_LOOPS, env=INJECTED | {"PARCAGPU_PC_SAMPLING_RATE": 50_000}
     ) as subject, start(*TORCH_LOOPS) as control:
         recording = Path(scratch) / "bench.gputap"
         take_turns("warm-up", 3)

@@ -58,7 +58,9 @@ def test_triton_has_lines(recording):
 
 @pytest.mark.parametrize("scenario", ["known-durations", "checksums"])
 def test_collectors_come_and_go(recording, scenario):
-    with start(SCENARIOS, scenario, env=INJECTED | {"GPUTAP_START": "load"}) as program:
+    with start(
+        SCENARIOS, scenario, env=INJECTED | {"PARCAGPU_PC_SAMPLING_RATE": 50_000}
+    ) as program:
         program.stdout.readline()
         counts = []
         try:

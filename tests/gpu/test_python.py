@@ -61,7 +61,7 @@ def reference_run(workload, number):
     ids=["training", "training with PC sampling", "graph-decode"],
 )
 def test_estimates_match_torch_profiler(recording, workload, references, options):
-    env = INJECTED | ({"GPUTAP_START": "load"} if options else {})
+    env = INJECTED | ({"PARCAGPU_PC_SAMPLING_RATE": 50_000} if options else {})
     with start(*TORCH_LOOPS, env=env) as program:
         ask(program, "run", workload, 2)
         with recording_of(program.pid, recording, *options):

@@ -21,7 +21,7 @@ from tests.harness import (
 from tests.integration.programs import agent_messages, python, read_until, running
 
 SHORT = SIMLOAD, "--seconds", 0.4
-LOAD = {"GPUTAP_START": "load"}
+PREPARED = {"PARCAGPU_PC_SAMPLING_RATE": 50_000}
 
 
 def pc_samples(profile):
@@ -75,6 +75,12 @@ def test_it_is_off_unless_asked_for(recording):
     assert pc_samples(record(recording, *SHORT, env={"PARCAGPU_PC_SAMPLING_RATE": "-1"}))
 
 
+def test_samples_over_the_rate_are_counted(recording):
+    profile = record(recording, SIMLOAD, "--seconds", 1, env={"PARCAGPU_PC_SAMPLING_RATE": 1})
+    taken = pc_samples(profile) + losses(profile)["pc_over_rate_samples"]
+    assert taken == pytest.approx(profile["gpu_ns"] * 1.98 * 132 / 2**20, rel=0.1)
+
+
 def test_it_is_idle_without_a_collector():
     env = INJECTED | {"PARCAGPU_DEBUG": 1}
     assert "PC sampling on" not in run(*SHORT, env=env | {"PARCAGPU_PC_SAMPLING_RATE": 100}).stderr
@@ -114,12 +120,12 @@ def test_refusal_gets_one_message_and_timing_goes_on(recording, function, result
 def test_late_start_is_explained(recording):
     with running() as program:
         profile = record_running(recording, program.pid, 0.3, "--pc")
-    assert profile["samples"] and "GPUTAP_START=load" in profile["notes"][1]
+    assert profile["samples"] and "PARCAGPU_PC_SAMPLING_RATE" in profile["notes"][1]
 
 
 @pytest.mark.threads
 def test_collectors_come_and_go_and_a_timeline_takes_its_turn(recording):
-    with running("--threads", 3, env=LOAD | NO_BUDGET | {"PARCAGPU_DEBUG": 1}) as program:
+    with running("--threads", 3, env=PREPARED | NO_BUDGET | {"PARCAGPU_DEBUG": 1}) as program:
         for _ in range(3):
             assert pc_samples(record_running(recording, program.pid, 0.3, "--pc"))
             assert record_running(recording, program.pid, 0.4, "--timeline")["concurrency"]
@@ -138,7 +144,7 @@ def test_it_is_never_switched_during_a_stream_capture(recording):
             Kernel("run", 10**6).launch()
         """
     )
-    with start(*command, env=INJECTED | LOAD) as program:
+    with start(*command, env=INJECTED | PREPARED) as program:
         program.stdout.readline()
         profile = record_running(recording, program.pid, 0.8, "--pc")
         assert program.wait() == 0

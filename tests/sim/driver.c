@@ -63,6 +63,7 @@ void sim_init(void)
         fprintf(stderr, "simulated driver: InitializeInjection failed\n");
     sim_hooks.is_initialized = true;
     notify_resource(CUPTI_CONTEXT_CREATED);
+    sim_hooks.has_module = true;
     notify_resource(CUPTI_MODULE_LOADED);
 }
 

@@ -73,8 +73,8 @@ int cuGraphDestroy(void *graph);
 #define SIM_HOST_CALLS(X)                                                                          \
     X(120, cuEventRecord)                                                                          \
     X(126, cuStreamSynchronize)                                                                    \
-    X(277, cuMemcpyHtoDAsync_v2) X(295, cuStreamWaitEvent) X(497, cuStreamEndCapture)              \
-        X(539, cuStreamBeginCapture_v2)
+    X(277, cuMemcpyHtoDAsync_v2)                                                                   \
+    X(295, cuStreamWaitEvent) X(497, cuStreamEndCapture) X(539, cuStreamBeginCapture_v2)
 
 enum {
     SIM_FIRST_STREAM = 7,
@@ -93,7 +93,7 @@ union sim_record {
 struct sim_hooks {
     atomic_bool enabled[CUPTI_RESOURCE + 1][CUPTI_CALL_LIMIT];
     cupti_callback *_Atomic callback;
-    atomic_bool traced[CUPTI_KIND_STREAM + 1], is_initialized;
+    atomic_bool traced[CUPTI_KIND_STREAM + 1], is_initialized, has_module;
     _Atomic uint32_t streams; /* made so far */
     _Atomic uint64_t graph_made_ns;
     atomic_int captures;

@@ -25,6 +25,7 @@ enum reason {
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static uint64_t factor;
+static atomic_bool is_idle, knows_code;
 static bool is_chosen[REASONS];
 static struct sampled {
     const char *name;
@@ -40,6 +41,8 @@ static void sample(const struct sim_kernel *kernel, uint64_t ns)
 {
     struct sampled *slot = kernels;
 
+    if (is_idle)
+        return;
     pthread_mutex_lock(&lock);
     while (slot < kernels + COUNT_OF(kernels) - 1 && slot->name && slot->name != kernel->name)
         slot++;
@@ -59,6 +62,7 @@ int cuptiPCSamplingEnable(struct cupti_pc_call *call)
     factor = 20;
     memset(kernels, 0, sizeof kernels);
     pthread_mutex_unlock(&lock);
+    knows_code |= !sim_hooks.has_module; /* it can name only what is loaded after this */
     sim_hooks.run = sample;
     return CUPTI_OK;
 }
@@ -102,6 +106,8 @@ int cuptiPCSamplingSetConfigurationAttribute(struct cupti_pc_configure *call)
     pthread_mutex_lock(&lock);
     for (const struct cupti_pc_setting *setting = call->settings;
          setting < call->settings + call->count; setting++) {
+        if (setting->attribute == CUPTI_PC_AWAIT_START)
+            is_idle = setting->values[0];
         if (setting->attribute == CUPTI_PC_PERIOD)
             factor = sim_setting("SIM_PC_FACTOR", setting->values[0]);
         for (size_t i = 0; setting->attribute == CUPTI_PC_REASONS && i < setting->values[0]; i++)
@@ -150,6 +156,10 @@ int cuptiPCSamplingGetData(struct cupti_pc_get_data *call)
         if (!quarter)
             continue;
         kernel->samples -= 4.0 * quarter;
+        if (!knows_code) {
+            call->data->unattributed += 4 * (__u64)quarter;
+            continue;
+        }
         add_pc(call->data, kernel, MEMORY, 3 * quarter);
         add_pc(call->data, kernel, BARRIER, quarter);
     }
