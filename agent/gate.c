@@ -10,11 +10,17 @@
 
 static pthread_mutex_t door = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic pthread_t closer; /* 0 while the gate is open */
+static const struct thread *_Atomic last_to_transfer;
+static atomic_uint handovers;
 static atomic_bool awaits_captures;
 static _Atomic uint64_t captures_begun, captures_ended;
 
 void gate_enter(struct thread *thread, enum passage passage)
 {
+    if (passage == IN_TRANSFER && RELAXED(last_to_transfer) != thread) {
+        SET_RELAXED(last_to_transfer, thread);
+        SET_RELAXED(handovers, RELAXED(handovers) + 1);
+    }
     thread->passage = passage;
 
     pthread_t holder = closer;
@@ -46,11 +52,11 @@ void gate_note_capture(bool has_begun)
 
 static bool is_anyone_in(enum passage passage)
 {
-    const struct thread *thread;
+    const struct thread *thread, *self = thread_if_known();
 
     for (unsigned i = 0; (thread = thread_at(i)); i++) {
         enum passage own = thread->passage;
-        if (own != OUTSIDE && own <= passage)
+        if (own != OUTSIDE && own <= passage && thread != self)
             return true;
     }
     return false;
@@ -82,6 +88,16 @@ bool gate_close(enum passage passage, uint64_t patience_ns)
         sleep_ns(POLL_NS);
     }
     return true;
+}
+
+bool gate_is_mine(void)
+{
+    return pthread_equal(closer, pthread_self());
+}
+
+unsigned gate_take_handovers(void)
+{
+    return atomic_exchange(&handovers, 0);
 }
 
 void gate_open(void)

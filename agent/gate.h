@@ -25,8 +25,12 @@ void gate_leave(struct thread *thread);
 void gate_note_capture(bool has_begun);
 
 /*
- * Waits until no thread is in such a call, and for IN_GPU_WORK until no stream is being captured.
- * If it returns true, none enters before gate_open.
+ * Waits until no other thread is in such a call, and for IN_GPU_WORK until no stream is being
+ * captured. If it returns true, none enters before gate_open.
  */
 bool gate_close(enum passage passage, uint64_t patience_ns);
 void gate_open(void);
+bool gate_is_mine(void);
+
+/* About how often a transfer has followed another thread's since the last call. */
+unsigned gate_take_handovers(void);

@@ -182,6 +182,7 @@ static void set_window(bool open)
     }
 
     uint64_t start = now_ns();
+    tracing_tidy(); /* the last chance to turn anything on */
     pthread_mutex_lock(&lock);
     is_open = open;
     for (struct pc_device *device = devices; device < devices + COUNT_OF(devices); device++) {

@@ -11,12 +11,15 @@
 #include "agent/state.h"
 #include "common/cupti_find.h"
 
-#define GATE_PATIENCE_NS (10 * NS_PER_MS)
+#define GATE_PATIENCE_NS (20 * NS_PER_MS)
 #define UNTIDY_NS NS_PER_S
+#define UNSEEN_CALLS_NS (2 * NS_PER_MS) /* for those that began before the gate's callbacks */
+#define CROWDED_HANDOVERS 4             /* in a tick */
 
 /*
- * If a kind of transfer is turned off under a thread that is making one, its record never ends, and
- * holds back all later ones. So those kinds wait at the gate.
+ * If a kind of transfer is switched under a thread that is making one, its record never ends, and
+ * holds back all of that thread's later ones. So those kinds wait at the gate, and until they have
+ * been switched things are untidy.
  */
 static struct kind {
     const __u32 number;
@@ -35,13 +38,16 @@ static struct kind {
 /* CUPTI wants its switches thrown one at a time. Only traced launches take this lock. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static atomic_bool is_untidy;
-static uint64_t tidy_ns; /* when the worker last found it tidy, or tried to make it so */
 
 static bool continuous, can_stop, expects_graphs;
 static _Atomic unsigned long_windows; /* a bit each */
 
-/* CUPTI leaks at each traced replay of a copy or memset node, unless it traces those too. */
+/*
+ * CUPTI leaks at each traced replay of a copy or memset node, unless it traces those too. Where
+ * several threads make transfers they cannot be switched that often, and stay on.
+ */
 static _Atomic enum trace_scope graph_scope = TRACE_KERNELS;
+static atomic_bool keeps_transfers;
 
 bool tracing_is_continuous(void)
 {
@@ -53,24 +59,37 @@ bool tracing_has_long_window(void)
     return long_windows;
 }
 
-static void turn_off_unused(bool was_closed)
+static bool is_wanted(const struct kind *kind)
 {
-    bool is_closed = was_closed, is_left = false;
+    return kind->windows || (keeps_transfers && kind->scope == TRACE_TRANSFERS) ||
+           (kind->is_on && !can_stop);
+}
 
-    for (struct kind *kind = kinds + COUNT_OF(kinds); can_stop && kind-- > kinds;) {
-        if (kind->windows || !kind->is_on)
+static int throw_switches(bool on)
+{
+    bool was_closed = gate_is_mine(), is_closed = was_closed, is_left = false;
+    int error = 0;
+
+    for (size_t i = 0; i < COUNT_OF(kinds) && !error; i++) {
+        struct kind *kind = &kinds[on ? i : COUNT_OF(kinds) - 1 - i];
+
+        if (is_wanted(kind) != on || kind->is_on == on)
             continue;
         if (kind->is_transfer && !is_closed &&
             (is_left || !(is_closed = gate_close(IN_TRANSFER, 0)))) {
             is_left = true;
-            continue;
+        } else if (on) {
+            error = CUPTI_CALL(ActivityEnable, kind->number);
+            kind->is_on = !error;
+        } else {
+            kind->is_on = false;
+            CUPTI_CALL(ActivityDisable, kind->number);
         }
-        kind->is_on = false;
-        CUPTI_CALL(ActivityDisable, kind->number);
     }
     if (is_closed && !was_closed)
         gate_open();
-    is_untidy = is_left;
+    is_untidy |= is_left;
+    return error;
 }
 
 /* A window that fails to open must still be closed. */
@@ -80,15 +99,27 @@ static int change_windows(enum trace_scope scope, int change)
 
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
     pthread_mutex_lock(&lock);
-    for (struct kind *kind = kinds; kind < kinds + COUNT_OF(kinds); kind++) {
+    for (struct kind *kind = kinds; kind < kinds + COUNT_OF(kinds); kind++)
         kind->windows += kind->scope <= scope ? (unsigned)change : 0;
-        if (change > 0 && kind->windows && !kind->is_on && !error)
-            kind->is_on = !(error = CUPTI_CALL(ActivityEnable, kind->number));
-    }
+    if (!change)
+        is_untidy = false;
+    if (change >= 0 && agent.state != GPUTAP_OFF)
+        error = throw_switches(true);
     if (change <= 0)
-        turn_off_unused(false);
+        throw_switches(false);
     pthread_mutex_unlock(&lock);
     pthread_setcancelstate(cancel_state, NULL);
+    return error ?: agent.state == GPUTAP_OFF ? -EIO : 0;
+}
+
+/* Where threads take turns, the gate is never empty unless they are made to wait. */
+static int change_patiently(enum trace_scope scope, int change)
+{
+    bool is_closed = gate_close(IN_TRANSFER, GATE_PATIENCE_NS);
+    int error = change_windows(scope, change);
+
+    if (is_closed)
+        gate_open();
     return error;
 }
 
@@ -114,31 +145,47 @@ void tracing_tidy(void)
         change_windows(TRACE_NOTHING, 0);
 }
 
-/* Where threads take turns, the gate is never empty unless they are made to wait. */
 void tracing_insist_on_tidy(void)
 {
+    static uint64_t tidy_ns;
     uint64_t now = now_ns();
 
     if (is_untidy && now - tidy_ns < UNTIDY_NS)
         return;
     tidy_ns = now;
-    if (!is_untidy || !gate_close(IN_TRANSFER, GATE_PATIENCE_NS))
-        return;
-    pthread_mutex_lock(&lock);
-    turn_off_unused(true);
-    pthread_mutex_unlock(&lock);
-    gate_open();
+    if (is_untidy)
+        change_patiently(TRACE_NOTHING, 0);
 }
 
-/* The scope widens a tick later, when the copies that the gate did not see begin have got far. */
+static int watch_transfers(void)
+{
+    static bool is_watching;
+
+    if (is_watching || !can_stop)
+        return 0;
+    is_watching = true;
+
+    int error = callbacks_enable(DRIVER_LAUNCHES | TRANSFER_CALLS);
+    sleep_ns(UNSEEN_CALLS_NS);
+    return error;
+}
+
+static void keep_transfers(bool keep)
+{
+    if (atomic_exchange(&keeps_transfers, keep) != keep)
+        change_patiently(TRACE_NOTHING, 0);
+}
+
+/* The first call only starts to watch who makes transfers. */
 int tracing_expect_graphs(void)
 {
     if (continuous)
         return 0;
-    if (expects_graphs)
-        graph_scope = TRACE_TRANSFERS;
+    if (gate_take_handovers() > CROWDED_HANDOVERS && expects_graphs)
+        keep_transfers(true);
+    graph_scope = expects_graphs && !keeps_transfers ? TRACE_TRANSFERS : TRACE_KERNELS;
     expects_graphs = true;
-    return callbacks_enable(TRANSFER_CALLS);
+    return watch_transfers();
 }
 
 int tracing_keep_open(enum long_window reason, bool open)
@@ -149,10 +196,11 @@ int tracing_keep_open(enum long_window reason, bool open)
         return 0;
     if (reason != FOR_TIMELINE && cupti.version < CUPTI_VERSION_12_9)
         scope = TRACE_KERNELS; /* which does not leak there */
-    if (open && can_stop && callbacks_enable(TRANSFER_CALLS))
+    if (open && watch_transfers())
         return -EIO;
     long_windows ^= 1U << reason;
-    return change_windows(scope, open ? 1 : -1);
+    int error = change_patiently(scope, open ? 1 : -1);
+    return open ? error : 0;
 }
 
 static bool is_any_on(void)
@@ -166,6 +214,7 @@ static bool is_any_on(void)
 /* It would take buffers away from under the launches that are filling them. */
 void tracing_force_flush(void)
 {
+    keep_transfers(false);
     pthread_mutex_lock(&lock);
     if (!is_any_on())
         CUPTI_CALL(ActivityFlushAll, CUPTI_FLUSH_FORCED);
@@ -224,7 +273,9 @@ void tracing_stop(void)
     tracing_keep_open(FOR_ALL_LAUNCHES, false);
     if (can_stop) {
         tracing_keep_open(FOR_CONTINUITY, false);
-        tidy_ns = 0;
+        graph_scope = TRACE_KERNELS;
+        expects_graphs = false;
+        keep_transfers(false);
     } else if (long_windows && !has_warned && !*fault_reason()) {
         log_warning(
             "the collector has left, but this CUPTI cannot safely stop tracing, and launches "

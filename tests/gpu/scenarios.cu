@@ -144,6 +144,20 @@ static void replays()
     }
 }
 
+static void replays_beside_copies()
+{
+    char *memory;
+
+    CHECK(cudaMalloc(&memory, 128));
+    std::thread copier([&] {
+        for (cudaStream_t stream = new_stream(); !stop; usleep(2000))
+            CHECK(cudaMemcpyAsync(memory + 64, memory, 64, cudaMemcpyDeviceToDevice, stream));
+    });
+    replays();
+    stop = true;
+    copier.join();
+}
+
 template <typename Function>
 static Function *from_driver(const char *name, unsigned long long flags)
 {
@@ -310,6 +324,7 @@ int main(int argc, char **argv)
         {"known-durations", [] { run_threads(launch_known_durations); }},
         {"checksums", [] { checksums(2); }},
         {"replays", replays},
+        {"replays-beside-copies", replays_beside_copies},
         {"routes", routes},
         {"long-kernel", long_kernel},
         {"nested-graphs", nested_graphs},

@@ -71,10 +71,14 @@ def test_each_entry_point_counts_once(recording, cupti, options):
     assert not options or profile["samples"] == 800
 
 
-@pytest.mark.parametrize("limits", [{}, FAST], ids=["default", "fast"])
-def test_memory_is_flat_over_replays_with_copies(recording, cupti, limits):
+@pytest.mark.parametrize(
+    "scenario, limits",
+    [("replays", {}), ("replays", FAST), ("replays-beside-copies", FAST)],
+    ids=["default", "fast", "crowded"],
+)
+def test_memory_is_flat_over_replays_with_copies(recording, cupti, scenario, limits):
     """Fault 2."""
-    profile = record(recording, SCENARIOS, "replays", env=cupti | limits)
+    profile = record(recording, SCENARIOS, scenario, env=cupti | limits)
     host, free = zip(*(map(int, line.split()) for line in profile["result"].stdout.splitlines()))
     print("host KB", [size >> 10 for size in host], "GPU grew", free[1] - free[-1])
     assert launches(profile) == {spin(10): 100_000}

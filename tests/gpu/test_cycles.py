@@ -14,13 +14,16 @@ CYCLES = int(os.environ.get("CYCLES", 100))
 DEBUG = INJECTED | {"PARCAGPU_DEBUG": 1}
 
 
-def cycle(pid, directory):
-    """Every fifth collector captures a timeline."""
+def cycle(pid, directory, timeline_every):
     empty = []
     for number in range(CYCLES):
-        options = ["--timeline"] if number % 5 == 4 else []
+        options = ["--timeline"] if (number + 1) % timeline_every == 0 else []
         profile = record_running(directory / "cycle.gputap", pid, 0.15, *options)
-        empty += [] if profile["samples"] else [(number, profile["notes"])]
+        is_stuck = profile["lost"]["unfinished_launches"] > 20
+        if is_stuck or not profile["samples"]:
+            empty.append((number, profile["notes"], losses(profile)))
+        with (directory / "progress").open("a") as progress:
+            print(number, profile["samples"], losses(profile), file=progress)
         assert len(empty) < 4, empty
         # Wrong correlation ids would show as these.
         assert profile["lost"]["unmatched_kernels"] <= 300, (number, losses(profile))
@@ -41,7 +44,7 @@ def cycle_threads(directory, cupti):
     ) as program:
         program.stdout.readline()
         try:
-            cycle(program.pid, directory)
+            cycle(program.pid, directory, timeline_every=CYCLES)  # CUPTI takes long to recover
         finally:
             results, _ = finish(program)
     bare = run("sh", "-c", f"sleep 3 | {SCENARIOS} checksums").stdout
@@ -58,7 +61,7 @@ def cycle_pytorch(directory):
             expected = ask(bare, "digests", workloads, 0)
         assert ask(program, "digests", workloads, 0) == expected
         with concurrent.futures.ThreadPoolExecutor() as pool:
-            cycles = pool.submit(cycle, program.pid, directory)
+            cycles = pool.submit(cycle, program.pid, directory, timeline_every=5)
             while not cycles.done():
                 assert ask(program, "digests", workloads, 2) == expected
             cycles.result()

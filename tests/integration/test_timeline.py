@@ -182,6 +182,31 @@ def test_tracing_of_copies_stays_on_under_a_copy(recording):
         assert program.poll() is None
 
 
+def test_tracing_of_copies_is_not_switched_under_other_threads(recording):
+    command = python(
+        """
+        import threading
+
+        def work():
+            stream, graph = Stream(), Graph([Kernel("node")])
+            while True:
+                graph.launch(stream)
+                stream.copy(10**7, pageable=True)
+
+        for _ in range(3):
+            threading.Thread(target=work, daemon=True).start()
+        print(flush=True)
+        time.sleep(60)
+        """
+    )
+    with start(*command, env=INJECTED) as program:
+        program.stdout.readline()
+        for _ in range(2):
+            assert record_running(recording, program.pid, 0.6)["samples"]
+            assert "pageable-copy" in ids(record_running(recording, program.pid, 0.3, *TIMELINE))
+        assert program.poll() is None
+
+
 def test_losses_are_counted_and_said(recording):
     with running("--eager-rate", 300_000, "--graph-rate", 400, "--graph-nodes", 2000) as program:
         command = GPUTAP, "record", "-q", "-o", recording, "--timeline", "-d", "1m"

@@ -121,6 +121,8 @@ int cuptiActivityEnable(__u32 kind)
         return CUPTI_E_INVALID_PARAMETER;
     if (kind == CUPTI_KIND_CONCURRENT_KERNEL && is_pc_sampling())
         return CUPTI_E_NOT_COMPATIBLE;
+    if (kind == CUPTI_KIND_COPY && sim_hooks.in_copy)
+        harm("copies began to be traced in the middle of one");
     sim_hooks.traced[kind] = true;
     return CUPTI_OK;
 }
