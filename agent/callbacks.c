@@ -10,7 +10,6 @@
 #include "agent/pc_sampling.h"
 #include "agent/state.h"
 #include "agent/threads.h"
-#include "agent/tracing.h"
 #include "common/base.h"
 
 static const struct launch_call launches[] = {
@@ -22,14 +21,9 @@ static const struct family {
     const char *prefix;
     enum passage passage;
     struct host_call call; /* of kind 0 if a timeline does not show it */
-    enum {
-        NO_CAPTURE,
-        BEGINS_CAPTURE,
-        ENDS_CAPTURE
-    } capture;
 } families[] = {
-    {"cuMemcpy", IN_TRANSFER, .call = {.kind = GPUTAP_CALL_COPY}},
-    {"cuMemset", IN_TRANSFER, .call = {.kind = GPUTAP_CALL_MEMSET}},
+    {"cuMemcpy", GPU_WORK, .call = {.kind = GPUTAP_CALL_COPY}},
+    {"cuMemset", GPU_WORK, .call = {.kind = GPUTAP_CALL_MEMSET}},
     {"cuCtxSynchronize", .call = {.kind = GPUTAP_CALL_SYNCHRONIZE}},
     {"cuStreamSynchronize", .call = {GPUTAP_CALL_SYNCHRONIZE, .stream_at = 1}},
     {"cuEventSynchronize", .call = {GPUTAP_CALL_SYNCHRONIZE, .event_at = 1}},
@@ -38,44 +32,31 @@ static const struct family {
     {"cuMemAlloc", .call = {.kind = GPUTAP_CALL_ALLOCATE}},
     {"cuMemHostAlloc", .call = {.kind = GPUTAP_CALL_ALLOCATE}},
     {"cuMemFree", .call = {.kind = GPUTAP_CALL_ALLOCATE}},
-    {"cuStreamBeginCapture", IN_CAPTURE_START, .capture = BEGINS_CAPTURE},
-    {"cuStreamEndCapture", IN_GPU_WORK, .capture = ENDS_CAPTURE},
-    {"cuGraphInstantiate", .passage = IN_GPU_WORK},
-    {"cuGraphUpload", .passage = IN_GPU_WORK},
-    {"cuGraphDestroy", .passage = IN_GPU_WORK},
-    {"cuGraphExec", .passage = IN_GPU_WORK},
-    {"cuModule", .passage = IN_GPU_WORK},
-    {"cuLibrary", .passage = IN_GPU_WORK},
-    {"cuFunc", .passage = IN_GPU_WORK},
-    {"cuCtxCreate", .passage = IN_GPU_WORK},
-    {"cuCtxDestroy", .passage = IN_GPU_WORK},
-    {"cuDevicePrimaryCtxRe", .passage = IN_GPU_WORK}, /* Retain, Release and Reset */
+    {"cuStreamBeginCapture", .passage = CAPTURE_START},
+    {"cuStreamEndCapture", .passage = CAPTURE_END},
+    {"cuGraphInstantiate", .passage = GPU_WORK},
+    {"cuGraphUpload", .passage = GPU_WORK},
+    {"cuGraphDestroy", .passage = GPU_WORK},
+    {"cuGraphExec", .passage = GPU_WORK},
+    {"cuModule", .passage = GPU_WORK},
+    {"cuLibrary", .passage = GPU_WORK},
+    {"cuFunc", .passage = GPU_WORK},
+    {"cuCtxCreate", .passage = GPU_WORK},
+    {"cuCtxDestroy", .passage = GPU_WORK},
+    {"cuDevicePrimaryCtxRe", .passage = GPU_WORK}, /* Retain, Release and Reset */
 };
 
 static const struct launch_call *launch_by_id[CUPTI_RUNTIME + 1][CUPTI_CALL_LIMIT];
 static const struct family *_Atomic family_by_id[CUPTI_CALL_LIMIT];
 static _Atomic unsigned enabled;
 
-RARE static void pass_gate(struct thread *thread, enum passage passage, bool enters)
+RARE static void pass_gate(struct thread *thread, enum passage passage,
+                           const struct cupti_call *call)
 {
-    if (enters) {
+    if (call->site == CUPTI_ENTER)
         gate_enter(thread, passage);
-    } else {
-        gate_leave(thread);
-        tracing_tidy();
-    }
-}
-
-RARE static void note_capture(const struct family *family, int result)
-{
-    enum {
-        UNJOINED = 904,
-        INVALIDATED = 901
-    }; /* failures that end a capture all the same */
-
-    if (!result ||
-        (family->capture == ENDS_CAPTURE && (result == UNJOINED || result == INVALIDATED)))
-        gate_note_capture(family->capture == BEGINS_CAPTURE);
+    else
+        gate_leave(thread, passage, call->result ? *call->result : 0);
 }
 
 static void on_call(struct thread *thread, enum cupti_domain domain, __u32 id,
@@ -88,10 +69,8 @@ static void on_call(struct thread *thread, enum cupti_domain domain, __u32 id,
         if (api && enters && domain == CUPTI_DRIVER)
             counter_add(GPUTAP_THREADS_FULL, 1);
     } else if (api) {
-        bool is_graph = api->layout == LAYOUT_GRAPH;
-
-        if (domain == CUPTI_DRIVER && (is_graph || RELAXED(enabled) & GPU_WORK_CALLS))
-            pass_gate(thread, is_graph ? IN_TRANSFER : IN_GPU_WORK, enters);
+        if (domain == CUPTI_DRIVER && RELAXED(enabled) & GPU_WORK_CALLS)
+            pass_gate(thread, GPU_WORK, call);
         if (enters)
             launch_enter(thread, api, call);
         else
@@ -99,10 +78,8 @@ static void on_call(struct thread *thread, enum cupti_domain domain, __u32 id,
     } else if (domain == CUPTI_DRIVER) {
         const struct family *family = family_by_id[id];
 
-        if (family && family->capture && !enters)
-            note_capture(family, *call->result);
         if (family && family->passage != OUTSIDE)
-            pass_gate(thread, family->passage, enters);
+            pass_gate(thread, family->passage, call);
         if (family && family->call.kind && RELAXED(agent.timeline))
             calls_notice(thread, &family->call, call);
     }
@@ -178,8 +155,7 @@ static const struct family *family_of(__u32 id, unsigned sets)
     for (const struct family *family = families; family < families + COUNT_OF(families); family++) {
         unsigned own = (family->call.kind ? TIMELINE_CALLS : 0) |
                        (family->passage ? GPU_WORK_CALLS : 0) |
-                       (family->capture ? LOADED_CODE : 0) |
-                       (family->passage == IN_TRANSFER ? TRANSFER_CALLS : 0);
+                       (family->passage >= CAPTURE_START ? LOADED_CODE : 0);
         if (own & sets && strncmp(function, family->prefix, strlen(family->prefix)) == 0)
             return family;
     }
@@ -209,7 +185,7 @@ int callbacks_enable(unsigned sets)
 
     sets &= ~enabled;
     enabled |= sets;
-    if (sets & (TRANSFER_CALLS | GPU_WORK_CALLS | TIMELINE_CALLS | LOADED_CODE))
+    if (sets & (GPU_WORK_CALLS | TIMELINE_CALLS | LOADED_CODE))
         error = enable_families(sets);
     if (sets & DRIVER_LAUNCHES)
         error = error ?: enable_launches(CUPTI_DRIVER);

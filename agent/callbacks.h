@@ -15,10 +15,9 @@ enum callback_set {
      */
     DRIVER_LAUNCHES = 1 << 0,
     RUNTIME_LAUNCHES = 1 << 1,
-    TRANSFER_CALLS = 1 << 2, /* for the gate */
-    GPU_WORK_CALLS = 1 << 3, /* likewise */
-    TIMELINE_CALLS = 1 << 4,
-    LOADED_CODE = 1 << 5, /* contexts, modules and stream captures, for PC sampling */
+    GPU_WORK_CALLS = 1 << 2, /* for the gate */
+    TIMELINE_CALLS = 1 << 3,
+    LOADED_CODE = 1 << 4, /* contexts, modules and stream captures, for PC sampling */
 };
 
 int callbacks_subscribe(void);

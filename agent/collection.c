@@ -108,8 +108,6 @@ static void close_tick(void)
 {
     struct workload workload = census_take();
     budget_update(&workload);
-    if (workload.launches[GRAPH] && agent.state == GPUTAP_COLLECTING)
-        tracing_expect_graphs();
 }
 
 void collection_start(void)
@@ -133,7 +131,7 @@ void collection_start(void)
 int collection_adapt(void)
 {
     pc_sampling_tend();
-    return tracing_keep_open(FOR_ALL_LAUNCHES, agent.keep_all)
+    return tracing_stop_leak() ?: tracing_keep_open(FOR_ALL_LAUNCHES, agent.keep_all)
         ?: timeline_set(PROBE_LISTENERS(gputap_timeline) && !pc_sampling_is_on())
         ?: callbacks_enable(DRIVER_LAUNCHES | (PROBE_LISTENERS(parcagpu_cuda_correlation) ? RUNTIME_LAUNCHES : 0));
 }
@@ -155,8 +153,7 @@ void collection_tick(void)
         close_tick();
     else
         pc_sampling_tend();
-    tracing_tidy();
-    tracing_insist_on_tidy();
+
     if (active || agent.state == GPUTAP_OFF)
         send_status(agent.state, 0);
 }

@@ -163,7 +163,7 @@ RARE static void finish_traced(struct thread *thread, const struct cupti_call *c
     /* Tracing makes a graph's launch call many times slower, so all of that call is charged. */
     uint64_t since = launch->kind == GRAPH ? launch->entered_ns : now_ns() - launch->entry_cost_ns;
 
-    tracing_close_window(launch->traced);
+    tracing_close_window();
     if (call && launch->kind == GRAPH)
         drain_replayed(launch->graph, launch->correlation_id);
     if (launch->admission) {

@@ -164,7 +164,7 @@ bool pc_sampling_make_way(void)
 {
     if (!is_learning || stop_learning(false))
         return true;
-    if (!is_gate_ready() || !gate_close(IN_GPU_WORK, GATE_PATIENCE_NS))
+    if (!is_gate_ready() || !gate_close(GATE_PATIENCE_NS))
         return false;
     stop_learning(true);
     gate_open();
@@ -175,14 +175,14 @@ bool pc_sampling_make_way(void)
 static void set_window(bool open)
 {
     if ((open && (!is_gate_ready() || tracing_keep_open(FOR_PC_SAMPLING, true))) ||
-        !gate_close(IN_GPU_WORK, GATE_PATIENCE_NS)) {
+        !gate_close(GATE_PATIENCE_NS)) {
         log_debug("PC sampling waits for a moment without launches");
         tracing_keep_open(FOR_PC_SAMPLING, is_open);
         return;
     }
 
     uint64_t start = now_ns();
-    tracing_tidy(); /* the last chance to turn anything on */
+
     pthread_mutex_lock(&lock);
     is_open = open;
     for (struct pc_device *device = devices; device < devices + COUNT_OF(devices); device++) {

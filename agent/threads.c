@@ -19,7 +19,7 @@ static void release(void *slot)
 {
     struct thread *thread = slot;
 
-    thread->passage = OUTSIDE;
+    thread->is_inside = false;
     exit_hook(thread);
     thread->owner = NULL;
     thread->taken = false;

@@ -2,13 +2,12 @@
 #pragma once
 
 #include "agent/calls.h"
-#include "agent/gate.h"
+
 #include "agent/options.h"
 #include "agent/outbox.h"
 #include "agent/picker.h"
 #include "agent/sites.h"
 #include "agent/stack.h"
-#include "agent/tracing.h"
 
 enum {
     MAX_THREADS = 1024,
@@ -18,9 +17,9 @@ enum {
 /* The launch that the thread is in, from the outermost entry callback to its exit. */
 struct launch {
     bool open;
-    bool begun;              /* its site is known and it has had its chance to be picked */
-    bool captured;           /* it became a graph node, and runs nothing now */
-    enum trace_scope traced; /* what its trace window holds on, if it has one */
+    bool begun;    /* its site is known and it has had its chance to be picked */
+    bool captured; /* it became a graph node, and runs nothing now */
+    bool traced;   /* it has a trace window */
 
     enum launch_kind kind;
     int32_t cbid; /* of the outermost call; negated for the driver API */
@@ -37,7 +36,7 @@ struct thread {
     atomic_bool taken;
     const void *_Atomic owner; /* its thread pointer */
     int *error_number;         /* its errno */
-    _Atomic enum passage passage;
+    atomic_bool is_inside;     /* a call that the gate watches */
     uint32_t tid;
     struct launch launch;
     struct picker pickers[LAUNCH_KINDS];

@@ -2,52 +2,37 @@
 
 #include <pthread.h>
 
-#include "agent/callbacks.h"
 #include "agent/cupti.h"
-#include "agent/gate.h"
 #include "agent/log.h"
 #include "agent/options.h"
 #include "agent/problems.h"
 #include "agent/state.h"
 #include "common/cupti_find.h"
 
-#define GATE_PATIENCE_NS (20 * NS_PER_MS)
-#define UNTIDY_NS NS_PER_S
-#define UNSEEN_CALLS_NS (2 * NS_PER_MS) /* for those that began before the gate's callbacks */
-#define CROWDED_HANDOVERS 4             /* in a tick */
-
 /*
- * If a kind of transfer is switched under a thread that is making one, its record never ends, and
- * holds back all of that thread's later ones. So those kinds wait at the gate, and until they have
- * been switched things are untidy.
+ * CUPTI leaks about 60 bytes at each traced replay of a copy or memset node, unless it traces those
+ * too. Short collections are spared the cost of that.
  */
-static struct kind {
-    const __u32 number;
-    const enum trace_scope scope;
-    const bool is_transfer;
-    bool is_on;
-    unsigned windows;
-} kinds[] = {
-    {CUPTI_KIND_STREAM, TRACE_EVERYTHING, .is_transfer = false},
-    {CUPTI_KIND_PEER_COPY, TRACE_EVERYTHING, .is_transfer = true},
-    {CUPTI_KIND_COPY, TRACE_TRANSFERS, .is_transfer = true},
-    {CUPTI_KIND_MEMSET, TRACE_TRANSFERS, .is_transfer = true},
-    {CUPTI_KIND_CONCURRENT_KERNEL, TRACE_KERNELS, .is_transfer = false},
-};
+#define REPLAYS_BEFORE_TRANSFERS 2000
 
 /* CUPTI wants its switches thrown one at a time. Only traced launches take this lock. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static atomic_bool is_untidy;
+static unsigned windows;
+static bool traces_kernels;
 
-static bool continuous, can_stop, expects_graphs;
+static bool continuous, can_stop;
+static _Atomic uint64_t traced_replays;
 static _Atomic unsigned long_windows; /* a bit each */
 
 /*
- * CUPTI leaks at each traced replay of a copy or memset node, unless it traces those too. Where
- * several threads make transfers they cannot be switched that often, and stay on.
+ * Turning these off while a transfer is in flight leaves a record that never ends, and that holds
+ * back the later ones of its thread. So they stay on, unless profiling is over.
  */
-static _Atomic enum trace_scope graph_scope = TRACE_KERNELS;
-static atomic_bool keeps_transfers;
+static struct {
+    const __u32 kind;
+    bool is_on;
+} transfers[] = {
+    {.kind = CUPTI_KIND_COPY}, {.kind = CUPTI_KIND_MEMSET}, {.kind = CUPTI_KIND_PEER_COPY}};
 
 bool tracing_is_continuous(void)
 {
@@ -59,164 +44,93 @@ bool tracing_has_long_window(void)
     return long_windows;
 }
 
-static bool is_wanted(const struct kind *kind)
+static int set_transfers(bool on)
 {
-    return kind->windows || (keeps_transfers && kind->scope == TRACE_TRANSFERS) ||
-           (kind->is_on && !can_stop);
-}
-
-static int throw_switches(bool on)
-{
-    bool was_closed = gate_is_mine(), is_closed = was_closed, is_left = false;
     int error = 0;
 
-    for (size_t i = 0; i < COUNT_OF(kinds) && !error; i++) {
-        struct kind *kind = &kinds[on ? i : COUNT_OF(kinds) - 1 - i];
-
-        if (is_wanted(kind) != on || kind->is_on == on)
+    pthread_mutex_lock(&lock);
+    for (size_t i = 0; i < COUNT_OF(transfers) && !error; i++) {
+        if (transfers[i].is_on == on)
             continue;
-        if (kind->is_transfer && !is_closed &&
-            (is_left || !(is_closed = gate_close(IN_TRANSFER, 0)))) {
-            is_left = true;
-        } else if (on) {
-            error = CUPTI_CALL(ActivityEnable, kind->number);
-            kind->is_on = !error;
-        } else {
-            kind->is_on = false;
-            CUPTI_CALL(ActivityDisable, kind->number);
-        }
+        error = on ? CUPTI_CALL(ActivityEnable, transfers[i].kind)
+                   : CUPTI_CALL(ActivityDisable, transfers[i].kind);
+        transfers[i].is_on = on && !error;
     }
-    if (is_closed && !was_closed)
-        gate_open();
-    is_untidy |= is_left;
+    pthread_mutex_unlock(&lock);
     return error;
 }
 
 /* A window that fails to open must still be closed. */
-static int change_windows(enum trace_scope scope, int change)
+static int change_windows(int change)
 {
     int cancel_state, error = 0;
 
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
     pthread_mutex_lock(&lock);
-    for (struct kind *kind = kinds; kind < kinds + COUNT_OF(kinds); kind++)
-        kind->windows += kind->scope <= scope ? (unsigned)change : 0;
-    if (!change)
-        is_untidy = false;
-    if (change >= 0 && agent.state != GPUTAP_OFF)
-        error = throw_switches(true);
-    if (change <= 0)
-        throw_switches(false);
+    windows += (unsigned)change;
+    if (change > 0 && !traces_kernels) {
+        error = CUPTI_CALL(ActivityEnable, CUPTI_KIND_CONCURRENT_KERNEL);
+        traces_kernels = !error;
+    } else if (!windows && traces_kernels && can_stop) {
+        traces_kernels = false;
+        CUPTI_CALL(ActivityDisable, CUPTI_KIND_CONCURRENT_KERNEL);
+    }
     pthread_mutex_unlock(&lock);
     pthread_setcancelstate(cancel_state, NULL);
-    return error ?: agent.state == GPUTAP_OFF ? -EIO : 0;
-}
-
-/* Where threads take turns, the gate is never empty unless they are made to wait. */
-static int change_patiently(enum trace_scope scope, int change)
-{
-    bool is_closed = gate_close(IN_TRANSFER, GATE_PATIENCE_NS);
-    int error = change_windows(scope, change);
-
-    if (is_closed)
-        gate_open();
     return error;
 }
 
-enum trace_scope tracing_open_window(bool is_graph)
-{
-    enum trace_scope scope = is_graph ? RELAXED(graph_scope) : TRACE_KERNELS;
-
-    if (continuous || !change_windows(scope, 1))
-        return scope;
-    change_windows(scope, -1);
-    return TRACE_NOTHING;
-}
-
-void tracing_close_window(enum trace_scope scope)
-{
-    if (!continuous)
-        change_windows(scope, -1);
-}
-
-void tracing_tidy(void)
-{
-    if (RELAXED(is_untidy))
-        change_windows(TRACE_NOTHING, 0);
-}
-
-void tracing_insist_on_tidy(void)
-{
-    static uint64_t tidy_ns;
-    uint64_t now = now_ns();
-
-    if (is_untidy && now - tidy_ns < UNTIDY_NS)
-        return;
-    tidy_ns = now;
-    if (is_untidy)
-        change_patiently(TRACE_NOTHING, 0);
-}
-
-static int watch_transfers(void)
-{
-    static bool is_watching;
-
-    if (is_watching || !can_stop)
-        return 0;
-    is_watching = true;
-
-    int error = callbacks_enable(DRIVER_LAUNCHES | TRANSFER_CALLS);
-    sleep_ns(UNSEEN_CALLS_NS);
-    return error;
-}
-
-static void keep_transfers(bool keep)
-{
-    if (atomic_exchange(&keeps_transfers, keep) != keep)
-        change_patiently(TRACE_NOTHING, 0);
-}
-
-/* The first call only starts to watch who makes transfers. */
-int tracing_expect_graphs(void)
+bool tracing_open_window(bool is_graph)
 {
     if (continuous)
-        return 0;
-    if (gate_take_handovers() > CROWDED_HANDOVERS && expects_graphs)
-        keep_transfers(true);
-    graph_scope = expects_graphs && !keeps_transfers ? TRACE_TRANSFERS : TRACE_KERNELS;
-    expects_graphs = true;
-    return watch_transfers();
+        return true;
+    traced_replays += is_graph;
+    if (!change_windows(1))
+        return true;
+    change_windows(-1);
+    return false;
+}
+
+void tracing_close_window(void)
+{
+    if (!continuous)
+        change_windows(-1);
+}
+
+int tracing_stop_leak(void)
+{
+    return traced_replays < REPLAYS_BEFORE_TRANSFERS ? 0 : set_transfers(true);
+}
+
+static int set_streams(bool on)
+{
+    pthread_mutex_lock(&lock);
+    int error = on         ? CUPTI_CALL(ActivityEnable, CUPTI_KIND_STREAM)
+                : can_stop ? CUPTI_CALL(ActivityDisable, CUPTI_KIND_STREAM)
+                           : 0;
+    pthread_mutex_unlock(&lock);
+    return error;
 }
 
 int tracing_keep_open(enum long_window reason, bool open)
 {
-    enum trace_scope scope = reason == FOR_TIMELINE ? TRACE_EVERYTHING : TRACE_TRANSFERS;
+    bool is_timeline = reason == FOR_TIMELINE, leaks = cupti.version >= CUPTI_VERSION_12_9;
 
     if (open == (long_windows >> reason & 1))
         return 0;
-    if (reason != FOR_TIMELINE && cupti.version < CUPTI_VERSION_12_9)
-        scope = TRACE_KERNELS; /* which does not leak there */
-    if (open && watch_transfers())
+    if (open && (is_timeline || leaks) && set_transfers(true))
         return -EIO;
     long_windows ^= 1U << reason;
-    int error = change_patiently(scope, open ? 1 : -1);
-    return open ? error : 0;
+
+    int error = is_timeline ? set_streams(open) : 0;
+    return change_windows(open ? 1 : -1) ?: error;
 }
 
-static bool is_any_on(void)
-{
-    for (size_t i = 0; i < COUNT_OF(kinds); i++)
-        if (kinds[i].is_on)
-            return true;
-    return false;
-}
-
-/* It would take buffers away from under the launches that are filling them. */
+/* It would take buffers away from under the calls that are filling them. */
 void tracing_force_flush(void)
 {
-    keep_transfers(false);
     pthread_mutex_lock(&lock);
-    if (!is_any_on())
+    if (!traces_kernels && !transfers->is_on)
         CUPTI_CALL(ActivityFlushAll, CUPTI_FLUSH_FORCED);
     pthread_mutex_unlock(&lock);
 }
@@ -261,8 +175,8 @@ int tracing_start(void)
     if (continuous)
         return tracing_keep_open(FOR_CONTINUITY, true);
 
-    int error = change_windows(TRACE_KERNELS, 1);
-    change_windows(TRACE_KERNELS, -1);
+    int error = change_windows(1);
+    change_windows(-1);
     return error;
 }
 
@@ -273,9 +187,8 @@ void tracing_stop(void)
     tracing_keep_open(FOR_ALL_LAUNCHES, false);
     if (can_stop) {
         tracing_keep_open(FOR_CONTINUITY, false);
-        graph_scope = TRACE_KERNELS;
-        expects_graphs = false;
-        keep_transfers(false);
+        if (agent.state == GPUTAP_OFF)
+            set_transfers(false);
     } else if (long_windows && !has_warned && !*fault_reason()) {
         log_warning(
             "the collector has left, but this CUPTI cannot safely stop tracing, and launches "

@@ -9,14 +9,6 @@
 
 #include <stdbool.h>
 
-/* What a window traces. Each includes those before it. */
-enum trace_scope {
-    TRACE_NOTHING,
-    TRACE_KERNELS,
-    TRACE_TRANSFERS, /* needs the callbacks TRANSFER_CALLS */
-    TRACE_EVERYTHING,
-};
-
 /* Why the worker keeps a window open for long. */
 enum long_window {
     FOR_CONTINUITY,
@@ -31,7 +23,7 @@ int tracing_choose_mode(bool is_late);
 int tracing_start(void);
 void tracing_stop(void);
 int tracing_keep_open(enum long_window reason, bool open);
-int tracing_expect_graphs(void);
+int tracing_stop_leak(void); /* at each tick of a collection */
 
 /* Takes records from CUPTI, finished or not, if that is safe at present. */
 void tracing_force_flush(void);
@@ -39,10 +31,6 @@ void tracing_force_flush(void);
 bool tracing_is_continuous(void);
 bool tracing_has_long_window(void);
 
-/* Launching threads. Windows may overlap. What the first returns goes to the second. */
-enum trace_scope tracing_open_window(bool is_graph);
-void tracing_close_window(enum trace_scope scope);
-
-/* Turns off what had to stay on after its last window. Call it outside driver calls. */
-void tracing_tidy(void);
-void tracing_insist_on_tidy(void); /* worker only */
+/* Launching threads. Windows may overlap. Close one only if it opened. */
+bool tracing_open_window(bool is_graph);
+void tracing_close_window(void);

@@ -168,7 +168,7 @@ def tell(process, *command):
 def ask(process, *command):
     """Sends a workload one line, and returns its answer, which is a line of JSON.
 
-    `run WORKLOAD SECONDS` gives [steps, seconds]; `call LIBRARY FUNCTION` gives its result.
+    `run WORKLOAD SECONDS` gives each step's seconds; `call LIBRARY FUNCTION` gives its result.
     """
     tell(process, *command)
     answer = process.stdout.readline()

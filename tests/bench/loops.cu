@@ -5,6 +5,7 @@
 #include <iostream>
 #include <map>
 #include <string>
+#include <vector>
 
 #include "tests/gpu/common.cuh"
 
@@ -43,13 +44,17 @@ int main()
 
         const Clock::time_point start = Clock::now();
         double elapsed = 0;
-        long count = 0;
-        for (const double seconds = std::stod(detail); !count || elapsed < seconds; count++) {
+        std::vector<double> times;
+        for (const double seconds = std::stod(detail); times.empty() || elapsed < seconds;) {
+            const double before = elapsed;
             steps.at(subject)();
             CHECK(cudaStreamSynchronize(stream));
             elapsed = std::chrono::duration<double>(Clock::now() - start).count();
+            times.push_back(elapsed - before);
         }
-        std::printf("[%ld, %.9f]\n", count, elapsed);
+        for (size_t i = 0; i < times.size(); i++)
+            std::printf("%c%.9f", i ? ',' : '[', times[i]);
+        std::puts("]");
         std::fflush(stdout);
     }
 }

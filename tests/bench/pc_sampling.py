@@ -1,6 +1,7 @@
 """What PC sampling costs a training step. docs/performance.md gives the method and the result."""
 
 import collections
+import statistics
 import tempfile
 from pathlib import Path
 
@@ -14,7 +15,7 @@ def main():
     def take_turns(mode, turns):
         for _ in range(turns):
             times = (ask(each, "run", "training", 0.15) for each in (subject, control))
-            ours, theirs = (seconds / steps for steps, seconds in times)
+            ours, theirs = map(statistics.mean, times)
             ratios[mode].append(ours / theirs)
 
     with tempfile.TemporaryDirectory() as scratch, start(

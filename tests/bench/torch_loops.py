@@ -23,13 +23,14 @@ def step_of(name):
 
 
 def run(name, seconds):
-    step, steps = step_of(name), 0
-    start = time.perf_counter()
-    while not steps or time.perf_counter() - start < float(seconds):
+    step, times = step_of(name), []
+    start = now = time.perf_counter()
+    while not times or now - start < float(seconds):
         step()
         torch.cuda.synchronize()
-        steps += 1
-    return steps, time.perf_counter() - start
+        before, now = now, time.perf_counter()
+        times.append(now - before)
+    return times
 
 
 def call(library, function):
@@ -48,7 +49,7 @@ def profile(name, seconds):
     """Each kernel's launches and nanoseconds in one step, by torch.profiler."""
     kernels = collections.defaultdict(lambda: [0, 0])
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profiler:
-        steps, _ = run(name, seconds)
+        steps = len(run(name, seconds))
     for event in gpu_events(profiler):
         if not event.name().startswith(("Memcpy", "Memset")):
             kernels[event.name()][0] += 1 / steps

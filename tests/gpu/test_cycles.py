@@ -61,7 +61,7 @@ def cycle_pytorch(directory):
             expected = ask(bare, "digests", workloads, 0)
         assert ask(program, "digests", workloads, 0) == expected
         with concurrent.futures.ThreadPoolExecutor() as pool:
-            cycles = pool.submit(cycle, program.pid, directory, timeline_every=5)
+            cycles = pool.submit(cycle, program.pid, directory, timeline_every=10)
             while not cycles.done():
                 assert ask(program, "digests", workloads, 2) == expected
             cycles.result()

@@ -65,7 +65,7 @@ def test_estimates_match_torch_profiler(recording, workload, references, options
     with start(*TORCH_LOOPS, env=env) as program:
         ask(program, "run", workload, 2)
         with recording_of(program.pid, recording, *options):
-            steps, _ = ask(program, "run", workload, SECONDS)
+            steps = len(ask(program, "run", workload, SECONDS))
     profile = report(recording)
     kernels = {name.replace(" ", ""): kernel for name, kernel in by_name(profile).items()}
     runs = [reference_run(workload, number) for number in range(references)]

@@ -13,6 +13,7 @@ from tests import perfetto
 from tests.harness import (
     GPUTAP,
     INJECTED,
+    NO_BUDGET,
     ROOT,
     SIMLOAD,
     by_name,
@@ -182,29 +183,22 @@ def test_tracing_of_copies_stays_on_under_a_copy(recording):
         assert program.poll() is None
 
 
-def test_tracing_of_copies_is_not_switched_under_other_threads(recording):
+@pytest.mark.parametrize("replays, is_traced", [(50, False), (2100, True)])
+def test_many_traced_replays_turn_transfers_on(recording, replays, is_traced):
     command = python(
-        """
-        import threading
+        f"""
+        from tests.sim.simcuda import driver
 
-        def work():
-            stream, graph = Stream(), Graph([Kernel("node")])
-            while True:
-                graph.launch(stream)
-                stream.copy(10**7, pageable=True)
-
-        for _ in range(3):
-            threading.Thread(target=work, daemon=True).start()
-        print(flush=True)
-        time.sleep(60)
+        graph = Graph([Kernel("node", 10)])
+        for _ in range({replays}):
+            graph.launch()
+            time.sleep(0.0002)
+        time.sleep(0.4)
+        print(driver.sim_are_copies_traced())
         """
     )
-    with start(*command, env=INJECTED) as program:
-        program.stdout.readline()
-        for _ in range(2):
-            assert record_running(recording, program.pid, 0.6)["samples"]
-            assert "pageable-copy" in ids(record_running(recording, program.pid, 0.3, *TIMELINE))
-        assert program.poll() is None
+    profile = record(recording, *command, env=NO_BUDGET | {"PARCAGPU_GRAPH_RATE_LIMIT": 1e6})
+    assert int(profile["result"].stdout) == is_traced
 
 
 def test_losses_are_counted_and_said(recording):

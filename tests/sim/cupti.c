@@ -121,8 +121,7 @@ int cuptiActivityEnable(__u32 kind)
         return CUPTI_E_INVALID_PARAMETER;
     if (kind == CUPTI_KIND_CONCURRENT_KERNEL && is_pc_sampling())
         return CUPTI_E_NOT_COMPATIBLE;
-    if (kind == CUPTI_KIND_COPY && sim_hooks.in_copy)
-        harm("copies began to be traced in the middle of one");
+
     sim_hooks.traced[kind] = true;
     return CUPTI_OK;
 }
@@ -160,8 +159,8 @@ int cuptiActivityDisable(__u32 kind)
     MAY_FAIL();
     if (settings.version < CUPTI_VERSION_13_0_UPDATE_1)
         harm("tracing was turned off");
-    if (kind == CUPTI_KIND_COPY && sim_hooks.in_copy)
-        harm("copies were no longer traced in the middle of one");
+    if (kind == CUPTI_KIND_COPY && sim_hooks.copying_until_ns > now_ns())
+        harm("copies were no longer traced while one was in flight");
     sim_hooks.traced[kind] = false;
     return CUPTI_OK;
 }

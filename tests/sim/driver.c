@@ -231,8 +231,7 @@ void sim_copy(struct sim_stream *stream, uint64_t bytes, bool is_pageable)
     struct call call = {.data.function = "cuMemcpyHtoDAsync_v2"};
 
     enter(&call, &route);
-    bool is_seen = call.has_id;
-    sim_hooks.in_copy += is_seen;
+
     submit(stream);
     stream->busy_until_ns += duration;
     if (sim_hooks.traced[CUPTI_KIND_COPY]) {
@@ -244,12 +243,18 @@ void sim_copy(struct sim_stream *stream, uint64_t bytes, bool is_pageable)
                      .stream = stream->id},
             .correlation_id = id_of(&call),
             .tail.channel = {SIM_QUEUES, CUPTI_CHANNEL_COPY}};
+        sim_hooks.copying_until_ns = stream->busy_until_ns;
         sim_hooks.record(&(union sim_record){.copy = copy}, stream->busy_until_ns);
     }
     if (is_pageable)
         wait_for(stream);
-    sim_hooks.in_copy -= is_seen;
+
     leave(&call, &route);
+}
+
+int sim_are_copies_traced(void)
+{
+    return sim_hooks.traced[CUPTI_KIND_COPY];
 }
 
 /* Handles of streams and events are addresses of streams. */

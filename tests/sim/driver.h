@@ -59,6 +59,8 @@ void sim_unload_module(void);
 /* A copy to the device, at 50 bytes a nanosecond. From pageable memory it is slower, and waits. */
 void sim_copy(struct sim_stream *stream, uint64_t bytes, bool is_pageable);
 
+int sim_are_copies_traced(void);
+
 /* Makes `stream` wait for what `other` has been given so far, through an event. */
 void sim_stream_follow(struct sim_stream *stream, const struct sim_stream *other);
 
@@ -97,7 +99,7 @@ struct sim_hooks {
     _Atomic uint32_t streams; /* made so far */
     _Atomic uint64_t graph_made_ns;
     atomic_int captures;
-    atomic_uint in_copy; /* threads between a copy's callbacks */
+    _Atomic uint64_t copying_until_ns; /* when the last traced copy ends */
     void (*_Atomic run)(const struct sim_kernel *kernel, uint64_t ns);
     void (*record)(const union sim_record *record, uint64_t done_ns);
     void (*overwrite)(uint32_t correlation_id, uint64_t end);
