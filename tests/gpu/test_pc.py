@@ -56,19 +56,28 @@ def test_triton_has_lines(recording):
     assert (str(ROOT / file), line_of(file, "tl.store")) in lines[:2]
 
 
-@pytest.mark.parametrize("scenario", ["known-durations", "checksums"])
-def test_collectors_come_and_go(recording, scenario):
-    with start(
-        SCENARIOS, scenario, env=INJECTED | {"PARCAGPU_PC_SAMPLING_RATE": 50_000}
-    ) as program:
+def cycle(recording, scenario, cycles):
+    """Returns the profiles, and what the program printed."""
+    env = INJECTED | {"PARCAGPU_PC_SAMPLING_RATE": 50_000, "PARCAGPU_DEBUG": 1}
+    log = recording.with_name("log")
+    with log.open("w") as file, start(SCENARIOS, scenario, env=env, stderr=file) as program:
         program.stdout.readline()
-        counts = []
-        try:
-            for number in range(20):
-                profile = record_running(recording, program.pid, 0.4 if number else 1.5, "--pc")
-                counts.append(sum(kernel.get("pc_samples", 0) for kernel in profile["kernels"]))
-                time.sleep(0.15)
-        finally:
-            print(counts)
-            results, errors = finish(program)
-    assert len(results.split()) <= 1 and errors == "" and sum(map(bool, counts)) >= 15
+        profiles = []
+        for number in range(cycles):
+            profiles.append(record_running(recording, program.pid, 0.4 if number else 1.5, "--pc"))
+            time.sleep(0.15)
+        results, _ = finish(program)
+    assert "is off" not in log.read_text() and "PC sampling off" in log.read_text()
+    return profiles, results
+
+
+def test_collectors_come_and_go(recording):
+    profiles, _ = cycle(recording, "known-durations", 20)
+    counts = [sum(kernel.get("pc_samples", 0) for kernel in each["kernels"]) for each in profiles]
+    print(counts)
+    assert sum(map(bool, counts)) >= 15
+
+
+def test_stream_captures_are_unharmed(recording):
+    _, results = cycle(recording, "checksums", 5)
+    assert len(results.split()) == 1
