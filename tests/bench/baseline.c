@@ -59,8 +59,9 @@ static void hand_out(__u8 **buffer, size_t *size, size_t *max_records)
 
 static void discard(void *context, __u32 stream, __u8 *buffer, size_t size, size_t used)
 {
-    (void)context, (void)stream, (void)size, (void)used;
-    free(buffer);
+    (void)context, (void)stream, (void)used;
+    if (size == BUFFER_BYTES) /* the others are the agent's */
+        free(buffer);
 }
 
 /* The least that a profiler which traces every kernel can cost: it reads no record. */

@@ -76,9 +76,9 @@ class Round:
             times, ratios = zip(*(self.slice(workload) for _ in range(finer * SLICES[mode])))
             if mode == "bare":
                 self.bare[workload] = statistics.mean(ratios)
-                self.results[workload, mode, "steps"] += [
-                    step for each in times for step in each[1:] or each
-                ]
+            self.results[workload, mode, "steps"] += [
+                step for each in times for step in each[1:] or each
+            ]
             self.results[workload, mode] += [ratio / self.bare[workload] for ratio in ratios]
         self.pin(os.sched_getaffinity(0))
         self.results["memory", mode].append(resident_bytes(self.subject.pid) / 2**20)
