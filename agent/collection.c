@@ -131,7 +131,7 @@ void collection_start(void)
 int collection_adapt(void)
 {
     pc_sampling_tend();
-    return tracing_stop_leak() ?: tracing_keep_open(FOR_ALL_LAUNCHES, agent.keep_all)
+    return  tracing_keep_open(FOR_ALL_LAUNCHES, agent.keep_all)
         ?: timeline_set(PROBE_LISTENERS(gputap_timeline) && !pc_sampling_is_on())
         ?: callbacks_enable(DRIVER_LAUNCHES | (PROBE_LISTENERS(parcagpu_cuda_correlation) ? RUNTIME_LAUNCHES : 0));
 }
@@ -156,6 +156,7 @@ void collection_tick(void)
 
     if (active || agent.state == GPUTAP_OFF)
         send_status(agent.state, 0);
+    tracing_tidy();
 }
 
 void collection_stop(void)

@@ -1,6 +1,6 @@
 /*
  * Knows which of the program's threads are inside driver calls, and can keep others from entering.
- * PC sampling must not be switched under such a call, or during a stream capture.
+ * Some of CUPTI's switches must not be thrown under such a call, or during a stream capture.
  */
 #pragma once
 

@@ -93,7 +93,7 @@ static void admit(struct launch *launch)
 RARE static void trace(struct launch *launch)
 {
     launch->entered_ns = now_ns();
-    launch->traced = tracing_open_window(launch->kind == GRAPH);
+    launch->traced = tracing_open_window();
     if (launch->traced && launch->weight)
         admit(launch);
     launch->entry_cost_ns = now_ns() - launch->entered_ns;

@@ -209,6 +209,15 @@ void records_poll(uint64_t now)
     }
 }
 
+bool records_take_all(uint64_t patience_ns)
+{
+    uint64_t deadline = now_ns() + patience_ns;
+
+    while (buffers_out && !CUPTI_CALL(ActivityFlushAll, 0) && buffers_out && now_ns() < deadline)
+        sleep_ns(NS_PER_MS);
+    return !buffers_out;
+}
+
 static bool are_records_awaited(void)
 {
     return correlation_size() || agent.sends_operations;

@@ -7,13 +7,8 @@
 #include "agent/options.h"
 #include "agent/problems.h"
 #include "agent/state.h"
+#include "agent/transfers.h"
 #include "common/cupti_find.h"
-
-/*
- * CUPTI leaks about 60 bytes at each traced replay of a copy or memset node, unless it traces those
- * too. Short collections are spared the cost of that.
- */
-#define REPLAYS_BEFORE_TRANSFERS 2000
 
 /* CUPTI wants its switches thrown one at a time. Only traced launches take this lock. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -21,18 +16,7 @@ static unsigned windows;
 static bool traces_kernels;
 
 static bool continuous, can_stop;
-static _Atomic uint64_t traced_replays;
 static _Atomic unsigned long_windows; /* a bit each */
-
-/*
- * Turning these off while a transfer is in flight leaves a record that never ends, and that holds
- * back the later ones of its thread. So they stay on, unless profiling is over.
- */
-static struct {
-    const __u32 kind;
-    bool is_on;
-} transfers[] = {
-    {.kind = CUPTI_KIND_COPY}, {.kind = CUPTI_KIND_MEMSET}, {.kind = CUPTI_KIND_PEER_COPY}};
 
 bool tracing_is_continuous(void)
 {
@@ -44,18 +28,12 @@ bool tracing_has_long_window(void)
     return long_windows;
 }
 
-static int set_transfers(bool on)
+int tracing_switch(uint32_t kind, bool on)
 {
-    int error = 0;
-
     pthread_mutex_lock(&lock);
-    for (size_t i = 0; i < COUNT_OF(transfers) && !error; i++) {
-        if (transfers[i].is_on == on)
-            continue;
-        error = on ? CUPTI_CALL(ActivityEnable, transfers[i].kind)
-                   : CUPTI_CALL(ActivityDisable, transfers[i].kind);
-        transfers[i].is_on = on && !error;
-    }
+    int error = on         ? CUPTI_CALL(ActivityEnable, kind)
+                : can_stop ? CUPTI_CALL(ActivityDisable, kind)
+                           : 0;
     pthread_mutex_unlock(&lock);
     return error;
 }
@@ -80,11 +58,10 @@ static int change_windows(int change)
     return error;
 }
 
-bool tracing_open_window(bool is_graph)
+bool tracing_open_window(void)
 {
     if (continuous)
         return true;
-    traced_replays += is_graph;
     if (!change_windows(1))
         return true;
     change_windows(-1);
@@ -97,19 +74,10 @@ void tracing_close_window(void)
         change_windows(-1);
 }
 
-int tracing_stop_leak(void)
+void tracing_tidy(void)
 {
-    return traced_replays < REPLAYS_BEFORE_TRANSFERS ? 0 : set_transfers(true);
-}
-
-static int set_streams(bool on)
-{
-    pthread_mutex_lock(&lock);
-    int error = on         ? CUPTI_CALL(ActivityEnable, CUPTI_KIND_STREAM)
-                : can_stop ? CUPTI_CALL(ActivityDisable, CUPTI_KIND_STREAM)
-                           : 0;
-    pthread_mutex_unlock(&lock);
-    return error;
+    if (can_stop && !long_windows)
+        transfers_wind_down();
 }
 
 int tracing_keep_open(enum long_window reason, bool open)
@@ -118,11 +86,11 @@ int tracing_keep_open(enum long_window reason, bool open)
 
     if (open == (long_windows >> reason & 1))
         return 0;
-    if (open && (is_timeline || leaks) && set_transfers(true))
+    if (open && (is_timeline || leaks) && transfers_start())
         return -EIO;
     long_windows ^= 1U << reason;
 
-    int error = is_timeline ? set_streams(open) : 0;
+    int error = is_timeline ? tracing_switch(CUPTI_KIND_STREAM, open) : 0;
     return change_windows(open ? 1 : -1) ?: error;
 }
 
@@ -130,7 +98,7 @@ int tracing_keep_open(enum long_window reason, bool open)
 void tracing_force_flush(void)
 {
     pthread_mutex_lock(&lock);
-    if (!traces_kernels && !transfers->is_on)
+    if (!traces_kernels && !transfers_are_traced())
         CUPTI_CALL(ActivityFlushAll, CUPTI_FLUSH_FORCED);
     pthread_mutex_unlock(&lock);
 }
@@ -187,8 +155,7 @@ void tracing_stop(void)
     tracing_keep_open(FOR_ALL_LAUNCHES, false);
     if (can_stop) {
         tracing_keep_open(FOR_CONTINUITY, false);
-        if (agent.state == GPUTAP_OFF)
-            set_transfers(false);
+
     } else if (long_windows && !has_warned && !*fault_reason()) {
         log_warning(
             "the collector has left, but this CUPTI cannot safely stop tracing, and launches "

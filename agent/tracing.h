@@ -8,6 +8,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 
 /* Why the worker keeps a window open for long. */
 enum long_window {
@@ -23,7 +24,8 @@ int tracing_choose_mode(bool is_late);
 int tracing_start(void);
 void tracing_stop(void);
 int tracing_keep_open(enum long_window reason, bool open);
-int tracing_stop_leak(void); /* at each tick of a collection */
+int tracing_switch(uint32_t kind, bool on); /* a kind of record other than kernels */
+void tracing_tidy(void);                    /* at each tick */
 
 /* Takes records from CUPTI, finished or not, if that is safe at present. */
 void tracing_force_flush(void);
@@ -32,5 +34,5 @@ bool tracing_is_continuous(void);
 bool tracing_has_long_window(void);
 
 /* Launching threads. Windows may overlap. Close one only if it opened. */
-bool tracing_open_window(bool is_graph);
+bool tracing_open_window(void);
 void tracing_close_window(void);

@@ -45,7 +45,7 @@ SLICES = {
 SETTLING_SLICES = 4  # for the budget to find its pace, as it has in a server
 
 
-COLLECTING = "collecting", "later"  # the second with transfers traced
+COLLECTING = "collecting", "later"  # the second after a timeline, which should leave no cost
 
 
 class Round:
@@ -100,6 +100,7 @@ class Round:
         time.sleep(0.5)
         self.measure("resting")
         record_running(recording.with_name("later.gputap"), self.subject.pid, 0.1, "--timeline")
+        time.sleep(0.5)
         with recording_of(self.subject.pid, recording.with_name("later.gputap")):
             self.measure("later")
         time.sleep(0.3)

@@ -13,7 +13,6 @@ from tests import perfetto
 from tests.harness import (
     GPUTAP,
     INJECTED,
-    NO_BUDGET,
     ROOT,
     SIMLOAD,
     by_name,
@@ -183,22 +182,24 @@ def test_tracing_of_copies_stays_on_under_a_copy(recording):
         assert program.poll() is None
 
 
-@pytest.mark.parametrize("replays, is_traced", [(50, False), (2100, True)])
-def test_many_traced_replays_turn_transfers_on(recording, replays, is_traced):
+def test_copies_are_untraced_again_once_none_is_in_flight(recording):
     command = python(
-        f"""
+        """
         from tests.sim.simcuda import driver
 
-        graph = Graph([Kernel("node", 10)])
-        for _ in range({replays}):
-            graph.launch()
-            time.sleep(0.0002)
-        time.sleep(0.4)
-        print(driver.sim_are_copies_traced())
+        print(flush=True)
+        for is_traced in 0, 1:
+            while driver.sim_are_copies_traced() == is_traced:
+                default_stream.copy(25 * 10**7)
+                Kernel("after").launch()
+                default_stream.synchronize()
+            print(is_traced, flush=True)
         """
     )
-    profile = record(recording, *command, env=NO_BUDGET | {"PARCAGPU_GRAPH_RATE_LIMIT": 1e6})
-    assert int(profile["result"].stdout) == is_traced
+    with start(*command, env=INJECTED) as program:
+        program.stdout.readline()
+        assert record_running(recording, program.pid, 0.3, *TIMELINE)["concurrency"]
+        assert finish(program)[0].split() == ["0", "1"]
 
 
 def test_losses_are_counted_and_said(recording):
