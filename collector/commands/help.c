@@ -26,7 +26,7 @@ void put_overview(FILE *out)
           out);
     for (const struct command *command = commands; command->name; command++)
         fprintf(out, "  %-10s%s\n", command->name, command->summary);
-    fputs("\nTo start:\n  sudo gputap record -- python3 model.py\n  gputap report --format html -o "
+    fputs("\nTo start:\n  gputap record -- python3 model.py\n  gputap report --format html -o "
           "profile.html\n"
           "\n`gputap COMMAND --help` gives a command's options.\n",
           out);
