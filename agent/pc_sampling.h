@@ -8,8 +8,7 @@
 
 #include <stdbool.h>
 
-/* Worker only. CUPTI can name only the code whose loading it saw, so call this if it starts early.
- */
+/* Worker only. Call it if CUPTI starts with the program, since it names only code it saw load. */
 int pc_sampling_prepare(void);
 
 /*

@@ -60,9 +60,7 @@ static int change_windows(int change)
 
 bool tracing_open_window(void)
 {
-    if (continuous)
-        return true;
-    if (!change_windows(1))
+    if (continuous || !change_windows(1))
         return true;
     change_windows(-1);
     return false;
