@@ -293,7 +293,7 @@ const struct device_fields *profile_device(const struct profile *profile, uint32
     return id == NO_ID ? NULL : table_value(&profile->devices, id);
 }
 
-static uint64_t amount_in(const struct table *amounts, const char *name)
+uint64_t amount_of(const struct table *amounts, const char *name)
 {
     uint32_t id = table_find(amounts, name, strlen(name));
     return id == NO_ID ? 0 : *(const uint64_t *)table_value(amounts, id);
@@ -301,12 +301,7 @@ static uint64_t amount_in(const struct table *amounts, const char *name)
 
 uint64_t profile_loss(const struct profile *profile, const char *cause)
 {
-    return amount_in(&profile->losses, cause);
-}
-
-uint64_t profile_counter(const struct profile *profile, const char *name)
-{
-    return amount_in(&profile->counters, name);
+    return amount_of(&profile->losses, cause);
 }
 
 bool profile_has_flag(const struct profile *profile, uint32_t process_flag)

@@ -139,8 +139,10 @@ void profile_start_period(struct profile *profile, double fade);
 const struct device_fields *profile_device(const struct profile *profile, uint32_t process,
                                            uint32_t device);
 
+/* In a table of losses or counters; 0 if it has no such name. */
+uint64_t amount_of(const struct table *amounts, const char *name);
 uint64_t profile_loss(const struct profile *profile, const char *cause);
-uint64_t profile_counter(const struct profile *profile, const char *name);
+
 bool profile_has_flag(const struct profile *profile, uint32_t process_flag);
 
 static inline const char *profile_text(const struct profile *profile, uint32_t string)

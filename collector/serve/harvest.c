@@ -31,12 +31,6 @@ void totals_free(struct totals *totals)
     table_free(&totals->counters);
 }
 
-uint64_t amount_of(const struct table *amounts, const char *name)
-{
-    uint32_t id = table_find(amounts, name, strlen(name));
-    return id == NO_ID ? 0 : *(const uint64_t *)table_value(amounts, id);
-}
-
 static void book_amounts(struct table *totals, struct table *booked, const struct table *amounts)
 {
     table_each (id, amounts) {

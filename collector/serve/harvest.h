@@ -14,6 +14,5 @@ struct totals {
 
 void totals_init(struct totals *totals);
 void totals_free(struct totals *totals);
-uint64_t amount_of(const struct table *amounts, const char *name);
 
 void harvest(struct segment *segment, struct totals *totals);
