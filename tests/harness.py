@@ -1,8 +1,10 @@
 """Runs gputap and the programs that it profiles, for tests and benchmarks."""
 
 import contextlib
+import functools
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -115,6 +117,24 @@ def recording_of(pid, recording, *options):
         yield collector
         collector.send_signal(signal.SIGINT)
         finish(collector)
+
+
+@functools.cache
+def semaphore_offsets():
+    notes = run("readelf", "--notes", AGENT).stdout
+    return re.findall(r"Name: (\w+)\n.*Semaphore: (\w+)", notes)
+
+
+def attached_probes(pid):
+    """The names of those whose semaphores are up in this process."""
+    maps = Path(f"/proc/{pid}/maps").read_text().splitlines()
+    base = next(int(line.split("-")[0], 16) for line in maps if AGENT.name in line)
+    with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
+        return {
+            name
+            for name, offset in semaphore_offsets()
+            if any(os.pread(memory.fileno(), 2, base + int(offset, 16)))
+        }
 
 
 def folded(recording, *options):

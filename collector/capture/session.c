@@ -6,6 +6,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "collector/util/closing.h"
+
 #define CHORES_NS (500 * NS_PER_MS)
 #define WAKE_UP_NS (2 * NS_PER_S)   /* for a running agent to answer, before the clock starts */
 #define START_UP_NS (10 * NS_PER_S) /* and, if it answers, to start CUPTI */
@@ -184,6 +186,7 @@ static void on_signal(struct session *session, const struct signalfd_siginfo *in
     int status;
 
     if (info->ssi_signo == SIGCHLD) {
+        closing_reap(false);
         if (session->child && waitpid(session->child, &status, WNOHANG) > 0) {
             session->exit_code = command_exit_code(status);
             session->child = 0;
@@ -267,10 +270,22 @@ bool session_poll(struct session *session)
     return !session->ended;
 }
 
-void session_detach(struct session *session)
+static void detach_from_copy(void *attachment)
 {
+    tap_detach(attachment);
+}
+
+static void remove_probes(struct session *session)
+{
+    if (session->copy_attachment.links.count)
+        close_in_background(detach_from_copy, &session->copy_attachment);
     tap_detach(&session->copy_attachment);
     targets_free(&session->targets);
+}
+
+void session_detach(struct session *session)
+{
+    remove_probes(session);
     if (session->rings.path)
         rings_detach(&session->rings, on_event, session);
     else
@@ -281,9 +296,9 @@ void session_detach(struct session *session)
 
 int session_close(struct session *session, int error)
 {
-    tap_detach(&session->copy_attachment);
-    targets_free(&session->targets);
+    remove_probes(session);
     tap_close(&session->tap);
+    closing_reap(true);
     rings_close(&session->rings);
     for (read_signals(session); session->child; read_signals(session))
         poll(&(struct pollfd){session->signals, POLLIN, 0}, 1, -1);

@@ -1,61 +1,78 @@
 #include "collector/util/closing.h"
 
+#include <dirent.h>
 #include <fcntl.h>
-#include <pthread.h>
-#include <sched.h>
-#include <semaphore.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/resource.h>
-#include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
-#include "collector/util/fail.h"
+#include "collector/util/vec.h"
 
 enum {
     HIGHEST_FD = 4096,
     HIGH_FDS = 8,
 };
 
-struct errand {
-    sem_t has_copies, may_close;
-};
+static VEC(pid_t) children;
 
-static void await(sem_t *semaphore)
+static bool is_probe(DIR *descriptors, const char *name)
 {
-    while (sem_wait(semaphore) && errno == EINTR)
-        ;
+    char target[32] = "";
+
+    return readlinkat(dirfd(descriptors), name, target, sizeof target - 1) > 0 &&
+           (strcmp(target, "anon_inode:[perf_event]") == 0 ||
+            strncmp(target, "anon_inode:bpf", strlen("anon_inode:bpf")) == 0);
 }
 
-/* libbpf does not tell a USDT link's descriptors, so this thread takes a copy of every one. */
-static void *keep_copies(void *argument)
+/* libbpf does not tell a USDT link's descriptors, so the child keeps those of every probe. */
+static void keep_probes_until_closed(int pipe)
 {
-    struct errand *errand = argument;
-    bool has_copies = unshare(CLONE_FILES) == 0;
+    DIR *descriptors = opendir("/proc/self/fd");
+    char nothing;
 
-    sem_post(&errand->has_copies);
-    await(&errand->may_close);
-    free(errand);
-    if (has_copies)
-        syscall(SYS_close_range, STDERR_FILENO + 1, ~0U, 0);
-    return NULL;
+    for (const struct dirent *entry; descriptors && (entry = readdir(descriptors));) {
+        int fd = (int)strtol(entry->d_name, NULL, 10);
+
+        if (*entry->d_name != '.' && fd != pipe && fd != dirfd(descriptors) &&
+            !is_probe(descriptors, entry->d_name))
+            close(fd);
+    }
+    while (descriptors && read(pipe, &nothing, 1) < 0 && errno == EINTR)
+        ;
+    _exit(0);
 }
 
 void close_in_background(void (*work)(void *context), void *context)
 {
-    struct errand *errand = allocate(1, sizeof *errand);
-    pthread_t thread;
+    int ends[2];
 
-    sem_init(&errand->has_copies, 0, 0);
-    sem_init(&errand->may_close, 0, 0);
-    if (pthread_create(&thread, NULL, keep_copies, errand)) {
-        free(errand);
+    if (pipe2(ends, O_CLOEXEC)) {
         work(context);
         return;
     }
-    pthread_detach(thread);
-    await(&errand->has_copies);
+
+    pid_t child = fork();
+    if (!child)
+        keep_probes_until_closed(ends[0]);
+    if (child > 0)
+        vec_push(&children, child);
     work(context);
-    sem_post(&errand->may_close);
+    close(ends[0]);
+    close(ends[1]);
+}
+
+void closing_reap(bool waits)
+{
+    size_t kept = 0;
+
+    vec_each (child, &children)
+        if (!waitpid(*child, NULL, waits ? 0 : WNOHANG))
+            children.at[kept++] = *child;
+    children.count = kept;
+    if (!kept)
+        vec_free(&children);
 }
 
 int release_first_at_death(int fd)

@@ -1,11 +1,18 @@
 /*
- * The kernel takes some 50 ms to remove each uprobe, one after another, and charges that to whoever
- * drops the last reference to its descriptor.
+ * The kernel removes a uprobe when the last reference to its descriptor is dropped, which takes
+ * some 50 ms for each, one after another. On Linux 6.18, if the thread that drops it is killed
+ * meanwhile, as all are when their process exits, the probe stays in the program for good, with its
+ * semaphore up. Only a process that is already exiting cannot be killed.
  */
 #pragma once
 
-/* Calls `work`. The last reference to whatever that closes is dropped by another thread. */
+#include <stdbool.h>
+
+/* Calls `work`. The probes that it closes are removed by the exit of a child process. */
 void close_in_background(void (*work)(void *context), void *context);
+
+/* Reaps those children that have finished, or waits for all. */
+void closing_reap(bool waits);
 
 /*
  * Moves a descriptor above all others and returns it. When a process is killed, the highest is

@@ -1,6 +1,7 @@
 """Dormant, collecting and resting, as collectors come and go."""
 
 import json
+import os
 import signal
 import time
 from pathlib import Path
@@ -14,6 +15,7 @@ from tests.harness import (
     NO_BUDGET,
     SIMLOAD,
     assert_books_balance,
+    attached_probes,
     by_name,
     finish,
     has_process,
@@ -78,6 +80,22 @@ def test_second_collector_and_killed_collector(recording, tmp_path):
         read_until(program.stderr, "resting")
     result = run(GPUTAP, "report", tmp_path / "first")
     assert "cut short" in result.stderr and "sim_gemm" in result.stdout
+
+
+@pytest.mark.parametrize("is_killed", [False, True], ids=["exits", "killed"])
+def test_leaving_collector_leaves_no_probe(recording, is_killed):
+    """Linux 6.18 gives up removing a probe if the thread that asked for that is killed."""
+    options = "-o", recording, "-d", 0.2, "--timeline", "--all"
+    with running() as program:
+        with start(GPUTAP, "record", *options, "-p", program.pid) as collector:
+            wanted = {"message", "timeline", "keep_all"}
+            wait_for(lambda: wanted <= attached_probes(program.pid), "the probes")
+            wait_for(lambda: wanted - attached_probes(program.pid), "the first to go")
+            if is_killed:
+                os.killpg(collector.pid, signal.SIGKILL)
+                wait_for(lambda: not attached_probes(program.pid), "the others to go")
+            collector.wait()
+            assert not attached_probes(program.pid)
 
 
 def test_bursts_arrive_while_the_program_is_silent():
