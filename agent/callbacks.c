@@ -7,6 +7,7 @@
 #include "agent/cupti.h"
 #include "agent/gate.h"
 #include "agent/launch.h"
+#include "agent/leak.h"
 #include "agent/pc_sampling.h"
 #include "agent/state.h"
 #include "agent/threads.h"
@@ -87,10 +88,12 @@ static void on_call(struct thread *thread, enum cupti_domain domain, __u32 id,
 
 RARE static void on_resource(__u32 id, const struct cupti_resource *resource)
 {
-    if (id == CUPTI_GRAPH_NODE_CREATED)
+    if (id == CUPTI_GRAPH_NODE_CREATED) {
         launch_captured();
-    else if (id == CUPTI_MODULE_UNLOADING)
+        leak_note_node(resource->node);
+    } else if (id == CUPTI_MODULE_UNLOADING) {
         agent.module_epoch++;
+    }
     if (!(enabled & LOADED_CODE))
         return;
     if (id == CUPTI_CONTEXT_CREATED)

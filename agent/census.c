@@ -1,5 +1,6 @@
 #include "agent/census.h"
 
+#include "agent/leak.h"
 #include "agent/probes.h"
 #include "agent/threads.h"
 #include "common/base.h"
@@ -51,8 +52,12 @@ struct workload census_take(void)
                 is_active = true;
             }
         }
-        if (is_active)
-            send_counts(&thread->sites, workload.launches);
+        if (!is_active)
+            continue;
+
+        uint64_t eager_before = workload.launches[EAGER];
+        send_counts(&thread->sites, workload.launches);
+        leak_count(thread, workload.launches[EAGER] - eager_before);
     }
     message_flush(&message.head);
     counter_add(GPUTAP_EAGER_LAUNCHES, workload.launches[EAGER]);

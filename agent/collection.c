@@ -9,7 +9,9 @@
 #include "agent/cupti.h"
 #include "agent/devices.h"
 #include "agent/drain.h"
+#include "agent/kinds.h"
 #include "agent/launch.h"
+#include "agent/leak.h"
 #include "agent/log.h"
 #include "agent/lull.h"
 #include "agent/names.h"
@@ -40,7 +42,8 @@ static void send_status(enum gputap_state state, uint32_t flags)
                      .state = state,
                      .flags = flags | (cupti.simulated ? GPUTAP_SIMULATED : 0) |
                               (tracing_is_continuous() ? GPUTAP_CONTINUOUS : 0) |
-                              (agent.keep_all ? GPUTAP_ALL : 0),
+                              (agent.keep_all ? GPUTAP_ALL : 0) |
+                              (leak_is_likely() ? GPUTAP_LEAKING : 0),
                      .cupti_version = cupti.version,
                  }};
 
@@ -91,6 +94,10 @@ int collection_prepare(bool is_late)
 {
     static bool is_loaded;
 
+    if (now_ns() < options.start_ns) {
+        send_status(agent.state, GPUTAP_DELAYED);
+        return -EAGAIN;
+    }
     if (!is_loaded && load(is_late))
         return -EIO;
     is_loaded = true;
@@ -156,7 +163,8 @@ void collection_tick(void)
 
     if (active || agent.state == GPUTAP_OFF)
         send_status(agent.state, 0);
-    tracing_tidy();
+    if (agent.state == GPUTAP_OFF)
+        kinds_trace_whole_graphs(false);
 }
 
 void collection_stop(void)

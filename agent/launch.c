@@ -30,6 +30,7 @@ static void identify(struct thread *thread, const struct launch_call *api,
     const void *function = NULL;
 
     if (api->layout == LAYOUT_GRAPH) {
+        tracing_note_graph_launch(thread);
         launch->graph = graph->graph;
         launch->site = site_of_graph_handle(&thread->sites, launch->graph);
         return;
@@ -90,11 +91,12 @@ static void admit(struct launch *launch)
         drain_forget(launch->graph, launch->correlation_id);
 }
 
-RARE static void trace(struct launch *launch)
+RARE static void trace(struct thread *thread)
 {
+    struct launch *launch = &thread->launch;
     launch->entered_ns = now_ns();
-    launch->traced = tracing_open_window();
-    if (launch->traced && launch->weight)
+    launch->window = tracing_open_window(thread, launch->kind);
+    if (launch->window && launch->weight)
         admit(launch);
     launch->entry_cost_ns = now_ns() - launch->entered_ns;
 }
@@ -109,7 +111,7 @@ static void begin(struct thread *thread, const struct launch_call *api,
     if (RELAXED(agent.state) == GPUTAP_COLLECTING)
         launch->weight = weigh(thread);
     if (launch->weight || (launch->kind == GRAPH && drain_needed(launch->graph)))
-        trace(launch);
+        trace(thread);
     if (RELAXED(agent.timeline))
         launch->called_ns = clock_ns(CLOCK_REALTIME);
 }
@@ -163,7 +165,7 @@ RARE static void finish_traced(struct thread *thread, const struct cupti_call *c
     /* Tracing makes a graph's launch call many times slower, so all of that call is charged. */
     uint64_t since = launch->kind == GRAPH ? launch->entered_ns : now_ns() - launch->entry_cost_ns;
 
-    tracing_close_window();
+    tracing_close_window(launch->window);
     if (call && launch->kind == GRAPH)
         drain_replayed(launch->graph, launch->correlation_id);
     if (launch->admission) {
@@ -193,7 +195,7 @@ static inline __attribute__((always_inline)) void finish(struct thread *thread,
 
     if (call)
         count(thread);
-    if (launch->traced)
+    if (launch->window)
         finish_traced(thread, call);
     if (launch->weight && !(call && launch->admission) && !RELAXED(agent.keep_all))
         picker_refund(&thread->pickers[launch->kind]);

@@ -10,6 +10,7 @@
 #include "common/values.h"
 
 #define DEFAULT_PC_RATE 100
+#define LONGEST_DELAY_SECONDS 1e9
 
 struct options options;
 
@@ -57,6 +58,11 @@ static const char *read_stacks(const char *value)
     return parse_switch(value, &options.stacks);
 }
 
+static const char *read_fast_graphs(const char *value)
+{
+    return parse_switch(value, &options.fast_graphs);
+}
+
 static const char *read_tracing(const char *value)
 {
     static const char *const modes[] = {"auto", "windows", "continuous"};
@@ -72,8 +78,15 @@ static const char *read_tracing(const char *value)
 
 static const char *read_start(const char *value)
 {
+    double seconds;
+
     options.starts_at_load = value_is(value, "load");
-    return options.starts_at_load || value_is(value, "demand") ? NULL : "expected demand or load";
+    if (options.starts_at_load || value_is(value, "demand"))
+        return NULL;
+    if (parse_duration(value, &seconds))
+        return "expected demand, load or a time such as 10m";
+    options.start_ns = now_ns() + (uint64_t)(MIN(seconds, LONGEST_DELAY_SECONDS) * 1e9);
+    return NULL;
 }
 
 static const char *read_cupti_path(const char *value)
@@ -150,6 +163,7 @@ static const struct option_spec specs[] = {
     {"GPUTAP_OVERHEAD_BUDGET", "1", read_budget},
     {"GPUTAP_STACKS", "on", read_stacks},
     {"GPUTAP_TRACING", "auto", read_tracing},
+    {"GPUTAP_FAST_GRAPHS", "off", read_fast_graphs},
     {"GPUTAP_START", "demand", read_start},
     {"GPUTAP_CUPTI_PATH", NULL, read_cupti_path},
     {"CUDA_DEVICE_MAX_CONNECTIONS", NULL, read_connections},

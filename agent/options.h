@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <stdint.h>
 
 enum launch_kind {
     EAGER,
@@ -20,8 +21,9 @@ enum tracing_mode {
 struct options {
     _Atomic double rate_limit[LAUNCH_KINDS]; /* per second; each thread copies them on first use */
     double budget;                           /* a fraction of run time; infinite when off */
-    bool stacks;
+    bool stacks, fast_graphs;
     bool starts_at_load; /* CUPTI, that is; otherwise it waits for a collector */
+    uint64_t start_ns;   /* and does not start before this time */
     enum tracing_mode tracing;
     unsigned connections; /* the driver's CUDA_DEVICE_MAX_CONNECTIONS, or 0 */
     double pc_rate;       /* pairs of instruction and reason a second; 0 when not asked for */

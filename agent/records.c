@@ -5,13 +5,13 @@
 #include "agent/budget.h"
 #include "agent/correlation.h"
 #include "agent/cupti.h"
+#include "agent/kinds.h"
 #include "agent/log.h"
 #include "agent/memory.h"
 #include "agent/operations.h"
 #include "agent/probes.h"
 #include "agent/problems.h"
 #include "agent/sites.h"
-#include "agent/tracing.h"
 
 enum {
     BUFFER_BYTES = 32 << 10,
@@ -188,6 +188,10 @@ int records_init(void)
         fault(ENOMEM, "out of memory for CUPTI's records");
         return -ENOMEM;
     }
+    /* With a buffer for each thread, the default from 13.0, CUPTI leaks 80 bytes at each buffer. */
+    if (cupti.version >= CUPTI_VERSION_13_0 &&
+        CUPTI_CALL(ActivitySetAttribute, CUPTI_BUFFER_FOR_EACH_THREAD, &(size_t){1}, &(__u8){0}))
+        return -EIO;
     return CUPTI_CALL(ActivityRegisterCallbacks, hand_out_buffer, take_back_buffer);
 }
 
@@ -205,17 +209,8 @@ void records_poll(uint64_t now)
               MAX_BUFFERS * (BUFFER_BYTES >> 10) >> 10);
     } else if (now - last_tidy_ns > PILE_PATIENCE_NS) {
         /* A kernel that never ends holds back every later record. Give it up. */
-        tracing_force_flush();
+        kinds_force_flush();
     }
-}
-
-bool records_take_all(uint64_t patience_ns)
-{
-    uint64_t deadline = now_ns() + patience_ns;
-
-    while (buffers_out && !CUPTI_CALL(ActivityFlushAll, 0) && buffers_out && now_ns() < deadline)
-        sleep_ns(NS_PER_MS);
-    return !buffers_out;
 }
 
 static bool are_records_awaited(void)

@@ -15,6 +15,3 @@ void records_finish(uint64_t patience_ns);
 
 /* Under PARCAGPU_DEBUG, says what has come from CUPTI since the last call. */
 void records_describe(void);
-
-/* Takes the finished records. True if, within this time, CUPTI is left with no unfinished one. */
-bool records_take_all(uint64_t patience_ns);

@@ -1,21 +1,19 @@
 #include "agent/tracing.h"
 
-#include <pthread.h>
-
 #include "agent/cupti.h"
+#include "agent/kinds.h"
 #include "agent/log.h"
-#include "agent/options.h"
 #include "agent/problems.h"
 #include "agent/state.h"
-#include "agent/transfers.h"
 #include "common/cupti_find.h"
 
-/* CUPTI wants its switches thrown one at a time. Only traced launches take this lock. */
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static unsigned windows;
-static bool traces_kernels;
+/* CUPTI leaks at each traced replay of a copy or memset node, unless it traces those too. */
+#define FOR_GRAPHS (TRACE_NODES | TRACE_KERNELS | TRACE_TRANSFERS)
 
-static bool continuous, can_stop;
+#define SEVERAL_THREADS ((const void *)&graph_launcher)
+
+static const void *_Atomic graph_launcher;
+static bool continuous;
 static _Atomic unsigned long_windows; /* a bit each */
 
 bool tracing_is_continuous(void)
@@ -28,85 +26,55 @@ bool tracing_has_long_window(void)
     return long_windows;
 }
 
-int tracing_switch(uint32_t kind, bool on)
+void tracing_note_graph_launch(const struct thread *thread)
 {
-    pthread_mutex_lock(&lock);
-    int error = on         ? CUPTI_CALL(ActivityEnable, kind)
-                : can_stop ? CUPTI_CALL(ActivityDisable, kind)
-                           : 0;
-    pthread_mutex_unlock(&lock);
-    return error;
+    const void *known = RELAXED(graph_launcher);
+
+    if (known != thread && known != SEVERAL_THREADS)
+        graph_launcher = known ? SEVERAL_THREADS : thread;
 }
 
-/* A window that fails to open must still be closed. */
-static int change_windows(int change)
+/* An eager launch's window may catch another thread's replay. */
+unsigned tracing_open_window(const struct thread *thread, enum launch_kind kind)
 {
-    int cancel_state, error = 0;
+    const void *launcher = RELAXED(graph_launcher);
+    unsigned set = kind == GRAPH                    ? FOR_GRAPHS
+                   : launcher && launcher != thread ? TRACE_KERNELS | TRACE_TRANSFERS
+                                                    : TRACE_KERNELS;
 
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-    pthread_mutex_lock(&lock);
-    windows += (unsigned)change;
-    if (change > 0 && !traces_kernels) {
-        error = CUPTI_CALL(ActivityEnable, CUPTI_KIND_CONCURRENT_KERNEL);
-        traces_kernels = !error;
-    } else if (!windows && traces_kernels && can_stop) {
-        traces_kernels = false;
-        CUPTI_CALL(ActivityDisable, CUPTI_KIND_CONCURRENT_KERNEL);
-    }
-    pthread_mutex_unlock(&lock);
-    pthread_setcancelstate(cancel_state, NULL);
-    return error;
+    if (continuous || !kinds_hold(set))
+        return set;
+    kinds_release(set);
+    return 0;
 }
 
-bool tracing_open_window(void)
-{
-    if (continuous || !change_windows(1))
-        return true;
-    change_windows(-1);
-    return false;
-}
-
-void tracing_close_window(void)
+void tracing_close_window(unsigned window)
 {
     if (!continuous)
-        change_windows(-1);
-}
-
-void tracing_tidy(void)
-{
-    if (can_stop && !long_windows)
-        transfers_wind_down();
+        kinds_release(window);
 }
 
 int tracing_keep_open(enum long_window reason, bool open)
 {
-    bool is_timeline = reason == FOR_TIMELINE, leaks = cupti.version >= CUPTI_VERSION_12_9;
+    unsigned set = reason == FOR_TIMELINE                ? FOR_GRAPHS | TRACE_STREAMS
+                   : cupti.version >= CUPTI_VERSION_12_9 ? FOR_GRAPHS
+                                                         : TRACE_KERNELS; /* it does not leak */
 
     if (open == (long_windows >> reason & 1))
         return 0;
-    if (open && (is_timeline || leaks) && transfers_start())
-        return -EIO;
     long_windows ^= 1U << reason;
-
-    int error = is_timeline ? tracing_switch(CUPTI_KIND_STREAM, open) : 0;
-    return change_windows(open ? 1 : -1) ?: error;
-}
-
-/* It would take buffers away from under the calls that are filling them. */
-void tracing_force_flush(void)
-{
-    pthread_mutex_lock(&lock);
-    if (!traces_kernels && !transfers_are_traced())
-        CUPTI_CALL(ActivityFlushAll, CUPTI_FLUSH_FORCED);
-    pthread_mutex_unlock(&lock);
+    if (open)
+        return kinds_hold(set);
+    kinds_release(set);
+    return 0;
 }
 
 int tracing_choose_mode(bool is_late)
 {
+    bool can_stop = kinds_can_stop();
     char name[32];
 
     cupti_version_name(cupti.version, name);
-    can_stop = cupti.version >= CUPTI_VERSION_13_0_UPDATE_1;
     if (!can_stop && options.tracing == TRACING_WINDOWS) {
         fault(ENOTSUP,
               "GPUTAP_TRACING=windows, and trace windows are unsafe with CUPTI %s; use "
@@ -131,6 +99,12 @@ int tracing_choose_mode(bool is_late)
         return -ENOTSUP;
     }
     continuous = !can_stop || options.tracing == TRACING_CONTINUOUS;
+    if (options.fast_graphs && cupti.version < CUPTI_VERSION_13_2) {
+        problem_report(0, "environment",
+                       "GPUTAP_FAST_GRAPHS needs CUPTI 13.2 or later, and this is %s; ignored",
+                       name);
+        options.fast_graphs = false;
+    }
     log_debug("tracing %s", continuous ? "continuously" : "in windows");
     return 0;
 }
@@ -138,11 +112,12 @@ int tracing_choose_mode(bool is_late)
 /* In windows too it opens one, to learn now if tracing works and have CUPTI set itself up here. */
 int tracing_start(void)
 {
+    if (kinds_trace_whole_graphs(options.fast_graphs))
+        return -EIO;
     if (continuous)
         return tracing_keep_open(FOR_CONTINUITY, true);
-
-    int error = change_windows(1);
-    change_windows(-1);
+    int error = kinds_hold(FOR_GRAPHS);
+    kinds_release(FOR_GRAPHS);
     return error;
 }
 
@@ -151,9 +126,8 @@ void tracing_stop(void)
     static bool has_warned;
 
     tracing_keep_open(FOR_ALL_LAUNCHES, false);
-    if (can_stop) {
+    if (kinds_can_stop()) {
         tracing_keep_open(FOR_CONTINUITY, false);
-
     } else if (long_windows && !has_warned && !*fault_reason()) {
         log_warning(
             "the collector has left, but this CUPTI cannot safely stop tracing, and launches "

@@ -40,6 +40,7 @@ enum {
     CUPTI_KIND_CONCURRENT_KERNEL = 10,
     CUPTI_KIND_PEER_COPY = 22,
     CUPTI_KIND_STREAM = 37,
+    CUPTI_KIND_WHOLE_GRAPH = 51,
     CUPTI_FLUSH_FORCED = 1,
 
     CUPTI_CHANNEL_COPY = 2,
@@ -51,10 +52,15 @@ enum {
 
 /* Values of cuptiGetVersion. */
 enum {
+    CUPTI_BUFFER_FOR_EACH_THREAD = 9 /* an attribute of one byte */
+};
+
+enum {
     CUPTI_VERSION_12_0 = 19,
     CUPTI_VERSION_12_9 = 27,
     CUPTI_VERSION_13_0 = 130000,
     CUPTI_VERSION_13_0_UPDATE_1 = 130001,
+    CUPTI_VERSION_13_2 = 130200,
     CUPTI_VERSION_14_0 = 140000,
 };
 
@@ -201,9 +207,22 @@ struct cupti_module {
 };
 
 /* What a callback in the domain CUPTI_RESOURCE gets. */
+enum {
+    CUDA_NODE_COPY = 1,
+    CUDA_NODE_MEMSET = 2,
+};
+
+struct cupti_graph_node {
+    void *graph, *original_graph, *node, *original_node;
+    __u32 type;
+};
+
 struct cupti_resource {
     void *context, *stream;
-    const struct cupti_module *module;
+    union {
+        const struct cupti_module *module;
+        const struct cupti_graph_node *node;
+    };
 };
 
 typedef void cupti_callback(void *user, __u32 domain, __u32 id, const void *data);
@@ -217,6 +236,7 @@ typedef void cupti_buffer_done(void *context, __u32 stream, __u8 *buffer, size_t
     X(Subscribe, (void **subscriber, cupti_callback *callback, void *user))                        \
     X(EnableCallback, (__u32 enable, void *subscriber, __u32 domain, __u32 id))                    \
     X(ActivityRegisterCallbacks, (cupti_buffer_request * request, cupti_buffer_done * done))       \
+    X(ActivitySetAttribute, (__u32 attribute, size_t * size, void *value))                         \
     X(ActivityEnable, (__u32 kind))                                                                \
     X(ActivityEnableAndDump, (__u32 kind))                                                         \
     X(GetGraphId, (void *graph, __u32 *id))                                                        \

@@ -80,8 +80,8 @@ def eager_decode(layers: int = 16, width: int = 2048) -> Step:
     return decode
 
 
-def graph_decode() -> Step:
-    decode = eager_decode()
+def graph_decode(layers: int = 16, width: int = 2048) -> Step:
+    decode = eager_decode(layers, width)
     decode()  # cuBLAS must have set itself up before a capture
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):

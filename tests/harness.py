@@ -112,6 +112,7 @@ def is_collecting(recording):
 @contextlib.contextmanager
 def recording_of(pid, recording, *options):
     """Records a running process for as long as the block lasts."""
+    recording.unlink(missing_ok=True)
     with start(GPUTAP, "record", "-q", "-o", recording, "-p", pid, *options) as collector:
         wait_for(lambda: is_collecting(recording), "the agent to start")
         yield collector

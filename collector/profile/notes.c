@@ -88,9 +88,15 @@ void notes_add(struct estimate *estimate)
         NOTE("Unweighted: provider parcagpu gives no launch counts, so launches and times cover "
              "the sampled launches alone, not the whole run.");
     note_processes(estimate);
+    if (profile_has_flag(profile, GPUTAP_LEAKING))
+        NOTE(
+            "CUPTI is probably leaking 32 bytes of the program's memory at each launch. For a long "
+            "run, start profiling only after the program has made its graphs: see docs/safety.md.");
     if (profile->by_process) /* a live view, which is not over yet */
         return;
-    if (profile_has_flag(profile, GPUTAP_WAITING))
+    if (profile_has_flag(profile, GPUTAP_DELAYED))
+        NOTE("The program is still within the delay that its GPUTAP_START sets. Try again later.");
+    else if (profile_has_flag(profile, GPUTAP_WAITING))
         NOTE("The program kept making CUDA graphs, and starting to profile then could crash it. "
              "Try again later, or start the program with GPUTAP_START=load.");
     else if (profile_has_flag(profile, PROCESS_STARTING))

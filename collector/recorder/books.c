@@ -79,9 +79,9 @@ static void write_tick(struct writer *writer, const struct process *process, uin
 static void update_process(struct dictionary *dictionary, struct process *process,
                            const struct gputap_status *status)
 {
-    uint32_t flags = (process->flags & ~(uint32_t)(PROCESS_STARTING | GPUTAP_WAITING)) |
-                     (status->flags & STATUS_FLAGS) |
-                     (status->state == GPUTAP_DORMANT ? PROCESS_STARTING : 0);
+    uint32_t flags =
+        (process->flags & ~(uint32_t)(PROCESS_STARTING | GPUTAP_WAITING | GPUTAP_DELAYED)) |
+        (status->flags & STATUS_FLAGS) | (status->state == GPUTAP_DORMANT ? PROCESS_STARTING : 0);
     uint32_t reason =
         process->off_reason
             ?: dictionary_string(dictionary, process, status->reason, sizeof status->reason);

@@ -51,6 +51,8 @@ enum gputap_status_flag {
     GPUTAP_ALL = 1 << 2,        /* rate limits and budget are lifted */
     GPUTAP_EXITING = 1 << 3,    /* the last status of this instance */
     GPUTAP_WAITING = 1 << 4,    /* for the program to stop making graphs, before it subscribes */
+    GPUTAP_DELAYED = 1 << 5,    /* the time that GPUTAP_START gives has not passed */
+    GPUTAP_LEAKING = 1 << 6,    /* CUPTI probably is; see docs/safety.md */
 };
 
 /*

@@ -13,9 +13,25 @@ import torch
 from examples import model
 
 
+def large_decode():
+    """5.5 billion parameters."""
+    torch.set_default_dtype(torch.bfloat16)
+    step = model.graph_decode(layers=24, width=4096)
+    torch.set_default_dtype(torch.float32)
+    return step
+
+
+def pipelined_decode():
+    step = step_of("large-decode")
+    return lambda: [step() for _ in range(16)]
+
+
+WORKLOADS = model.WORKLOADS | {"large-decode": large_decode, "pipelined-decode": pipelined_decode}
+
+
 @functools.cache
 def step_of(name):
-    step = model.WORKLOADS[name]()
+    step = WORKLOADS[name]()
     for _ in range(3):
         step()
     torch.cuda.synchronize()

@@ -101,6 +101,8 @@ static void checksums(double pause_at)
             cudaGraphExec_t graph = instantiate(capture(stream, [&] {
                 for (unsigned salt = 0; salt < 20; salt++)
                     stir<<<1, 64, 0, stream>>>(state, salt);
+                CHECK(cudaMemcpyAsync(state, state + 32, 32 * sizeof *state,
+                                      cudaMemcpyDeviceToDevice, stream));
             }));
             CHECK(cudaMemsetAsync(state, 1, 64 * sizeof *state, stream));
             for (unsigned salt = 0; salt < 50; salt++) {
@@ -119,43 +121,74 @@ static void checksums(double pause_at)
         std::printf("%08x\n", result);
 }
 
-// Prints resident host bytes and free GPU bytes after every 20,000 replays.
+// Resident host bytes, and free GPU bytes.
+static void print_memory()
+{
+    size_t pages = 0, available = 0, total = 0;
+
+    std::ifstream("/proc/self/statm") >> pages >> pages;
+    CHECK(cudaMemGetInfo(&available, &total));
+    std::printf("%zu %zu\n", pages * getpagesize(), available);
+}
+
+static cudaGraphExec_t graph_with_transfers(cudaStream_t stream)
+{
+    constexpr size_t BYTES = 1 << 20;
+    char *memory;
+
+    CHECK(cudaMalloc(&memory, 2 * BYTES));
+    return instantiate(capture(stream, [&] {
+        CHECK(cudaMemsetAsync(memory, 1, BYTES, stream));
+        spin<10><<<1, 1, 0, stream>>>();
+        CHECK(cudaMemcpyAsync(memory + BYTES, memory, 4096, cudaMemcpyDeviceToDevice, stream));
+        CHECK(cudaMemsetAsync(memory, 1, BYTES, stream));
+    }));
+}
+
 static void replays()
 {
     cudaStream_t stream = new_stream();
-    char *memory;
+    cudaGraphExec_t graph = graph_with_transfers(stream);
 
-    CHECK(cudaMalloc(&memory, 8192));
-    cudaGraphExec_t graph = instantiate(capture(stream, [&] {
-        CHECK(cudaMemsetAsync(memory, 1, 4096, stream));
-        spin<10><<<1, 1, 0, stream>>>();
-        CHECK(cudaMemcpyAsync(memory + 4096, memory, 4096, cudaMemcpyDeviceToDevice, stream));
-    }));
     for (int replay = 1; replay <= 100000; replay++) {
-        size_t pages = 0, available = 0, total = 0;
-
         CHECK(cudaGraphLaunch(graph, stream));
         CHECK(cudaStreamSynchronize(stream));
-        if (replay % 20000)
-            continue;
-        std::ifstream("/proc/self/statm") >> pages >> pages;
-        CHECK(cudaMemGetInfo(&available, &total));
-        std::printf("%zu %zu\n", pages * getpagesize(), available);
+        if (replay % 20000 == 0)
+            print_memory();
     }
 }
 
-static void replays_beside_copies()
+static void crowded_replays()
 {
     char *memory;
 
     CHECK(cudaMalloc(&memory, 128));
-    std::thread copier([&] {
-        for (cudaStream_t stream = new_stream(); !stop; usleep(2000))
+    std::thread other([&] {
+        for (cudaStream_t stream = new_stream(); !stop; usleep(500)) {
             CHECK(cudaMemcpyAsync(memory + 64, memory, 64, cudaMemcpyDeviceToDevice, stream));
+            spin<1><<<1, 1, 0, stream>>>();
+        }
     });
     replays();
     stop = true;
-    copier.join();
+    other.join();
+}
+
+__global__ void nothing()
+{
+}
+
+static void launches_after_a_graph()
+{
+    cudaStream_t stream = new_stream();
+
+    CHECK(cudaGraphLaunch(graph_with_transfers(stream), stream));
+    for (int launch = 1; launch <= 900000; launch++) {
+        nothing<<<1, 1, 0, stream>>>();
+        if (launch % 300000 == 0)
+            print_memory();
+    }
+    CHECK(cudaStreamSynchronize(stream));
 }
 
 template <typename Function>
@@ -324,7 +357,8 @@ int main(int argc, char **argv)
         {"known-durations", [] { run_threads(launch_known_durations); }},
         {"checksums", [] { checksums(2); }},
         {"replays", replays},
-        {"replays-beside-copies", replays_beside_copies},
+        {"crowded-replays", crowded_replays},
+        {"launches-after-a-graph", launches_after_a_graph},
         {"routes", routes},
         {"long-kernel", long_kernel},
         {"nested-graphs", nested_graphs},

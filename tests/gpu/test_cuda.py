@@ -26,7 +26,6 @@ from tests.harness import (
 
 SCENARIOS = BUILD / "tests/gpu_scenarios"
 FAST = NO_BUDGET | {"PARCAGPU_RATE_LIMIT": 500, "PARCAGPU_GRAPH_RATE_LIMIT": 300}
-LEAKS = pytest.mark.xfail(reason="CUPTI leaks at each sampled replay: see docs/safety.md")
 
 
 def spin(microseconds):
@@ -72,25 +71,31 @@ def test_each_entry_point_counts_once(recording, cupti, options):
     assert not options or profile["samples"] == 800
 
 
-@pytest.mark.parametrize(
-    "scenario, limits",
-    [
-        ("replays", {}),
-        pytest.param("replays", FAST, marks=LEAKS),
-        pytest.param("replays-beside-copies", FAST, marks=LEAKS),
-    ],
-    ids=["default", "fast", "crowded"],
-)
-def test_memory_is_flat_over_replays_with_copies(recording, cupti, scenario, limits):
-    """Fault 2."""
-    profile = record(recording, SCENARIOS, scenario, env=cupti | limits)
+def growth(profile):
+    """Of host and GPU memory, from the scenario's second look to its last."""
     host, free = zip(*(map(int, line.split()) for line in profile["result"].stdout.splitlines()))
-    print("host KB", [size >> 10 for size in host], "GPU grew", free[1] - free[-1])
-    assert launches(profile) == {spin(10): 100_000}
-    assert (
-        9000 < by_name(profile)[spin(10)]["p50_ns"] <= by_name(profile)[spin(10)]["p99_ns"] < 14000
-    )
-    assert host[-1] - host[1] < 1 << 20 and free[1] == free[-1]
+    print("host KB", [size >> 10 for size in host], profile["samples"], "timed")
+    return host[-1] - host[1], free[1] - free[-1]
+
+
+@pytest.mark.parametrize("scenario", ["replays", "crowded-replays"])
+def test_memory_is_flat_over_replays_with_copies(recording, cupti, scenario):
+    """Fault 2. At these limits a leak at each traced replay would show."""
+    limits = NO_BUDGET | {"PARCAGPU_RATE_LIMIT": 1000, "PARCAGPU_GRAPH_RATE_LIMIT": 1000}
+    profile = record(recording, SCENARIOS, scenario, env=cupti | limits)
+    kernel, (host, gpu) = by_name(profile)[spin(10)], growth(profile)
+    assert kernel["launches"] == 100_000 and 9000 < kernel["p50_ns"] <= kernel["p99_ns"] < 14000
+    assert host < 512 << 10 and gpu == 0 and losses(profile) == {}
+
+
+def test_leak_after_a_graph_is_announced(recording, cupti):
+    profile = record(recording, SCENARIOS, "launches-after-a-graph", env=cupti)
+    assert growth(profile)[0] < 1 << 20 or "leaking" in profile["result"].stderr
+
+
+def test_delayed_start_avoids_that_leak(recording):
+    profile = record(recording, SCENARIOS, "launches-after-a-graph", env={"GPUTAP_START": "1.5s"})
+    assert growth(profile)[0] < 1 << 20 and profile["launches"] > 200_000
 
 
 def test_long_kernel_is_one_record(recording):

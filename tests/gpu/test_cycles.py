@@ -8,17 +8,28 @@ import pytest
 
 from tests.gpu.conftest import FOR_THREADS
 from tests.gpu.test_cuda import SCENARIOS
-from tests.harness import INJECTED, TORCH_LOOPS, ask, finish, losses, record_running, run, start
+from tests.harness import (
+    INJECTED,
+    TORCH_LOOPS,
+    ask,
+    attached_probes,
+    finish,
+    losses,
+    record_running,
+    run,
+    start,
+)
 
 CYCLES = int(os.environ.get("CYCLES", 100))
 DEBUG = INJECTED | {"PARCAGPU_DEBUG": 1}
 
 
-def cycle(pid, directory, timeline_every):
+def cycle(pid, directory):
     empty = []
     for number in range(CYCLES):
-        options = ["--timeline"] if (number + 1) % timeline_every == 0 else []
+        options = ["--timeline"] if number % 10 == 4 else []
         profile = record_running(directory / "cycle.gputap", pid, 0.15, *options)
+        assert attached_probes(pid) == set()
         is_stuck = profile["lost"]["unfinished_launches"] > 20
         if is_stuck or not profile["samples"]:
             empty.append((number, profile["notes"], losses(profile)))
@@ -27,8 +38,10 @@ def cycle(pid, directory, timeline_every):
         assert len(empty) < 4, empty
         # Wrong correlation ids would show as these.
         assert profile["lost"]["unmatched_kernels"] <= 300, (number, losses(profile))
-        assert options or all(graph["nodes"] in (0, 20, 243) for graph in profile["graphs"]), number
-        time.sleep(0.15)
+        assert options or all(
+            graph["nodes"] in (0, 20, 21, 243) for graph in profile["graphs"]
+        ), number
+        time.sleep(0.15)  # for the agent to rest
     assert empty == []
 
 
@@ -44,7 +57,7 @@ def cycle_threads(directory, cupti):
     ) as program:
         program.stdout.readline()
         try:
-            cycle(program.pid, directory, timeline_every=CYCLES)  # CUPTI takes long to recover
+            cycle(program.pid, directory)
         finally:
             results, _ = finish(program)
     bare = run("sh", "-c", f"sleep 3 | {SCENARIOS} checksums").stdout
@@ -61,7 +74,7 @@ def cycle_pytorch(directory):
             expected = ask(bare, "digests", workloads, 0)
         assert ask(program, "digests", workloads, 0) == expected
         with concurrent.futures.ThreadPoolExecutor() as pool:
-            cycles = pool.submit(cycle, program.pid, directory, timeline_every=10)
+            cycles = pool.submit(cycle, program.pid, directory)
             while not cycles.done():
                 assert ask(program, "digests", workloads, 2) == expected
             cycles.result()

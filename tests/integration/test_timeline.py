@@ -163,33 +163,12 @@ def test_it_ends_by_itself(recording):
     assert report(recording)["complete"] and report(recording)["duration_ns"] > 1.5e9
 
 
-def test_tracing_of_copies_stays_on_under_a_copy(recording):
-    """The simulator crashes the program if it is turned off there."""
+def test_copies_are_untraced_again_afterwards(recording):
     command = python(
         """
-        graph = Graph([Kernel("node")])
-        print(flush=True)
-        for _ in range(6000):
-            graph.launch()
-            default_stream.copy(3 * 10**8, pageable=True)
-        """
-    )
-    with start(*command, env=INJECTED) as program:
-        program.stdout.readline()
-        for _ in range(2):
-            assert "pageable-copy" in ids(record_running(recording, program.pid, 0.3, *TIMELINE))
-            assert record_running(recording, program.pid, 0.4)["samples"]
-        assert program.poll() is None
-
-
-def test_copies_are_untraced_again_once_none_is_in_flight(recording):
-    command = python(
-        """
-        from tests.sim.simcuda import driver
-
         print(flush=True)
         for is_traced in 0, 1:
-            while driver.sim_are_copies_traced() == is_traced:
+            while driver.sim_is_traced(COPIES) == is_traced:
                 default_stream.copy(25 * 10**7)
                 Kernel("after").launch()
                 default_stream.synchronize()

@@ -30,6 +30,7 @@ static pthread_mutex_t delivery_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct buffer *buffers; /* newest first */
 static _Atomic size_t dropped;
 static uint64_t record_count;
+static bool is_shared; /* between threads */
 
 /* Settings: faults to show. */
 static uint64_t stuck_record, drop_every;
@@ -45,7 +46,7 @@ static struct buffer *own_buffer(void)
     struct buffer *buffer = buffers;
     size_t max_records;
 
-    while (buffer && !pthread_equal(buffer->owner, pthread_self()))
+    while (buffer && !is_shared && !pthread_equal(buffer->owner, pthread_self()))
         buffer = buffer->next;
     if (buffer && !buffer->full)
         return buffer;
@@ -186,6 +187,11 @@ void buffers_start(cupti_buffer_request *request, cupti_buffer_done *done)
     pthread_atfork(lock_for_fork, unlock_after_fork, unlock_after_fork);
     if (pthread_create(&thread, NULL, deliver_full_buffers, NULL) == 0)
         pthread_detach(thread);
+}
+
+void buffers_share(bool shared)
+{
+    is_shared = shared;
 }
 
 void buffers_flush(bool forced)

@@ -14,5 +14,6 @@ enum {
 };
 
 void buffers_start(cupti_buffer_request *request, cupti_buffer_done *done);
+void buffers_share(bool shared);
 void buffers_flush(bool forced);
 size_t buffers_take_dropped(void);

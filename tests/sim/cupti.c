@@ -114,6 +114,23 @@ int cuptiActivityRegisterCallbacks(cupti_buffer_request *request, cupti_buffer_d
     return CUPTI_OK;
 }
 
+int cuptiActivitySetAttribute(__u32 attribute, size_t *size, void *value)
+{
+    MAY_FAIL();
+    if (attribute != CUPTI_BUFFER_FOR_EACH_THREAD || *size != 1 || sim_hooks.record)
+        return CUPTI_E_INVALID_PARAMETER;
+    buffers_share(!*(const __u8 *)value);
+    return CUPTI_OK;
+}
+
+static void check_switch(__u32 kind)
+{
+    if (kind == CUPTI_KIND_COPY && !sim_hooks.traced[CUPTI_KIND_CONCURRENT_KERNEL])
+        harm("the tracing of copies was switched while kernels were not traced");
+    if (kind == CUPTI_KIND_WHOLE_GRAPH && settings.version < CUPTI_VERSION_13_2)
+        harm("graphs were traced as a whole");
+}
+
 int cuptiActivityEnable(__u32 kind)
 {
     MAY_FAIL();
@@ -121,7 +138,7 @@ int cuptiActivityEnable(__u32 kind)
         return CUPTI_E_INVALID_PARAMETER;
     if (kind == CUPTI_KIND_CONCURRENT_KERNEL && is_pc_sampling())
         return CUPTI_E_NOT_COMPATIBLE;
-
+    check_switch(kind);
     sim_hooks.traced[kind] = true;
     return CUPTI_OK;
 }
@@ -159,8 +176,7 @@ int cuptiActivityDisable(__u32 kind)
     MAY_FAIL();
     if (settings.version < CUPTI_VERSION_13_0_UPDATE_1)
         harm("tracing was turned off");
-    if (kind == CUPTI_KIND_COPY && sim_hooks.copying_until_ns > now_ns())
-        harm("copies were no longer traced while one was in flight");
+    check_switch(kind);
     sim_hooks.traced[kind] = false;
     return CUPTI_OK;
 }

@@ -98,7 +98,15 @@ static void notify_resource(uint32_t id)
 
     if (is_enabled(CUPTI_RESOURCE, id))
         sim_hooks.callback(NULL, CUPTI_RESOURCE, id,
-                           &(struct cupti_resource){&sim_hooks, NULL, &module});
+                           &(struct cupti_resource){&sim_hooks, .module = &module});
+}
+
+static void notify_node(uint32_t type)
+{
+    if (is_enabled(CUPTI_RESOURCE, CUPTI_GRAPH_NODE_CREATED))
+        sim_hooks.callback(
+            NULL, CUPTI_RESOURCE, CUPTI_GRAPH_NODE_CREATED,
+            &(struct cupti_resource){&sim_hooks, .node = &(struct cupti_graph_node){.type = type}});
 }
 
 static void enter(struct call *call, const struct sim_route *route)
@@ -182,7 +190,7 @@ int sim_launch(struct sim_stream *stream, struct sim_kernel *kernel, const struc
     enter(&call, route);
 
     if (!route->result && stream->capturing) {
-        notify_resource(CUPTI_GRAPH_NODE_CREATED);
+        notify_node(0);
     } else if (!route->result) {
         submit(stream);
         if (sim_hooks.traced[CUPTI_KIND_CONCURRENT_KERNEL])
@@ -197,8 +205,10 @@ static void replay(struct sim_stream *stream, struct sim_graph *graph, struct ca
 {
     struct cupti_kernel record = {.graph_id = graph->id,
                                   .graph_node_id = (uint64_t)graph->id << 32};
-    bool traced = sim_hooks.traced[CUPTI_KIND_CONCURRENT_KERNEL];
+    bool traced =
+        sim_hooks.traced[CUPTI_KIND_CONCURRENT_KERNEL] && !sim_hooks.traced[CUPTI_KIND_WHOLE_GRAPH];
 
+    sim_hooks.leaking_replays += traced && !sim_hooks.traced[CUPTI_KIND_COPY];
     if (traced)
         record.correlation_id = id_of(call);
     submit(stream);
@@ -230,8 +240,11 @@ void sim_copy(struct sim_stream *stream, uint64_t bytes, bool is_pageable)
     uint64_t duration = bytes / (is_pageable ? 10 : 50) + 1;
     struct call call = {.data.function = "cuMemcpyHtoDAsync_v2"};
 
+    if (stream->capturing) {
+        notify_node(CUDA_NODE_COPY);
+        return;
+    }
     enter(&call, &route);
-
     submit(stream);
     stream->busy_until_ns += duration;
     if (sim_hooks.traced[CUPTI_KIND_COPY]) {
@@ -243,7 +256,6 @@ void sim_copy(struct sim_stream *stream, uint64_t bytes, bool is_pageable)
                      .stream = stream->id},
             .correlation_id = id_of(&call),
             .tail.channel = {SIM_QUEUES, CUPTI_CHANNEL_COPY}};
-        sim_hooks.copying_until_ns = stream->busy_until_ns;
         sim_hooks.record(&(union sim_record){.copy = copy}, stream->busy_until_ns);
     }
     if (is_pageable)
@@ -252,9 +264,14 @@ void sim_copy(struct sim_stream *stream, uint64_t bytes, bool is_pageable)
     leave(&call, &route);
 }
 
-int sim_are_copies_traced(void)
+int sim_is_traced(uint32_t kind)
 {
-    return sim_hooks.traced[CUPTI_KIND_COPY];
+    return sim_hooks.traced[kind];
+}
+
+int sim_leaking_replays(void)
+{
+    return sim_hooks.leaking_replays;
 }
 
 /* Handles of streams and events are addresses of streams. */

@@ -59,7 +59,8 @@ void sim_unload_module(void);
 /* A copy to the device, at 50 bytes a nanosecond. From pageable memory it is slower, and waits. */
 void sim_copy(struct sim_stream *stream, uint64_t bytes, bool is_pageable);
 
-int sim_are_copies_traced(void);
+int sim_is_traced(uint32_t kind);
+int sim_leaking_replays(void);
 
 /* Makes `stream` wait for what `other` has been given so far, through an event. */
 void sim_stream_follow(struct sim_stream *stream, const struct sim_stream *other);
@@ -95,11 +96,11 @@ union sim_record {
 struct sim_hooks {
     atomic_bool enabled[CUPTI_RESOURCE + 1][CUPTI_CALL_LIMIT];
     cupti_callback *_Atomic callback;
-    atomic_bool traced[CUPTI_KIND_STREAM + 1], is_initialized, has_module;
+    atomic_bool traced[CUPTI_KIND_WHOLE_GRAPH + 1], is_initialized, has_module;
     _Atomic uint32_t streams; /* made so far */
     _Atomic uint64_t graph_made_ns;
     atomic_int captures;
-    _Atomic uint64_t copying_until_ns; /* when the last traced copy ends */
+    atomic_int leaking_replays; /* traced without their copies */
     void (*_Atomic run)(const struct sim_kernel *kernel, uint64_t ns);
     void (*record)(const union sim_record *record, uint64_t done_ns);
     void (*overwrite)(uint32_t correlation_id, uint64_t end);

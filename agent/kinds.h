@@ -1,0 +1,28 @@
+/* CUPTI's kinds of record. Each is traced for as long as anyone holds it. Any thread. */
+#pragma once
+
+#include <stdbool.h>
+
+/*
+ * A bit for each kind, in the order in which they are turned on; they go off in reverse. Switching
+ * transfers while kernels are not traced leaves other threads with records that never end.
+ */
+enum kinds {
+    TRACE_NODES = 1, /* of graphs, and not each graph as a whole */
+    TRACE_KERNELS = 2,
+    TRACE_TRANSFERS = 4 | 8 | 16,
+    TRACE_STREAMS = 32,
+};
+
+/* A hold that fails must still be released. */
+int kinds_hold(unsigned set);
+void kinds_release(unsigned set);
+
+/* Whether this CUPTI can turn a kind off. If not, each stays on from its first hold. */
+bool kinds_can_stop(void);
+
+/* Whether graphs are traced as a whole while nobody holds TRACE_NODES. */
+int kinds_trace_whole_graphs(bool on);
+
+/* Takes records from CUPTI, finished or not, unless a call may be writing one. */
+void kinds_force_flush(void);

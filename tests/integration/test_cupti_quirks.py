@@ -1,0 +1,102 @@
+"""How the agent keeps clear of CUPTI's leaks, and of half of its floor."""
+
+import pytest
+
+from tests.harness import (
+    INJECTED,
+    NO_BUDGET,
+    SIMLOAD,
+    by_name,
+    finish,
+    losses,
+    record,
+    record_running,
+    start,
+)
+from tests.integration.programs import agent_messages, python, running
+
+FAST_GRAPHS = {"GPUTAP_FAST_GRAPHS": "on", "SIM_CUPTI_VERSION": 130200}
+
+
+@pytest.mark.parametrize("options", [[], ["--all"], ["--timeline"]])
+def test_replays_are_traced_with_their_copies(recording, options):
+    command = python(
+        """
+        graph, kernel = Graph([Kernel("node")]), Kernel("eager")
+        for _ in range(300):
+            graph.launch()
+            kernel.launch()
+            time.sleep(0.001)
+        print(driver.sim_leaking_replays())
+        """
+    )
+    profile = record(recording, *command, options=options)
+    assert by_name(profile)["node"]["samples"] and profile["result"].stdout == "0\n"
+
+
+@pytest.mark.parametrize(
+    "node, version, leaks",
+    [("copy(8)", 130001, True), ("copy(8)", 26, False), ("synchronize()", 130001, False)],
+    ids=["copy", "CUPTI 12.8", "no copy"],
+)
+def test_leak_after_a_graph_with_a_copy_is_announced(recording, node, version, leaks):
+    command = python(
+        f"""
+        kernel = Kernel("eager", 1)
+        default_stream.capture(True)
+        kernel.launch()
+        default_stream.{node}
+        default_stream.capture(False)
+        for _ in range(510_000):
+            kernel.launch()
+        """
+    )
+    profile = record(recording, *command, env={"SIM_CUPTI_VERSION": version})
+    assert any("leaking" in note for note in profile["notes"]) == leaks
+    assert sum("GPUTAP_START" in line for line in agent_messages(profile["result"].stderr)) == leaks
+
+
+def test_start_can_be_delayed(recording):
+    early = record(recording, SIMLOAD, "--seconds", 0.5, env={"GPUTAP_START": "10m"})
+    assert not early["launches"] and not early["processes"][0]["cupti_version"]
+    assert any("within the delay" in note for note in early["notes"])
+    later = record(recording, SIMLOAD, "--seconds", 2, env={"GPUTAP_START": "500ms"})
+    assert later["samples"] and later["launches"] < 11300 * 1.6
+    assert not any("GPUTAP_START" in note for note in later["notes"])
+
+
+@pytest.mark.threads
+def test_fast_graphs_changes_no_result(recording):
+    with running("--threads", 3, env=FAST_GRAPHS | NO_BUDGET) as program:
+        for options in [], ["--timeline"], []:
+            profile = record_running(recording, program.pid, 0.5, *options)
+            assert {graph["nodes"] for graph in profile["graphs"]} == {63}
+            assert by_name(profile)["sim_attention"]["p99_ns"] < 80_000 and losses(profile) == {}
+
+
+@pytest.mark.parametrize(
+    "env, expected, message",
+    [
+        (FAST_GRAPHS, 1, None),
+        (FAST_GRAPHS | {"SIM_CUPTI_VERSION": 130001}, 0, "needs CUPTI 13.2"),
+        (FAST_GRAPHS | {"SIM_FAIL": "cuptiActivityFlushAll"}, 0, "profiling is off"),
+    ],
+    ids=["at rest", "old CUPTI", "after a fault"],
+)
+def test_graphs_are_traced_as_a_whole(recording, env, expected, message):
+    command = python(
+        """
+        import select
+
+        print(flush=True)
+        while not select.select([sys.stdin], [], [], 0.01)[0]:
+            Kernel("eager").launch()
+        print(driver.sim_is_traced(WHOLE_GRAPHS))
+        """
+    )
+    with start(*command, env=INJECTED | env) as program:
+        program.stdout.readline()
+        record_running(recording, program.pid, 1)
+        output, errors = finish(program)
+    assert int(output) == expected
+    assert [message in line for line in agent_messages(errors)] == [True] * bool(message)
