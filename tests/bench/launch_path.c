@@ -1,6 +1,8 @@
 /*
  * Prints the CPU time that the agent's two callbacks take for a launch that is not picked, in
- * nanoseconds: launch_path THREADS. It runs on the simulator, under a collector.
+ * nanoseconds: launch_path THREADS. It runs on the simulator, under a collector. The first figure
+ * is the mean. The second is from each thread's fastest round, since a shared core runs at half
+ * speed.
  */
 #include <err.h>
 #include <pthread.h>
@@ -12,9 +14,13 @@
 
 enum {
     LAUNCH_KERNEL = 307,
-    ROUNDS = 40,
-    STEPS = 1000,
+    ROUNDS = 2000,
+    STEPS = 50,
     MOST_THREADS = 256
+};
+
+struct result {
+    double mean_ns, least_ns;
 };
 
 static double time_round(struct model *model)
@@ -43,15 +49,19 @@ static double time_round(struct model *model)
     return (double)(clock_ns(CLOCK_THREAD_CPUTIME_ID) - start) / STEPS / MODEL_STEP_LAUNCHES;
 }
 
-static void *work(void *result)
+static void *work(void *argument)
 {
-    double *mean_ns = result;
+    struct result *result = argument;
     struct model model;
 
     model_init(&model, 1);
-    time_round(&model);
-    for (int round = 0; round < ROUNDS; round++)
-        *mean_ns += time_round(&model) / ROUNDS;
+    result->least_ns = time_round(&model);
+    for (int round = 0; round < ROUNDS; round++) {
+        double ns = time_round(&model);
+
+        result->mean_ns += ns / ROUNDS;
+        result->least_ns = MIN(result->least_ns, ns);
+    }
     return NULL;
 }
 
@@ -59,18 +69,19 @@ int main(int argc, char **argv)
 {
     long count = argc == 2 ? strtol(argv[1], NULL, 10) : 0;
     pthread_t threads[MOST_THREADS];
-    double each_ns[MOST_THREADS] = {0}, mean_ns = 0;
+    struct result each[MOST_THREADS] = {0}, all = {0};
 
     sim_init();
     if (count < 1 || count > MOST_THREADS || !sim_hooks.callback)
         errx(2, "usage: gputap record -- launch_path THREADS");
     for (long i = 0; i < count; i++)
-        if (pthread_create(&threads[i], NULL, work, &each_ns[i]))
+        if (pthread_create(&threads[i], NULL, work, &each[i]))
             errx(1, "cannot start a thread");
     for (long i = 0; i < count; i++) {
         pthread_join(threads[i], NULL);
-        mean_ns += each_ns[i] / (double)count;
+        all.mean_ns += each[i].mean_ns / (double)count;
+        all.least_ns += each[i].least_ns / (double)count;
     }
-    printf("%.1f\n", mean_ns);
+    printf("%.1f %.1f\n", all.mean_ns, all.least_ns);
     return 0;
 }

@@ -2,6 +2,7 @@
 
 import argparse
 import collections
+import concurrent.futures
 import contextlib
 import json
 import math
@@ -28,86 +29,88 @@ from tests.harness import (
 
 PROGRAMS = {
     "C": ([BUILD / "tests/loops"], ["graph-sync", "graph-pipelined", "eager"]),
-    "PyTorch": (TORCH_LOOPS, ["graph-decode", "eager-decode", "training"]),
+    "PyTorch": (
+        TORCH_LOOPS,
+        ["graph-decode", "large-decode", "pipelined-decode", "eager-decode", "training"],
+    ),
 }
 BASELINE = BUILD / "tests/libbaseline.so"
-SUBJECT_SECONDS, CONTROL_SECONDS = 0.2, 0.05
-FINER = {"eager": 10, "eager-decode": 4}  # CPU-bound speed drifts fast, so these take turns often
-SLICES = {
-    "bare": 8,
-    "dormant": 4,
-    "floor": 6,
-    "collecting": 12,
-    "resting": 3,
-    "later": 10,
-    "tracing": 2,
-}
-SETTLING_SLICES = 4  # for the budget to find its pace, as it has in a server
-
-
-COLLECTING = "collecting", "later"  # the second after a timeline, which should leave no cost
+SUBJECT_SECONDS, CONTROL_SECONDS = 0.19, 0.04
+# The speed of a core drifts fast, so workloads that depend on it take turns often.
+FINER = {"eager": 8, "eager-decode": 2, "graph-sync": 3, "graph-decode": 3, "large-decode": 2}
+TURNS = {"bare": 8, "dormant": 5, "floor": 8, "collecting": 14, "resting": 4, "tracing": 3}
+SETTLING_TURNS = 4  # for the budget to find its pace, as it has in a server
+BESIDE_THE_TWIN = "floor", "collecting"
 
 
 class Round:
-    """A subject that goes through the modes, and a control that stays bare. They take turns."""
+    """A subject goes through the modes. A control stays bare, and a twin stays at the floor."""
 
-    def __init__(self, subject, control, workloads, results):
-        self.subject, self.control, self.workloads = subject, control, workloads
-        self.results = results
-        self.bare = {}
+    def __init__(self, processes, workloads, results):
+        self.subject, self.control, self.twin = self.processes = processes
+        self.workloads, self.results = workloads, results
+        self.first_ratios = {}
 
-    def slice(self, workload):
-        finer = FINER.get(workload, 1)
-        times = ask(self.subject, "run", workload, SUBJECT_SECONDS / finer)
-        control_times = ask(self.control, "run", workload, CONTROL_SECONDS / finer)
-        return times, statistics.mean(times) / statistics.mean(control_times)
+    def take_turns(self, workload, mode):
+        """The step times of each process."""
+        processes = self.processes[: 3 if mode in BESIDE_THE_TWIN else 2]
+        seconds = SUBJECT_SECONDS, CONTROL_SECONDS, CONTROL_SECONDS
+        return [
+            ask(process, "run", workload, each / FINER.get(workload, 1))
+            for process, each in zip(processes, seconds)
+        ]
+
+    def note_ratios(self, workload, mode, other, our_turns, their_turns):
+        """Relative to what they were in the first mode, when both processes were alike."""
+        mean = statistics.mean
+        ratios = [mean(ours) / mean(theirs) for ours, theirs in zip(our_turns, their_turns)]
+        first = self.first_ratios.setdefault((workload, other), mean(ratios))
+        self.results[workload, mode, other] += [ratio / first for ratio in ratios]
 
     def pin(self, cores):
-        for process in self.subject, self.control:
+        for process in self.processes:
             os.sched_setaffinity(process.pid, cores)
 
     def measure(self, mode):
-        # Both main threads use one core, but only here, or the agent's thread would inherit it.
+        # The main threads use one core, but only here, or the agent's thread would inherit it.
         self.pin({max(os.sched_getaffinity(0))})
         for workload in self.workloads:
             finer = FINER.get(workload, 1)
-            for _ in range(finer * (SETTLING_SLICES if mode in COLLECTING else 1)):
-                self.slice(workload)
-            times, ratios = zip(*(self.slice(workload) for _ in range(finer * SLICES[mode])))
-            if mode == "bare":
-                self.bare[workload] = statistics.mean(ratios)
-            self.results[workload, mode, "steps"] += [
-                step for each in times for step in each[1:] or each
-            ]
-            self.results[workload, mode] += [ratio / self.bare[workload] for ratio in ratios]
+            for _ in range(finer * (SETTLING_TURNS if mode == "collecting" else 1)):
+                self.take_turns(workload, mode)
+            turns = [self.take_turns(workload, mode) for _ in range(finer * TURNS[mode])]
+            ours, *others = zip(*turns)
+            for other, theirs in zip(("control", "twin"), others):
+                self.note_ratios(workload, mode, other, ours, theirs)
+            for whose, each in zip(("subject", "control", "twin"), (ours, *others)):
+                self.results[workload, mode, whose, "steps"] += [
+                    step for times in each for step in times[1:] or times
+                ]
         self.pin(os.sched_getaffinity(0))
         self.results["memory", mode].append(resident_bytes(self.subject.pid) / 2**20)
 
-    def call(self, library, function):
-        assert ask(self.subject, "call", library, function) == 1, f"{function} failed"
+    def call(self, library, function, process=None):
+        assert ask(process or self.subject, "call", library, function) == 1, f"{function} failed"
 
     def run(self, recording):
-        for workload in self.workloads * 2:
-            self.slice(workload)
+        for workload in self.workloads:
+            self.take_turns(workload, "floor")
         self.measure("bare")
         self.call(AGENT, "InitializeInjection")
         self.measure("dormant")
         self.call(BASELINE, "subscribe")
+        self.call(BASELINE, "subscribe", self.twin)
         self.measure("floor")
         self.call(BASELINE, "unsubscribe")
         with recording_of(self.subject.pid, recording):
             self.measure("collecting")
-        time.sleep(0.5)
+        profile = report(recording)
+        record_running(recording, self.subject.pid, 0.1, "--timeline")  # must leave no cost
+        time.sleep(0.2)
         self.measure("resting")
-        record_running(recording.with_name("later.gputap"), self.subject.pid, 0.1, "--timeline")
-        time.sleep(0.5)
-        with recording_of(self.subject.pid, recording.with_name("later.gputap")):
-            self.measure("later")
-        time.sleep(0.3)
         self.call(BASELINE, "trace_always")
         self.measure("tracing")
 
-        profile = report(recording)
         assert profile["samples"] and not profile["simulated"], profile["notes"]
         counters = profile["counters"]
         self.results["pick"].append(
@@ -118,12 +121,12 @@ class Round:
 
 def run_round(command, workloads, results):
     with contextlib.ExitStack() as stack:
-        subject, control = (stack.enter_context(start(*command)) for _ in range(2))
-        for workload in workloads:
-            for process in subject, control:
-                ask(process, "run", workload, 0)
+        processes = [stack.enter_context(start(*command)) for _ in range(3)]
+        with concurrent.futures.ThreadPoolExecutor() as pool:
+            for workload in workloads:
+                list(pool.map(lambda each, name=workload: ask(each, "run", name, 0), processes))
         recording = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "bench.gputap"
-        Round(subject, control, workloads, results).run(recording)
+        Round(processes, workloads, results).run(recording)
 
 
 def difference(values, reference):
@@ -134,28 +137,38 @@ def difference(values, reference):
     return f"{100 * change:+.2f} ± {100 * (1.96 + 2.4 / freedom + 3 / freedom**2) * error:.2f}"
 
 
+def p99(steps):
+    return sorted(steps)[len(steps) * 99 // 100]
+
+
 def print_results(name, workloads, results):
-    modes = list(SLICES)[1:]
-    print(f"\n| {name} | Bare step | " + " | ".join(modes) + " | collecting − floor | − resting |")
-    print("|---" * (len(modes) + 4) + "|")
+    modes = list(TURNS)[1:]
+    print(f"\n| {name} | Bare step | " + " | ".join(modes) + " | collecting over the floor |")
+    print("|---" * (len(modes) + 3) + "|")
     for workload in workloads:
-        cells = [difference(results[workload, mode], results[workload, "bare"]) for mode in modes]
-        cells += [
-            difference(results[workload, "collecting"], results[workload, mode])
-            for mode in ("floor", "resting")
+        cells = [
+            difference(results[workload, mode, other], results[workload, first, other])
+            for other, first, each in (
+                ("control", "bare", modes),
+                ("twin", "floor", ["collecting"]),
+            )
+            for mode in each
         ]
-        step = statistics.mean(results[workload, "bare", "steps"])
+        step = statistics.mean(results[workload, "bare", "subject", "steps"])
         print(f"| {workload} | {step * 1e6:,.0f} µs | " + " | ".join(cells) + " |")
-    memory = {mode: statistics.mean(results["memory", mode]) for mode in SLICES}
+    memory = {mode: statistics.mean(results["memory", mode]) for mode in TURNS}
     print(
         f"| resident MB | {memory['bare']:.0f} | "
         + " | ".join(f"{memory[mode] - memory['bare']:+.1f}" for mode in modes)
-        + " | | |"
+        + " | |"
     )
     for workload in workloads:
-        steps = {mode: sorted(results[workload, mode, "steps"]) for mode in SLICES}
-        cells = (f"{mode} {each[len(each) * 99 // 100] * 1e6:,.0f}" for mode, each in steps.items())
-        print(f"p99 of {workload} in µs, of {len(steps['collecting'])} steps: " + ", ".join(cells))
+        steps = {
+            label: results[workload, "collecting", whose, "steps"]
+            for label, whose in (("bare", "control"), ("floor", "twin"), ("collecting", "subject"))
+        }
+        cells = (f"{label} {p99(each) * 1e6:,.0f} of {len(each)}" for label, each in steps.items())
+        print(f"p99 of {workload} in µs: " + ", ".join(cells))
     print(
         f"\nAn eager pick with its stack: {statistics.mean(results['pick']):.1f} µs. "
         f"Lost: {results['lost']}",
@@ -179,10 +192,10 @@ def main():
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--program", choices=PROGRAMS, action="append")
     parser.add_argument("--workload", action="append", help="only these")
-    parser.add_argument("--longer", type=int, default=1, help="times as long, bare and collecting")
+    parser.add_argument("--longer", type=int, default=1, help="times as many turns")
     arguments = parser.parse_args()
-    for mode in "bare", "collecting":
-        SLICES[mode] *= arguments.longer
+    for mode in "bare", "floor", "collecting":
+        TURNS[mode] *= arguments.longer
     print("Percent slower than bare, with 95% intervals.")
     for name in arguments.program or PROGRAMS:
         command, workloads = PROGRAMS[name]

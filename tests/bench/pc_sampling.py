@@ -23,10 +23,10 @@ def main():
     ) as subject, start(*TORCH_LOOPS) as control:
         recording = Path(scratch) / "bench.gputap"
         take_turns("warm-up", 3)
-        take_turns("off", 12)
+        take_turns("off", 40)
         with recording_of(subject.pid, recording, "--pc"):
             take_turns("warm-up", 1)
-            take_turns("on", 16)
+            take_turns("on", 40)
         profile = report(recording)
     samples = sum(kernel.get("pc_samples", 0) for kernel in profile["kernels"])
     assert samples, profile["notes"]

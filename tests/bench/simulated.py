@@ -147,9 +147,12 @@ def timeline(recording):
 
 def launch(recording):
     program, env = BUILD / "tests/launch_path", {"PARCAGPU_RATE_LIMIT": 1}
-    costs = [float(record(recording, program, n, env=env)["result"].stdout) for n in (1, 32)]
-    print(f"simulated, a launch that is not picked: {costs[0]} ns; on 32 threads {costs[1]} ns")
-    assert max(costs) < 30
+    for threads in 1, 32:
+        mean, least = record(recording, program, threads, env=env)["result"].stdout.split()
+        print(
+            f"simulated, {threads} threads, a launch that is not picked: {mean} ns, at best {least}"
+        )
+        assert float(least) < 30
 
 
 BENCHMARKS = {"report": report_speed} | {

@@ -15,37 +15,47 @@ def compare(directory, rounds):
     """Two processes take turns on one core: one is attached to, and one runs torch.profiler."""
     results = {name: collections.defaultdict(list) for name in STEPS}
     injected = INJECTED | {"NVTX_INJECTION64_PATH": AGENT}
+    one_core = {max(os.sched_getaffinity(0))}
+
+    def take_turn(process, verb, name):
+        os.sched_setaffinity(process.pid, one_core)
+        answer = ask(process, verb, name, STEPS[name])
+        os.sched_setaffinity(process.pid, os.sched_getaffinity(0))
+        return answer
+
     with start(*TORCH_LOOPS, env=injected) as ours, start(*TORCH_LOOPS) as theirs:
-        for name, steps in STEPS.items():
-            for process, key in (ours, "our bare"), (theirs, "their bare"):
-                ask(process, "transfers", name, steps)
-                os.sched_setaffinity(process.pid, {max(os.sched_getaffinity(0))})
-                results[name][key] = ask(process, "transfers", name, steps)
-                os.sched_setaffinity(process.pid, os.sched_getaffinity(0))
-        # Each tool starts its threads first, or they would be pinned too.
-        ask(theirs, "traced_transfers", "eager-decode", 1)
-        os.sched_setaffinity(theirs.pid, {max(os.sched_getaffinity(0))})
-        for name, steps in list(STEPS.items()) * rounds:
-            path = directory / f"{name}.gputap"
-            with recording_of(ours.pid, path, "--timeline", "-d", "1m"):
-                os.sched_setaffinity(ours.pid, {max(os.sched_getaffinity(0))})
-                results[name]["ours"] += ask(ours, "transfers", name, steps)
-            times, results[name]["seen"] = ask(theirs, "traced_transfers", name, steps)
-            results[name]["theirs"] += times
+        for name in STEPS:
+            for process in ours, theirs:
+                ask(process, "transfers", name, 1)
+        for name in list(STEPS) * rounds:
+            results[name]["our bare"].append(take_turn(ours, "transfers", name))
+            results[name]["their bare"].append(take_turn(theirs, "transfers", name))
+        ask(theirs, "traced_transfers", "eager-decode", 1)  # or its threads would be pinned too
+        for name in list(STEPS) * rounds:
+            with recording_of(ours.pid, directory / f"{name}.gputap", "--timeline", "-d", "1m"):
+                results[name]["ours"].append(take_turn(ours, "transfers", name))
+            times, results[name]["seen"] = take_turn(theirs, "traced_transfers", name)
+            results[name]["theirs"].append(times)
     return results
 
 
-def describe(name, times):
-    median = {key: statistics.median(each) for key, each in times.items() if key != "seen"}
-    return (
-        f"{name}: median step {median['our bare'] * 1e3:.2f} and "
-        f"{median['their bare'] * 1e3:.2f} ms bare; "
-        f"timeline {median['ours'] / median['our bare'] - 1:+.1%}, "
-        f"torch.profiler {median['theirs'] / median['their bare'] - 1:+.1%}"
+def describe(name, turns):
+    """Each turn gives its median step. A shared core has slow spells, so the best turn is given."""
+    steps = {
+        key: list(map(statistics.median, each)) for key, each in turns.items() if key != "seen"
+    }
+    return f"{name}: " + "; ".join(
+        f"{tool} {min(steps[traced]) / min(steps[bare]) - 1:+.1%} in the best turn and "
+        f"{statistics.mean(steps[traced]) / statistics.mean(steps[bare]) - 1:+.1%} on average, "
+        f"from {min(steps[bare]) * 1e3:.2f} ms"
+        for tool, traced, bare in (
+            ("timeline", "ours", "our bare"),
+            ("torch.profiler", "theirs", "their bare"),
+        )
     )
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        for workload, result in compare(Path(scratch), rounds=3).items():
+        for workload, result in compare(Path(scratch), rounds=6).items():
             print(describe(workload, result))
