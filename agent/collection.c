@@ -9,7 +9,6 @@
 #include "agent/cupti.h"
 #include "agent/devices.h"
 #include "agent/drain.h"
-#include "agent/kinds.h"
 #include "agent/launch.h"
 #include "agent/leak.h"
 #include "agent/log.h"
@@ -163,8 +162,6 @@ void collection_tick(void)
 
     if (active || agent.state == GPUTAP_OFF)
         send_status(agent.state, 0);
-    if (agent.state == GPUTAP_OFF)
-        kinds_trace_whole_graphs(false);
 }
 
 void collection_stop(void)

@@ -10,14 +10,15 @@ static struct kind {
     bool is_on;
     unsigned holders;
 } kinds[] = {
-    {.number = CUPTI_KIND_WHOLE_GRAPH}, {.number = CUPTI_KIND_CONCURRENT_KERNEL},
-    {.number = CUPTI_KIND_COPY},        {.number = CUPTI_KIND_MEMSET},
-    {.number = CUPTI_KIND_PEER_COPY},   {.number = CUPTI_KIND_STREAM},
+    {.number = CUPTI_KIND_CONCURRENT_KERNEL},
+    {.number = CUPTI_KIND_COPY},
+    {.number = CUPTI_KIND_MEMSET},
+    {.number = CUPTI_KIND_PEER_COPY},
+    {.number = CUPTI_KIND_STREAM},
 };
 
 /* CUPTI wants its switches thrown one at a time. Only traced launches take this lock. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static bool traces_whole_graphs;
 
 bool kinds_can_stop(void)
 {
@@ -26,14 +27,12 @@ bool kinds_can_stop(void)
 
 static int settle(struct kind *kind)
 {
-    bool is_wanted = kind->number == CUPTI_KIND_WHOLE_GRAPH ? traces_whole_graphs && !kind->holders
-                                                            : kind->holders;
     int error = 0;
 
-    if (is_wanted && !kind->is_on) {
+    if (kind->holders && !kind->is_on) {
         error = CUPTI_CALL(ActivityEnable, kind->number);
         kind->is_on = !error;
-    } else if (!is_wanted && kind->is_on && kinds_can_stop()) {
+    } else if (!kind->holders && kind->is_on && kinds_can_stop()) {
         error = CUPTI_CALL(ActivityDisable, kind->number);
         kind->is_on = false;
     }
@@ -70,25 +69,14 @@ void kinds_release(unsigned set)
     change(set, -1);
 }
 
-int kinds_trace_whole_graphs(bool on)
-{
-    pthread_mutex_lock(&lock);
-    traces_whole_graphs = on;
-    int error = settle(&kinds[0]);
-    pthread_mutex_unlock(&lock);
-    return error;
-}
-
 void kinds_force_flush(void)
 {
     bool is_any_on = false;
 
-    kinds_hold(TRACE_NODES);
     pthread_mutex_lock(&lock);
     for (size_t i = 0; i < COUNT_OF(kinds); i++)
         is_any_on |= kinds[i].is_on;
     if (!is_any_on)
         CUPTI_CALL(ActivityFlushAll, CUPTI_FLUSH_FORCED);
     pthread_mutex_unlock(&lock);
-    kinds_release(TRACE_NODES);
 }

@@ -8,10 +8,9 @@
  * transfers while kernels are not traced leaves other threads with records that never end.
  */
 enum kinds {
-    TRACE_NODES = 1, /* of graphs, and not each graph as a whole */
-    TRACE_KERNELS = 2,
-    TRACE_TRANSFERS = 4 | 8 | 16,
-    TRACE_STREAMS = 32,
+    TRACE_KERNELS = 1,
+    TRACE_TRANSFERS = 2 | 4 | 8,
+    TRACE_STREAMS = 16,
 };
 
 /* A hold that fails must still be released. */
@@ -20,9 +19,6 @@ void kinds_release(unsigned set);
 
 /* Whether this CUPTI can turn a kind off. If not, each stays on from its first hold. */
 bool kinds_can_stop(void);
-
-/* Whether graphs are traced as a whole while nobody holds TRACE_NODES. */
-int kinds_trace_whole_graphs(bool on);
 
 /* Takes records from CUPTI, finished or not, unless a call may be writing one. */
 void kinds_force_flush(void);

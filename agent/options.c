@@ -58,11 +58,6 @@ static const char *read_stacks(const char *value)
     return parse_switch(value, &options.stacks);
 }
 
-static const char *read_fast_graphs(const char *value)
-{
-    return parse_switch(value, &options.fast_graphs);
-}
-
 static const char *read_tracing(const char *value)
 {
     static const char *const modes[] = {"auto", "windows", "continuous"};
@@ -163,7 +158,6 @@ static const struct option_spec specs[] = {
     {"GPUTAP_OVERHEAD_BUDGET", "1", read_budget},
     {"GPUTAP_STACKS", "on", read_stacks},
     {"GPUTAP_TRACING", "auto", read_tracing},
-    {"GPUTAP_FAST_GRAPHS", "off", read_fast_graphs},
     {"GPUTAP_START", "demand", read_start},
     {"GPUTAP_CUPTI_PATH", NULL, read_cupti_path},
     {"CUDA_DEVICE_MAX_CONNECTIONS", NULL, read_connections},

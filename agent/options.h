@@ -21,7 +21,7 @@ enum tracing_mode {
 struct options {
     _Atomic double rate_limit[LAUNCH_KINDS]; /* per second; each thread copies them on first use */
     double budget;                           /* a fraction of run time; infinite when off */
-    bool stacks, fast_graphs;
+    bool stacks;
     bool starts_at_load; /* CUPTI, that is; otherwise it waits for a collector */
     uint64_t start_ns;   /* and does not start before this time */
     enum tracing_mode tracing;

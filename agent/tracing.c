@@ -8,7 +8,7 @@
 #include "common/cupti_find.h"
 
 /* CUPTI leaks at each traced replay of a copy or memset node, unless it traces those too. */
-#define FOR_GRAPHS (TRACE_NODES | TRACE_KERNELS | TRACE_TRANSFERS)
+#define FOR_GRAPHS (TRACE_KERNELS | TRACE_TRANSFERS)
 
 #define SEVERAL_THREADS ((const void *)&graph_launcher)
 
@@ -38,9 +38,7 @@ void tracing_note_graph_launch(const struct thread *thread)
 unsigned tracing_open_window(const struct thread *thread, enum launch_kind kind)
 {
     const void *launcher = RELAXED(graph_launcher);
-    unsigned set = kind == GRAPH                    ? FOR_GRAPHS
-                   : launcher && launcher != thread ? TRACE_KERNELS | TRACE_TRANSFERS
-                                                    : TRACE_KERNELS;
+    unsigned set = kind == GRAPH || (launcher && launcher != thread) ? FOR_GRAPHS : TRACE_KERNELS;
 
     if (continuous || !kinds_hold(set))
         return set;
@@ -99,12 +97,6 @@ int tracing_choose_mode(bool is_late)
         return -ENOTSUP;
     }
     continuous = !can_stop || options.tracing == TRACING_CONTINUOUS;
-    if (options.fast_graphs && cupti.version < CUPTI_VERSION_13_2) {
-        problem_report(0, "environment",
-                       "GPUTAP_FAST_GRAPHS needs CUPTI 13.2 or later, and this is %s; ignored",
-                       name);
-        options.fast_graphs = false;
-    }
     log_debug("tracing %s", continuous ? "continuously" : "in windows");
     return 0;
 }
@@ -112,8 +104,6 @@ int tracing_choose_mode(bool is_late)
 /* In windows too it opens one, to learn now if tracing works and have CUPTI set itself up here. */
 int tracing_start(void)
 {
-    if (kinds_trace_whole_graphs(options.fast_graphs))
-        return -EIO;
     if (continuous)
         return tracing_keep_open(FOR_CONTINUITY, true);
     int error = kinds_hold(FOR_GRAPHS);

@@ -24,11 +24,6 @@ def environment_for(path):
 CUPTIS = {"default": {}} | {
     path: environment_for(path) for path in os.environ.get("CUPTIS", "").split()
 }
-CUPTIS |= {
-    f"{path}/fast graphs": env | {"GPUTAP_FAST_GRAPHS": "on"}
-    for path, env in CUPTIS.items()
-    if env and version_of(path) >= 130200
-}
 FOR_THREADS = {name: env for name, env in CUPTIS.items() if "GPUTAP_TRACING" not in env}
 
 

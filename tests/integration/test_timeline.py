@@ -168,7 +168,7 @@ def test_copies_are_untraced_again_afterwards(recording):
         """
         print(flush=True)
         for is_traced in 0, 1:
-            while driver.sim_is_traced(COPIES) == is_traced:
+            while driver.sim_are_copies_traced() == is_traced:
                 default_stream.copy(25 * 10**7)
                 Kernel("after").launch()
                 default_stream.synchronize()

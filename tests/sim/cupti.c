@@ -127,8 +127,6 @@ static void check_switch(__u32 kind)
 {
     if (kind == CUPTI_KIND_COPY && !sim_hooks.traced[CUPTI_KIND_CONCURRENT_KERNEL])
         harm("the tracing of copies was switched while kernels were not traced");
-    if (kind == CUPTI_KIND_WHOLE_GRAPH && settings.version < CUPTI_VERSION_13_2)
-        harm("graphs were traced as a whole");
 }
 
 int cuptiActivityEnable(__u32 kind)

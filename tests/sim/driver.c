@@ -205,8 +205,7 @@ static void replay(struct sim_stream *stream, struct sim_graph *graph, struct ca
 {
     struct cupti_kernel record = {.graph_id = graph->id,
                                   .graph_node_id = (uint64_t)graph->id << 32};
-    bool traced =
-        sim_hooks.traced[CUPTI_KIND_CONCURRENT_KERNEL] && !sim_hooks.traced[CUPTI_KIND_WHOLE_GRAPH];
+    bool traced = sim_hooks.traced[CUPTI_KIND_CONCURRENT_KERNEL];
 
     sim_hooks.leaking_replays += traced && !sim_hooks.traced[CUPTI_KIND_COPY];
     if (traced)
@@ -264,9 +263,9 @@ void sim_copy(struct sim_stream *stream, uint64_t bytes, bool is_pageable)
     leave(&call, &route);
 }
 
-int sim_is_traced(uint32_t kind)
+int sim_are_copies_traced(void)
 {
-    return sim_hooks.traced[kind];
+    return sim_hooks.traced[CUPTI_KIND_COPY];
 }
 
 int sim_leaking_replays(void)

@@ -59,7 +59,7 @@ void sim_unload_module(void);
 /* A copy to the device, at 50 bytes a nanosecond. From pageable memory it is slower, and waits. */
 void sim_copy(struct sim_stream *stream, uint64_t bytes, bool is_pageable);
 
-int sim_is_traced(uint32_t kind);
+int sim_are_copies_traced(void);
 int sim_leaking_replays(void);
 
 /* Makes `stream` wait for what `other` has been given so far, through an event. */
@@ -96,7 +96,7 @@ union sim_record {
 struct sim_hooks {
     atomic_bool enabled[CUPTI_RESOURCE + 1][CUPTI_CALL_LIMIT];
     cupti_callback *_Atomic callback;
-    atomic_bool traced[CUPTI_KIND_WHOLE_GRAPH + 1], is_initialized, has_module;
+    atomic_bool traced[CUPTI_KIND_STREAM + 1], is_initialized, has_module;
     _Atomic uint32_t streams; /* made so far */
     _Atomic uint64_t graph_made_ns;
     atomic_int captures;

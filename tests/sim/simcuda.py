@@ -6,7 +6,6 @@ from ctypes import POINTER, Structure, byref, c_bool, c_char_p, c_double, c_int,
 
 driver = ctypes.CDLL(os.path.join(os.environ["BUILD"], "sim", "libsimcuda.so"), use_errno=True)
 driver.sim_init()
-COPIES, WHOLE_GRAPHS = 1, 51  # kinds of record, for driver.sim_is_traced
 
 
 class Route(Structure):

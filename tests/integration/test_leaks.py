@@ -1,21 +1,9 @@
-"""How the agent keeps clear of CUPTI's leaks, and of half of its floor."""
+"""How the agent keeps clear of CUPTI's leaks."""
 
 import pytest
 
-from tests.harness import (
-    INJECTED,
-    NO_BUDGET,
-    SIMLOAD,
-    by_name,
-    finish,
-    losses,
-    record,
-    record_running,
-    start,
-)
-from tests.integration.programs import agent_messages, python, running
-
-FAST_GRAPHS = {"GPUTAP_FAST_GRAPHS": "on", "SIM_CUPTI_VERSION": 130200}
+from tests.harness import SIMLOAD, by_name, record
+from tests.integration.programs import agent_messages, python
 
 
 @pytest.mark.parametrize("options", [[], ["--all"], ["--timeline"]])
@@ -63,40 +51,3 @@ def test_start_can_be_delayed(recording):
     later = record(recording, SIMLOAD, "--seconds", 2, env={"GPUTAP_START": "500ms"})
     assert later["samples"] and later["launches"] < 11300 * 1.6
     assert not any("GPUTAP_START" in note for note in later["notes"])
-
-
-@pytest.mark.threads
-def test_fast_graphs_changes_no_result(recording):
-    with running("--threads", 3, env=FAST_GRAPHS | NO_BUDGET) as program:
-        for options in [], ["--timeline"], []:
-            profile = record_running(recording, program.pid, 0.5, *options)
-            assert {graph["nodes"] for graph in profile["graphs"]} == {63}
-            assert by_name(profile)["sim_attention"]["p99_ns"] < 80_000 and losses(profile) == {}
-
-
-@pytest.mark.parametrize(
-    "env, expected, message",
-    [
-        (FAST_GRAPHS, 1, None),
-        (FAST_GRAPHS | {"SIM_CUPTI_VERSION": 130001}, 0, "needs CUPTI 13.2"),
-        (FAST_GRAPHS | {"SIM_FAIL": "cuptiActivityFlushAll"}, 0, "profiling is off"),
-    ],
-    ids=["at rest", "old CUPTI", "after a fault"],
-)
-def test_graphs_are_traced_as_a_whole(recording, env, expected, message):
-    command = python(
-        """
-        import select
-
-        print(flush=True)
-        while not select.select([sys.stdin], [], [], 0.01)[0]:
-            Kernel("eager").launch()
-        print(driver.sim_is_traced(WHOLE_GRAPHS))
-        """
-    )
-    with start(*command, env=INJECTED | env) as program:
-        program.stdout.readline()
-        record_running(recording, program.pid, 1)
-        output, errors = finish(program)
-    assert int(output) == expected
-    assert [message in line for line in agent_messages(errors)] == [True] * bool(message)
