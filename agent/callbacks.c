@@ -90,7 +90,7 @@ RARE static void on_resource(__u32 id, const struct cupti_resource *resource)
 {
     if (id == CUPTI_GRAPH_NODE_CREATED) {
         launch_captured();
-        leak_note_node(resource->node);
+        leak_note_node();
     } else if (id == CUPTI_MODULE_UNLOADING) {
         agent.module_epoch++;
     }

@@ -9,6 +9,7 @@
 #include "agent/cupti.h"
 #include "agent/devices.h"
 #include "agent/drain.h"
+#include "agent/gate.h"
 #include "agent/launch.h"
 #include "agent/leak.h"
 #include "agent/log.h"
@@ -120,6 +121,8 @@ void collection_start(void)
 {
     enum gputap_state from = agent.state;
 
+    if (ready && from != GPUTAP_OFF && PROBE_LISTENERS(gputap_timeline))
+        gate_prepare(); /* before the collector's clock starts */
     if (ready && from != GPUTAP_OFF && pc_sampling_make_way() && !tracing_start()) {
         close_tick(); /* on whatever is left from the last collector */
         /* The status is the collector's baseline, so it comes before any launch is counted. */
@@ -162,6 +165,7 @@ void collection_tick(void)
 
     if (active || agent.state == GPUTAP_OFF)
         send_status(agent.state, 0);
+    tracing_tidy();
 }
 
 void collection_stop(void)

@@ -2,10 +2,12 @@
 
 #include <pthread.h>
 
+#include "agent/callbacks.h"
 #include "agent/threads.h"
 #include "common/base.h"
 
 #define LONGEST_HOLD_NS (2 * NS_PER_S) /* in case the closer is waiting for the thread it holds */
+#define UNSEEN_CALLS_NS (100 * NS_PER_MS)
 #define POLL_NS (50 * NS_PER_US)
 
 /* The driver's errors that end a capture all the same. */
@@ -17,6 +19,18 @@ enum {
 static pthread_mutex_t door = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic pthread_t closer; /* 0 while the gate is open */
 static _Atomic uint64_t captures_begun, captures_ended;
+
+/* Calls that began before the callbacks get time to end. Before the first tick there are none. */
+int gate_prepare(void)
+{
+    static bool has_waited;
+    int error = callbacks_enable(DRIVER_LAUNCHES | GPU_WORK_CALLS);
+
+    if (!has_waited && agent.ticks)
+        sleep_ns(UNSEEN_CALLS_NS);
+    has_waited = true;
+    return error;
+}
 
 void gate_enter(struct thread *thread, enum passage passage)
 {

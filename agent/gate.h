@@ -20,6 +20,9 @@ enum passage {
 void gate_enter(struct thread *thread, enum passage passage);
 void gate_leave(struct thread *thread, enum passage passage, int result);
 
+/* Worker only, before its first gate_close. */
+int gate_prepare(void);
+
 /* Waits for a moment without such a call or capture. If it comes, none enters before gate_open. */
 bool gate_close(uint64_t patience_ns);
 void gate_open(void);

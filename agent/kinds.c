@@ -71,12 +71,8 @@ void kinds_release(unsigned set)
 
 void kinds_force_flush(void)
 {
-    bool is_any_on = false;
-
     pthread_mutex_lock(&lock);
-    for (size_t i = 0; i < COUNT_OF(kinds); i++)
-        is_any_on |= kinds[i].is_on;
-    if (!is_any_on)
+    if (!kinds[0].is_on)
         CUPTI_CALL(ActivityFlushAll, CUPTI_FLUSH_FORCED);
     pthread_mutex_unlock(&lock);
 }

@@ -3,9 +3,7 @@
 
 #include <stdbool.h>
 
-/*
- * A bit for each kind, in the order in which they are turned on; they go off in reverse. Switching
- * transfers while kernels are not traced leaves other threads with records that never end.
+/* A bit for each kind. They go on in this order and off in reverse; the other order loses records.
  */
 enum kinds {
     TRACE_KERNELS = 1,
@@ -20,5 +18,5 @@ void kinds_release(unsigned set);
 /* Whether this CUPTI can turn a kind off. If not, each stays on from its first hold. */
 bool kinds_can_stop(void);
 
-/* Takes records from CUPTI, finished or not, unless a call may be writing one. */
+/* Takes records from CUPTI, finished or not, unless a launch may be writing one. */
 void kinds_force_flush(void);

@@ -30,7 +30,6 @@ static void identify(struct thread *thread, const struct launch_call *api,
     const void *function = NULL;
 
     if (api->layout == LAYOUT_GRAPH) {
-        tracing_note_graph_launch(thread);
         launch->graph = graph->graph;
         launch->site = site_of_graph_handle(&thread->sites, launch->graph);
         return;
@@ -91,12 +90,11 @@ static void admit(struct launch *launch)
         drain_forget(launch->graph, launch->correlation_id);
 }
 
-RARE static void trace(struct thread *thread)
+RARE static void trace(struct launch *launch)
 {
-    struct launch *launch = &thread->launch;
     launch->entered_ns = now_ns();
-    launch->window = tracing_open_window(thread, launch->kind);
-    if (launch->window && launch->weight)
+    launch->traced = tracing_open_window();
+    if (launch->traced && launch->weight)
         admit(launch);
     launch->entry_cost_ns = now_ns() - launch->entered_ns;
 }
@@ -111,7 +109,7 @@ static void begin(struct thread *thread, const struct launch_call *api,
     if (RELAXED(agent.state) == GPUTAP_COLLECTING)
         launch->weight = weigh(thread);
     if (launch->weight || (launch->kind == GRAPH && drain_needed(launch->graph)))
-        trace(thread);
+        trace(launch);
     if (RELAXED(agent.timeline))
         launch->called_ns = clock_ns(CLOCK_REALTIME);
 }
@@ -165,7 +163,7 @@ RARE static void finish_traced(struct thread *thread, const struct cupti_call *c
     /* Tracing makes a graph's launch call many times slower, so all of that call is charged. */
     uint64_t since = launch->kind == GRAPH ? launch->entered_ns : now_ns() - launch->entry_cost_ns;
 
-    tracing_close_window(launch->window);
+    tracing_close_window();
     if (call && launch->kind == GRAPH)
         drain_replayed(launch->graph, launch->correlation_id);
     if (launch->admission) {
@@ -195,7 +193,7 @@ static inline __attribute__((always_inline)) void finish(struct thread *thread,
 
     if (call)
         count(thread);
-    if (launch->window)
+    if (launch->traced)
         finish_traced(thread, call);
     if (launch->weight && !(call && launch->admission) && !RELAXED(agent.keep_all))
         picker_refund(&thread->pickers[launch->kind]);

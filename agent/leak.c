@@ -8,16 +8,32 @@ enum {
     WORTH_A_WARNING = 500000 /* launches, or 16 MB */
 };
 
+static atomic_bool has_seen_node, has_seen_transfer_node;
 static uint64_t leaky_launches;
 
-void leak_note_node(const struct cupti_graph_node *node)
+void leak_note_node(void)
 {
-    bool is_transfer = node && (node->type == CUDA_NODE_COPY || node->type == CUDA_NODE_MEMSET);
-    struct thread *thread =
-        is_transfer && cupti.version >= CUPTI_VERSION_12_9 ? thread_self() : NULL;
+    struct thread *thread = thread_self();
 
+    SET_RELAXED(has_seen_node, true);
     if (thread)
-        thread->may_leak = true;
+        SET_RELAXED(thread->has_made_node, true);
+}
+
+/* Copies to and from the host do not leak. */
+void leak_note_transfer(const struct cupti_copy *record)
+{
+    const struct cupti_transfer *head = &record->head;
+
+    if (record->tail.graph_id &&
+        (head->kind == CUPTI_KIND_MEMSET ||
+         (head->from == CUPTI_MEMORY_DEVICE && head->to == CUPTI_MEMORY_DEVICE)))
+        SET_RELAXED(has_seen_transfer_node, true);
+}
+
+bool leak_needs_transfers(void)
+{
+    return has_seen_node && cupti.version >= CUPTI_VERSION_12_9;
 }
 
 bool leak_is_likely(void)
@@ -27,7 +43,8 @@ bool leak_is_likely(void)
 
 void leak_count(const struct thread *thread, uint64_t launches)
 {
-    if (!thread->may_leak || leak_is_likely())
+    if (!thread->has_made_node || !has_seen_transfer_node || cupti.version < CUPTI_VERSION_13_0 ||
+        leak_is_likely())
         return;
     leaky_launches += launches;
     if (leak_is_likely())

@@ -29,7 +29,7 @@
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct pc_device devices[64];
 static bool is_possible, is_learning, is_open;
-static atomic_bool has_news, has_had_context;
+static atomic_bool has_news;
 static char problem[256];
 static double credit_ns, pair_credit;
 
@@ -105,7 +105,6 @@ void pc_sampling_add_context(void *context)
     pthread_mutex_lock(&lock);
     struct pc_device *device = find(NULL);
     if (device) {
-        has_had_context = true;
         device->context = context;
         if (is_open || is_learning)
             enable(device);
@@ -137,16 +136,6 @@ static void drain(void)
             pair_credit -= (double)pc_device_drain(device, sends);
 }
 
-/* The gate knows nothing of calls that began before its callbacks, so those get a tick to end. */
-static bool is_gate_ready(void)
-{
-    static bool has_waited;
-    bool is_ready = has_waited || !has_had_context;
-
-    has_waited = true;
-    return !callbacks_enable(DRIVER_LAUNCHES | GPU_WORK_CALLS) && is_ready;
-}
-
 static bool stop_learning(bool is_gate_closed)
 {
     pthread_mutex_lock(&lock);
@@ -164,7 +153,7 @@ bool pc_sampling_make_way(void)
 {
     if (!is_learning || stop_learning(false))
         return true;
-    if (!is_gate_ready() || !gate_close(GATE_PATIENCE_NS))
+    if (gate_prepare() || !gate_close(GATE_PATIENCE_NS))
         return false;
     stop_learning(true);
     gate_open();
@@ -174,7 +163,7 @@ bool pc_sampling_make_way(void)
 /* Disabling deadlocks with a thread that is inside a launch, and either way a capture fails. */
 static void set_window(bool open)
 {
-    if ((open && (!is_gate_ready() || tracing_keep_open(FOR_PC_SAMPLING, true))) ||
+    if ((open && (gate_prepare() || tracing_keep_open(FOR_PC_SAMPLING, true))) ||
         !gate_close(GATE_PATIENCE_NS)) {
         log_debug("PC sampling waits for a moment without launches");
         tracing_keep_open(FOR_PC_SAMPLING, is_open);

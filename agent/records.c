@@ -5,13 +5,14 @@
 #include "agent/budget.h"
 #include "agent/correlation.h"
 #include "agent/cupti.h"
-#include "agent/kinds.h"
+#include "agent/leak.h"
 #include "agent/log.h"
 #include "agent/memory.h"
 #include "agent/operations.h"
 #include "agent/probes.h"
 #include "agent/problems.h"
 #include "agent/sites.h"
+#include "agent/tracing.h"
 
 enum {
     BUFFER_BYTES = 32 << 10,
@@ -140,6 +141,8 @@ static void read_buffer(__u8 *buffer, size_t used)
         count++;
         if (RELAXED(agent.sends_operations))
             operations_add(record);
+        if (record->kind == CUPTI_KIND_COPY || record->kind == CUPTI_KIND_MEMSET)
+            leak_note_transfer((const void *)record);
         if (record->kind != CUPTI_KIND_CONCURRENT_KERNEL && record->kind != CUPTI_KIND_KERNEL)
             continue;
         graph_kernels += record->graph_id != 0;
@@ -209,7 +212,7 @@ void records_poll(uint64_t now)
               MAX_BUFFERS * (BUFFER_BYTES >> 10) >> 10);
     } else if (now - last_tidy_ns > PILE_PATIENCE_NS) {
         /* A kernel that never ends holds back every later record. Give it up. */
-        kinds_force_flush();
+        tracing_force_flush();
     }
 }
 

@@ -61,7 +61,7 @@ static struct thread *take_slot(void)
         }
         for (unsigned kind = 0; kind < LAUNCH_KINDS; kind++)
             picker_set_limit(&thread->pickers[kind], options.rate_limit[kind]);
-        thread->may_leak = false;
+        thread->has_made_node = false;
         thread->tid = (uint32_t)gettid();
         thread->error_number = &errno;
         thread->owner = __builtin_thread_pointer();

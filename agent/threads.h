@@ -17,9 +17,9 @@ enum {
 /* The launch that the thread is in, from the outermost entry callback to its exit. */
 struct launch {
     bool open;
-    bool begun;      /* its site is known and it has had its chance to be picked */
-    bool captured;   /* it became a graph node, and runs nothing now */
-    unsigned window; /* its trace window, or 0 */
+    bool begun;    /* its site is known and it has had its chance to be picked */
+    bool captured; /* it became a graph node, and runs nothing now */
+    bool traced;   /* it has a trace window */
 
     enum launch_kind kind;
     int32_t cbid; /* of the outermost call; negated for the driver API */
@@ -37,7 +37,7 @@ struct thread {
     const void *_Atomic owner; /* its thread pointer */
     int *error_number;         /* its errno */
     atomic_bool is_inside;     /* a call that the gate watches */
-    atomic_bool may_leak;      /* see leak.h */
+    atomic_bool has_made_node; /* see leak.h */
     uint32_t tid;
     struct launch launch;
     struct picker pickers[LAUNCH_KINDS];

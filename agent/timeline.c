@@ -1,5 +1,7 @@
 #include "agent/timeline.h"
 
+#include <errno.h>
+
 #include "agent/callbacks.h"
 #include "agent/calls.h"
 #include "agent/cupti.h"
@@ -27,7 +29,10 @@ int timeline_set(bool on)
         return on && is_new ? introduce() : 0;
     if (on) {
         agent.sends_operations = true;
-        return callbacks_enable(TIMELINE_CALLS) ?: tracing_keep_open(FOR_TIMELINE, true) ?: introduce();
+
+        int error = callbacks_enable(TIMELINE_CALLS) ?: tracing_keep_open(FOR_TIMELINE, true);
+        agent.sends_operations = error != -EAGAIN;
+        return error == -EAGAIN ? 0 : error ?: introduce();
     }
     agent.timeline = 0;
     agent.sends_operations = false;

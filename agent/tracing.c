@@ -1,19 +1,17 @@
 #include "agent/tracing.h"
 
 #include "agent/cupti.h"
+#include "agent/gate.h"
 #include "agent/kinds.h"
+#include "agent/leak.h"
 #include "agent/log.h"
+#include "agent/options.h"
 #include "agent/problems.h"
 #include "agent/state.h"
+#include "agent/transfers.h"
 #include "common/cupti_find.h"
 
-/* CUPTI leaks at each traced replay of a copy or memset node, unless it traces those too. */
-#define FOR_GRAPHS (TRACE_KERNELS | TRACE_TRANSFERS)
-
-#define SEVERAL_THREADS ((const void *)&graph_launcher)
-
-static const void *_Atomic graph_launcher;
-static bool continuous;
+static bool continuous, is_started;
 static _Atomic unsigned long_windows; /* a bit each */
 
 bool tracing_is_continuous(void)
@@ -26,45 +24,62 @@ bool tracing_has_long_window(void)
     return long_windows;
 }
 
-void tracing_note_graph_launch(const struct thread *thread)
+bool tracing_open_window(void)
 {
-    const void *known = RELAXED(graph_launcher);
-
-    if (known != thread && known != SEVERAL_THREADS)
-        graph_launcher = known ? SEVERAL_THREADS : thread;
+    if (continuous || !kinds_hold(TRACE_KERNELS))
+        return true;
+    kinds_release(TRACE_KERNELS);
+    return false;
 }
 
-/* An eager launch's window may catch another thread's replay. */
-unsigned tracing_open_window(const struct thread *thread, enum launch_kind kind)
-{
-    const void *launcher = RELAXED(graph_launcher);
-    unsigned set = kind == GRAPH || (launcher && launcher != thread) ? FOR_GRAPHS : TRACE_KERNELS;
-
-    if (continuous || !kinds_hold(set))
-        return set;
-    kinds_release(set);
-    return 0;
-}
-
-void tracing_close_window(unsigned window)
+void tracing_close_window(void)
 {
     if (!continuous)
-        kinds_release(window);
+        kinds_release(TRACE_KERNELS);
+}
+
+/* A timeline shows them. A PC window may come to need them, and CUPTI refuses the switch inside it.
+ */
+static bool needs_transfers(unsigned windows)
+{
+    return windows >> FOR_TIMELINE & 1 ||
+           (windows >> FOR_PC_SAMPLING & 1 && cupti.version >= CUPTI_VERSION_12_9);
+}
+
+void tracing_tidy(void)
+{
+    bool traces = is_started || long_windows;
+
+    transfers_trace(agent.state != GPUTAP_OFF &&
+                    (needs_transfers(long_windows) || (traces && leak_needs_transfers())));
 }
 
 int tracing_keep_open(enum long_window reason, bool open)
 {
-    unsigned set = reason == FOR_TIMELINE                ? FOR_GRAPHS | TRACE_STREAMS
-                   : cupti.version >= CUPTI_VERSION_12_9 ? FOR_GRAPHS
-                                                         : TRACE_KERNELS; /* it does not leak */
+    unsigned set = TRACE_KERNELS | (reason == FOR_TIMELINE ? TRACE_STREAMS : 0);
 
     if (open == (long_windows >> reason & 1))
         return 0;
+
+    int error = open && needs_transfers(1U << reason) ? transfers_trace(true) : 0;
+    if (error)
+        return error;
     long_windows ^= 1U << reason;
     if (open)
         return kinds_hold(set);
     kinds_release(set);
     return 0;
+}
+
+/* It would take buffers away from under the copies that are filling them, too. */
+void tracing_force_flush(void)
+{
+    if (!transfers_are_traced()) {
+        kinds_force_flush();
+    } else if (gate_close(0)) {
+        kinds_force_flush();
+        gate_open();
+    }
 }
 
 int tracing_choose_mode(bool is_late)
@@ -104,17 +119,21 @@ int tracing_choose_mode(bool is_late)
 /* In windows too it opens one, to learn now if tracing works and have CUPTI set itself up here. */
 int tracing_start(void)
 {
+    is_started = true;
+    tracing_tidy();
     if (continuous)
         return tracing_keep_open(FOR_CONTINUITY, true);
-    int error = kinds_hold(FOR_GRAPHS);
-    kinds_release(FOR_GRAPHS);
-    return error;
+    if (!tracing_open_window())
+        return -EIO;
+    tracing_close_window();
+    return 0;
 }
 
 void tracing_stop(void)
 {
     static bool has_warned;
 
+    is_started = false;
     tracing_keep_open(FOR_ALL_LAUNCHES, false);
     if (kinds_can_stop()) {
         tracing_keep_open(FOR_CONTINUITY, false);

@@ -7,10 +7,7 @@
  */
 #pragma once
 
-#include "agent/options.h"
 #include <stdbool.h>
-
-struct thread;
 
 /* Why the worker keeps a window open for long. */
 enum long_window {
@@ -25,12 +22,15 @@ enum long_window {
 int tracing_choose_mode(bool is_late);
 int tracing_start(void);
 void tracing_stop(void);
-int tracing_keep_open(enum long_window reason, bool open);
+int tracing_keep_open(enum long_window reason, bool open); /* -EAGAIN: try at the next tick */
+void tracing_tidy(void);                                   /* at each tick */
+
+/* Takes records from CUPTI, finished or not, if that is safe at present. */
+void tracing_force_flush(void);
 
 bool tracing_is_continuous(void);
 bool tracing_has_long_window(void);
 
-/* Launching threads. Windows may overlap. The first returns 0 if it fails. */
-unsigned tracing_open_window(const struct thread *thread, enum launch_kind kind);
-void tracing_close_window(unsigned window);
-void tracing_note_graph_launch(const struct thread *thread);
+/* Launching threads. Windows may overlap. Close one only if it opened. */
+bool tracing_open_window(void);
+void tracing_close_window(void);

@@ -45,6 +45,7 @@ enum {
     CUPTI_CHANNEL_COPY = 2,
     CUPTI_MEMORY_PAGEABLE = 1,
     CUPTI_MEMORY_PINNED = 2,
+    CUPTI_MEMORY_DEVICE = 3,
     CUPTI_MEMORY_MANAGED = 5,
     CUPTI_MEMORY_MANAGED_STATIC = 7,
 };
@@ -205,22 +206,9 @@ struct cupti_module {
 };
 
 /* What a callback in the domain CUPTI_RESOURCE gets. */
-enum {
-    CUDA_NODE_COPY = 1,
-    CUDA_NODE_MEMSET = 2,
-};
-
-struct cupti_graph_node {
-    void *graph, *original_graph, *node, *original_node;
-    __u32 type;
-};
-
 struct cupti_resource {
     void *context, *stream;
-    union {
-        const struct cupti_module *module;
-        const struct cupti_graph_node *node;
-    };
+    const struct cupti_module *module;
 };
 
 typedef void cupti_callback(void *user, __u32 domain, __u32 id, const void *data);

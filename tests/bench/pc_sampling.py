@@ -14,7 +14,7 @@ def main():
 
     def take_turns(mode, turns):
         for _ in range(turns):
-            times = (ask(each, "run", "training", 0.15) for each in (subject, control))
+            times = (ask(each, "run", "training", 0) for each in (subject, control))
             ours, theirs = map(statistics.mean, times)
             ratios[mode].append(ours / theirs)
 
@@ -22,11 +22,11 @@ def main():
         *TORCH_LOOPS, env=INJECTED | {"PARCAGPU_PC_SAMPLING_RATE": 50_000}
     ) as subject, start(*TORCH_LOOPS) as control:
         recording = Path(scratch) / "bench.gputap"
-        take_turns("warm-up", 3)
-        take_turns("off", 40)
+        take_turns("warm-up", 6)
+        take_turns("off", 80)
         with recording_of(subject.pid, recording, "--pc"):
-            take_turns("warm-up", 1)
-            take_turns("on", 40)
+            take_turns("warm-up", 3)
+            take_turns("on", 80)
         profile = report(recording)
     samples = sum(kernel.get("pc_samples", 0) for kernel in profile["kernels"])
     assert samples, profile["notes"]

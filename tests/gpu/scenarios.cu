@@ -108,6 +108,9 @@ static void checksums(double pause_at)
             for (unsigned salt = 0; salt < 50; salt++) {
                 CHECK(cudaGraphLaunch(graph, stream));
                 stir<<<1, 64, 0, stream>>>(state, salt);
+                if (salt % 8 == 0)
+                    CHECK(cudaMemcpyAsync(state + 8, state, 8 * sizeof *state,
+                                          cudaMemcpyDeviceToDevice, stream));
             }
             CHECK(cudaMemcpyAsync(result, state, sizeof *result, cudaMemcpyDeviceToHost, stream));
             CHECK(cudaStreamSynchronize(stream));
@@ -158,6 +161,7 @@ static void replays()
     }
 }
 
+// Switching the tracing of copies under this other thread crashes CUPTI.
 static void crowded_replays()
 {
     char *memory;
@@ -181,10 +185,12 @@ __global__ void nothing()
 static void launches_after_a_graph()
 {
     cudaStream_t stream = new_stream();
+    cudaGraphExec_t graph = graph_with_transfers(stream);
 
-    CHECK(cudaGraphLaunch(graph_with_transfers(stream), stream));
     for (int launch = 1; launch <= 900000; launch++) {
         nothing<<<1, 1, 0, stream>>>();
+        if (launch % 1000 == 0)
+            CHECK(cudaGraphLaunch(graph, stream));
         if (launch % 300000 == 0)
             print_memory();
     }

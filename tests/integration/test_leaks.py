@@ -6,14 +6,18 @@ from tests.harness import SIMLOAD, by_name, record
 from tests.integration.programs import agent_messages, python
 
 
-@pytest.mark.parametrize("options", [[], ["--all"], ["--timeline"]])
+@pytest.mark.parametrize("options", [[], ["--all"], ["--pc"]])
 def test_replays_are_traced_with_their_copies(recording, options):
     command = python(
         """
-        graph, kernel = Graph([Kernel("node")]), Kernel("eager")
+        default_stream.capture(True)
+        default_stream.copy(8)
+        default_stream.capture(False)
+        while not driver.sim_are_copies_traced():
+            time.sleep(0.01)
+        graph = Graph([Kernel("node")])
         for _ in range(300):
             graph.launch()
-            kernel.launch()
             time.sleep(0.001)
         print(driver.sim_leaking_replays())
         """
@@ -22,10 +26,25 @@ def test_replays_are_traced_with_their_copies(recording, options):
     assert by_name(profile)["node"]["samples"] and profile["result"].stdout == "0\n"
 
 
+def test_copies_are_left_alone_if_cupti_saw_no_graph_made(recording):
+    command = python(
+        """
+        graph, traced = Graph([Kernel("node")]), 0
+        for _ in range(500):
+            graph.launch()
+            traced += driver.sim_are_copies_traced()
+            time.sleep(0.001)
+        print(traced)
+        """
+    )
+    profile = record(recording, *command)
+    assert profile["samples"] and profile["result"].stdout == "0\n"
+
+
 @pytest.mark.parametrize(
     "node, version, leaks",
-    [("copy(8)", 130001, True), ("copy(8)", 26, False), ("synchronize()", 130001, False)],
-    ids=["copy", "CUPTI 12.8", "no copy"],
+    [("copy(8)", 130001, True), ("copy(8)", 28, False), ("synchronize()", 130001, False)],
+    ids=["copy", "CUPTI 12.9", "no copy"],
 )
 def test_leak_after_a_graph_with_a_copy_is_announced(recording, node, version, leaks):
     command = python(
@@ -35,11 +54,18 @@ def test_leak_after_a_graph_with_a_copy_is_announced(recording, node, version, l
         kernel.launch()
         default_stream.{node}
         default_stream.capture(False)
+        while not driver.sim_are_copies_traced():
+            time.sleep(0.01)
+        Graph([kernel]).launch()
+        time.sleep(0.5)
         for _ in range(510_000):
             kernel.launch()
         """
     )
-    profile = record(recording, *command, env={"SIM_CUPTI_VERSION": version})
+    env = {"SIM_CUPTI_VERSION": version} | (
+        {"GPUTAP_TRACING": "continuous"} if version < 99 else {}
+    )
+    profile = record(recording, *command, env=env)
     assert any("leaking" in note for note in profile["notes"]) == leaks
     assert sum("GPUTAP_START" in line for line in agent_messages(profile["result"].stderr)) == leaks
 

@@ -163,6 +163,27 @@ def test_it_ends_by_itself(recording):
     assert report(recording)["complete"] and report(recording)["duration_ns"] > 1.5e9
 
 
+@pytest.mark.parametrize("size", [10**5, 6 * 10**8], ids=["short", "long"])
+def test_tracing_of_copies_is_never_switched_under_one(recording, size):
+    """The simulator crashes the program if it is. The long ones take 60 ms."""
+    command = python(
+        f"""
+        kernel = Kernel("between")
+        print(flush=True)
+        while True:
+            default_stream.copy({size}, pageable=True)
+            for _ in range(200 if {size} > 10**6 else 1):
+                kernel.launch()
+        """
+    )
+    with start(*command, env=INJECTED) as program:
+        program.stdout.readline()
+        for _ in range(2):
+            assert "pageable-copy" in ids(record_running(recording, program.pid, 0.8, *TIMELINE))
+            assert record_running(recording, program.pid, 0.4)["samples"]
+        assert program.poll() is None
+
+
 def test_copies_are_untraced_again_afterwards(recording):
     command = python(
         """

@@ -127,6 +127,8 @@ static void check_switch(__u32 kind)
 {
     if (kind == CUPTI_KIND_COPY && !sim_hooks.traced[CUPTI_KIND_CONCURRENT_KERNEL])
         harm("the tracing of copies was switched while kernels were not traced");
+    if (kind == CUPTI_KIND_COPY && sim_hooks.copy_calls)
+        harm("the tracing of copies was switched under one");
 }
 
 int cuptiActivityEnable(__u32 kind)

@@ -98,15 +98,7 @@ static void notify_resource(uint32_t id)
 
     if (is_enabled(CUPTI_RESOURCE, id))
         sim_hooks.callback(NULL, CUPTI_RESOURCE, id,
-                           &(struct cupti_resource){&sim_hooks, .module = &module});
-}
-
-static void notify_node(uint32_t type)
-{
-    if (is_enabled(CUPTI_RESOURCE, CUPTI_GRAPH_NODE_CREATED))
-        sim_hooks.callback(
-            NULL, CUPTI_RESOURCE, CUPTI_GRAPH_NODE_CREATED,
-            &(struct cupti_resource){&sim_hooks, .node = &(struct cupti_graph_node){.type = type}});
+                           &(struct cupti_resource){&sim_hooks, NULL, &module});
 }
 
 static void enter(struct call *call, const struct sim_route *route)
@@ -190,7 +182,7 @@ int sim_launch(struct sim_stream *stream, struct sim_kernel *kernel, const struc
     enter(&call, route);
 
     if (!route->result && stream->capturing) {
-        notify_node(0);
+        notify_resource(CUPTI_GRAPH_NODE_CREATED);
     } else if (!route->result) {
         submit(stream);
         if (sim_hooks.traced[CUPTI_KIND_CONCURRENT_KERNEL])
@@ -201,13 +193,26 @@ int sim_launch(struct sim_stream *stream, struct sim_kernel *kernel, const struc
     return leave(&call, route);
 }
 
+static void replay_copy(const struct sim_graph *graph, bool are_kernels_traced)
+{
+    struct cupti_copy copy = {
+        .head = {CUPTI_KIND_COPY, .from = CUPTI_MEMORY_DEVICE, .to = CUPTI_MEMORY_DEVICE},
+        .tail.graph_id = graph->id};
+
+    if (sim_hooks.traced[CUPTI_KIND_COPY])
+        sim_hooks.record(&(union sim_record){.copy = copy}, 0);
+    else
+        sim_hooks.leaking_replays += are_kernels_traced;
+}
+
 static void replay(struct sim_stream *stream, struct sim_graph *graph, struct call *call)
 {
     struct cupti_kernel record = {.graph_id = graph->id,
                                   .graph_node_id = (uint64_t)graph->id << 32};
     bool traced = sim_hooks.traced[CUPTI_KIND_CONCURRENT_KERNEL];
 
-    sim_hooks.leaking_replays += traced && !sim_hooks.traced[CUPTI_KIND_COPY];
+    if (sim_hooks.graphs_have_copies)
+        replay_copy(graph, traced);
     if (traced)
         record.correlation_id = id_of(call);
     submit(stream);
@@ -240,25 +245,28 @@ void sim_copy(struct sim_stream *stream, uint64_t bytes, bool is_pageable)
     struct call call = {.data.function = "cuMemcpyHtoDAsync_v2"};
 
     if (stream->capturing) {
-        notify_node(CUDA_NODE_COPY);
+        notify_resource(CUPTI_GRAPH_NODE_CREATED);
+        sim_hooks.graphs_have_copies = true;
         return;
     }
     enter(&call, &route);
+    sim_hooks.copy_calls++;
     submit(stream);
     stream->busy_until_ns += duration;
     if (sim_hooks.traced[CUPTI_KIND_COPY]) {
         uint64_t end = stream->busy_until_ns + wall_clock_offset;
         struct cupti_copy copy = {
             .head = {CUPTI_KIND_COPY,
-                     .from = is_pageable ? CUPTI_MEMORY_PAGEABLE : CUPTI_MEMORY_PINNED, .to = 3,
-                     .bytes = bytes, .start = end - duration, .end = end, .device = stream->device,
-                     .stream = stream->id},
+                     .from = is_pageable ? CUPTI_MEMORY_PAGEABLE : CUPTI_MEMORY_PINNED,
+                     .to = CUPTI_MEMORY_DEVICE, .bytes = bytes, .start = end - duration, .end = end,
+                     .device = stream->device, .stream = stream->id},
             .correlation_id = id_of(&call),
             .tail.channel = {SIM_QUEUES, CUPTI_CHANNEL_COPY}};
         sim_hooks.record(&(union sim_record){.copy = copy}, stream->busy_until_ns);
     }
     if (is_pageable)
         wait_for(stream);
+    sim_hooks.copy_calls--;
 
     leave(&call, &route);
 }

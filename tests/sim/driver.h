@@ -100,7 +100,9 @@ struct sim_hooks {
     _Atomic uint32_t streams; /* made so far */
     _Atomic uint64_t graph_made_ns;
     atomic_int captures;
-    atomic_int leaking_replays; /* traced without their copies */
+    atomic_bool graphs_have_copies; /* all do, once a copy has been captured */
+    atomic_int copy_calls;          /* that threads are in */
+    atomic_int leaking_replays;     /* traced without their copies */
     void (*_Atomic run)(const struct sim_kernel *kernel, uint64_t ns);
     void (*record)(const union sim_record *record, uint64_t done_ns);
     void (*overwrite)(uint32_t correlation_id, uint64_t end);
