@@ -50,6 +50,6 @@ void leak_count(const struct thread *thread, uint64_t launches)
     if (leak_is_likely())
         problem_report(0, "cupti",
                        "CUPTI is probably leaking 32 bytes at each launch, since it started before "
-                       "a graph with copies or memsets was made; restart with GPUTAP_START=10m, or "
+                       "a graph with copies or memsets was made; restart with GPUTAP_START=15m, or "
                        "however long the program takes to make its graphs");
 }

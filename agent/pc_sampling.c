@@ -22,8 +22,9 @@
 
 #define FULL_CREDIT_NS 500e6 /* what a new collector's first window may cost the program */
 #define REOPENING_CREDIT_NS 300e6
-#define STARTING_NS 70e6     /* the first launch in a window takes about this long */
-#define REQUESTED_RATE 50000 /* pairs a second, for `gputap record --pc` */
+#define STARTING_NS 70e6      /* the first launch in a window takes about this long */
+#define KERNEL_SLOWDOWN 0.013 /* inside a window; from an H200, at the default factor */
+#define REQUESTED_RATE 50000  /* pairs a second, for `gputap record --pc` */
 
 /* Guards all of this. The worker may hold it inside CUPTI, so it closes the gate first. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -213,7 +214,7 @@ static void announce(uint64_t now)
 static void earn(double seconds, bool is_new)
 {
     double rate = is_requested() ? MAX(options.pc_rate, REQUESTED_RATE) : options.pc_rate;
-    double spent_ns = budget_take_long_window_cost();
+    double spent_ns = budget_take_long_window_cost() + seconds * 1e9 * KERNEL_SLOWDOWN;
 
     if (is_new || agent.keep_all || isinf(options.budget))
         credit_ns = FULL_CREDIT_NS;

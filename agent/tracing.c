@@ -11,7 +11,7 @@
 #include "agent/transfers.h"
 #include "common/cupti_find.h"
 
-static bool continuous, is_started;
+static bool continuous, is_sampling;
 static _Atomic unsigned long_windows; /* a bit each */
 
 bool tracing_is_continuous(void)
@@ -38,17 +38,20 @@ void tracing_close_window(void)
         kinds_release(TRACE_KERNELS);
 }
 
-/* A timeline shows them. A PC window may come to need them, and CUPTI refuses the switch inside it.
+/*
+ * A timeline shows them. The others cannot wait for the first graph: CUPTI refuses the switch
+ * inside a PC window, and continuous tracing would leak at every replay until then.
  */
 static bool needs_transfers(unsigned windows)
 {
-    return windows >> FOR_TIMELINE & 1 ||
-           (windows >> FOR_PC_SAMPLING & 1 && cupti.version >= CUPTI_VERSION_12_9);
+    unsigned others = 1U << FOR_PC_SAMPLING | 1U << FOR_CONTINUITY;
+
+    return windows >> FOR_TIMELINE & 1 || (windows & others && cupti.version >= CUPTI_VERSION_12_9);
 }
 
 void tracing_tidy(void)
 {
-    bool traces = is_started || long_windows;
+    bool traces = is_sampling || long_windows;
 
     transfers_trace(agent.state != GPUTAP_OFF &&
                     (needs_transfers(long_windows) || (traces && leak_needs_transfers())));
@@ -119,10 +122,10 @@ int tracing_choose_mode(bool is_late)
 /* In windows too it opens one, to learn now if tracing works and have CUPTI set itself up here. */
 int tracing_start(void)
 {
-    is_started = true;
-    tracing_tidy();
     if (continuous)
         return tracing_keep_open(FOR_CONTINUITY, true);
+    is_sampling = true;
+    tracing_tidy();
     if (!tracing_open_window())
         return -EIO;
     tracing_close_window();
@@ -133,7 +136,7 @@ void tracing_stop(void)
 {
     static bool has_warned;
 
-    is_started = false;
+    is_sampling = false;
     tracing_keep_open(FOR_ALL_LAUNCHES, false);
     if (kinds_can_stop()) {
         tracing_keep_open(FOR_CONTINUITY, false);

@@ -22,9 +22,9 @@ spec:
           value: /gputap/libgputap.so
         - name: NVTX_INJECTION64_PATH
           value: /gputap/libgputap.so
-        # The collector is always there, so start CUPTI before the program makes any graph.
+        # Start CUPTI only after the program has made its graphs, or it can leak: see docs/safety.md.
         - name: GPUTAP_START
-          value: load
+          value: 15m
       resources:
         limits:
           nvidia.com/gpu: "1"
