@@ -3,8 +3,7 @@
 
 #include <stdbool.h>
 
-/* A bit for each kind. They go on in this order and off in reverse; the other order loses records.
- */
+/* A bit for each kind. They go on in this order and off in reverse, or records can be lost. */
 enum kinds {
     TRACE_KERNELS = 1,
     TRACE_TRANSFERS = 2 | 4 | 8,
