@@ -9,6 +9,7 @@
 
 /* Attaching waits while the kernel removes other probes, and the ring buffer fills meanwhile. */
 #define LONGEST_SCAN_NS (400 * NS_PER_MS)
+#define REMOVAL_PAUSE_NS (3 * NS_PER_S) /* each removal of probes costs a fork */
 
 enum {
     MOST_TARGETS = 4096,
@@ -182,12 +183,11 @@ static void remove_probes(void *context)
 {
     struct targets *targets = context;
 
-    vec_each (target, &targets->list) {
-        if (target->is_gone)
-            tap_detach(&target->attachment);
-        else
-            tap_end_greeting(&target->attachment);
-    }
+    vec_each (attachment, &targets->leftovers)
+        tap_detach(attachment);
+    vec_free(&targets->leftovers);
+    vec_each (target, &targets->list)
+        tap_end_greeting(&target->attachment);
 }
 
 static void forget_losses(struct targets *targets, const struct tap *tap,
@@ -208,7 +208,7 @@ static void forget_losses(struct targets *targets, const struct tap *tap,
 static void drop_the_gone(struct targets *targets, const struct table *family)
 {
     const struct target_filter *filter = &targets->filter;
-    bool has_work = false;
+    bool has_greetings = false;
     size_t kept = 0;
 
     vec_each (target, &targets->list) {
@@ -222,17 +222,22 @@ static void drop_the_gone(struct targets *targets, const struct table *family)
             tap_detach(&target->attachment);
         if (target->is_gone && !target->is_refused)
             vec_push(&targets->exited, target->pid);
-        has_work |= target->is_gone || target->attachment.greetings.count;
+        has_greetings |= target->attachment.greetings.count;
     }
-    if (has_work)
-        close_in_background(remove_probes, targets);
     vec_each (target, &targets->list) {
-        if (!target->is_gone)
+        if (!target->is_gone) {
             targets->list.at[kept++] = *target;
-        else if (filter->forget && !target->is_refused)
+            continue;
+        }
+        vec_push(&targets->leftovers, target->attachment);
+        if (filter->forget && !target->is_refused)
             filter->forget(filter->context, target->pid);
     }
     targets->list.count = kept;
+    if ((has_greetings || targets->leftovers.count) && now_ns() >= targets->next_removal_ns) {
+        targets->next_removal_ns = now_ns() + REMOVAL_PAUSE_NS;
+        close_in_background(remove_probes, targets);
+    }
 }
 
 /* Mappings are slow to read, so that waits for a change of size, which a new library brings. */
@@ -278,10 +283,10 @@ void targets_scan(struct targets *targets, struct tap *tap)
 void targets_free(struct targets *targets)
 {
     vec_each (target, &targets->list)
-        target->is_gone = true;
-    if (targets->list.count)
-        close_in_background(remove_probes, targets);
+        vec_push(&targets->leftovers, target->attachment);
     vec_free(&targets->list);
+    if (targets->leftovers.count)
+        close_in_background(remove_probes, targets);
     vec_free(&targets->exited);
     table_free(&targets->family);
     targets->attached = 0;

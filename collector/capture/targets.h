@@ -33,6 +33,8 @@ struct targets {
     VEC(struct target) list;
     struct table family; /* every process, as it was at the last scan */
     VEC(pid_t) exited;   /* former targets, whose last losses the session reads between scans */
+    VEC(struct attachment) leftovers; /* of former targets */
+    uint64_t next_removal_ns;
     unsigned scans;
     size_t attached, refused, failed;
     bool ancestor_is_alive;
