@@ -50,11 +50,11 @@ enum {
     CUPTI_MEMORY_MANAGED_STATIC = 7,
 };
 
-/* Values of cuptiGetVersion. */
 enum {
     CUPTI_BUFFER_FOR_EACH_THREAD = 9 /* an attribute of one byte */
 };
 
+/* Values of cuptiGetVersion. */
 enum {
     CUPTI_VERSION_12_0 = 19,
     CUPTI_VERSION_12_9 = 27,

@@ -279,7 +279,6 @@ static void remove_probes(struct session *session)
 {
     if (session->copy_attachment.links.count)
         close_in_background(detach_from_copy, &session->copy_attachment);
-    tap_detach(&session->copy_attachment);
     targets_free(&session->targets);
 }
 
