@@ -8,11 +8,10 @@
 #define DECLARE(name, parameters)                                                                  \
     typedef int name##_function parameters; // NOLINT(bugprone-macro-*)
 CUPTI_FUNCTIONS(DECLARE)
-typedef int Unsubscribe_function(void *subscriber);
 #define CALL(name, ...)                                                                            \
     (((name##_function *)dlsym(library, "cupti" #name))(__VA_ARGS__) == CUPTI_OK)
 
-int subscribe(void), unsubscribe(void), trace_always(void);
+int subscribe(void), trace_always(void);
 
 enum {
     BUFFER_BYTES = 128 << 10
@@ -32,22 +31,20 @@ static void ignore(void *user, __u32 domain, __u32 id, const void *data)
     (void)user, (void)domain, (void)id, (void)data;
 }
 
-/* The floor: CUPTI is resident, with nothing enabled. */
-int subscribe(void)
+static bool load(void)
 {
     const char *place = getenv("GPUTAP_CUPTI_PATH");
 
     library = dlopen("libcupti.so.13", RTLD_NOW | RTLD_NOLOAD)
                   ?: dlopen("libcupti.so.12", RTLD_NOW | RTLD_NOLOAD);
-    if (!library && !(place ? cupti_find_at(place, 13, open_library, NULL)
-                            : cupti_find(13, open_library, NULL)))
-        return 0;
-    return CALL(Subscribe, &subscriber, ignore, NULL);
+    return library || (place ? cupti_find_at(place, 13, open_library, NULL)
+                             : cupti_find(13, open_library, NULL));
 }
 
-int unsubscribe(void)
+/* The floor: CUPTI is resident, with nothing enabled. */
+int subscribe(void)
 {
-    return CALL(Unsubscribe, subscriber);
+    return load() && CALL(Subscribe, &subscriber, ignore, NULL);
 }
 
 static void hand_out(__u8 **buffer, size_t *size, size_t *max_records)
@@ -67,6 +64,6 @@ static void discard(void *context, __u32 stream, __u8 *buffer, size_t size, size
 /* The least that a profiler which traces every kernel can cost: it reads no record. */
 int trace_always(void)
 {
-    return CALL(ActivityRegisterCallbacks, hand_out, discard) &&
+    return load() && CALL(ActivityRegisterCallbacks, hand_out, discard) &&
            CALL(ActivityEnable, CUPTI_KIND_CONCURRENT_KERNEL);
 }

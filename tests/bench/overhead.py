@@ -4,14 +4,16 @@ import argparse
 import collections
 import concurrent.futures
 import contextlib
+import itertools
 import json
-import math
+import operator
 import os
 import statistics
 import tempfile
 import time
 from pathlib import Path
 
+from tests.bench.intervals import difference
 from tests.harness import (
     AGENT,
     BUILD,
@@ -29,63 +31,76 @@ from tests.harness import (
 
 PROGRAMS = {
     "C": ([BUILD / "tests/loops"], ["graph-sync", "graph-pipelined", "eager"]),
-    "PyTorch": (
-        TORCH_LOOPS,
-        ["graph-decode", "large-decode", "pipelined-decode", "eager-decode", "training"],
-    ),
+    "decode": (TORCH_LOOPS, ["graph-decode", "large-decode", "pipelined-decode", "eager-decode"]),
+    "training": (TORCH_LOOPS, ["training"]),
 }
+WITHOUT_A_TWIN = {"training"}  # three of them would barely fit on a GPU of 80 GB
 BASELINE = BUILD / "tests/libbaseline.so"
 SUBJECT_SECONDS, CONTROL_SECONDS = 0.19, 0.04
-# The speed of a core drifts fast, so workloads that depend on it take turns often.
-FINER = {"eager": 8, "eager-decode": 2, "graph-sync": 3, "graph-decode": 3, "large-decode": 2}
-TURNS = {"bare": 8, "dormant": 5, "floor": 8, "collecting": 14, "resting": 4, "tracing": 3}
-SETTLING_TURNS = 4  # for the budget to find its pace, as it has in a server
-BESIDE_THE_TWIN = "floor", "collecting"
+# The speed of a core drifts fast, as does a GPU's at its power limit, so these take shorter turns.
+TURNS_IN_A_BLOCK = {
+    "eager": 8,
+    "eager-decode": 2,
+    "graph-sync": 3,
+    "graph-decode": 3,
+    "large-decode": 2,
+    "training": 8,
+}
+BLOCKS = {"bare": 9, "dormant": 5, "collecting": 14, "resting": 5, "tracing": 4}
+SETTLING_BLOCKS = 4  # for the budget to find its pace, as it has in a server
+ROLES = "subject", "control", "twin"
+# The columns: in which mode whose steps are compared with whose.
+COLUMNS = {
+    "Dormant": ("dormant", "subject", "control"),
+    "Floor": ("collecting", "twin", "control"),
+    "Collecting": ("collecting", "subject", "control"),
+    "Resting": ("resting", "subject", "control"),
+    "Always tracing": ("tracing", "subject", "control"),
+    "Collecting, over the floor": ("collecting", "subject", "twin"),
+}
 
 
 class Round:
-    """A subject goes through the modes. A control stays bare, and a twin stays at the floor."""
+    """A subject goes through the modes. A control stays bare, and a twin stops at the floor."""
 
     def __init__(self, processes, workloads, results):
-        self.subject, self.control, self.twin = self.processes = processes
+        self.processes, self.subject = dict(zip(ROLES, processes)), processes[0]
         self.workloads, self.results = workloads, results
-        self.first_ratios = {}
+        self.bare_ratios = {}
 
-    def take_turns(self, workload, mode):
-        """The step times of each process."""
-        processes = self.processes[: 3 if mode in BESIDE_THE_TWIN else 2]
-        seconds = SUBJECT_SECONDS, CONTROL_SECONDS, CONTROL_SECONDS
-        return [
-            ask(process, "run", workload, each / FINER.get(workload, 1))
-            for process, each in zip(processes, seconds)
-        ]
+    def run_block(self, workload, mode):
+        """Each one's step times. A turn's first step pays for the GPU's switch of process."""
+        roles = list(self.processes)[: 3 if mode in ("bare", "collecting") else 2]
+        turns, steps = TURNS_IN_A_BLOCK.get(workload, 1), {role: [] for role in roles}
+        for role in roles * turns:
+            seconds = SUBJECT_SECONDS if role == "subject" else CONTROL_SECONDS
+            times = ask(self.processes[role], "run", workload, seconds / turns)
+            steps[role].append(times[1:] or times)
+        return steps
 
-    def note_ratios(self, workload, mode, other, our_turns, their_turns):
-        """Relative to what they were in the first mode, when both processes were alike."""
+    def note(self, workload, mode, blocks):
+        """Ratios are relative to what they were while all of the processes were bare."""
         mean = statistics.mean
-        ratios = [mean(ours) / mean(theirs) for ours, theirs in zip(our_turns, their_turns)]
-        first = self.first_ratios.setdefault((workload, other), mean(ratios))
-        self.results[workload, mode, other] += [ratio / first for ratio in ratios]
+        times = {role: [mean(map(mean, block[role])) for block in blocks] for role in blocks[0]}
+        for pair in itertools.permutations(times, 2):
+            ratios = list(map(operator.truediv, *(times[role] for role in pair)))
+            bare = self.bare_ratios.setdefault((workload, pair), mean(ratios))
+            self.results[workload, mode, *pair] += [ratio / bare for ratio in ratios]
+        for block in blocks:
+            for role, turns in block.items():
+                self.results[workload, mode, role] += itertools.chain(*turns)
 
     def pin(self, cores):
-        for process in self.processes:
+        for process in self.processes.values():
             os.sched_setaffinity(process.pid, cores)
 
     def measure(self, mode):
         # The main threads use one core, but only here, or the agent's thread would inherit it.
         self.pin({max(os.sched_getaffinity(0))})
         for workload in self.workloads:
-            finer = FINER.get(workload, 1)
-            for _ in range(finer * (SETTLING_TURNS if mode == "collecting" else 1)):
-                self.take_turns(workload, mode)
-            turns = [self.take_turns(workload, mode) for _ in range(finer * TURNS[mode])]
-            ours, *others = zip(*turns)
-            for other, theirs in zip(("control", "twin"), others):
-                self.note_ratios(workload, mode, other, ours, theirs)
-            for whose, each in zip(("subject", "control", "twin"), (ours, *others)):
-                self.results[workload, mode, whose, "steps"] += [
-                    step for times in each for step in times[1:] or times
-                ]
+            for _ in range(SETTLING_BLOCKS if mode == "collecting" else 1):
+                self.run_block(workload, mode)
+            self.note(workload, mode, [self.run_block(workload, mode) for _ in range(BLOCKS[mode])])
         self.pin(os.sched_getaffinity(0))
         self.results["memory", mode].append(resident_bytes(self.subject.pid) / 2**20)
 
@@ -93,15 +108,11 @@ class Round:
         assert ask(process or self.subject, "call", library, function) == 1, f"{function} failed"
 
     def run(self, recording):
-        for workload in self.workloads:
-            self.take_turns(workload, "floor")
         self.measure("bare")
         self.call(AGENT, "InitializeInjection")
         self.measure("dormant")
-        self.call(BASELINE, "subscribe")
-        self.call(BASELINE, "subscribe", self.twin)
-        self.measure("floor")
-        self.call(BASELINE, "unsubscribe")
+        if "twin" in self.processes:
+            self.call(BASELINE, "subscribe", self.processes["twin"])
         with recording_of(self.subject.pid, recording):
             self.measure("collecting")
         profile = report(recording)
@@ -119,22 +130,15 @@ class Round:
         self.results["lost"].append(losses(profile))
 
 
-def run_round(command, workloads, results):
+def run_round(name, workloads, results):
     with contextlib.ExitStack() as stack:
-        processes = [stack.enter_context(start(*command)) for _ in range(3)]
+        count = 2 if name in WITHOUT_A_TWIN else 3
+        processes = [stack.enter_context(start(*PROGRAMS[name][0])) for _ in range(count)]
         with concurrent.futures.ThreadPoolExecutor() as pool:
             for workload in workloads:
-                list(pool.map(lambda each, name=workload: ask(each, "run", name, 0), processes))
+                list(pool.map(lambda each, warm=workload: ask(each, "run", warm, 0), processes))
         recording = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "bench.gputap"
         Round(processes, workloads, results).run(recording)
-
-
-def difference(values, reference):
-    """In percentage points, with a 95% interval."""
-    freedom = min(len(values), len(reference)) - 1
-    error = math.sqrt(sum(statistics.variance(each) / len(each) for each in (values, reference)))
-    change = statistics.mean(values) - statistics.mean(reference)
-    return f"{100 * change:+.2f} ± {100 * (1.96 + 2.4 / freedom + 3 / freedom**2) * error:.2f}"
 
 
 def p99(steps):
@@ -142,35 +146,27 @@ def p99(steps):
 
 
 def print_results(name, workloads, results):
-    modes = list(TURNS)[1:]
-    print(f"\n| {name} | Bare step | " + " | ".join(modes) + " | collecting over the floor |")
-    print("|---" * (len(modes) + 3) + "|")
+    print(f"\n| {name} | Bare step | " + " | ".join(COLUMNS) + " |")
+    print("|---" * (len(COLUMNS) + 2) + "|")
     for workload in workloads:
-        cells = [
-            difference(results[workload, mode, other], results[workload, first, other])
-            for other, first, each in (
-                ("control", "bare", modes),
-                ("twin", "floor", ["collecting"]),
-            )
-            for mode in each
-        ]
-        step = statistics.mean(results[workload, "bare", "subject", "steps"])
+        groups = (
+            (results[workload, mode, *pair], results[workload, "bare", *pair])
+            for mode, *pair in COLUMNS.values()
+        )
+        cells = [difference(ratios, bare) if ratios else "" for ratios, bare in groups]
+        step = statistics.mean(results[workload, "collecting", "control"])
         print(f"| {workload} | {step * 1e6:,.0f} µs | " + " | ".join(cells) + " |")
-    memory = {mode: statistics.mean(results["memory", mode]) for mode in TURNS}
-    print(
-        f"| resident MB | {memory['bare']:.0f} | "
-        + " | ".join(f"{memory[mode] - memory['bare']:+.1f}" for mode in modes)
-        + " | |"
-    )
     for workload in workloads:
-        steps = {
-            label: results[workload, "collecting", whose, "steps"]
-            for label, whose in (("bare", "control"), ("floor", "twin"), ("collecting", "subject"))
-        }
-        cells = (f"{label} {p99(each) * 1e6:,.0f} of {len(each)}" for label, each in steps.items())
-        print(f"p99 of {workload} in µs: " + ", ".join(cells))
+        steps = {role: results[workload, "collecting", role] for role in ROLES}
+        cells = (
+            f"{role} {p99(each) * 1e6:,.0f} of {len(each)}" for role, each in steps.items() if each
+        )
+        print(f"p99 of {workload} while collecting, in µs: " + ", ".join(cells))
+    bare, *others = (statistics.mean(results["memory", mode]) for mode in BLOCKS)
+    cells = (f"{mode} {size - bare:+.1f}" for mode, size in zip(list(BLOCKS)[1:], others))
+    print(f"Resident MB: bare {bare:.0f}, " + ", ".join(cells))
     print(
-        f"\nAn eager pick with its stack: {statistics.mean(results['pick']):.1f} µs. "
+        f"An eager pick with its stack: {statistics.mean(results['pick']):.1f} µs. "
         f"Lost: {results['lost']}",
         flush=True,
     )
@@ -192,19 +188,16 @@ def main():
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--program", choices=PROGRAMS, action="append")
     parser.add_argument("--workload", action="append", help="only these")
-    parser.add_argument("--longer", type=int, default=1, help="times as many turns")
     arguments = parser.parse_args()
-    for mode in "bare", "floor", "collecting":
-        TURNS[mode] *= arguments.longer
     print("Percent slower than bare, with 95% intervals.")
     for name in arguments.program or PROGRAMS:
-        command, workloads = PROGRAMS[name]
+        _, workloads = PROGRAMS[name]
         workloads = [each for each in workloads if each in (arguments.workload or workloads)]
         if not workloads:
             continue
         results = collections.defaultdict(list)
         for _ in range(arguments.rounds):
-            run_round(command, workloads, results)
+            run_round(name, workloads, results)
         print_results(name, workloads, results)
         if name == "C":
             print_attach_stall()
