@@ -43,7 +43,8 @@ static void send_status(enum gputap_state state, uint32_t flags)
                      .flags = flags | (cupti.simulated ? GPUTAP_SIMULATED : 0) |
                               (tracing_is_continuous() ? GPUTAP_CONTINUOUS : 0) |
                               (agent.keep_all ? GPUTAP_ALL : 0) |
-                              (leak_is_likely() ? GPUTAP_LEAKING : 0),
+                              (leak_is_likely() ? GPUTAP_LEAKING : 0) |
+                              (timeline_is_blocked() ? GPUTAP_BLOCKED : 0),
                      .cupti_version = cupti.version,
                  }};
 
@@ -120,10 +121,11 @@ static void close_tick(void)
 void collection_start(void)
 {
     enum gputap_state from = agent.state;
+    bool can_start = ready && from != GPUTAP_OFF;
 
-    if (ready && from != GPUTAP_OFF && PROBE_LISTENERS(gputap_timeline))
+    if (can_start && PROBE_LISTENERS(gputap_timeline))
         gate_prepare(); /* before the collector's clock starts */
-    if (ready && from != GPUTAP_OFF && pc_sampling_make_way() && !tracing_start()) {
+    if (can_start && pc_sampling_make_way() && !tracing_start()) {
         close_tick(); /* on whatever is left from the last collector */
         /* The status is the collector's baseline, so it comes before any launch is counted. */
         send_status(GPUTAP_COLLECTING, 0);

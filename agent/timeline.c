@@ -8,6 +8,13 @@
 #include "agent/probes.h"
 #include "agent/tracing.h"
 
+static bool is_blocked;
+
+bool timeline_is_blocked(void)
+{
+    return is_blocked;
+}
+
 /* Sends what is sent only once: the streams that exist, and each place's stack. */
 static int introduce(void)
 {
@@ -25,14 +32,16 @@ int timeline_set(bool on)
     bool is_greeting = PROBE_LISTENERS(gputap_repeat_names), is_new = is_greeting && !was_greeting;
 
     was_greeting = is_greeting;
+    is_blocked = false;
     if (on == agent.sends_operations)
         return on && is_new ? introduce() : 0;
     if (on) {
         agent.sends_operations = true;
 
         int error = callbacks_enable(TIMELINE_CALLS) ?: tracing_keep_open(FOR_TIMELINE, true);
-        agent.sends_operations = error != -EAGAIN;
-        return error == -EAGAIN ? 0 : error ?: introduce();
+        is_blocked = error == -EAGAIN;
+        agent.sends_operations = !is_blocked;
+        return is_blocked ? 0 : error ?: introduce();
     }
     agent.timeline = 0;
     agent.sends_operations = false;

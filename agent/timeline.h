@@ -8,3 +8,6 @@
 
 /* Starts or ends it. Repeating does nothing. */
 int timeline_set(bool on);
+
+/* Whether the last attempt to start it found the program inside a copy or a capture. */
+bool timeline_is_blocked(void);

@@ -102,6 +102,9 @@ void notes_add(struct estimate *estimate)
     else if (profile_has_flag(profile, PROCESS_STARTING))
         NOTE("CUPTI did not finish starting in time, which can happen while many threads launch "
              "without a pause. Try again, or start the program with GPUTAP_START=load.");
+    if (profile_has_flag(profile, PROCESS_TIMELINE) && profile_has_flag(profile, GPUTAP_BLOCKED))
+        NOTE("The timeline never began: the program stayed inside a copy call or a stream capture, "
+             "and starting it then could crash the program. Record for longer, with -d.");
     if (!profile->ended)
         NOTE("The recording is cut short or damaged; this is the part that could be read.");
     note_untimed(estimate);

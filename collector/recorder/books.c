@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #define STATUS_FLAGS 0xffffU
+#define PASSING_FLAGS (PROCESS_STARTING | GPUTAP_WAITING | GPUTAP_DELAYED | GPUTAP_BLOCKED)
 
 static const struct {
     const char *name;
@@ -79,9 +80,8 @@ static void write_tick(struct writer *writer, const struct process *process, uin
 static void update_process(struct dictionary *dictionary, struct process *process,
                            const struct gputap_status *status)
 {
-    uint32_t flags =
-        (process->flags & ~(uint32_t)(PROCESS_STARTING | GPUTAP_WAITING | GPUTAP_DELAYED)) |
-        (status->flags & STATUS_FLAGS) | (status->state == GPUTAP_DORMANT ? PROCESS_STARTING : 0);
+    uint32_t flags = (process->flags & ~(uint32_t)PASSING_FLAGS) | (status->flags & STATUS_FLAGS) |
+                     (status->state == GPUTAP_DORMANT ? PROCESS_STARTING : 0);
     uint32_t reason =
         process->off_reason
             ?: dictionary_string(dictionary, process, status->reason, sizeof status->reason);

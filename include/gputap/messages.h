@@ -53,6 +53,7 @@ enum gputap_status_flag {
     GPUTAP_WAITING = 1 << 4,    /* for the program to stop making graphs, before it subscribes */
     GPUTAP_DELAYED = 1 << 5,    /* the time that GPUTAP_START gives has not passed */
     GPUTAP_LEAKING = 1 << 6,    /* CUPTI probably is; see docs/safety.md */
+    GPUTAP_BLOCKED = 1 << 7,    /* a timeline waits for a copy call or a stream capture to end */
 };
 
 /*

@@ -15,6 +15,7 @@ from tests.harness import (
     INJECTED,
     ROOT,
     SIMLOAD,
+    ask,
     by_name,
     finish,
     losses,
@@ -163,17 +164,25 @@ def test_it_ends_by_itself(recording):
     assert report(recording)["complete"] and report(recording)["duration_ns"] > 1.5e9
 
 
-@pytest.mark.parametrize("size", [10**5, 6 * 10**8], ids=["short", "long"])
-def test_tracing_of_copies_is_never_switched_under_one(recording, size):
+@pytest.mark.parametrize(
+    "size, threads",
+    [(10**5, 1), (10**5, 4), (6 * 10**8, 1)],
+    ids=["short", "threads", "long"],
+)
+def test_tracing_of_copies_is_never_switched_under_one(recording, size, threads):
     """The simulator crashes the program if it is. The long ones take 60 ms."""
     command = python(
         f"""
-        kernel = Kernel("between")
+        import threading
+        def work(kernel, stream):
+            while True:
+                stream.copy({size}, pageable=True)
+                for _ in range(200 if {size} > 10**6 else 1):
+                    kernel.launch(stream)
+        for _ in range({threads} - 1):
+            threading.Thread(target=work, args=(Kernel("beside"), Stream())).start()
         print(flush=True)
-        while True:
-            default_stream.copy({size}, pageable=True)
-            for _ in range(200 if {size} > 10**6 else 1):
-                kernel.launch()
+        work(Kernel("between"), default_stream)
         """
     )
     with start(*command, env=INJECTED) as program:
@@ -182,6 +191,30 @@ def test_tracing_of_copies_is_never_switched_under_one(recording, size):
             assert "pageable-copy" in ids(record_running(recording, program.pid, 0.8, *TIMELINE))
             assert record_running(recording, program.pid, 0.4)["samples"]
         assert program.poll() is None
+
+
+def test_report_says_if_a_capture_kept_it_from_beginning(recording):
+    def never_began():
+        notes = record_running(recording, program.pid, 1.5, *TIMELINE)["notes"]
+        return any("never began" in note for note in notes)
+
+    command = python(
+        """
+        print(flush=True)
+        for line in sys.stdin:
+            while int(line) and driver.sim_are_copies_traced():
+                time.sleep(0.01)
+            default_stream.capture(int(line))
+            print(0, flush=True)
+        """
+    )
+    with start(*command, env=INJECTED) as program:
+        program.stdout.readline()
+        assert not never_began()
+        ask(program, 1)
+        assert never_began()
+        ask(program, 0)
+        assert not never_began()
 
 
 def test_copies_are_untraced_again_afterwards(recording):
