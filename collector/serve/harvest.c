@@ -68,6 +68,7 @@ static void book_processes(struct segment *segment)
                 (const char *)table_key(&segment->recorder.dictionary.strings,
                                         process->off_reason));
         tenant->member->state = state_of(process);
+        tenant->member->is_leaking |= process->flags & GPUTAP_LEAKING;
     }
 }
 

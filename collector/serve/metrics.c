@@ -121,6 +121,11 @@ static void put_members(struct writing *writing)
     vec_each (shown, &writing->shown)
         fprintf(writing->out, "%s{%s} %.0f\n", writing->metric, shown->labels,
                 shown->member->untimed_launches);
+    begin(writing, "gputap_process_cupti_leaking",
+          "1 if CUPTI is probably leaking the process's memory. GPUTAP_START=15m avoids that.");
+    vec_each (shown, &writing->shown)
+        fprintf(writing->out, "%s{%s} %d\n", writing->metric, shown->labels,
+                shown->member->is_leaking);
 }
 
 static void put_states(struct writing *writing, const struct roster *roster,

@@ -19,6 +19,7 @@ struct member {
     uint64_t ended_ns; /* or 0 */
     unsigned holders;  /* recordings that point to it */
     bool is_shown;     /* from its first event until a last scrape has had time to come */
+    bool is_leaking;
 
     struct series series;
     double overhead_ns, untimed_launches;

@@ -321,3 +321,16 @@ def test_a_killed_collector_harms_nothing_and_its_successor_carries_on(node, tmp
     assert program.poll() is None
     killed = report(min(tmp_path.iterdir()))
     assert not killed["complete"] and "sim_attention" in by_name(killed)
+
+
+def test_a_leaking_process_shows_in_the_metrics(node):
+    node.serve()
+    program = obedient(node)
+    order(program, "default_stream.capture(1); default_stream.copy(8); default_stream.capture(0)")
+    order(program, "kernel = Kernel('eager', 1); graph = Graph([kernel])")
+    order(program, "for _ in range(1000): graph.launch(); time.sleep(0.001)")
+    node.wait_for("process_launches_total", pid=program.pid)
+    ((_, is_leaking),) = node.metrics().series("process_cupti_leaking", pid=program.pid)
+    assert not is_leaking
+    order(program, "for _ in range(510_000): kernel.launch()")
+    node.wait_for("process_cupti_leaking", pid=program.pid)
