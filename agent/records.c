@@ -3,11 +3,11 @@
 #include <stdlib.h>
 
 #include "agent/budget.h"
+#include "agent/buffers.h"
 #include "agent/correlation.h"
 #include "agent/cupti.h"
 #include "agent/leak.h"
 #include "agent/log.h"
-#include "agent/memory.h"
 #include "agent/operations.h"
 #include "agent/probes.h"
 #include "agent/problems.h"
@@ -15,20 +15,14 @@
 #include "agent/tracing.h"
 
 enum {
-    BUFFER_BYTES = 32 << 10,
-    POOLED_BUFFERS = 512,
-    LARGE_BUFFER_BYTES = 512 << 10, /* for timelines: each request holds a launch up */
-    LARGE_BUFFERS = 64,
     BUFFERS_PILING_UP = 512,
-    MAX_BUFFERS = 16384,
+    KERNEL_RECORD_BYTES = 216,
 };
 
 #define PILE_PATIENCE_NS (30 * NS_PER_S)
 #define FINISH_POLL_NS (5 * NS_PER_MS)
 #define CLOCK_SLACK_NS (50 * NS_PER_MS)
 
-static struct pool buffers, large_buffers;
-static atomic_uint buffers_out;
 static _Atomic uint64_t records_read, records_kept;
 static uint64_t longest_flush_ns;
 
@@ -45,26 +39,6 @@ static uint32_t batch_count;
 struct clocks {
     uint64_t monotonic, realtime;
 };
-
-/* Called inside a traced launch. Refusing a buffer can crash CUPTI before 12.9, so try hard. */
-static void hand_out_buffer(__u8 **buffer, size_t *size, size_t *max_records)
-{
-    int saved_errno = errno;
-
-    *buffer = agent.sends_operations ? pool_take(&large_buffers) : NULL;
-    *size = *buffer ? LARGE_BUFFER_BYTES : BUFFER_BYTES;
-    if (!*buffer)
-        *buffer = pool_take(&buffers);
-    if (!*buffer && buffers_out < 2 * MAX_BUFFERS)
-        *buffer = malloc(BUFFER_BYTES);
-    if (*buffer)
-        buffers_out++;
-    else
-        fault(ENOMEM, "out of memory for CUPTI's records");
-    *size = *buffer ? *size : 0;
-    *max_records = 0;
-    errno = saved_errno;
-}
 
 /* CUPTI's times are on the wall clock, so a step in that spoils the launches that span it. */
 static bool has_usable_times(const struct cupti_kernel *kernel, const struct pick *pick,
@@ -129,10 +103,24 @@ static void filter(const struct cupti_kernel *kernel, struct clocks now)
     deliver(kernel);
 }
 
-static void read_buffer(__u8 *buffer, size_t used)
+/* CUPTI cannot step over a half-written record, so the rest are counted by their bytes. */
+static void count_unreadable(const __u8 *buffer, size_t used, const void *last_read)
+{
+    const __u8 *unread = last_read ? (const __u8 *)last_read + KERNEL_RECORD_BYTES : buffer;
+
+    counter_add(GPUTAP_CUPTI_DROPPED,
+                (uint64_t)MAX((buffer + used - unread) / KERNEL_RECORD_BYTES, 1));
+}
+
+/*
+ * A flush that races with a graph launch can take a record for finished while that thread is still
+ * writing it. It then has no times yet, or an invalid kind. Returns whether there was such a one.
+ */
+static bool read_buffer(__u8 *buffer, size_t used)
 {
     struct cupti_kernel *record = NULL;
     uint64_t graph_kernels = 0, count = 0;
+    bool has_unfinished = false;
     int result;
 
     correlation_lock();
@@ -146,6 +134,7 @@ static void read_buffer(__u8 *buffer, size_t used)
         if (record->kind != CUPTI_KIND_CONCURRENT_KERNEL && record->kind != CUPTI_KIND_KERNEL)
             continue;
         graph_kernels += record->graph_id != 0;
+        has_unfinished |= !record->end;
         filter(record, now);
     }
     flush_batch();
@@ -155,8 +144,11 @@ static void read_buffer(__u8 *buffer, size_t used)
 
     records_read += count;
     budget_charge_graph_kernels(graph_kernels);
-    if (result != CUPTI_E_NO_MORE_RECORDS)
+    if (result == CUPTI_E_INVALID_KIND)
+        count_unreadable(buffer, used, record);
+    else if (result != CUPTI_E_NO_MORE_RECORDS)
         cupti_check(result, "cuptiActivityGetNextRecord");
+    return has_unfinished || result != CUPTI_E_NO_MORE_RECORDS;
 }
 
 /* Called on CUPTI's thread, or on the worker inside a flush. */
@@ -168,17 +160,11 @@ static void take_back_buffer(void *context, __u32 stream, __u8 *buffer, size_t s
     (void)size;
     if (!buffer || agent.forked)
         return;
-    if (used)
-        read_buffer(buffer, used);
+
+    bool has_unfinished = used && read_buffer(buffer, used);
     if (!CUPTI_CALL(ActivityGetNumDroppedRecords, context, stream, &dropped))
         counter_add(GPUTAP_CUPTI_DROPPED, dropped);
-    if (pool_owns(&buffers, buffer))
-        pool_give(&buffers, buffer);
-    else if (pool_owns(&large_buffers, buffer))
-        pool_give(&large_buffers, buffer);
-    else
-        free(buffer);
-    buffers_out--;
+    buffers_take_back(buffer, has_unfinished);
 
     errno = saved_errno;
 }
@@ -186,28 +172,25 @@ static void take_back_buffer(void *context, __u32 stream, __u8 *buffer, size_t s
 int records_init(void)
 {
     message.head = ARRAY_HEAD(GPUTAP_MSG_KERNELS, struct gputap_kernel);
-    if (pool_init(&buffers, BUFFER_BYTES, POOLED_BUFFERS) ||
-        pool_init(&large_buffers, LARGE_BUFFER_BYTES, LARGE_BUFFERS)) {
-        fault(ENOMEM, "out of memory for CUPTI's records");
+    if (buffers_init())
         return -ENOMEM;
-    }
     /* With a buffer for each thread, the default from 13.0, CUPTI leaks 80 bytes at each buffer. */
     if (cupti.version >= CUPTI_VERSION_13_0 &&
         CUPTI_CALL(ActivitySetAttribute, CUPTI_BUFFER_FOR_EACH_THREAD, &(size_t){1}, &(__u8){0}))
         return -EIO;
-    return CUPTI_CALL(ActivityRegisterCallbacks, hand_out_buffer, take_back_buffer);
+    return CUPTI_CALL(ActivityRegisterCallbacks, buffers_lend, take_back_buffer);
 }
 
 void records_poll(uint64_t now)
 {
     static uint64_t last_tidy_ns;
 
-    if (buffers_out)
+    if (buffers_lent())
         CUPTI_CALL(ActivityFlushAll, 0);
     longest_flush_ns = MAX(longest_flush_ns, now_ns() - now);
-    if (buffers_out < BUFFERS_PILING_UP) {
+    if (buffers_lent() < BUFFERS_PILING_UP) {
         last_tidy_ns = now;
-    } else if (buffers_out > MAX_BUFFERS) {
+    } else if (buffers_lent() > MAX_BUFFERS) {
         fault(ENOBUFS, "CUPTI holds over %d MB of records and does not return them",
               MAX_BUFFERS * (BUFFER_BYTES >> 10) >> 10);
     } else if (now - last_tidy_ns > PILE_PATIENCE_NS) {
@@ -225,10 +208,10 @@ void records_finish(uint64_t patience_ns)
 {
     uint64_t deadline = now_ns() + patience_ns;
 
-    while (buffers_out && !CUPTI_CALL(ActivityFlushAll, 0) && buffers_out &&
+    while (buffers_lent() && !CUPTI_CALL(ActivityFlushAll, 0) && buffers_lent() &&
            are_records_awaited() && now_ns() < deadline)
         sleep_ns(FINISH_POLL_NS);
-    if (are_records_awaited() && buffers_out && agent.state != GPUTAP_OFF)
+    if (are_records_awaited() && buffers_lent() && agent.state != GPUTAP_OFF)
         CUPTI_CALL(ActivityFlushAll, CUPTI_FLUSH_FORCED);
 }
 
@@ -236,7 +219,7 @@ void records_describe(void)
 {
     log_debug("%llu records read, %llu kept; CUPTI holds %u buffers; longest flush %.1f ms",
               (unsigned long long)atomic_exchange(&records_read, 0),
-              (unsigned long long)atomic_exchange(&records_kept, 0), buffers_out,
+              (unsigned long long)atomic_exchange(&records_kept, 0), buffers_lent(),
               to_seconds(longest_flush_ns) * 1e3);
     longest_flush_ns = 0;
 }

@@ -1,5 +1,6 @@
 // The programs that tests/gpu profiles. The first argument names one.
 #include <cuda.h>
+#include <dlfcn.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -176,6 +177,48 @@ static void crowded_replays()
     replays();
     stop = true;
     other.join();
+}
+
+__global__ void count(unsigned *launches)
+{
+    atomicAdd(launches, 1);
+}
+
+// Flushes CUPTI hundreds of times as often as the agent, to race with the writing of records.
+static void flushed_replays()
+{
+    unsigned *launches, total = 0;
+
+    CHECK(cudaMalloc(&launches, sizeof *launches));
+    CHECK(cudaMemset(launches, 0, sizeof *launches));
+    CHECK(cudaDeviceSynchronize());
+
+    void *cupti = dlopen("libcupti.so.13", RTLD_NOW | RTLD_NOLOAD)
+                      ?: dlopen("libcupti.so.12", RTLD_NOW | RTLD_NOLOAD);
+    CHECK(!cupti);
+    std::thread flusher(
+        [flush = reinterpret_cast<int (*)(unsigned)>(dlsym(cupti, "cuptiActivityFlushAll"))] {
+            for (; !stop; usleep(100))
+                CHECK(flush(0));
+        });
+    const auto replay = [&] {
+        cudaStream_t stream = new_stream();
+        cudaGraphExec_t graph =
+            instantiate(capture(stream, [&] { count<<<1, 1, 0, stream>>>(launches); }));
+
+        for (int launch = 0; launch < 50000; launch++) {
+            CHECK(cudaGraphLaunch(graph, stream));
+            CHECK(cudaStreamSynchronize(stream));
+        }
+    };
+    replay();
+    std::thread other(replay);
+    replay();
+    other.join();
+    stop = true;
+    flusher.join();
+    CHECK(cudaMemcpy(&total, launches, sizeof total, cudaMemcpyDeviceToHost));
+    std::printf("%u\n", total);
 }
 
 __global__ void nothing()
@@ -364,6 +407,7 @@ int main(int argc, char **argv)
         {"checksums", [] { checksums(2); }},
         {"replays", replays},
         {"crowded-replays", crowded_replays},
+        {"flushed-replays", flushed_replays},
         {"launches-after-a-graph", launches_after_a_graph},
         {"routes", routes},
         {"long-kernel", long_kernel},

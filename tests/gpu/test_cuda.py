@@ -32,10 +32,14 @@ def spin(microseconds):
     return f"void spin<{microseconds}>()"
 
 
-def test_no_duration_is_wrong_and_graphs_are_whole(cupti):
-    """Fault 5 too: the graphs are older than the collector."""
+@pytest.fixture
+def for_threads(cupti):
     if cupti not in FOR_THREADS.values():
         pytest.skip("this CUPTI is unsafe under threads that launch graphs")
+
+
+def test_no_duration_is_wrong_and_graphs_are_whole(cupti, for_threads):
+    """Fault 5 too: the graphs are older than the collector."""
     with start(SCENARIOS, "known-durations", env=INJECTED | cupti | FAST) as program:
         assert program.stdout.readline() == "ready\n"
         lines = run(GPUTAP, "events", "-p", program.pid, "-d", 3).stdout.splitlines()
@@ -86,6 +90,14 @@ def test_memory_is_flat_over_replays_with_copies(recording, cupti, scenario):
     kernel, (host, gpu) = by_name(profile)[spin(10)], growth(profile)
     assert kernel["launches"] == 100_000 and 9000 < kernel["p50_ns"] <= kernel["p99_ns"] < 14000
     assert host < 512 << 10 and gpu == 0 and losses(profile) == {}
+
+
+def test_half_written_records_are_counted(recording, cupti, for_threads):
+    profile = record(recording, SCENARIOS, "flushed-replays", options=["--all"], env=cupti)
+    print(profile["samples"], "timed;", losses(profile))
+    assert profile["result"].stdout == "150000\n" and not profile["processes"][0]["off"]
+    assert profile["launches"] == 150_000 and profile["samples"] > 100_000
+    assert_books_balance(profile)
 
 
 def test_leak_after_a_graph_is_announced(recording, cupti):

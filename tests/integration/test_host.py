@@ -211,6 +211,25 @@ def test_buffer_that_never_completes(recording):
     assert_books_balance(profile)
 
 
+@pytest.mark.parametrize("number", [1, 5])
+def test_half_written_record_costs_only_the_rest_of_its_buffer(recording, number):
+    command = python(
+        """
+        kernel = Kernel("kernel")
+        for _ in range(2000):
+            kernel.launch()
+            time.sleep(0.0002)
+        """
+    )
+    profile = record(
+        recording, *command, options=["--all"], env={"SIM_HALF_WRITTEN_RECORD": number}
+    )
+    lost = 2000 - profile["samples"]
+    assert 0 < lost < 160 and not profile["processes"][0]["off"]
+    assert losses(profile) == {"cupti_dropped_records": lost, "abandoned_launches": lost}
+    assert_books_balance(profile)
+
+
 def test_dropped_and_unknown_records(recording):
     profile = live(recording, "state", "--all", env={"SIM_DROP_EVERY": 10, "SIM_UNKNOWN_KINDS": 1})
     assert losses(profile) == {"cupti_dropped_records": 30, "abandoned_launches": 30}

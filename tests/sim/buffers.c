@@ -30,10 +30,11 @@ static pthread_mutex_t delivery_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct buffer *buffers; /* newest first */
 static _Atomic size_t dropped;
 static uint64_t record_count;
-static bool is_shared; /* between threads */
+static const __u8 *still_written_to; /* by the thread that left a record half written */
+static bool is_shared;               /* between threads */
 
 /* Settings: faults to show. */
-static uint64_t stuck_record, drop_every;
+static uint64_t stuck_record, half_written_record, drop_every;
 static bool unknown_kinds;
 
 static struct cupti_kernel *record_at(const struct buffer *buffer, size_t offset)
@@ -57,6 +58,8 @@ static struct buffer *own_buffer(void)
         free(buffer);
         return NULL;
     }
+    if (buffer->bytes == still_written_to)
+        abort();
     buffer->owner = pthread_self();
     buffer->next = buffers;
     buffers = buffer;
@@ -71,6 +74,8 @@ static void append(const union sim_record *record, uint64_t done_ns)
         dropped++;
         return;
     }
+    if (record->kernel.kind & SIM_HALF_WRITTEN)
+        still_written_to = buffer->bytes;
     memcpy(buffer->bytes + buffer->used, record, sizeof *record);
     buffer->used += SIM_RECORD_BYTES;
     buffer->full = buffer->used + SIM_RECORD_BYTES > buffer->size;
@@ -88,6 +93,9 @@ static void add_record(const union sim_record *record, uint64_t done_ns)
     } else if (record_count == stuck_record) {
         other.kernel.end = UINT64_MAX;
         append(&other, UINT64_MAX);
+    } else if (record_count == half_written_record) {
+        other.kernel.kind |= SIM_HALF_WRITTEN;
+        append(&other, done_ns);
     } else {
         append(record, done_ns);
     }
@@ -180,6 +188,7 @@ void buffers_start(cupti_buffer_request *request, cupti_buffer_done *done)
     request_buffer = request;
     return_buffer = done;
     stuck_record = sim_setting("SIM_STUCK_RECORD", 0);
+    half_written_record = sim_setting("SIM_HALF_WRITTEN_RECORD", 0);
     drop_every = sim_setting("SIM_DROP_EVERY", 0);
     unknown_kinds = sim_setting("SIM_UNKNOWN_KINDS", 0);
     sim_hooks.record = add_record;

@@ -10,7 +10,8 @@
 #include "common/cupti_abi.h"
 
 enum {
-    SIM_RECORD_BYTES = 216
+    SIM_RECORD_BYTES = 216,
+    SIM_HALF_WRITTEN = 1 << 30, /* in a record's kind */
 };
 
 void buffers_start(cupti_buffer_request *request, cupti_buffer_done *done);

@@ -195,6 +195,8 @@ int cuptiActivityGetNextRecord(__u8 *buffer, size_t used, struct cupti_kernel **
     MAY_FAIL();
     if (next >= buffer + used)
         return CUPTI_E_NO_MORE_RECORDS;
+    if (((struct cupti_kernel *)next)->kind & SIM_HALF_WRITTEN)
+        return CUPTI_E_INVALID_KIND;
     *record = (struct cupti_kernel *)next;
     return CUPTI_OK;
 }
