@@ -6,7 +6,7 @@ from pathlib import Path
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
 COLOURS = {"Floor": "#b9bec7", "Collecting": "#2e8b57", "Always tracing": "#e08a1e"}
-WIDTH, ZERO, PIXELS_PER_POINT, BAR, GAP = 760, 270, 5, 13, 12
+WIDTH, ZERO, PIXELS_PER_POINT, BAR, GAP = 820, 290, 5, 13, 12
 
 
 def read_table() -> Iterator[dict[str, str]]:
@@ -38,7 +38,8 @@ def main() -> None:
     for row in read_table():
         elements.append(f'<text x="8" y="{top + 2 * BAR - 3}">{row["Workload"]}</text>')
         for mode, colour in COLOURS.items():
-            elements.append(bar(row[mode], colour, top))
+            if row[mode]:
+                elements.append(bar(row[mode], colour, top))
             top += BAR
         top += GAP
     (DOCS / "overhead.svg").write_text(
