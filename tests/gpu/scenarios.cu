@@ -181,7 +181,7 @@ static void crowded_replays()
 
 __global__ void count(unsigned *launches)
 {
-    atomicAdd(launches, 1);
+    atomicAdd(launches, 1U);
 }
 
 // Flushes CUPTI hundreds of times as often as the agent, to race with the writing of records.
