@@ -99,6 +99,11 @@ static void put_gpus(const struct writing *writing, bool is_time)
             put_usage(writing, shown, gpu, "", gpu->total, is_time);
 }
 
+static void put_of(const struct writing *writing, const struct shown *shown, double value)
+{
+    fprintf(writing->out, "%s{%s} %.15g\n", writing->metric, shown->labels, value);
+}
+
 static void put_members(struct writing *writing)
 {
     begin(writing, "gputap_kernel_gpu_seconds_total", "Estimated GPU time, by process and kernel.");
@@ -114,18 +119,15 @@ static void put_members(struct writing *writing)
     begin(writing, "gputap_process_overhead_seconds_total",
           "Time that the agent measured itself taking from the program, without CUPTI's own.");
     vec_each (shown, &writing->shown)
-        fprintf(writing->out, "%s{%s} %.15g\n", writing->metric, shown->labels,
-                shown->member->overhead_ns / 1e9);
+        put_of(writing, shown, shown->member->overhead_ns / 1e9);
     begin(writing, "gputap_process_untimed_launches_total",
           "Launches that were counted but never timed, and so add nothing to GPU time.");
     vec_each (shown, &writing->shown)
-        fprintf(writing->out, "%s{%s} %.0f\n", writing->metric, shown->labels,
-                shown->member->untimed_launches);
+        put_of(writing, shown, rint(shown->member->untimed_launches));
     begin(writing, "gputap_process_cupti_leaking",
           "1 if CUPTI is probably leaking the process's memory. GPUTAP_START=15m avoids that.");
     vec_each (shown, &writing->shown)
-        fprintf(writing->out, "%s{%s} %d\n", writing->metric, shown->labels,
-                shown->member->is_leaking);
+        put_of(writing, shown, shown->member->is_leaking);
 }
 
 static void put_states(struct writing *writing, const struct roster *roster,
