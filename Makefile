@@ -27,7 +27,7 @@ BPF_FLAGS := -target bpf -std=gnu11 -O2 -g -D__TARGET_ARCH_$(ARCH) -I. -Iinclude
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 COMMON := $(call objects,$(wildcard common/*.c))
-AGENT := $(call objects,$(wildcard agent/*.c))
+AGENT := $(call objects,$(shell find agent -name '*.c' | sort))
 PROTOCOLS := pprof perfetto
 COLLECTOR := $(call objects,$(wildcard collector/*/*.c)) $(PROTOCOLS:%=$(BUILD)/obj/%.pb-c.o) $(COMMON)
 URCU := urcu-bp urcu-cds urcu-common
@@ -145,4 +145,4 @@ clean:
 	rm -rf $(BUILD)
 
 -include collector/serve/serve.mk packaging/packaging.mk tests/tests.mk
--include $(shell find $(BUILD) -maxdepth 4 -name '*.d' \( -path '$(BUILD)/obj/*' -o -path '$(BUILD)/gputap.bpf.d' \) 2>/dev/null)
+-include $(shell find $(BUILD) -maxdepth 5 -name '*.d' \( -path '$(BUILD)/obj/*' -o -path '$(BUILD)/gputap.bpf.d' \) 2>/dev/null)

@@ -10,6 +10,7 @@
 #include "agent/options.h"
 #include "agent/problems.h"
 #include "common/cupti_find.h"
+#include "common/cupti_quirks.h"
 
 #define CURE                                                                                       \
     "install the CUPTI that goes with the driver (the CUDA toolkit has it, and so has pip's "      \

@@ -10,6 +10,7 @@
 #include "agent/state.h"
 #include "agent/transfers.h"
 #include "common/cupti_find.h"
+#include "common/cupti_quirks.h"
 
 static bool continuous, is_sampling;
 static _Atomic unsigned long_windows; /* a bit each */

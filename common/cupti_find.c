@@ -7,9 +7,6 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "common/base.h"
-#include "common/cupti_abi.h"
-
 enum {
     OLDEST_MAJOR = 12
 };
@@ -82,20 +79,4 @@ bool cupti_find(int newest_major, cupti_visitor *visit, void *context)
            try_directory(&search, "", "") || try_toolkit(&search, secure_getenv("CUDA_HOME")) ||
            try_toolkit(&search, secure_getenv("CONDA_PREFIX")) ||
            try_toolkit(&search, "/usr/local/cuda");
-}
-
-const char *cupti_version_name(unsigned version, char name[static 32])
-{
-    static const char *const twelve[] = {"12.0", "12.2", "12.3", "12.4", "12.5",
-                                         "12.6", "12.7", "12.8", "12.9", "12.9 Update 1"};
-
-    if (version >= CUPTI_VERSION_13_0 && version % 100)
-        snprintf(name, 32, "%u.%u Update %u", version / 10000, version / 100 % 100, version % 100);
-    else if (version >= CUPTI_VERSION_13_0)
-        snprintf(name, 32, "%u.%u", version / 10000, version / 100 % 100);
-    else if (version - CUPTI_VERSION_12_0 < COUNT_OF(twelve))
-        snprintf(name, 32, "%s", twelve[version - CUPTI_VERSION_12_0]);
-    else
-        snprintf(name, 32, "with API version %u", version);
-    return name;
 }

@@ -14,6 +14,3 @@ bool cupti_find_at(const char *place, int newest_major, cupti_visitor *visit, vo
  * something from, the loader's path, then installed toolkits. Paths need not exist.
  */
 bool cupti_find(int newest_major, cupti_visitor *visit, void *context);
-
-/* A version from cuptiGetVersion, as NVIDIA's release notes name it. */
-const char *cupti_version_name(unsigned version, char name[static 32]);

@@ -9,8 +9,8 @@
 #include "collector/commands/commands.h"
 #include "collector/util/escape.h"
 #include "collector/util/files.h"
-#include "common/cupti_abi.h"
 #include "common/cupti_find.h"
+#include "common/cupti_quirks.h"
 
 #define CUPTI_CURE                                                                                 \
     "install the CUDA toolkit's CUPTI or pip's nvidia-cuda-cupti, and set GPUTAP_CUPTI_PATH if "   \
@@ -113,15 +113,15 @@ static bool check_cupti(int major)
     if (!found.path && !find_in_environment(major, &found) && !cupti_find(major, try_cupti, &found))
         return tell(BAD, "CUPTI", CUPTI_CURE, "libcupti.so was not found");
 
-    if (found.version < CUPTI_VERSION_12_0 || found.version >= CUPTI_VERSION_14_0) {
+    if (cupti_has_quirk(found.version, QUIRK_UNSUPPORTED)) {
         verdict = BAD;
         mode = "only versions 12 and 13 are supported";
         cure = CUPTI_CURE;
-    } else if (found.version < CUPTI_VERSION_13_0_UPDATE_1) {
+    } else if (cupti_has_quirk(found.version, QUIRK_CANNOT_STOP_TRACING)) {
         verdict = WARNING;
-        if (found.version < CUPTI_VERSION_12_9)
+        if (cupti_has_quirk(found.version, QUIRK_CRASHES_ON_LATE_START))
             mode = CONTINUOUS "; record -p needs a program started with GPUTAP_START=load";
-        else if (found.version < CUPTI_VERSION_13_0)
+        else if (cupti_has_quirk(found.version, QUIRK_FAILS_THREADED_GRAPHS))
             mode = "it can fail a program that launches graphs from several threads, so the agent "
                    "stays off unless GPUTAP_TRACING=continuous allows continuous tracing";
         else

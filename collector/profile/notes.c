@@ -1,7 +1,6 @@
 #include "collector/profile/notes.h"
 
-#include "common/cupti_abi.h"
-#include "common/cupti_find.h"
+#include "common/cupti_quirks.h"
 
 #define NOTE(...) vec_push(&estimate->notes, format_text(__VA_ARGS__))
 
@@ -32,7 +31,7 @@ static void note_processes(struct estimate *estimate)
     if (continuous_version)
         NOTE("CUPTI %s traced every kernel, which the overhead budget cannot limit.%s",
              cupti_version_name(continuous_version, version),
-             continuous_version < CUPTI_VERSION_13_0_UPDATE_1
+             cupti_has_quirk(continuous_version, QUIRK_CANNOT_STOP_TRACING)
                  ? " It goes on doing so until the program ends; CUPTI 13.0 Update 1 and later "
                    "trace only picked launches."
                  : "");

@@ -92,6 +92,17 @@ struct gputap_status {
     __u32 cupti_version;
     __u32 reserved;
     char reason[400]; /* why the state is GPUTAP_OFF */
+    __u64 mailbox;    /* the address of the agent's struct gputap_mailbox, or 0 if it has none */
+};
+
+/*
+ * Where a collector may put the parameters of its request, through /proc/PID/mem, after checking
+ * `instance` through the same descriptor. docs/probes.md lists the parameters. The agent reads them
+ * about ten times a second, and clears them when the last collector leaves.
+ */
+struct gputap_mailbox {
+    __u64 instance;
+    char parameters[248]; /* NAME=VALUE pairs with a space between, then a newline and a NUL */
 };
 
 /* Defines a kernel name. Repeated for each new collector and every few seconds. Tail: the text. */
