@@ -6,13 +6,11 @@
 #include <sys/random.h>
 #include <unistd.h>
 
-#include "agent/log.h"
-#include "agent/options.h"
-#include "agent/state.h"
+#include "agent/base/log.h"
+#include "agent/base/options.h"
+#include "agent/base/state.h"
 #include "agent/worker.h"
 #include "common/hash.h"
-
-struct agent agent;
 
 static void initialize(void)
 {

@@ -3,16 +3,12 @@
 #include <pthread.h>
 #include <semaphore.h>
 #include <signal.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "agent/collection.h"
-#include "agent/log.h"
-#include "agent/options.h"
-#include "agent/probes.h"
-#include "agent/problems.h"
-#include "agent/ring.h"
+#include "agent/base/problems.h"
+#include "agent/base/state.h"
+#include "agent/control.h"
 
 #define TICK_NS (100 * NS_PER_MS)
 #define EXIT_PATIENCE_NS (2 * NS_PER_S)
@@ -52,57 +48,22 @@ static void at_exit(void)
 static void in_forked_child(void)
 {
     agent.forked = true;
-    agent.timeline = 0;
     agent.state = GPUTAP_OFF;
 }
 
-/* False while it has to wait. */
-static bool prepare(bool is_late)
+/* Exit handlers run last first, and ours must run before those that CUPTI adds. */
+static void precede_cuptis_exit(void)
 {
-    static bool is_prepared;
-
-    if (is_prepared)
-        return true;
-
-    int error = collection_prepare(is_late);
-    is_prepared = error != -EAGAIN;
-
-    /* Exit handlers run last first, and ours must run before those that CUPTI adds. */
-    if (!error && atexit(at_exit))
+    if (atexit(at_exit))
         fault(ENOMEM, "cannot add an exit handler");
-    return is_prepared;
-}
-
-static void follow_semaphores(bool is_late)
-{
-    bool collectors = PROBE_LISTENERS(gputap_message);
-    bool parca = PROBE_LISTENERS(parcagpu_cuda_correlation) ||
-                 PROBE_LISTENERS(parcagpu_activity_batch) ||
-                 PROBE_LISTENERS(parcagpu_kernel_executed);
-    enum gputap_state state = agent.state;
-
-    agent.even_picks = parca;
-    agent.keep_all = PROBE_LISTENERS(gputap_keep_all);
-    if (state == GPUTAP_OFF || !(collectors || parca)) {
-        collection_stop();
-    } else if (state == GPUTAP_COLLECTING) {
-        collection_adapt();
-    } else if (prepare(is_late)) {
-        collection_start();
-    }
-    problems_announce();
 }
 
 static void *work(void *unused)
 {
     pthread_setname_np(pthread_self(), "gputap");
-    while (sleep_unless_exiting(TICK_NS)) {
-        collection_tick();
-        ring_tend();
-        follow_semaphores(true);
-    }
-    collection_end();
-    problems_announce();
+    while (sleep_unless_exiting(TICK_NS))
+        control_tick();
+    control_end();
     sem_post(&finished);
     return unused;
 }
@@ -140,16 +101,12 @@ void worker_start(void)
     /* Threads inherit the mask, so neither ours nor CUPTI's will take the program's signals. */
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    ring_open();
-    if (options.starts_at_load)
-        prepare(false);
-    follow_semaphores(false);
+    control_start(precede_cuptis_exit);
     error = start_thread();
     running = !error;
     if (error) {
         fault(error, "cannot start a thread: %s", strerror(error));
-        collection_stop();
-        collection_end();
+        control_end();
     }
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 }

@@ -58,7 +58,8 @@ $(T)/libfaults.so: $(BUILD)/obj/tests/sim/faults.o
 	@mkdir -p $(@D)
 	$(LINK) -shared $^ -o $@
 
-$(T)/libgputap-liar.so: $(call objects,tests/sim/liar.c $(addprefix agent/,probes.c ring.c handover.c log.c))
+$(T)/libgputap-liar.so: $(call objects,tests/sim/liar.c agent/base/log.c \
+		$(addprefix agent/output/,probes.c ring.c ring_file.c))
 	@mkdir -p $(@D)
 	$(LINK) -shared $^ -o $@
 

@@ -2,7 +2,7 @@
  * A library that has the agent's probe and says anything through it: random messages and pointers,
  * or a flood of kernels that are all different.
  */
-#include "agent/probes.h"
+#include "agent/output/probes.h"
 #include "common/base.h"
 #include "common/hash.h"
 
@@ -51,7 +51,7 @@ void lie(bool flood, int milliseconds);
 
 void lie(bool flood, int milliseconds)
 {
-    while (!PROBE_LISTENERS(gputap_message))
+    while (!messages_are_heard())
         sleep_ns(NS_PER_MS);
     message.status = (struct gputap_status){MESSAGE_HEAD(GPUTAP_MSG_STATUS, message.status),
                                             .state = GPUTAP_COLLECTING};

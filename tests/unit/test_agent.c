@@ -2,10 +2,10 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "agent/correlation.h"
-#include "agent/picker.h"
-#include "agent/sites.h"
-#include "agent/state.h"
+#include "agent/base/state.h"
+#include "agent/sources/kernels/correlation.h"
+#include "agent/sources/kernels/picker.h"
+#include "agent/sources/sites.h"
 #include "common/base.h"
 #include "common/hash.h"
 #include "tests/unit/unit.h"
@@ -75,21 +75,23 @@ TEST(picks_are_even_over_a_bursty_step_and_weights_add_up)
     assert_between(weight / launches, 0.98, 1.02);
 }
 
+static struct correlation map;
 static uint64_t retirements;
 
-static void count_retirement(const struct admission *admission)
+static void count_retirement(void *context, const struct pick *pick)
 {
-    (void)admission;
+    (void)context;
+    (void)pick;
     retirements++;
 }
 
 static bool deliver(uint32_t id, uint64_t now)
 {
-    correlation_lock();
-    struct admission *admission = correlation_find(id);
+    correlation_lock(&map);
+    struct admission *admission = correlation_find(&map, id);
     if (admission)
         correlation_note_record(admission, true, now);
-    correlation_unlock();
+    correlation_unlock(&map);
     return admission;
 }
 
@@ -98,10 +100,10 @@ TEST(map_is_bounded_and_its_books_balance)
     uint64_t random = 1, now = NS_PER_S, added = 0;
     uint32_t id = UINT32_MAX - 1000;
 
-    assert_int_equal(correlation_init(count_retirement), 0);
+    assert_int_equal(correlation_init(&map, count_retirement, NULL), 0);
     for (int round = 0; round < 3 * MAX_ADMISSIONS; round++, id += 2) {
         struct admission *admission =
-            correlation_add(&(struct pick){.correlation_id = id, .monotonic_ns = now});
+            correlation_add(&map, &(struct pick){.correlation_id = id, .monotonic_ns = now});
         bool launched = random_next(&random) % 10;
 
         if (admission)
@@ -110,13 +112,13 @@ TEST(map_is_bounded_and_its_books_balance)
         assert_false(deliver(id + 1, now));
         if (random_next(&random) % 4 == 0)
             assert_int_equal(deliver(id, now), admission && launched);
-        assert_between(correlation_size(), 0, MAX_ADMISSIONS);
+        assert_between(correlation_size(&map), 0, MAX_ADMISSIONS);
         if (round % (3 * MAX_ADMISSIONS / 2) == MAX_ADMISSIONS + 1000)
-            correlation_sweep(now += 10 * NS_PER_S);
+            correlation_sweep(&map, now += 10 * NS_PER_S);
     }
-    correlation_abandon_all();
+    correlation_abandon_all(&map);
     assert_true(agent.counters[GPUTAP_MAP_FULL] && agent.counters[GPUTAP_EXPIRED]);
-    assert_int_equal(correlation_size(), 0);
+    assert_int_equal(correlation_size(&map), 0);
     assert_int_equal(retirements, added);
     assert_int_equal(agent.counters[GPUTAP_ADMITTED], agent.counters[GPUTAP_DELIVERED] +
                                                           agent.counters[GPUTAP_EXPIRED] +
@@ -134,8 +136,9 @@ TEST(full_site_table_still_counts_each_kernel_by_name)
     for (uint32_t i = 0; i < 100000; i++) {
         struct cupti_geometry geometry = {
             {(uint32_t)random_next(&random), 1, 1}, {i % 1024, 1, 1}, 0};
-        struct cupti_call call = {.symbol = names[i % 2]};
-        site_count_launch(&table, site_of_kernel(&table, &call, call.symbol, &geometry, scratch));
+        struct launch launch = {
+            .handle = names[i % 2], .symbol = names[i % 2], .geometry = &geometry};
+        site_count_launch(&table, site_of_kernel(&table, &launch, scratch), EAGER);
     }
     for (uint32_t i = 0; i < table.count; i++)
         first += table.sites[i].name == name_intern("first") ? table.sites[i].launches : 0;

@@ -1,7 +1,7 @@
 /* Seeded property tests of the join, the recording and the estimator, fed by the agent's picker. */
 #include <math.h>
 
-#include "agent/picker.h"
+#include "agent/sources/kernels/picker.h"
 #include "collector/profile/estimate.h"
 #include "common/hash.h"
 #include "tests/unit/script.h"

@@ -1,0 +1,33 @@
+/* The environment variables, read once when the driver initializes the agent. */
+#pragma once
+
+#include <limits.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "agent/base/launch.h"
+
+enum tracing_mode {
+    TRACING_AUTO,
+    TRACING_WINDOWS,
+    TRACING_CONTINUOUS
+};
+
+struct options {
+    _Atomic double rate_limit[LAUNCH_KINDS]; /* per second; each thread copies them on first use */
+    double budget;                           /* a fraction of run time; infinite when off */
+    bool stacks;
+    bool starts_at_load; /* CUPTI starts with the program, not with the first collector */
+    uint64_t start_ns;   /* CUPTI does not start before this time */
+    enum tracing_mode tracing;
+    unsigned connections; /* the driver's CUDA_DEVICE_MAX_CONNECTIONS, or 0 */
+    double pc_rate;       /* pairs of instruction and reason a second; 0 when not asked for */
+    unsigned pc_factor, pc_buffer_mb;
+    char cupti_path[PATH_MAX];
+};
+
+extern struct options options;
+
+/* A bad value is reported once, here and on parcagpu:error, and leaves the default. */
+void options_read(char *const *environment);

@@ -1,0 +1,3 @@
+#include "agent/base/state.h"
+
+struct agent agent;

@@ -1,0 +1,36 @@
+/* What every thread of the agent shares. */
+#pragma once
+
+#include <gputap/messages.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#define RELAXED(variable) atomic_load_explicit(&(variable), memory_order_relaxed)
+#define SET_RELAXED(variable, value) atomic_store_explicit(&(variable), value, memory_order_relaxed)
+
+struct agent {
+    _Atomic enum gputap_state state;
+    atomic_bool forked; /* this process is a child, which has no worker and may hold no lock */
+    atomic_uint module_epoch; /* rises when function handles and name pointers may be reused */
+    atomic_uint ticks;        /* of the worker */
+
+    /* The open session, or NULL. CUPTI's buffer callbacks have no parameter that could carry it. */
+    struct cupti_session *_Atomic session;
+
+    uint64_t instance;
+    _Alignas(64) _Atomic uint64_t counters[GPUTAP_COUNTERS];
+};
+
+extern struct agent agent;
+
+static inline void counter_add(enum gputap_counter counter, uint64_t amount)
+{
+    atomic_fetch_add_explicit(&agent.counters[counter], amount, memory_order_relaxed);
+}
+
+/* Fails if a fault came in between, since Off is final. */
+static inline bool state_change(enum gputap_state from, enum gputap_state to)
+{
+    return atomic_compare_exchange_strong(&agent.state, &from, to);
+}

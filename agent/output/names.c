@@ -1,0 +1,114 @@
+#include "agent/output/names.h"
+
+#include <stdio.h>
+
+#include "agent/base/memory.h"
+#include "agent/base/state.h"
+#include "agent/output/probes.h"
+#include "common/base.h"
+#include "common/hash.h"
+
+enum {
+    MAX_NAMES = 32768,
+    SLOTS = 2 * MAX_NAMES,
+    ARENA_BYTES = 32 << 20,
+    OVER_READ = 256, /* Parca's collector may read this much from the start of a name */
+    NAMES_PER_TICK = 8,
+    HASH_SUFFIX = sizeof "...0123456789abcdef",
+    LONGEST_READ = 1 << 20,
+};
+
+struct name_table {
+    struct name *_Atomic slots[SLOTS];
+    struct name *_Atomic in_order[MAX_NAMES];
+    atomic_uint count;
+    _Atomic size_t arena_used;
+    _Alignas(struct name) char arena[ARENA_BYTES + OVER_READ];
+};
+
+static struct name_table *table;
+
+int names_init(void)
+{
+    table = memory_reserve(sizeof *table);
+    return table ? 0 : -ENOMEM;
+}
+
+static void send_name(const struct name *name)
+{
+    if (name)
+        message_send(&name->message.head, sizeof *name + strlen(name->text));
+}
+
+static struct name *copy_name(const char *text, size_t length, uint64_t id)
+{
+    size_t kept = MIN(length, GPUTAP_NAME_MAX - HASH_SUFFIX);
+    size_t size = roundup(sizeof(struct name) + kept + HASH_SUFFIX, _Alignof(struct name));
+
+    if (table->count >= MAX_NAMES)
+        return NULL;
+    size_t offset = atomic_fetch_add(&table->arena_used, size);
+    if (offset + size > ARENA_BYTES)
+        return NULL;
+
+    struct name *name = (struct name *)(table->arena + offset);
+    name->message = (struct gputap_name){MESSAGE_HEAD(GPUTAP_MSG_NAME, name->message), id};
+    memcpy(name->text, text, kept);
+    if (kept < length)
+        snprintf(name->text + kept, HASH_SUFFIX, "...%016llx", name->message.id);
+    return name;
+}
+
+static const struct name *intern(const char *text, size_t length)
+{
+    uint64_t id = hash_bytes(text, length, 0) | 1;
+    struct name *copy = NULL;
+
+    for (uint64_t slot = id >> 1;; slot++) {
+        struct name *found = table->slots[slot % SLOTS];
+        if (!found) {
+            copy = copy ? copy : copy_name(text, length, id);
+            if (!copy) {
+                counter_add(GPUTAP_NAMES_FULL, 1);
+                return NULL;
+            }
+            send_name(copy); /* before another thread can use it */
+            if (atomic_compare_exchange_strong(&table->slots[slot % SLOTS], &found, copy))
+                break;
+        }
+        if (found->message.id == id)
+            return found;
+    }
+    unsigned index = table->count++;
+    if (index < MAX_NAMES)
+        table->in_order[index] = copy;
+    return copy;
+}
+
+const struct name *name_intern(const char *text)
+{
+    return text ? intern(text, strlen(text)) : NULL;
+}
+
+const struct name *name_intern_untrusted(const char *text, char *scratch)
+{
+    for (size_t length = 0; text && length < LONGEST_READ;) {
+        size_t readable = peek(scratch, text + length, length ? GPUTAP_NAME_MAX : 512);
+        if (!readable)
+            return peek_works() ? NULL : name_intern(text);
+        size_t part = strnlen(scratch, readable);
+        length += part;
+        if (part < readable)
+            return length ? intern(text, length) : NULL;
+    }
+    return NULL;
+}
+
+void names_repeat(bool all)
+{
+    static unsigned next;
+    unsigned count = table ? MIN(table->count, MAX_NAMES) : 0;
+
+    for (unsigned wanted = all ? count : MIN(count, NAMES_PER_TICK); wanted; wanted--)
+        send_name(table->in_order[next++ % count]);
+}

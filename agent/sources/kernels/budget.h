@@ -1,0 +1,59 @@
+/*
+ * The overhead budget. A third of it each may go to timing eager launches and to timing graphs,
+ * by what a pick is measured to cost as the program runs. The rest is left for counting launches.
+ */
+#pragma once
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "agent/base/launch.h"
+
+struct budget {
+    /* What the budget allows at present. Launching threads read these. */
+    _Atomic double picks_per_second[LAUNCH_KINDS]; /* for each thread */
+    _Atomic float untimed_need; /* the need of an eager site that has not been timed yet */
+
+    /* What has been spent since the last tick. */
+    _Alignas(64) struct {
+        _Atomic uint64_t ns, picks;
+    } spent[LAUNCH_KINDS];
+    _Atomic uint64_t long_window_nodes;
+
+    /* The share of eager launches that find the GPU waiting for them, as a ratio of fading sums. */
+    _Atomic double exposed_weight, total_weight;
+    _Atomic float typical_duration;
+
+    /* Fading sums; worker only. */
+    struct {
+        double launches, ns;
+    } graph_pace;
+    struct {
+        double ns, picks;
+    } cost[LAUNCH_KINDS];
+};
+
+/* `budget` must be all zero. */
+void budget_init(struct budget *budget);
+
+/* Launching threads: the time that a traced launch took from its thread. */
+void budget_charge(struct budget *budget, enum launch_kind kind, bool picked, uint64_t cost_ns);
+
+/* Record readers: graph kernels that were traced, kept or not. */
+void budget_charge_graph_kernels(struct budget *budget, uint64_t count, bool in_long_window);
+
+/* Record readers, one at a time: a kept eager kernel, and how long it waited for the GPU. */
+void budget_note_kernel(struct budget *budget, double weight, int64_t waited_ns,
+                        uint64_t duration_ns);
+
+/* What the worker saw in one tick. */
+struct workload {
+    uint64_t launches[LAUNCH_KINDS], ns;
+    unsigned threads[LAUNCH_KINDS]; /* that have launched lately */
+    bool is_all_traced;             /* a long trace window is open */
+    bool is_unlimited;              /* a collector has lifted the budget */
+};
+
+/* Worker only. Returns what a long trace window cost the program in that tick. */
+double budget_update(struct budget *budget, const struct workload *workload);

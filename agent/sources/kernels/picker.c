@@ -1,0 +1,70 @@
+#include "agent/sources/kernels/picker.h"
+
+#include <math.h>
+
+#include "common/base.h"
+#include "common/hash.h"
+
+#define TOKENS_SPENT 0.9
+#define MEMORY_SECONDS 2.0    /* long enough that a step's first and last kernel get like odds */
+#define YOUNGEST_SECONDS 0.25 /* a thread that has just started is taken to be this old */
+#define IDLE_SECONDS 4.0      /* after a longer silence, a thread starts afresh */
+#define SMALLEST_BUCKET 4.0   /* in a smaller one, random picks at a low rate would waste tokens */
+#define UPDATE_NS (10 * NS_PER_MS)
+
+/*
+ * In the last third of the bucket the odds fall with its level. So a surge thins the sample out
+ * at known odds, and does not hit an empty bucket, whose refusals no weight could correct.
+ */
+static void set_quota(struct picker *picker)
+{
+    double reserve = picker->tokens < 1 ? 0 : MIN(1, 3 * picker->tokens / picker->limit);
+    picker->quota = reserve * picker->pace * MAX(picker->seconds, YOUNGEST_SECONDS);
+}
+
+void picker_init(struct picker *picker, uint64_t seed)
+{
+    *picker = (struct picker){.random = seed};
+    picker->mark = random_unit(&picker->random);
+}
+
+void picker_set_limit(struct picker *picker, double per_second)
+{
+    picker->limit = per_second;
+    picker->tokens = MAX(per_second, 1);
+}
+
+void picker_advance(struct picker *picker, uint64_t now, double allowance)
+{
+    if (picker->updated_ns && now - picker->updated_ns < UPDATE_NS)
+        return;
+
+    double elapsed = picker->updated_ns ? to_seconds(now - picker->updated_ns) : 0;
+    double fade = elapsed > IDLE_SECONDS ? 0 : exp(-elapsed / MEMORY_SECONDS);
+
+    picker->updated_ns = now;
+    picker->tokens =
+        MIN(picker->tokens + elapsed * picker->limit, MAX(picker->limit, SMALLEST_BUCKET));
+    picker->launches *= fade;
+    picker->need *= fade;
+    picker->seconds = fade ? picker->seconds * fade + MEMORY_SECONDS * (1 - fade) : 0;
+    picker->pace = MIN(TOKENS_SPENT * picker->limit, allowance);
+    set_quota(picker);
+}
+
+double picker_take(struct picker *picker, double odds)
+{
+    if (odds < 1) {
+        picker->progress -= 1;
+        picker->mark = random_unit(&picker->random);
+    }
+    picker->tokens -= 1;
+    set_quota(picker);
+    return 1 / MIN(odds, 1);
+}
+
+void picker_refund(struct picker *picker)
+{
+    picker->tokens += 1;
+    set_quota(picker);
+}

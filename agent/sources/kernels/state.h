@@ -1,0 +1,70 @@
+/*
+ * The state of the source of kernel samples, for the files of this folder.
+ *
+ * Lock order: the session's activity.lock, then correlation.lock. Launching threads take neither.
+ */
+#pragma once
+
+#include "agent/output/probes.h"
+#include "agent/output/queue.h"
+#include "agent/sources/kernels/budget.h"
+#include "agent/sources/kernels/correlation.h"
+#include "agent/sources/kernels/followups.h"
+#include "agent/sources/kernels/picker.h"
+#include "agent/sources/source.h"
+
+/* The source's part of a thread's slot. */
+struct sampling_thread {
+    struct picker pickers[LAUNCH_KINDS];
+
+    /* Of the launch that the thread is in. */
+    double weight;                      /* 0 unless it was picked */
+    bool is_traced;                     /* it has a trace window */
+    struct admission *admission;        /* if it was picked, and the correlation map had room */
+    uint64_t entered_ns, entry_cost_ns; /* if it is traced */
+
+    struct {
+        uint64_t launches, at_ns;
+    } last_seen[LAUNCH_KINDS]; /* worker only */
+    struct message_queue queue;
+};
+
+struct kernels {
+    struct source source;
+
+    /* What collectors ask for. The worker writes these; launching threads read them. */
+    atomic_bool keeps_all;    /* the rate limits and the budget are lifted */
+    atomic_bool picks_evenly; /* a collector listens that does not weigh its samples */
+
+    struct budget budget;
+    struct correlation correlation;
+    struct followups followups;
+
+    /* Worker only. */
+    unsigned held_for_all; /* enum trace_flag */
+    uint64_t counted_ns, swept_ns;
+    struct {
+        struct gputap_message head;
+        struct gputap_count at[250];
+    } counts;
+
+    /* The rest is guarded by correlation.lock. */
+    struct {
+        struct gputap_message head;
+        struct gputap_kernel at[250];
+    } message;
+
+    /* No group of 16 reaches into a page that is still untouched, where a BPF read would fail. */
+    _Alignas(128) const struct cupti_kernel *batch[ACTIVITY_BATCH_MAX + ACTIVITY_BATCH_PADDING];
+    uint32_t batch_count;
+};
+
+static inline struct kernels *kernels_of(struct source *source)
+{
+    return (struct kernels *)source;
+}
+
+static inline struct sampling_thread *sampling(const struct kernels *kernels, struct thread *thread)
+{
+    return thread_part(thread, kernels->source.thread_offset);
+}

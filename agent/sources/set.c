@@ -1,0 +1,171 @@
+#include "agent/sources/set.h"
+
+#include "agent/base/memory.h"
+#include "agent/cupti/callbacks.h"
+#include "agent/cupti/tracing.h"
+#include "common/base.h"
+
+/* For a function that returns 0 or -errno. */
+#define CALL_IF_SET(source, function, ...)                                                         \
+    ((source)->type->function ? (source)->type->function(source, ##__VA_ARGS__) : 0)
+
+static void take_shared_part(void *context, struct thread *thread)
+{
+    stack_walker_reset(&launching(context, thread)->walker);
+}
+
+static void take_own_part(void *context, struct thread *thread)
+{
+    struct source *source = context;
+
+    if (source->type->on_thread)
+        source->type->on_thread(source, thread);
+}
+
+int sources_init(struct source_set *set, const struct source_type *const types[static SOURCES])
+{
+    for (enum source_id id = 0; id < SOURCES; id++) {
+        const struct source_type *type = types[id];
+        struct source *source = set->at[id] = memory_reserve(type->size);
+
+        if (!source)
+            return -ENOMEM;
+        source->type = type;
+        source->context = &set->context;
+        source->thread_offset = threads_add_part(
+            (struct thread_part){type->thread_size, source, .take = take_own_part});
+        set->told_of_launches |= (unsigned)(type->begin_launch || type->end_launch) << id;
+        set->need_launch_times |= (unsigned)type->needs.launch_times << id;
+
+        int error = CALL_IF_SET(source, init);
+        if (error)
+            return error;
+    }
+    set->context.thread_offset = threads_add_part((struct thread_part){
+        sizeof(struct launching_thread), &set->context, .take = take_shared_part});
+    return 0;
+}
+
+int sources_take_session(struct source_set *set, struct cupti_session *session, bool is_late)
+{
+    int error = 0;
+
+    set->context.session = session;
+    for (enum source_id id = 0; id < SOURCES && !error; id++)
+        error = CALL_IF_SET(set->at[id], on_session, is_late);
+    return error;
+}
+
+static bool conflict(const struct source_set *set, enum source_id id, unsigned others)
+{
+    for (enum source_id other = 0; other < SOURCES; other++)
+        if (others >> other & 1 && (set->at[id]->type->conflicts >> other & 1 ||
+                                    set->at[other]->type->conflicts >> id & 1))
+            return true;
+    return false;
+}
+
+static unsigned wanted_sources(const struct source_set *set)
+{
+    const struct requests *requests = &set->context.requests;
+    unsigned wanted = 0;
+
+    for (enum source_id id = 0; id < SOURCES; id++)
+        if (set->at[id]->type->is_wanted(requests) && !conflict(set, id, wanted))
+            wanted |= 1U << id;
+    return wanted;
+}
+
+/* A source has records from before tracing starts and calls from after, so no call lacks its own.
+ */
+static int start(struct source_set *set, enum source_id id)
+{
+    struct source *source = set->at[id];
+    struct cupti_session *session = set->context.session;
+
+    source->is_running = true;
+
+    int error = tracing_hold(session, &source->held, source->type->needs.tracing)
+                    ?: callbacks_enable(session, source->type->needs.callbacks)
+                    ?: CALL_IF_SET(source, start);
+    source->is_blocked = error == -EAGAIN;
+    source->is_running = !error;
+    if (error)
+        tracing_hold(session, &source->held, 0);
+    else
+        set->started |= 1U << id;
+    return error;
+}
+
+static void stop(struct source_set *set, enum source_id id)
+{
+    struct source *source = set->at[id];
+
+    if (CALL_IF_SET(source, stop) == -EAGAIN)
+        return;
+    set->started &= ~(1U << id);
+    source->is_running = false;
+    tracing_hold(set->context.session, &source->held, 0);
+}
+
+int sources_begin(struct source_set *set)
+{
+    unsigned wanted = wanted_sources(set);
+    int error = 0;
+
+    for (enum source_id id = 0; id < SOURCES && !error; id++) {
+        /* This can take 100 ms, which had better pass before the collector's clock starts. */
+        if (wanted >> id & 1 && set->at[id]->type->needs.tracing & TRACE_TRANSFERS)
+            error = callbacks_watch_calls(set->context.session);
+        error = error ?: CALL_IF_SET(set->at[id], make_way);
+    }
+    return error ?: start(set, SOURCE_KERNELS);
+}
+
+int sources_update(struct source_set *set)
+{
+    unsigned wanted = agent.state == GPUTAP_COLLECTING ? wanted_sources(set) : 0;
+
+    for (enum source_id id = SOURCES; id-- > 0;) {
+        set->at[id]->is_blocked = false;
+        if ((set->started & ~wanted) >> id & 1)
+            stop(set, id);
+    }
+    for (enum source_id id = 0; id < SOURCES; id++) {
+        bool is_due = (wanted & ~set->started) >> id & 1 && !conflict(set, id, set->started);
+        int error = is_due ? start(set, id) : 0;
+
+        if (error && error != -EAGAIN)
+            return error;
+    }
+    return 0;
+}
+
+void sources_flush(struct source_set *set)
+{
+    for (enum source_id id = 0; id < SOURCES; id++)
+        if (set->at[id]->type->flush)
+            set->at[id]->type->flush(set->at[id]);
+}
+
+void sources_tick(struct source_set *set)
+{
+    for (enum source_id id = 0; id < SOURCES; id++)
+        if (set->at[id]->type->tick)
+            set->at[id]->type->tick(set->at[id]);
+}
+
+void sources_finish(struct source_set *set)
+{
+    for (enum source_id id = SOURCES; id-- > 0;)
+        if (set->at[id]->is_running && set->at[id]->type->finish)
+            set->at[id]->type->finish(set->at[id]);
+}
+
+bool sources_are_blocked(const struct source_set *set)
+{
+    for (enum source_id id = 0; id < SOURCES; id++)
+        if (set->at[id]->is_blocked)
+            return true;
+    return false;
+}

@@ -1,0 +1,30 @@
+/* All the sources of a process: making them, and starting and stopping them. Worker only. */
+#pragma once
+
+#include "agent/sources/source.h"
+
+struct source_set {
+    struct source_context context;
+    struct source *at[SOURCES];
+
+    /* A bit for each source. Launching threads read these. */
+    _Atomic unsigned started;
+    unsigned told_of_launches, need_launch_times;
+};
+
+/* Once, before threads_init. Sources last as long as the process, whose threads call into them. */
+int sources_init(struct source_set *set, const struct source_type *const types[static SOURCES]);
+
+int sources_take_session(struct source_set *set, struct cupti_session *session, bool is_late);
+
+/* Readies CUPTI for the sources that are wanted, and starts the first: kernel samples. */
+int sources_begin(struct source_set *set);
+
+/* Stops the sources that are not wanted any more, and starts those that are. */
+int sources_update(struct source_set *set);
+
+void sources_flush(struct source_set *set);
+void sources_tick(struct source_set *set);
+void sources_finish(struct source_set *set);
+
+bool sources_are_blocked(const struct source_set *set);

@@ -1,0 +1,117 @@
+#include "agent/sources/sites.h"
+
+#include "agent/base/state.h"
+#include "common/base.h"
+#include "common/hash.h"
+
+/* Sites that must always find room: all other graphs, and all other kernels. */
+enum {
+    LAST_RESORTS = 2
+};
+
+/* Finds the site, or adds it while the table has fewer than `limit`. */
+static struct site *find_site(struct site_table *table, struct gputap_site key,
+                              const struct name *name, uint32_t limit)
+{
+    for (uint64_t slot = key.id;; slot++) {
+        uint16_t *entry = &table->index[slot % COUNT_OF(table->index)];
+        if (*entry) {
+            if (table->sites[*entry - 1].key.id == key.id)
+                return &table->sites[*entry - 1];
+            continue;
+        }
+
+        uint32_t count = RELAXED(table->count);
+        if (count >= limit)
+            return NULL;
+        table->sites[count].key = key;
+        table->sites[count].name = name;
+        *entry = (uint16_t)(count + 1);
+        atomic_store_explicit(&table->count, count + 1, memory_order_release);
+        return &table->sites[count];
+    }
+}
+
+/* Returns the entry for the handle; `*known` says whether it was there. */
+static struct handle *find_handle(struct site_table *table, const void *handle, const void *symbol,
+                                  bool *known)
+{
+    struct handle *set =
+        table->handles[hash_mix((uintptr_t)handle, (uintptr_t)symbol) % HANDLE_SETS];
+    unsigned epoch = RELAXED(agent.module_epoch);
+
+    *known = true;
+    for (int way = 0; way < 2; way++)
+        if (set[way].handle == handle && set[way].symbol == symbol && set[way].epoch == epoch)
+            return &set[way];
+    *known = false;
+    set[1] = set[0];
+    set[0] = (struct handle){.handle = handle, .symbol = symbol, .epoch = epoch};
+    return &set[0];
+}
+
+/* Grids within a quarter of an octave are alike, so that dynamic shapes make few sites. */
+static uint32_t shape_of(const struct cupti_geometry *geometry)
+{
+    if (!geometry)
+        return 0;
+
+    uint64_t blocks = (uint64_t)geometry->grid[0] * geometry->grid[1] * geometry->grid[2];
+    uint32_t threads = geometry->block[0] * geometry->block[1] * geometry->block[2];
+    uint32_t octave = 63 - (uint32_t)__builtin_clzll(blocks | 4);
+
+    return threads << 9 | octave << 3 | (uint32_t)(blocks >> (octave - 2));
+}
+
+struct site *site_of_kernel(struct site_table *table, const struct launch *launch,
+                            char scratch[static GPUTAP_NAME_MAX])
+{
+    const void *function = launch->handle;
+    const struct cupti_geometry *geometry = launch->geometry;
+    bool known;
+    struct handle *handle = find_handle(table, function, launch->symbol, &known);
+
+    if (!known || !function)
+        handle->name = name_intern_untrusted(launch->symbol, scratch);
+
+    const struct name *name = handle->name;
+    struct gputap_site key = {.name = name_id(name), .shape = shape_of(geometry)};
+    uint64_t context = (uint64_t)table->previous[0] << 32 | table->previous[1];
+
+    key.id = hash_mix(key.name + key.shape, context + launch->context_id);
+    struct site *site = find_site(table, key, name, MAX_FINE_SITES);
+    if (site && function && geometry && table->last && table->last->is_fine) {
+        struct successor *next = &table->last->successor;
+        *next = (struct successor){function, launch->symbol, .context = launch->context_id,
+                                   .epoch = handle->epoch, .site = site};
+        memcpy(next->dimensions, geometry, sizeof next->dimensions);
+    }
+    if (site)
+        site->is_fine = true;
+    else
+        site = find_site(table, (struct gputap_site){.id = key.name, .name = key.name}, name,
+                         MAX_SITES - LAST_RESORTS);
+    return site ? site : find_site(table, (struct gputap_site){0}, NULL, MAX_SITES);
+}
+
+static struct gputap_site graph_key(uint32_t graph_id)
+{
+    return (struct gputap_site){.id = hash_mix(graph_id, 0), .graph_id = graph_id};
+}
+
+struct site *site_of_graph(struct site_table *table, const void *graph, uint32_t graph_id)
+{
+    struct site *site = find_site(table, graph_key(graph_id), NULL, MAX_FINE_SITES);
+    bool known;
+
+    if (!site)
+        site = find_site(table, graph_key(GPUTAP_OTHER_GRAPHS), NULL, MAX_SITES);
+    find_handle(table, graph, NULL, &known)->graph = site;
+    return site;
+}
+
+struct site *site_of_graph_handle(struct site_table *table, const void *graph)
+{
+    bool known;
+    return find_handle(table, graph, NULL, &known)->graph;
+}

@@ -1,0 +1,116 @@
+/*
+ * A source is one kind of data that the agent can send: kernel samples, a timeline or PC samples.
+ * It declares what it needs and what it conflicts with, and agent/sources/set.c starts and stops it
+ * as collectors ask. docs/architecture.md shows how to add one.
+ */
+#pragma once
+
+#include <gputap/timeline.h>
+
+#include "agent/cupti/listener.h"
+#include "agent/sources/sites.h"
+#include "agent/stack/stack.h"
+#include "common/request.h"
+
+/* In order of precedence: of two that conflict, the earlier runs. */
+enum source_id {
+    SOURCE_KERNELS,
+    SOURCE_TIMELINE,
+    SOURCE_PC,
+    SOURCES
+};
+
+/* What the present collectors ask for, all together. */
+struct requests {
+    bool has_collector;
+    unsigned set;     /* enum request */
+    bool is_greeting; /* a collector has just come, and lacks what is sent only once */
+    double pc_rate;   /* the parameter PARAMETER_PC_RATE, or 0 */
+
+    /* How many listen to each group of probes. A rise means that somebody new has come. */
+    struct {
+        unsigned messages, launches, kernels, errors, pc_samples, pc_metadata;
+    } listeners;
+};
+
+/* What all sources share. */
+struct source_context {
+    struct cupti_session *_Atomic session;
+    size_t thread_offset; /* of a struct launching_thread */
+
+    /* Worker only. */
+    struct requests requests;
+    double long_window_ns; /* what long trace windows have cost the program so far */
+};
+
+/* What all sources share of one of the program's threads. Only that thread may write it. */
+struct launching_thread {
+    unsigned told;     /* a bit for each source that is told of the present launch */
+    struct site *site; /* of that launch; for a graph, only a hint until the launch has ended */
+    uint64_t called_ns, returned_ns; /* CLOCK_REALTIME; 0 unless a source needs launch times */
+    struct site_table sites;
+    struct stack_walker walker;
+    union {
+        struct gputap_launch message;
+        struct gputap_stack stack;
+        char scratch[GPUTAP_MESSAGE_MAX];
+    };
+};
+
+/* The first member of each source's own state. */
+struct source {
+    const struct source_type *type;
+    struct source_context *context;
+    size_t thread_offset;   /* of its own part of each thread's slot */
+    atomic_bool is_running; /* from before its needs are met until it has stopped */
+
+    /* Worker only. */
+    unsigned held;   /* enum trace_flag */
+    bool is_blocked; /* its last start had to wait for a safe moment */
+};
+
+/* Every function but is_wanted may be NULL. Those that return an int return 0 or -errno. */
+struct source_type {
+    size_t size, thread_size; /* of its state, and of its part of a slot; both start as zeros */
+    struct {
+        unsigned callbacks; /* enum callback_set */
+        unsigned tracing;   /* enum trace_flag */
+        bool launch_times;
+    } needs;
+    unsigned conflicts; /* a bit for each enum source_id that cannot run beside it */
+
+    /* On the worker. -EAGAIN from make_way, start or stop asks for another call at the next tick.
+     */
+    bool (*is_wanted)(const struct requests *requests);
+    int (*init)(struct source *self);
+    int (*on_session)(struct source *self, bool is_late); /* CUPTI has started */
+    int (*make_way)(struct source *self); /* undoes whatever would keep tracing from starting */
+    int (*start)(struct source *self);
+    int (*stop)(struct source *self);
+    void (*flush)(struct source *self);  /* sends what the program's threads have left */
+    void (*tick)(struct source *self);   /* running or not; records have just been fetched */
+    void (*finish)(struct source *self); /* while running: the process is exiting */
+    bool (*awaits_records)(const struct source *self);
+
+    /* On the program's threads. The last three are called only while the source is running. */
+    void (*on_thread)(struct source *self, struct thread *thread); /* it has taken a slot */
+    void (*on_resource)(struct source *self, uint32_t id, const struct cupti_resource *resource);
+    void (*begin_launch)(struct source *self, struct thread *thread, const struct launch *launch);
+    void (*end_launch)(struct source *self, struct thread *thread, const struct launch *launch,
+                       bool has_run);
+    void (*on_call)(struct source *self, struct thread *thread, const struct host_call *call);
+
+    /* On CUPTI's thread or the worker, one batch at a time, running or not. */
+    void (*on_records)(struct source *self, const struct record_batch *batch);
+};
+
+static inline struct launching_thread *launching(const struct source_context *context,
+                                                 struct thread *thread)
+{
+    return thread_part(thread, context->thread_offset);
+}
+
+static inline struct cupti_session *session_of(const struct source *source)
+{
+    return atomic_load_explicit(&source->context->session, memory_order_acquire);
+}

@@ -1,0 +1,248 @@
+#include "agent/stack/python.h"
+
+#include <dlfcn.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "agent/base/log.h"
+#include "agent/base/memory.h"
+#include "common/hash.h"
+#include "common/utf8.h"
+
+#define NONE (-1)
+
+/* Byte offsets into CPython's structures, from each version's headers. */
+struct layout {
+    int minor;
+    int thread_frame, thread_cframe;   /* PyThreadState */
+    int cframe_frame, cframe_previous; /* the record that each interpreter call keeps natively */
+    int frame_previous, frame_code, frame_position, frame_entry;
+    int code_name, code_file, code_instructions;
+    int ascii_text, wide_text; /* where a string's characters start */
+};
+
+static const struct layout layouts[] = {
+    {10, 24, 48, NONE, 8, 24, 32, 96, NONE, 112, 104, NONE, 48, 72},
+    {11, NONE, 56, 8, 16, 48, 32, 56, 68, 128, 112, 184, 48, 72},
+    {12, NONE, 56, 0, NONE, 8, 0, 56, 70, 128, 112, 192, 40, 56},
+    {13, 72, NONE, NONE, NONE, 8, 0, 56, 70, 128, 112, 200, 40, 56},
+};
+
+/* The same in all of them. */
+enum {
+    OBJECT_TYPE = 8,
+    OBJECT_LENGTH = 16,
+    STRING_STATE = 32,
+    STRING_COMPACT = 1 << 5,
+    STRING_ASCII = 1 << 6,
+    OWNED_BY_C_STACK = 3, /* marks the frames that stand for interpreter calls, from 3.12 on */
+    INSTRUCTION_BYTES = 2,
+};
+
+static const struct layout *layout;
+static struct {
+    void *(*this_thread)(void);
+    int (*is_finalizing)(void);
+    int (*line_at)(const void *code, int offset);
+    const char *code_type, *string_type;
+} python;
+
+static uintptr_t word_at(const char *object, int offset)
+{
+    uintptr_t word;
+    memcpy(&word, object + offset, sizeof word);
+    return word;
+}
+
+void python_init(void)
+{
+    const char *(*get_version)(void) = dlsym(RTLD_DEFAULT, "Py_GetVersion");
+    const char *type_type = dlsym(RTLD_DEFAULT, "PyType_Type");
+
+    python.this_thread = dlsym(RTLD_DEFAULT, "PyGILState_GetThisThreadState");
+    python.is_finalizing =
+        dlsym(RTLD_DEFAULT, "Py_IsFinalizing") ?: dlsym(RTLD_DEFAULT, "_Py_IsFinalizing");
+    python.line_at = dlsym(RTLD_DEFAULT, "PyCode_Addr2Line");
+    python.code_type = dlsym(RTLD_DEFAULT, "PyCode_Type");
+    python.string_type = dlsym(RTLD_DEFAULT, "PyUnicode_Type");
+    if (!get_version || !python.this_thread || !python.is_finalizing || !python.line_at ||
+        !python.code_type || !python.string_type || !type_type)
+        return;
+
+    const char *version = get_version();
+    long minor = strncmp(version, "3.", 2) == 0 ? strtol(version + 2, NULL, 10) : 0;
+    /* Builds with a longer object header have their type pointer elsewhere. */
+    bool plain_build = word_at(python.code_type, OBJECT_TYPE) == (uintptr_t)type_type;
+
+    for (size_t i = 0; i < COUNT_OF(layouts); i++)
+        if (layouts[i].minor == minor && plain_build)
+            layout = &layouts[i];
+    log_debug("Python %.8s: %s", version, layout ? "frames are read" : "not supported, no frames");
+}
+
+void python_reset(struct python_stack *stack)
+{
+    stack->is_main_thread = gettid() == getpid();
+    stack->is_trusted = false;
+}
+
+/*
+ * An interpreter that is shutting down frees the frames of its daemon threads under them, so they
+ * are read without faulting, and what cannot be read is 0. That takes system calls, which the main
+ * thread is spared once a walk has shown the layout to be right.
+ */
+__attribute__((no_sanitize("address"))) static uintptr_t
+read_field(struct python_stack *stack, uintptr_t object, int offset, size_t size)
+{
+    uintptr_t address = object + (uintptr_t)offset, value = 0;
+    uintptr_t here = (uintptr_t)__builtin_frame_address(0);
+
+    if (!object || offset == NONE)
+        return 0;
+    if (stack->is_trusted ||
+        (address > here && address < stack->stack_top - size && stack->stack_top - here < 1 << 26))
+        return size == 1 ? *(const uint8_t *)address : *(const uintptr_t *)address;
+    if (address < stack->chunk_start || address + size > stack->chunk_start + stack->chunk_size) {
+        stack->chunk_start = address & ~(uintptr_t)(PYTHON_CHUNK - 1);
+        stack->chunk_size = peek(stack->chunk, (void *)stack->chunk_start, PYTHON_CHUNK);
+    }
+    if (address + size <= stack->chunk_start + stack->chunk_size)
+        memcpy(&value, stack->chunk + (address - stack->chunk_start), size);
+    return value;
+}
+
+static uintptr_t read_pointer(struct python_stack *stack, uintptr_t object, int offset)
+{
+    return read_field(stack, object, offset, sizeof(uintptr_t));
+}
+
+static void read_frames(struct python_stack *stack, uintptr_t thread)
+{
+    uintptr_t cframe = read_pointer(stack, thread, layout->thread_cframe);
+    uintptr_t frame = layout->thread_frame != NONE
+                          ? read_pointer(stack, thread, layout->thread_frame)
+                          : read_pointer(stack, cframe, layout->cframe_frame);
+    size_t anchored = 0;
+
+    for (int steps = 0; frame && steps < 2 * MAX_PYTHON_FRAMES && stack->count < MAX_PYTHON_FRAMES;
+         steps++) {
+        uintptr_t entry = read_field(stack, frame, layout->frame_entry, 1), anchor = 0;
+
+        if (layout->minor >= 12 && entry == OWNED_BY_C_STACK) {
+            anchor = frame;
+        } else {
+            stack->frames[stack->count++] = (struct python_frame){
+                (const char *)read_pointer(stack, frame, layout->frame_code),
+                read_pointer(stack, frame, layout->frame_position), UINTPTR_MAX};
+            if (layout->minor == 10 || (layout->minor == 11 && entry)) {
+                anchor = cframe;
+                cframe = read_pointer(stack, cframe, layout->cframe_previous);
+            }
+        }
+        while (anchor && anchored < stack->count)
+            stack->frames[anchored++].anchor = anchor;
+        frame = read_pointer(stack, frame, layout->frame_previous);
+    }
+}
+
+static struct cached_line *line_slot(struct python_stack *stack, const struct python_frame *frame)
+{
+    return &stack
+                ->lines[hash_mix((uintptr_t)frame->code, frame->position) % COUNT_OF(stack->lines)];
+}
+
+static void prefetch_string(uintptr_t string)
+{
+    for (uintptr_t offset = 0; offset <= 128; offset += 64)
+        __builtin_prefetch((const void *)(string + offset));
+}
+
+void python_walk(struct python_stack *stack, uintptr_t stack_top)
+{
+    stack->count = stack->chunk_size = 0;
+    stack->stack_top = MAX(stack_top, sizeof(uintptr_t));
+    if (!layout || python.is_finalizing())
+        return;
+    read_frames(stack, (uintptr_t)python.this_thread());
+
+    /* If the interpreter still is not shutting down, what was read is sound, and the code objects
+     * stay. */
+    size_t found = python.is_finalizing() ? 0 : stack->count;
+    struct python_frame *frame, *end = stack->frames + found;
+
+    /* All of this is cold by the time of a pick, and misses that overlap cost as one. */
+    for (frame = stack->frames; frame < end; frame++) {
+        __builtin_prefetch(frame->code);
+        __builtin_prefetch((const void *)((uintptr_t)frame->code + (uintptr_t)layout->code_name));
+        __builtin_prefetch(line_slot(stack, frame));
+    }
+    stack->count = 0;
+    for (frame = stack->frames; frame < end; frame++) {
+        if (!frame->code || word_at(frame->code, OBJECT_TYPE) != (uintptr_t)python.code_type)
+            continue;
+        prefetch_string(word_at(frame->code, layout->code_name));
+        prefetch_string(word_at(frame->code, layout->code_file));
+        stack->frames[stack->count++] = *frame;
+    }
+    stack->is_trusted = stack->is_main_thread && found && stack->count == found;
+}
+
+static uint32_t find_line(const struct python_frame *frame)
+{
+    intptr_t index = (int32_t)frame->position;
+
+    if (layout->code_instructions != NONE) {
+        index = (intptr_t)(frame->position - (uintptr_t)frame->code) - layout->code_instructions;
+        index /= INSTRUCTION_BYTES;
+        if (index >= (intptr_t)word_at(frame->code, OBJECT_LENGTH))
+            index = -1;
+    }
+    /* A negative offset gives the function's first line. */
+    int line = python.line_at(frame->code, index < 0 ? -1 : (int)index * INSTRUCTION_BYTES);
+    return (uint32_t)MAX(line, 0);
+}
+
+/* The name is part of the key because another code object may come to have the same address. */
+uint32_t python_line(struct python_stack *stack, const struct python_frame *frame)
+{
+    struct cached_line *slot = line_slot(stack, frame);
+    uintptr_t name = word_at(frame->code, layout->code_name);
+
+    if (slot->code != frame->code || slot->position != frame->position || slot->name != name)
+        *slot = (struct cached_line){frame->code, frame->position, name, find_line(frame)};
+    return slot->line;
+}
+
+/* A string that is too long keeps its end, which is the telling part of a path. */
+static char *put_string(char *out, const char *string)
+{
+    if (!string || word_at(string, OBJECT_TYPE) != (uintptr_t)python.string_type)
+        return out;
+
+    unsigned state = (uint8_t)string[STRING_STATE], width = state >> 2 & 7;
+    size_t length = word_at(string, OBJECT_LENGTH);
+
+    if (!(state & STRING_COMPACT) || width > sizeof(uint32_t))
+        return out;
+    if (state & STRING_ASCII) {
+        size_t kept = MIN(length, PYTHON_TEXT_MAX);
+        return mempcpy(out, string + layout->ascii_text + length - kept, kept);
+    }
+    for (size_t i = length - MIN(length, PYTHON_TEXT_MAX / UTF8_MAX); i < length; i++) {
+        uint32_t character = 0;
+        memcpy(&character, string + layout->wide_text + i * width, width);
+        out = utf8_put(out, character);
+    }
+    return out;
+}
+
+char *python_put_function(char *out, const struct python_frame *frame)
+{
+    return put_string(out, (const char *)word_at(frame->code, layout->code_name));
+}
+
+char *python_put_file(char *out, const struct python_frame *frame)
+{
+    return put_string(out, (const char *)word_at(frame->code, layout->code_file));
+}

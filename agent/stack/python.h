@@ -1,0 +1,54 @@
+/*
+ * Reads the calling thread's CPython frames, for versions 3.10 to 3.13. It needs no GIL: the
+ * thread is inside a launch call, so its frames stand still, and they keep their code alive.
+ * Any other version, and a free-threaded or trace-refs build, gives no frames.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum {
+    MAX_PYTHON_FRAMES = 256,
+    PYTHON_TEXT_MAX = 256,
+    PYTHON_CHUNK = 4096,
+};
+
+struct python_frame {
+    const char *code;
+    uintptr_t position; /* the last instruction: its address, or in 3.10 its index */
+    uintptr_t anchor;   /* an address in the native frame of the interpreter call that runs it */
+};
+
+struct cached_line {
+    const char *code;
+    uintptr_t position, name;
+    uint32_t line;
+};
+
+struct python_stack {
+    size_t count;
+    struct python_frame frames[MAX_PYTHON_FRAMES]; /* innermost first */
+
+    /* A copy of the memory that was read last. Frames lie side by side, so one serves many. */
+    uintptr_t chunk_start;
+    size_t chunk_size;
+    char chunk[PYTHON_CHUNK];
+    uintptr_t stack_top;
+
+    bool is_main_thread;
+    bool is_trusted; /* frames may be read in place */
+    struct cached_line lines[512];
+};
+
+void python_init(void);
+/* Call on the thread that will use it. */
+void python_reset(struct python_stack *stack);
+
+void python_walk(struct python_stack *stack, uintptr_t stack_top);
+uint32_t python_line(struct python_stack *stack, const struct python_frame *frame);
+
+/* Write at most PYTHON_TEXT_MAX bytes of UTF-8 and return their end. */
+char *python_put_function(char *out, const struct python_frame *frame);
+char *python_put_file(char *out, const struct python_frame *frame);

@@ -1,0 +1,168 @@
+#include "agent/stack/unwind.h"
+
+#include <dlfcn.h>
+#include <link.h>
+#include <pthread.h>
+
+#include "agent/base/memory.h"
+#include "common/base.h"
+#include "common/hash.h"
+
+#if defined(__aarch64__)
+#define ADDRESS_MASK 0xffffffffffffU /* without the pointer-authentication bits */
+#else
+#define ADDRESS_MASK UINTPTR_MAX
+#endif
+
+struct registers {
+    uintptr_t pc, sp, fp;
+};
+
+struct object_search {
+    uintptr_t address;
+    const uint8_t *header;
+};
+
+/* glibc 2.35 and later can find an object without taking the loader's lock. */
+#ifdef DLFO_EH_SEGMENT_TYPE
+static int (*find_object)(void *address, struct dl_find_object *result);
+#endif
+
+void unwind_init(void)
+{
+#ifdef DLFO_EH_SEGMENT_TYPE
+    find_object = dlsym(RTLD_DEFAULT, "_dl_find_object");
+#endif
+}
+
+void unwinder_reset(struct unwinder *unwinder)
+{
+    unwinder->stack_bottom = unwinder->stack_top = 0;
+}
+
+/* Left until the first pick: for the main thread, glibc reads /proc/self/maps to answer. */
+static void find_stack(struct unwinder *unwinder)
+{
+    pthread_attr_t attributes;
+    void *bottom;
+    size_t size;
+
+    unwinder->stack_bottom = unwinder->stack_top = 1;
+    if (pthread_getattr_np(pthread_self(), &attributes))
+        return;
+    if (!pthread_attr_getstack(&attributes, &bottom, &size)) {
+        unwinder->stack_bottom = (uintptr_t)bottom;
+        unwinder->stack_top = (uintptr_t)bottom + size;
+    }
+    pthread_attr_destroy(&attributes);
+}
+
+static int search_object(struct dl_phdr_info *object, size_t size, void *context)
+{
+    struct object_search *search = context;
+    const uint8_t *header = NULL;
+    bool inside = false;
+
+    (void)size;
+    for (int i = 0; i < object->dlpi_phnum; i++) {
+        uintptr_t start = object->dlpi_addr + object->dlpi_phdr[i].p_vaddr;
+        if (object->dlpi_phdr[i].p_type == PT_LOAD)
+            inside |= search->address - start < object->dlpi_phdr[i].p_memsz;
+        else if (object->dlpi_phdr[i].p_type == PT_GNU_EH_FRAME)
+            header = (const uint8_t *)start;
+    }
+    if (inside)
+        search->header = header;
+    return inside;
+}
+
+static const uint8_t *find_header(uintptr_t address)
+{
+    struct object_search search = {.address = address};
+
+#ifdef DLFO_EH_SEGMENT_TYPE
+    struct dl_find_object object;
+    if (find_object)
+        return find_object((void *)address, &object) ? NULL : object.dlfo_eh_frame;
+#endif
+    dl_iterate_phdr(search_object, &search);
+    return search.header;
+}
+
+/* A rule that outlives its library can spoil a stack, but no more: every read is checked. */
+static struct unwind_rule rule_at(struct unwinder *unwinder, uintptr_t address)
+{
+    /* For generated code, which has no call-frame information but mostly keeps frame pointers. */
+    static const struct unwind_rule frame_pointer = {16, -16, -8, CFA_FROM_FP};
+    struct cached_rule *set = unwinder->cache[hash_mix(address, 0) % COUNT_OF(unwinder->cache)];
+
+    if (set[0].address == address)
+        return set[0].rule;
+    if (set[1].address == address)
+        return set[1].rule;
+
+    const uint8_t *header = find_header(address);
+    set[1] = set[0];
+    set[0] = (struct cached_rule){address, header ? cfi_rule(header, address) : frame_pointer};
+    if (set[0].rule.base == CFA_UNKNOWN)
+        set[0].rule = frame_pointer;
+    return set[0].rule;
+}
+
+/* `live` is the lowest address of the thread's stack that is known to be mapped. */
+__attribute__((no_sanitize("address", "thread"))) static bool
+read_word(const struct unwinder *unwinder, uintptr_t live, uintptr_t address, uintptr_t *word)
+{
+    if (!address || address % sizeof *word)
+        return false;
+    if (address >= live && address < unwinder->stack_top) {
+        *word = *(const uintptr_t *)address;
+        return true;
+    }
+    return peek(word, (const void *)address, sizeof *word) == sizeof *word; /* a fibre's stack */
+}
+
+static bool step_out(struct unwinder *unwinder, uintptr_t live, struct registers *registers)
+{
+    struct unwind_rule rule = rule_at(unwinder, registers->pc - 1);
+    uintptr_t cfa = (rule.base == CFA_FROM_SP ? registers->sp : registers->fp) +
+                    (uintptr_t)(intptr_t)rule.cfa_offset;
+    uintptr_t saved_fp = cfa + (uintptr_t)(intptr_t)rule.fp_offset;
+
+    if (rule.base == CFA_SAVED_AT_FP) {
+        saved_fp = registers->fp;
+        if (!read_word(unwinder, live, cfa, &cfa))
+            return false;
+    }
+    if (rule.base == CFA_OUTERMOST || cfa <= registers->sp)
+        return false;
+    registers->sp = cfa;
+    if ((rule.fp_offset || rule.base == CFA_SAVED_AT_FP) &&
+        !read_word(unwinder, live, saved_fp, &registers->fp))
+        return false;
+    if (!read_word(unwinder, live, cfa + (uintptr_t)(intptr_t)rule.return_offset, &registers->pc))
+        return false;
+    registers->pc &= ADDRESS_MASK;
+    return registers->pc > 1;
+}
+
+__attribute__((noinline)) size_t unwind(struct unwinder *unwinder, struct native_frame *frames,
+                                        size_t capacity)
+{
+    /* Asking for the frame address gives this function a frame pointer, with the caller's at it. */
+    const uintptr_t *frame = __builtin_frame_address(0);
+    struct registers registers = {(uintptr_t)__builtin_return_address(0) & ADDRESS_MASK,
+                                  (uintptr_t)__builtin_dwarf_cfa(), frame[0]};
+    size_t count = 0;
+
+    if (!unwinder->stack_top)
+        find_stack(unwinder);
+
+    uintptr_t live = registers.sp >= unwinder->stack_bottom ? registers.sp : UINTPTR_MAX;
+    for (bool more = true; more && count < capacity; count++) {
+        frames[count].address = registers.pc;
+        more = step_out(unwinder, live, &registers);
+        frames[count].top = registers.sp;
+    }
+    return count;
+}

@@ -1,0 +1,36 @@
+/*
+ * Walks the calling thread's native stack, without frame pointers.
+ *
+ * The usual unwinders do not suit a guest in a launch call. glibc's backtrace decodes every frame
+ * anew and can crash on bad unwind data; libunwind opens a pipe and changes the signal mask. This
+ * one caches a rule for each return address, and reads only memory that it knows to be there.
+ */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "agent/stack/cfi.h"
+
+struct native_frame {
+    uint64_t address; /* a return address in the function */
+    uintptr_t top;    /* the function's locals lie below this */
+};
+
+struct cached_rule {
+    uintptr_t address;
+    struct unwind_rule rule;
+};
+
+struct unwinder {
+    uintptr_t stack_bottom, stack_top;
+    struct cached_rule cache[2048][2];
+};
+
+void unwind_init(void);
+
+/* Call on the thread that will use it. */
+void unwinder_reset(struct unwinder *unwinder);
+
+/* Fills `frames` from the caller outwards, and returns how many there are. */
+size_t unwind(struct unwinder *unwinder, struct native_frame *frames, size_t capacity);

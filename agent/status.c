@@ -1,0 +1,57 @@
+#include "agent/status.h"
+
+#include <stdio.h>
+
+#include "agent/base/problems.h"
+#include "agent/cupti/leaks.h"
+#include "agent/cupti/tracing.h"
+#include "agent/output/devices.h"
+#include "agent/output/probes.h"
+#include "agent/requests.h"
+
+static uint32_t flags_of(const struct cupti_session *session)
+{
+    if (!session)
+        return 0;
+    return (tracing_is_continuous(session) ? GPUTAP_CONTINUOUS : 0) |
+           (leaks_are_likely(session) ? GPUTAP_LEAKING : 0);
+}
+
+/* A collector starts at its first status, and needs the kernels' names by then. */
+static void repeat_names(const struct requests *requests)
+{
+    static unsigned listeners_before;
+
+    if (requests->listeners.messages)
+        names_repeat(requests->is_greeting || requests->listeners.messages > listeners_before);
+    listeners_before = requests->listeners.messages;
+}
+
+void status_send(const struct source_context *context, const struct cupti_library *cupti,
+                 enum gputap_state state, uint32_t flags)
+{
+    struct {
+        struct gputap_status status;
+        __u64 counters[GPUTAP_COUNTERS];
+    } message = {.status = {
+                     .head = MESSAGE_HEAD(GPUTAP_MSG_STATUS, struct gputap_status),
+                     .time_ns = now_ns(),
+                     .state = state,
+                     .flags = flags | flags_of(context->session) |
+                              (cupti_is_simulated(cupti) ? GPUTAP_SIMULATED : 0) |
+                              (context->requests.set & REQUEST_ALL ? GPUTAP_ALL : 0),
+                     .cupti_version = cupti_version(cupti),
+                     .mailbox = (uintptr_t)requests_mailbox(),
+                 }};
+
+    repeat_names(&context->requests);
+    snprintf(message.status.reason, sizeof message.status.reason, "%s", fault_reason());
+    message.status.head.stride = sizeof message.counters[0];
+    message.status.head.count = GPUTAP_COUNTERS;
+    for (int i = 0; i < GPUTAP_COUNTERS; i++)
+        message.counters[i] = agent.counters[i];
+    message_flush(&message.status.head);
+    if (state != GPUTAP_OFF &&
+        agent.counters[GPUTAP_EAGER_LAUNCHES] + agent.counters[GPUTAP_GRAPH_LAUNCHES])
+        devices_send();
+}
