@@ -147,12 +147,14 @@ def timeline(recording):
 
 def launch(recording):
     program, env = BUILD / "tests/launch_path", {"PARCAGPU_RATE_LIMIT": 1}
+    means = {}
     for threads in 1, 32:
         mean, least = record(recording, program, threads, env=env)["result"].stdout.split()
         print(
             f"simulated, {threads} threads, a launch that is not picked: {mean} ns, at best {least}"
         )
-        assert float(least) < 30
+        means[threads] = float(mean)
+    assert max(means.values()) < 30, f"mean nanoseconds, by threads: {means}"
 
 
 BENCHMARKS = {"report": report_speed} | {
