@@ -7,9 +7,20 @@ import time
 import pytest
 
 from tests.gpu.test_cuda import SCENARIOS
-from tests.harness import BUILD, INJECTED, ROOT, finish, losses, record, record_running, start
+from tests.harness import (
+    BUILD,
+    INJECTED,
+    ROOT,
+    finish,
+    losses,
+    record,
+    recording_of,
+    report,
+    start,
+)
 
 STALLS = BUILD / "tests/gpu_stalls"
+CYCLE_PATIENCE = 8  # seconds
 EXPECTED = {
     "memory": {"long_scoreboard"},
     "barrier": {"barrier"},
@@ -56,28 +67,54 @@ def test_triton_has_lines(recording):
     assert (str(ROOT / file), line_of(file, "tl.store")) in lines[:2]
 
 
+def pc_samples(profile):
+    return sum(kernel.get("pc_samples", 0) for kernel in profile["kernels"])
+
+
+def comes_true(condition):
+    deadline = time.monotonic() + CYCLE_PATIENCE
+    while not (result := condition()) and time.monotonic() < deadline:
+        time.sleep(0.03)
+    return result
+
+
 def cycle(recording, scenario, cycles):
-    """Returns the profiles, and what the program printed."""
+    """Checks that each collector gets kernel times and PC samples. Returns the program's output.
+
+    A window opens at a tick that can close the gate, and its first launch takes up to 330 ms. So a
+    collector stays until it has samples, and the next comes once the agent has shut the window.
+    """
     env = INJECTED | {"PARCAGPU_PC_SAMPLING_RATE": 50_000, "PARCAGPU_DEBUG": 1}
     log = recording.with_name("log")
+
+    def has_samples(profile):
+        return profile["samples"] and pc_samples(profile)
+
+    def is_at_rest():
+        text = log.read_text()
+        is_shut = text.count("PC sampling on") == text.count("PC sampling off")
+        return is_shut and text.rfind("resting") > text.rfind("collecting")
+
     with log.open("w") as file, start(SCENARIOS, scenario, env=env, stderr=file) as program:
         program.stdout.readline()
-        profiles = []
         for number in range(cycles):
-            profiles.append(record_running(recording, program.pid, 0.4 if number else 1.5, "--pc"))
-            time.sleep(0.15)
+            started = time.monotonic()
+            with recording_of(program.pid, recording, "--pc"):
+                comes_true(lambda: has_samples(report(recording)))
+            profile = report(recording)
+            print(f"{pc_samples(profile)} in {time.monotonic() - started:.1f} s", end="; ")
+            facts = f"cycle {number}: {profile['samples']} timed, {losses(profile)}"
+            assert has_samples(profile), f"{facts}, {profile['notes']}\n{log.read_text()[-2000:]}"
+            assert comes_true(is_at_rest), f"{facts}\n{log.read_text()[-2000:]}"
+        print()
         results, _ = finish(program)
     assert "is off" not in log.read_text() and "PC sampling off" in log.read_text()
-    return profiles, results
+    return results
 
 
 def test_collectors_come_and_go(recording):
-    profiles, _ = cycle(recording, "known-durations", 20)
-    counts = [sum(kernel.get("pc_samples", 0) for kernel in each["kernels"]) for each in profiles]
-    print(counts)
-    assert sum(map(bool, counts)) >= 15
+    cycle(recording, "known-durations", 20)
 
 
 def test_stream_captures_are_unharmed(recording):
-    _, results = cycle(recording, "checksums", 5)
-    assert len(results.split()) == 1
+    assert len(cycle(recording, "checksums", 5).split()) == 1
