@@ -186,12 +186,23 @@ def tell(process, *command):
     process.stdin.flush()
 
 
+def answer_of(process):
+    answer = process.stdout.readline()
+    assert answer, (process.wait(), process.stderr and process.stderr.read())
+    return json.loads(answer)
+
+
 def ask(process, *command):
     """Sends a workload one line, and returns its answer, which is a line of JSON.
 
     `run WORKLOAD SECONDS` gives each step's seconds; `call LIBRARY FUNCTION` gives its result.
     """
     tell(process, *command)
-    answer = process.stdout.readline()
-    assert answer, (process.wait(), process.stderr and process.stderr.read())
-    return json.loads(answer)
+    return answer_of(process)
+
+
+def ask_all(processes, *command):
+    """The same for several, which work at once."""
+    for process in processes:
+        tell(process, *command)
+    return [answer_of(process) for process in processes]

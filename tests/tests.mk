@@ -136,8 +136,11 @@ $(T)/libbaseline.so: $(call objects,tests/bench/baseline.c common/cupti_find.c)
 
 gpu-programs: all examples $(BUILD)/heat $(T)/gpu_scenarios $(T)/gpu_stalls $(T)/loops $(T)/libbaseline.so
 
-test-gpu: gpu-programs
-	BUILD=$(BUILD) $(GPU_PYTHON) -m pytest tests/gpu -rP $(TESTS)
+LOGS ?= $(T)/gpu-logs
+
+test-gpu:
+	@$(SUBMAKE) gpu-programs
+	BUILD=$(BUILD) $(GPU_PYTHON) -B -m tests.gpu.suite $(LOGS) $(TESTS)
 
 bench: gpu-programs
 	BUILD=$(BUILD) $(GPU_PYTHON) -m tests.bench.overhead

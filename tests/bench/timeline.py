@@ -6,15 +6,15 @@ import statistics
 import tempfile
 from pathlib import Path
 
-from tests.harness import AGENT, INJECTED, TORCH_LOOPS, ask, recording_of, start
+from tests.harness import AGENT, INJECTED, TORCH_LOOPS, ask, ask_all, recording_of, start
 
 STEPS = {"eager-decode": 40, "graph-decode": 100, "training": 3}
+OUR_ENVIRONMENT = INJECTED | {"NVTX_INJECTION64_PATH": AGENT}
 
 
-def compare(directory, rounds):
+def compare(ours, theirs, directory, rounds):
     """Two processes take turns on one core: one is attached to, and one runs torch.profiler."""
     results = {name: collections.defaultdict(list) for name in STEPS}
-    injected = INJECTED | {"NVTX_INJECTION64_PATH": AGENT}
     one_core = {max(os.sched_getaffinity(0))}
 
     def take_turn(process, verb, name):
@@ -23,19 +23,17 @@ def compare(directory, rounds):
         os.sched_setaffinity(process.pid, os.sched_getaffinity(0))
         return answer
 
-    with start(*TORCH_LOOPS, env=injected) as ours, start(*TORCH_LOOPS) as theirs:
-        for name in STEPS:
-            for process in ours, theirs:
-                ask(process, "transfers", name, 1)
-        for name in list(STEPS) * rounds:
-            results[name]["our bare"].append(take_turn(ours, "transfers", name))
-            results[name]["their bare"].append(take_turn(theirs, "transfers", name))
-        ask(theirs, "traced_transfers", "eager-decode", 1)  # or its threads would be pinned too
-        for name in list(STEPS) * rounds:
-            with recording_of(ours.pid, directory / f"{name}.gputap", "--timeline", "-d", "1m"):
-                results[name]["ours"].append(take_turn(ours, "transfers", name))
-            times, results[name]["seen"] = take_turn(theirs, "traced_transfers", name)
-            results[name]["theirs"].append(times)
+    for name in STEPS:
+        ask_all([ours, theirs], "transfers", name, 1)
+    for name in list(STEPS) * rounds:
+        results[name]["our bare"].append(take_turn(ours, "transfers", name))
+        results[name]["their bare"].append(take_turn(theirs, "transfers", name))
+    ask(theirs, "traced_transfers", "eager-decode", 1)  # or its threads would be pinned too
+    for name in list(STEPS) * rounds:
+        with recording_of(ours.pid, directory / f"{name}.gputap", "--timeline", "-d", "1m"):
+            results[name]["ours"].append(take_turn(ours, "transfers", name))
+        times, results[name]["seen"] = take_turn(theirs, "traced_transfers", name)
+        results[name]["theirs"].append(times)
     return results
 
 
@@ -56,6 +54,7 @@ def describe(name, turns):
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        for workload, result in compare(Path(scratch), rounds=6).items():
-            print(describe(workload, result))
+    with start(*TORCH_LOOPS, env=OUR_ENVIRONMENT) as ours, start(*TORCH_LOOPS) as theirs:
+        with tempfile.TemporaryDirectory() as scratch:
+            for workload, result in compare(ours, theirs, Path(scratch), rounds=6).items():
+                print(describe(workload, result))

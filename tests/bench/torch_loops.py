@@ -4,6 +4,7 @@ import collections
 import ctypes
 import functools
 import hashlib
+import importlib
 import json
 import sys
 import time
@@ -101,7 +102,11 @@ def digests(names, seconds):
 
 
 if __name__ == "__main__":
-    torch.cuda.init()
+    if "--spare" in sys.argv:
+        importlib.import_module("torch._dynamo")  # or the first optimizer spends seconds on it
+        print(torch.cuda.is_available(), flush=True)  # starts the driver, but makes no context
+    else:
+        torch.cuda.init()
     for line in sys.stdin:
         verb, *words = line.split()
         verbs = {

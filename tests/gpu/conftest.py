@@ -6,6 +6,47 @@ from pathlib import Path
 
 import pytest
 
+from tests.gpu.spares import Spares
+from tests.gpu.suite import Lane
+from tests.harness import BUILD
+
+LONG = bool(os.environ.get("LONG"))
+LOGS = Path(os.environ.get("GPU_LOGS", BUILD / "tests/gpu-logs"))
+LANE = Lane(os.environ["GPU_LANE"], LOGS) if "GPU_LANE" in os.environ else None
+SPARES = pytest.StashKey()
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "side_by_side: passes while other programs use the GPU")
+    config.addinivalue_line("markers", "spares(environments): takes these PyTorch programs")
+    if LANE:
+        config.pluginmanager.register(LANE)
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    if LANE:
+        items[:] = LANE.share_of(items)
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtestloop(session):
+    environments = {}
+    for item in [] if session.config.option.collectonly else session.items:
+        for mark in item.iter_markers("spares"):
+            environments |= mark.args[0]
+    LOGS.mkdir(parents=True, exist_ok=True)
+    with Spares(LOGS, environments) as session.stash[SPARES]:
+        session.stash[SPARES].wait_for_imports()
+        if LANE:
+            LANE.wait_for_turn()
+        yield
+
+
+@pytest.fixture(scope="session")
+def spares(request):
+    return request.session.stash[SPARES]
+
 
 def version_of(path):
     version = ctypes.c_uint32()

@@ -59,13 +59,14 @@ def test_no_duration_is_wrong_and_graphs_are_whole(cupti, for_threads):
     )
     assert len(kernels) >= 100_000 and len(kernels) - sum(sizes.values()) >= 1000
     wrong = [ns for ns in excess if not -1100 <= ns <= 8000]
-    assert wrong == []
+    assert not wrong, f"{len(wrong)} of {len(excess)} are wrong: {wrong[:20]}"
     # The last few were cut off when the collector left.
     assert {sizes[launch] for launch in sorted(sizes)[: len(sizes) * 3 // 4]} == {20}
     assert not any(event["type"] == "lost" for event in events)
 
 
 @pytest.mark.parametrize("options", [[], ["--all"]], ids=["sampled", "all"])
+@pytest.mark.side_by_side
 def test_each_entry_point_counts_once(recording, cupti, options):
     """Fault 13."""
     profile = record(recording, SCENARIOS, "routes", options=options, env=cupti | NO_BUDGET)
@@ -100,6 +101,7 @@ def test_half_written_records_are_counted(recording, cupti, for_threads):
     assert_books_balance(profile)
 
 
+@pytest.mark.side_by_side
 def test_leak_after_a_graph_is_announced(recording, cupti):
     profile = record(recording, SCENARIOS, "launches-after-a-graph", env=cupti)
     assert growth(profile)[0] < 1 << 20 or "leaking" in profile["result"].stderr
@@ -116,6 +118,7 @@ def test_long_kernel_is_one_record(recording):
     assert (kernel["samples"], kernel["gpu_ns"]) == (1, pytest.approx(5e9, rel=1e-3))
 
 
+@pytest.mark.side_by_side
 def test_nested_graphs_are_unharmed(recording, cupti):
     """Fault 11."""
     profile = record(recording, SCENARIOS, "nested-graphs", env=cupti | NO_BUDGET)
@@ -132,6 +135,7 @@ def test_nested_graphs_are_unharmed(recording, cupti):
     assert launches(profile)[spin(10)] == 2000
 
 
+@pytest.mark.side_by_side
 def test_forks_count_nothing_twice(recording, cupti):
     """Fault 8."""
     assert launches(record(recording, SCENARIOS, "forks", env=cupti)) == {spin(10): 20}
@@ -150,6 +154,7 @@ def test_preload_alone_injects(recording):
         finish(program)
 
 
+@pytest.mark.side_by_side
 def test_parcas_probes_see_each_launch_once(recording):
     """These turn the runtime's callbacks on as well."""
     profile = record(recording, SCENARIOS, "routes", options=["--provider", "parcagpu", "--all"])

@@ -25,6 +25,7 @@ def home():
 
 
 @pytest.mark.parametrize("user", [[], NOBODY], ids=["root", "nobody"])
+@pytest.mark.side_by_side
 def test_pytorch_from_python_line_to_kernel(home, user):
     name = "nobody" if user else "root"
     own = home / f"home-{name}"  # so that neither meets the other's caches

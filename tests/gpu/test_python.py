@@ -1,5 +1,6 @@
 """PyTorch, Triton and JAX on the GPU."""
 
+import contextlib
 import functools
 import importlib.util
 import sys
@@ -7,11 +8,13 @@ from pathlib import Path
 
 import pytest
 
+from tests.gpu.conftest import LONG
 from tests.harness import (
     INJECTED,
     ROOT,
     TORCH_LOOPS,
     ask,
+    ask_all,
     by_name,
     errors_against,
     finish,
@@ -24,10 +27,15 @@ from tests.harness import (
     start,
 )
 
+SECONDS = 15 if LONG else 8
+# Kernels of a microsecond differ by 5% from one process to the next, so they get a median.
+REFERENCES = {
+    "training": ["training-reference"],
+    "graph-decode": [f"graph-decode-reference-{number}" for number in range(3)],
+}
 
-SECONDS = 15
 
-
+@pytest.mark.side_by_side
 def test_unmodified_program_leads_from_python_line_to_kernel(recording):
     profile = record(recording, sys.executable, ROOT / "examples/model.py", "--seconds", 2)
     source = (ROOT / "examples/model.py").read_text().splitlines()
@@ -46,31 +54,45 @@ def test_unmodified_program_leads_from_python_line_to_kernel(recording):
 
 
 @functools.cache
-def reference_run(workload, number):
+def reference_runs(spares, workload):
     """Also fault 6: a dormant agent leaves torch.profiler working."""
-    with start(*TORCH_LOOPS, env=INJECTED) as program:
-        ask(program, "run", workload, 3)  # until the clocks have settled
-        kernels = ask(program, "profile", workload, 3 if workload == "training" else 0.5)
-    return {name.replace(" ", ""): value for name, value in kernels.items()}
+    is_training, runs = workload == "training", []
+    with contextlib.ExitStack() as stack:
+        programs = [stack.enter_context(spares.take(name)) for name in REFERENCES[workload]]
+        ask_all(programs, "run", workload, 0)
+        for program in programs:
+            ask(program, "run", workload, 3 if is_training or LONG else 1.5)  # the clocks settle
+            kernels = ask(program, "profile", workload, 3 if is_training else 0.5)
+            runs.append({name.replace(" ", ""): value for name, value in kernels.items()})
+    return runs
 
 
-# Kernels of a microsecond differ by 5% from one process to the next, so they get a median.
+def accuracy_case(title, workload, options=(), env=None):
+    name = "".join([workload, *options])
+    programs = {name: INJECTED | (env or {})} | dict.fromkeys(REFERENCES[workload], INJECTED)
+    return pytest.param(name, workload, options, id=title, marks=pytest.mark.spares(programs))
+
+
 @pytest.mark.parametrize(
-    "workload, references, options",
-    [("training", 1, []), ("training", 1, ["--pc"]), ("graph-decode", 3, [])],
-    ids=["training", "training with PC sampling", "graph-decode"],
+    "spare, workload, options",
+    [
+        accuracy_case("training", "training"),
+        accuracy_case(
+            "training with PC sampling", "training", ["--pc"], {"PARCAGPU_PC_SAMPLING_RATE": 50_000}
+        ),
+        accuracy_case("graph-decode", "graph-decode"),
+    ],
 )
-def test_estimates_match_torch_profiler(recording, workload, references, options):
-    env = INJECTED | ({"PARCAGPU_PC_SAMPLING_RATE": 50_000} if options else {})
-    with start(*TORCH_LOOPS, env=env) as program:
+def test_estimates_match_torch_profiler(recording, spares, spare, workload, options):
+    with spares.take(spare) as program:
         ask(program, "run", workload, 2)
         with recording_of(program.pid, recording, *options):
             steps = len(ask(program, "run", workload, SECONDS))
     profile = report(recording)
     kernels = {name.replace(" ", ""): kernel for name, kernel in by_name(profile).items()}
-    runs = [reference_run(workload, number) for number in range(references)]
+    runs = reference_runs(spares, workload)
     truth = {
-        name: sorted((each[name] for each in runs), key=lambda v: v[1])[references // 2]
+        name: sorted((each[name] for each in runs), key=lambda v: v[1])[len(runs) // 2]
         for name in runs[0]
     }
     total, each = errors_against(
@@ -87,6 +109,7 @@ def test_estimates_match_torch_profiler(recording, workload, references, options
     assert profile["launches"] == pytest.approx(steps * sum(n for n, _ in truth.values()), rel=0.01)
 
 
+@pytest.mark.side_by_side
 def test_steps_aside_for_torch_profiler(recording):
     """Fault 6."""
     with start(*TORCH_LOOPS, env=INJECTED) as program:
@@ -99,6 +122,7 @@ def test_steps_aside_for_torch_profiler(recording):
     assert "holds CUPTI" in profile["processes"][0]["off"] and errors.count("gputap[") == 1
 
 
+@pytest.mark.side_by_side
 def test_uses_the_frameworks_cupti_and_survives_a_later_profiler(recording):
     """Faults 6 and 7."""
     with start(
@@ -119,10 +143,14 @@ def test_uses_the_frameworks_cupti_and_survives_a_later_profiler(recording):
 
 
 @pytest.mark.parametrize("framework, kernel", [("triton", "double_each"), ("jax", "fusion")])
+@pytest.mark.side_by_side
 def test_other_frameworks(recording, framework, kernel):
     if not importlib.util.find_spec(framework):
         pytest.skip(f"{framework} is not installed")
-    profile = record(recording, sys.executable, ROOT / "tests/gpu/frameworks.py", framework)
+    env = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}  # or JAX takes 75% of the GPU's memory
+    profile = record(
+        recording, sys.executable, ROOT / "tests/gpu/frameworks.py", framework, env=env
+    )
     found = [row for row in profile["kernels"] if kernel in row["name"] and row["samples"]]
     print([(row["name"], row["launches"]) for row in found], profile["notes"])
     assert 1000 in [row["launches"] for row in found]
