@@ -48,8 +48,10 @@ void launches_enter(struct cupti_session *session, struct thread *thread,
 
     if (!tracker->is_open || launch->correlation_id != call->correlation_id) {
         end(session, thread, tracker, false);
-        *tracker = (struct launch_tracker){
-            .launch = {kind_of(api), signed_cbid(api), call->correlation_id}, .is_open = true};
+        *tracker = (struct launch_tracker){.launch = {.kind = kind_of(api),
+                                                      .cbid = signed_cbid(api),
+                                                      .correlation_id = call->correlation_id},
+                                           .is_open = true};
     }
     if (api->domain == CUPTI_DRIVER && !tracker->has_begun && launch->kind == kind_of(api)) {
         tracker->has_begun = true;
