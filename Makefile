@@ -86,7 +86,7 @@ $(BUILD)/obj/%.pb-c.o: $(BUILD)/generated/%.pb-c.c
 $(BUILD)/obj/collector/views/pprof.o: $(BUILD)/generated/pprof.pb-c.c
 $(BUILD)/obj/collector/views/perfetto.o: $(BUILD)/generated/perfetto.pb-c.c
 $(BUILD)/obj/collector/views/html.o: $(wildcard collector/views/page/* third_party/*/bundle.*)
-$(BUILD)/obj/collector/capture/tap.o: $(BUILD)/gputap.bpf.o
+$(BUILD)/obj/collector/capture/usdt.o: $(BUILD)/gputap.bpf.o
 $(BUILD)/obj/collector/commands/generate.o: collector/commands/manual.man
 
 $(BUILD)/gputap: $(BUILD)/obj/collector/main.o $(COLLECTOR)

@@ -265,7 +265,7 @@ static void judge_timeline(struct estimate *estimate, const struct concurrency *
     static rule *const rules[] = {hardware_queues, default_stream,  over_synchronization,
                                   pageable_copy,   no_copy_overlap, launch_bound,
                                   saturated,       priority};
-    double observed_ns = span_length(gpu->window) - gpu->gaps[GAP_TRACING].ns;
+    double observed_ns = span_length(gpu->extent) - gpu->gaps[GAP_TRACING].ns;
 
     for (size_t i = 0; i < COUNT_OF(rules); i++) {
         struct finding finding;

@@ -14,7 +14,7 @@
 enum {
     POLL_MS = 5, /* no message wakes us, and a short program must be looked into before it ends */
     MOST_RINGS = 4096,
-    MOST_CALLERS = 256,
+    MOST_CONNECTIONS = 256,
     BYTES_PER_ROUND = 8 << 20,
 };
 
@@ -72,13 +72,13 @@ static void drain_and_retire(struct rings *rings, size_t index, event_handler *h
     retire(rings, index);
 }
 
-struct greeting {
+struct handshake {
     uint32_t pid; /* from the kernel, in our own PID namespace */
-    int file;     /* or -1, if it is not an agent's greeting */
+    int file;     /* or -1, if the message is not an agent's handshake */
 };
 
 /* Returns false if the caller has yet to speak. */
-static bool receive_greeting(int caller, struct greeting *greeting)
+static bool receive_handshake(int connection, struct handshake *handshake)
 {
     char text[sizeof RING_GREETING + 1];
     union ring_ancillary ancillary;
@@ -86,25 +86,25 @@ static bool receive_greeting(int caller, struct greeting *greeting)
                             .msg_iovlen = 1,
                             .msg_control = &ancillary,
                             .msg_controllen = sizeof ancillary};
-    ssize_t length = recvmsg(caller, &packet, MSG_CMSG_CLOEXEC);
+    ssize_t length = recvmsg(connection, &packet, MSG_CMSG_CLOEXEC);
     bool is_silent = length < 0 && errno == EAGAIN;
     bool is_good = length == sizeof RING_GREETING && memcmp(text, RING_GREETING, length) == 0;
 
     /* An agent that cannot make its ring hangs up without a word, and is counted too. */
     struct ucred peer = {0};
-    getsockopt(caller, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
-    *greeting = (struct greeting){(uint32_t)peer.pid, -1};
+    getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
+    *handshake = (struct handshake){(uint32_t)peer.pid, -1};
     if (length < 0)
         return !is_silent;
     for (struct cmsghdr *part = CMSG_FIRSTHDR(&packet); part; part = CMSG_NXTHDR(&packet, part)) {
         const int *numbers = (const int *)CMSG_DATA(part);
         if (part->cmsg_type == SCM_CREDENTIALS && length)
-            greeting->pid = (uint32_t)((const struct ucred *)CMSG_DATA(part))->pid;
+            handshake->pid = (uint32_t)((const struct ucred *)CMSG_DATA(part))->pid;
         for (size_t i = 0;
              part->cmsg_type == SCM_RIGHTS && CMSG_LEN((i + 1) * sizeof(int)) <= part->cmsg_len;
              i++) {
-            if (is_good && greeting->file < 0)
-                greeting->file = numbers[i];
+            if (is_good && handshake->file < 0)
+                handshake->file = numbers[i];
             else
                 close(numbers[i]);
         }
@@ -112,16 +112,16 @@ static bool receive_greeting(int caller, struct greeting *greeting)
     return true;
 }
 
-static void adopt(struct rings *rings, const struct greeting *greeting, event_handler *handler,
+static void adopt(struct rings *rings, const struct handshake *handshake, event_handler *handler,
                   void *context)
 {
     struct ring ring;
 
     /* After an exec, the events of the PID's last life must come before those of its next. */
     for (size_t i = rings->open.count; i--;)
-        if (rings->open.at[i].pid == greeting->pid)
+        if (rings->open.at[i].pid == handshake->pid)
             drain_and_retire(rings, i, handler, context);
-    if (!ring_map(&ring, greeting->file, rings->capacity, greeting->pid)) {
+    if (!ring_map(&ring, handshake->file, rings->capacity, handshake->pid)) {
         if (rings->open.count < MOST_RINGS) {
             vec_push(&rings->open, ring);
             return;
@@ -129,38 +129,39 @@ static void adopt(struct rings *rings, const struct greeting *greeting, event_ha
         ring_unmap(&ring);
     }
 
-    struct gputap_losses *losses = table_get(&rings->losses, &greeting->pid, sizeof greeting->pid);
+    struct gputap_losses *losses =
+        table_get(&rings->losses, &handshake->pid, sizeof handshake->pid);
     losses->unreadable++;
 }
 
 /* Returns true if no more are waiting to be let in. */
 static bool admit(struct rings *rings, event_handler *handler, void *context)
 {
-    size_t kept = 0, most = rings->callers.count + MOST_CALLERS;
-    struct greeting greeting;
+    size_t kept = 0, most = rings->connections.count + MOST_CONNECTIONS;
+    struct handshake handshake;
     int fd;
 
-    while (rings->callers.count < most &&
+    while (rings->connections.count < most &&
            (fd = accept4(rings->listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC)) >= 0) {
         watch(rings, fd);
-        vec_push(&rings->callers, fd);
+        vec_push(&rings->connections, fd);
     }
 
-    size_t count = rings->callers.count;
+    size_t count = rings->connections.count;
     for (size_t i = 0; i < count; i++) {
-        fd = rings->callers.at[i];
-        if (!receive_greeting(fd, &greeting) && count - i <= MOST_CALLERS) {
-            rings->callers.at[kept++] = fd;
+        fd = rings->connections.at[i];
+        if (!receive_handshake(fd, &handshake) && count - i <= MOST_CONNECTIONS) {
+            rings->connections.at[kept++] = fd;
             continue;
         }
-        if (greeting.pid)
-            adopt(rings, &greeting, handler, context);
-        if (greeting.file >= 0)
-            close(greeting.file);
+        if (handshake.pid)
+            adopt(rings, &handshake, handler, context);
+        if (handshake.file >= 0)
+            close(handshake.file);
         epoll_ctl(rings->epoll, EPOLL_CTL_DEL, fd, NULL);
         close(fd);
     }
-    rings->callers.count = kept;
+    rings->connections.count = kept;
     return count < most;
 }
 
@@ -231,12 +232,12 @@ void rings_close(struct rings *rings)
     unlink(rings->path);
     vec_each (ring, &rings->open)
         ring_unmap(ring);
-    vec_each (caller, &rings->callers)
-        close(*caller);
+    vec_each (connection, &rings->connections)
+        close(*connection);
     close(rings->listener);
     close(rings->epoll);
     vec_free(&rings->open);
-    vec_free(&rings->callers);
+    vec_free(&rings->connections);
     table_free(&rings->losses);
     free(rings->path);
     free(rings->variable);

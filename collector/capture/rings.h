@@ -8,7 +8,7 @@ struct rings {
     char *path, *variable; /* the socket, and the value of RING_VARIABLE that leads to it */
     int listener, epoll;
     size_t capacity;
-    VEC(int) callers; /* connections whose ring is yet to come, oldest first */
+    VEC(int) connections; /* connections whose ring is yet to come, oldest first */
     VEC(struct ring) open;
     struct table losses; /* by PID, of rings that are no longer open */
     uint64_t swept_ns;

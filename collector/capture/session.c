@@ -6,9 +6,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "collector/util/closing.h"
+#include "collector/util/async_close.h"
 
-#define CHORES_NS (500 * NS_PER_MS)
+#define SCAN_NS (500 * NS_PER_MS)
 #define WAKE_UP_NS (2 * NS_PER_S)   /* for a running agent to answer, before the clock starts */
 #define START_UP_NS (10 * NS_PER_S) /* and, if it answers, to start CUPTI */
 #define LAST_KERNELS_NS (1500 * NS_PER_MS)
@@ -42,24 +42,24 @@ static int take_signals(struct session *session)
 
 static int explain_bpf(int error, const char *step)
 {
-    return fail(error, "cannot %s: %s; %s", step, strerror(-error), tap_advice(error));
+    return fail(error, "cannot %s: %s; %s", step, strerror(-error), usdt_advice(error));
 }
 
 static int attach_to_copy(struct session *session)
 {
     int library = open(session->copy.path, O_RDONLY | O_CLOEXEC);
-    int error = library < 0
-                    ? -errno
-                    : tap_attach(&session->tap, library, EVERY_PROCESS, &session->copy_attachment);
+    int error = library < 0 ? -errno
+                            : usdt_attach(&session->usdt, library, EVERY_PROCESS,
+                                          &session->copy_attachment);
 
     close(library);
-    tap_end_greeting(&session->copy_attachment); /* its agents are all yet to start */
+    usdt_end_name_request(&session->copy_attachment); /* its agents are all yet to start */
     return error;
 }
 
 static int open_rings(struct session *session)
 {
-    int error = rings_open(&session->rings, session->copy.directory.path, session->tap.requests);
+    int error = rings_open(&session->rings, session->copy.directory.path, session->usdt.requests);
 
     if (error)
         return fail(error, "cannot make the socket %s: %s; set TMPDIR to another directory",
@@ -74,32 +74,32 @@ static int open_for_command(struct session *session)
 
     if (error || session->options.transport == TRANSPORT_MEMORY)
         return error ?: open_rings(session);
-    error = tap_open(&session->tap);
+    error = usdt_open(&session->usdt);
 
     const char *step = error ? "load the BPF programs" : "attach to the agent's probes";
     error = error ?: attach_to_copy(session);
     if (!error) {
-        session->transport = tap_transport(&session->tap);
+        session->transport = usdt_transport(&session->usdt);
         return 0;
     }
-    if (session->options.transport == TRANSPORT_BPF || session->tap.provider != PROVIDER_GPUTAP)
+    if (session->options.transport == TRANSPORT_BPF || session->usdt.provider != PROVIDER_GPUTAP)
         return explain_bpf(error, step);
     if (error != -EPERM && error != -EACCES)
         say("using shared memory, since gputap cannot %s: %s", step, strerror(-error));
-    tap_detach(&session->copy_attachment);
-    tap_close(&session->tap);
+    usdt_detach(&session->copy_attachment);
+    usdt_close(&session->usdt);
     return open_rings(session);
 }
 
 static int open_for_running(struct session *session)
 {
-    int error = tap_open(&session->tap);
+    int error = usdt_open(&session->usdt);
 
     if (error)
         return explain_bpf(error, "load the BPF programs");
-    session->transport = tap_transport(&session->tap);
+    session->transport = usdt_transport(&session->usdt);
     session->targets.ancestor = session->options.pid ?: EVERY_PROCESS;
-    targets_scan(&session->targets, &session->tap);
+    targets_scan(&session->targets, &session->usdt);
     if (session->targets.attached || !session->options.pid)
         return 0;
     if (session->targets.error)
@@ -128,7 +128,7 @@ int session_open(struct session *session, const struct session_options *options)
         (struct session){.options = *options,
                          .signals = -1,
                          .targets.filter = options->filter,
-                         .tap = {.provider = options->provider, .requests = requests_of(options)}};
+                         .usdt = {.provider = options->provider, .requests = requests_of(options)}};
     if (options->transport == TRANSPORT_MEMORY && !options->command)
         return fail(-EINVAL, "--transport memory needs -- COMMAND; a running process needs BPF");
     if (options->transport == TRANSPORT_MEMORY && options->provider != PROVIDER_GPUTAP)
@@ -149,7 +149,7 @@ int session_open(struct session *session, const struct session_options *options)
 int session_start(struct session *session, struct listener listener)
 {
     session->listener = listener;
-    session->next_chores_ns = now_ns() + CHORES_NS;
+    session->next_scan_ns = now_ns() + SCAN_NS;
     if (!session->options.command)
         return 0;
 
@@ -178,7 +178,7 @@ static void on_event(void *context, const void *data, size_t size)
 
 void session_stop(struct session *session)
 {
-    session->closing_since_ns = session->closing_since_ns ?: now_ns();
+    session->stopping_since_ns = session->stopping_since_ns ?: now_ns();
 }
 
 static void on_signal(struct session *session, const struct signalfd_siginfo *info)
@@ -186,7 +186,7 @@ static void on_signal(struct session *session, const struct signalfd_siginfo *in
     int status;
 
     if (info->ssi_signo == SIGCHLD) {
-        closing_reap(false);
+        async_close_reap(false);
         if (session->child && waitpid(session->child, &status, WNOHANG) > 0) {
             session->exit_code = command_exit_code(status);
             session->child = 0;
@@ -238,12 +238,12 @@ static void tell_losses(const struct session *session)
                                  session->listener.context);
 }
 
-static void do_chores(struct session *session)
+static void scan(struct session *session)
 {
     tell_losses(session);
-    if (session->options.command || session->closing_since_ns)
+    if (session->options.command || session->stopping_since_ns)
         return;
-    targets_scan(&session->targets, &session->tap);
+    targets_scan(&session->targets, &session->usdt);
     session->ended =
         session->options.pid && !session->targets.ancestor_is_alive && !session->targets.attached;
 }
@@ -258,27 +258,27 @@ bool session_poll(struct session *session)
     read_signals(session);
 
     uint64_t now = now_ns();
-    if (now >= session->next_chores_ns) {
-        do_chores(session);
-        session->next_chores_ns = now_ns() + CHORES_NS;
+    if (now >= session->next_scan_ns) {
+        scan(session);
+        session->next_scan_ns = now_ns() + SCAN_NS;
     }
     if (is_time_up(session, now))
         session_stop(session);
-    if (session->closing_since_ns &&
-        (session->is_settled || now > session->closing_since_ns + LAST_KERNELS_NS))
+    if (session->stopping_since_ns &&
+        (session->is_settled || now > session->stopping_since_ns + LAST_KERNELS_NS))
         return false;
     return !session->ended;
 }
 
 static void detach_from_copy(void *attachment)
 {
-    tap_detach(attachment);
+    usdt_detach(attachment);
 }
 
 static void remove_probes(struct session *session)
 {
     if (session->copy_attachment.links.count)
-        close_in_background(detach_from_copy, &session->copy_attachment);
+        async_close(detach_from_copy, &session->copy_attachment);
     targets_free(&session->targets);
 }
 
@@ -296,8 +296,8 @@ void session_detach(struct session *session)
 int session_close(struct session *session, int error)
 {
     remove_probes(session);
-    tap_close(&session->tap);
-    closing_reap(true);
+    usdt_close(&session->usdt);
+    async_close_reap(true);
     rings_close(&session->rings);
     for (read_signals(session); session->child; read_signals(session))
         poll(&(struct pollfd){session->signals, POLLIN, 0}, 1, -1);

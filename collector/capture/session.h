@@ -34,7 +34,7 @@ struct session {
     struct session_options options;
     struct listener listener;
     struct transport transport; /* over one of the next two */
-    struct tap tap;
+    struct usdt_reader usdt;
     struct rings rings;
     struct targets targets;
     struct private_copy copy;
@@ -44,11 +44,11 @@ struct session {
 
     pid_t child;
     int exit_code;
-    uint64_t started_ns, first_event_ns, next_chores_ns, deadline_ns;
-    uint64_t closing_since_ns; /* not 0 once the time is up, and we wait for the last kernels */
-    bool is_waking;            /* an agent has said that it is starting CUPTI */
-    bool ended;                /* there is nothing left to collect from */
-    bool is_settled;           /* the listener sets it, while closing, when it awaits nothing */
+    uint64_t started_ns, first_event_ns, next_scan_ns, deadline_ns;
+    uint64_t stopping_since_ns; /* not 0 once the time is up, and we wait for the last kernels */
+    bool is_waking;             /* an agent has said that it is starting CUPTI */
+    bool ended;                 /* there is nothing left to collect from */
+    bool is_settled;            /* set by the listener, while stopping, once it awaits nothing */
 };
 
 /* Checks everything that can be checked before a command starts or a file is replaced. */

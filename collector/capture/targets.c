@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "collector/capture/library.h"
-#include "collector/util/closing.h"
+#include "collector/util/async_close.h"
 #include "collector/util/files.h"
 
 /* Attaching waits while the kernel removes other probes, and the ring buffer fills meanwhile. */
@@ -35,7 +35,7 @@ struct identity {
     uint64_t start_time, size, image;
 };
 
-struct sighting {
+struct scan_entry {
     struct identity identity;
     ino_t inode; /* of its directory, which a later process with its PID does not share */
     unsigned same_scans;
@@ -73,7 +73,7 @@ static bool has_agent(const struct maps *maps)
     return false;
 }
 
-static int attach_to(struct target *target, struct tap *tap, const struct maps *maps)
+static int attach_to(struct target *target, struct usdt_reader *usdt, const struct maps *maps)
 {
     int copies = 0, error = 0;
     uint64_t last_inode = 0;
@@ -85,7 +85,8 @@ static int attach_to(struct target *target, struct tap *tap, const struct maps *
         last_inode = mapping->inode;
 
         int root = open_root_of(target->pid), library = mapping_open(mapping, target->pid, root);
-        error = library < 0 ? library : tap_attach(tap, library, target->pid, &target->attachment);
+        error =
+            library < 0 ? library : usdt_attach(usdt, library, target->pid, &target->attachment);
         close(library);
         close(root);
         if (error || copies == MOST_COPIES)
@@ -95,7 +96,8 @@ static int attach_to(struct target *target, struct tap *tap, const struct maps *
 }
 
 /* Returns false if the process is not put on the list. */
-static bool consider(struct targets *targets, struct tap *tap, const struct identity *identity)
+static bool consider(struct targets *targets, struct usdt_reader *usdt,
+                     const struct identity *identity)
 {
     struct target target = {
         .pid = identity->pid, .start_time = identity->start_time, .image = identity->image};
@@ -106,12 +108,12 @@ static bool consider(struct targets *targets, struct tap *tap, const struct iden
     if (targets->list.count < MOST_TARGETS && !maps_read(&maps, target.pid) && has_agent(&maps))
         choice = filter->judge ? filter->judge(filter->context, target.pid, &maps) : TARGET_ACCEPT;
 
-    int error = choice == TARGET_ACCEPT ? attach_to(&target, tap, &maps) : 0;
+    int error = choice == TARGET_ACCEPT ? attach_to(&target, usdt, &maps) : 0;
     maps_free(&maps);
     if (error) {
         /* It stays on the list, so that this is said once. */
-        tap_detach(&target.attachment);
-        say("cannot attach to PID %d: %s; %s", target.pid, strerror(-error), tap_advice(error));
+        usdt_detach(&target.attachment);
+        say("cannot attach to PID %d: %s; %s", target.pid, strerror(-error), usdt_advice(error));
         targets->error = error;
     }
     target.is_refused = choice == TARGET_REFUSE;
@@ -126,7 +128,7 @@ static bool descends_from(const struct table *family, pid_t pid, pid_t ancestor)
         uint32_t id = table_find(family, &pid, sizeof pid);
         if (id == NO_ID)
             return false;
-        pid = ((const struct sighting *)table_value(family, id))->identity.parent;
+        pid = ((const struct scan_entry *)table_value(family, id))->identity.parent;
     }
     return pid == ancestor;
 }
@@ -138,12 +140,13 @@ static bool has_turn(const struct targets *targets, pid_t pid, unsigned period)
 }
 
 /* A node has thousands of processes, and few of them ever change. */
-static bool sight(struct sighting *now, const struct targets *targets, pid_t pid, ino_t inode)
+static bool scan_process(struct scan_entry *now, const struct targets *targets, pid_t pid,
+                         ino_t inode)
 {
     uint32_t id = table_find(&targets->family, &pid, sizeof pid);
-    const struct sighting *before = id == NO_ID ? NULL : table_value(&targets->family, id);
+    const struct scan_entry *before = id == NO_ID ? NULL : table_value(&targets->family, id);
 
-    *now = (struct sighting){.inode = inode};
+    *now = (struct scan_entry){.inode = inode};
     if (before && before->inode == inode && before->same_scans >= SETTLED_SCANS &&
         targets->ancestor == EVERY_PROCESS &&
         !has_turn(targets, pid, before->identity.size ? SETTLED_PERIOD : SLOW_PERIOD))
@@ -160,12 +163,12 @@ static bool sight(struct sighting *now, const struct targets *targets, pid_t pid
 static void read_family(struct table *family, const struct targets *targets)
 {
     DIR *proc = opendir("/proc");
-    struct sighting sighting;
+    struct scan_entry scanned;
 
     for (const struct dirent *entry; proc && (entry = readdir(proc));) {
         pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
-        if (pid > 0 && sight(&sighting, targets, pid, entry->d_ino))
-            *(struct sighting *)table_get(family, &pid, sizeof pid) = sighting;
+        if (pid > 0 && scan_process(&scanned, targets, pid, entry->d_ino))
+            *(struct scan_entry *)table_get(family, &pid, sizeof pid) = scanned;
     }
     if (proc)
         closedir(proc);
@@ -183,21 +186,21 @@ static void remove_probes(void *context)
 {
     struct targets *targets = context;
 
-    vec_each (attachment, &targets->leftovers)
-        tap_detach(attachment);
-    vec_free(&targets->leftovers);
+    vec_each (attachment, &targets->to_detach)
+        usdt_detach(attachment);
+    vec_free(&targets->to_detach);
     vec_each (target, &targets->list)
-        tap_end_greeting(&target->attachment);
+        usdt_end_name_request(&target->attachment);
 }
 
-static void forget_losses(struct targets *targets, const struct tap *tap,
+static void forget_losses(struct targets *targets, const struct usdt_reader *usdt,
                           const struct table *family)
 {
     size_t kept = 0;
 
     vec_each (pid, &targets->exited) {
         if (table_find(family, pid, sizeof *pid) == NO_ID)
-            tap_forget_losses(tap, *pid);
+            usdt_forget_losses(usdt, *pid);
         else if (!find_target(targets, *pid) && kept < MOST_TARGETS)
             targets->exited.at[kept++] = *pid; /* it was still exiting, or has execed */
     }
@@ -208,66 +211,67 @@ static void forget_losses(struct targets *targets, const struct tap *tap,
 static void drop_the_gone(struct targets *targets, const struct table *family)
 {
     const struct target_filter *filter = &targets->filter;
-    bool has_greetings = false;
+    bool has_name_requests = false;
     size_t kept = 0;
 
     vec_each (target, &targets->list) {
         uint32_t id = table_find(family, &target->pid, sizeof target->pid);
-        const struct sighting *now = id == NO_ID ? NULL : table_value(family, id);
+        const struct scan_entry *now = id == NO_ID ? NULL : table_value(family, id);
         bool is_alive = now && now->identity.start_time == target->start_time;
 
         target->is_gone = !is_alive || (filter->judge && now->identity.image != target->image);
         /* Not in the background, where these probes could still fire beside their successors. */
         if (target->is_gone && is_alive && now->identity.size)
-            tap_detach(&target->attachment);
+            usdt_detach(&target->attachment);
         if (target->is_gone && !target->is_refused)
             vec_push(&targets->exited, target->pid);
-        has_greetings |= target->attachment.greetings.count;
+        has_name_requests |= target->attachment.name_requests.count;
     }
     vec_each (target, &targets->list) {
         if (!target->is_gone) {
             targets->list.at[kept++] = *target;
             continue;
         }
-        vec_push(&targets->leftovers, target->attachment);
+        vec_push(&targets->to_detach, target->attachment);
         if (filter->forget && !target->is_refused)
             filter->forget(filter->context, target->pid);
     }
     targets->list.count = kept;
-    if ((has_greetings || targets->leftovers.count) && now_ns() >= targets->next_removal_ns) {
+    if ((has_name_requests || targets->to_detach.count) && now_ns() >= targets->next_removal_ns) {
         targets->next_removal_ns = now_ns() + REMOVAL_PAUSE_NS;
-        close_in_background(remove_probes, targets);
+        async_close(remove_probes, targets);
     }
 }
 
 /* Mappings are slow to read, so that waits for a change of size, which a new library brings. */
-static void add_the_new(struct targets *targets, struct tap *tap, const struct table *family)
+static void add_the_new(struct targets *targets, struct usdt_reader *usdt,
+                        const struct table *family)
 {
     uint64_t deadline_ns = now_ns() + LONGEST_SCAN_NS;
 
     table_each (id, family) {
-        struct sighting *sighting = table_value(family, id);
-        const struct identity *process = &sighting->identity;
+        struct scan_entry *scanned = table_value(family, id);
+        const struct identity *process = &scanned->identity;
 
-        if (sighting->is_passed_over || !process->size || find_target(targets, process->pid) ||
+        if (scanned->is_passed_over || !process->size || find_target(targets, process->pid) ||
             (targets->ancestor != EVERY_PROCESS &&
              !descends_from(family, process->pid, targets->ancestor)))
             continue;
         if (targets->list.count && now_ns() > deadline_ns)
             break;
-        sighting->is_passed_over = !consider(targets, tap, process);
+        scanned->is_passed_over = !consider(targets, usdt, process);
     }
 }
 
-void targets_scan(struct targets *targets, struct tap *tap)
+void targets_scan(struct targets *targets, struct usdt_reader *usdt)
 {
-    struct table family = {.value_size = sizeof(struct sighting)};
+    struct table family = {.value_size = sizeof(struct scan_entry)};
 
     read_family(&family, targets);
     targets->ancestor_is_alive = table_find(&family, &targets->ancestor, sizeof(pid_t)) != NO_ID;
-    forget_losses(targets, tap, &family);
+    forget_losses(targets, usdt, &family);
     drop_the_gone(targets, &family); /* a target stays one when its parent exits */
-    add_the_new(targets, tap, &family);
+    add_the_new(targets, usdt, &family);
     table_free(&targets->family);
     targets->family = family;
 
@@ -283,10 +287,10 @@ void targets_scan(struct targets *targets, struct tap *tap)
 void targets_free(struct targets *targets)
 {
     vec_each (target, &targets->list)
-        vec_push(&targets->leftovers, target->attachment);
+        vec_push(&targets->to_detach, target->attachment);
     vec_free(&targets->list);
-    if (targets->leftovers.count)
-        close_in_background(remove_probes, targets);
+    if (targets->to_detach.count)
+        async_close(remove_probes, targets);
     vec_free(&targets->exited);
     table_free(&targets->family);
     targets->attached = 0;

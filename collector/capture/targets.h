@@ -2,7 +2,7 @@
 #pragma once
 
 #include "collector/capture/maps.h"
-#include "collector/capture/tap.h"
+#include "collector/capture/usdt.h"
 #include "collector/util/table.h"
 
 struct target {
@@ -33,7 +33,7 @@ struct targets {
     VEC(struct target) list;
     struct table family; /* every process, as it was at the last scan */
     VEC(pid_t) exited;   /* former targets, whose last losses the session reads between scans */
-    VEC(struct attachment) leftovers; /* of former targets */
+    VEC(struct attachment) to_detach; /* of former targets */
     uint64_t next_removal_ns;
     unsigned scans;
     size_t attached, refused, failed;
@@ -41,7 +41,7 @@ struct targets {
     int error; /* of the last attachment that failed */
 };
 
-void targets_scan(struct targets *targets, struct tap *tap);
+void targets_scan(struct targets *targets, struct usdt_reader *usdt);
 void targets_free(struct targets *targets);
 
 /* Whether this mapping is a copy of the agent. */

@@ -1,4 +1,4 @@
-/* How events get from agents to the collector: through BPF (tap.h) or shared memory (rings.h). */
+/* How events get from agents to the collector: through BPF (usdt.h) or shared memory (rings.h). */
 #pragma once
 
 #include <gputap/events.h>
@@ -20,7 +20,8 @@ typedef void losses_handler(void *context, uint32_t pid, const struct gputap_los
 struct transport {
     void *self;
 
-    /* It becomes readable when events should be drained soon. Most do not wake it, so also poll. */
+    /* Readable when the ring buffer should be drained soon. Most events do not wake it: also poll.
+     */
     int descriptor;
     int poll_ms;
 

@@ -137,19 +137,19 @@ static bool check_cupti(int major)
 /* Attaches for real, but to this process alone, which wakes no agent. */
 static bool check_bpf(const char *library, bool is_needed)
 {
-    struct tap tap = {0};
+    struct usdt_reader usdt = {0};
     struct attachment attachment = {0};
-    int error = tap_open(&tap), file = library ? open(library, O_RDONLY | O_CLOEXEC) : -1;
+    int error = usdt_open(&usdt), file = library ? open(library, O_RDONLY | O_CLOEXEC) : -1;
     const char *step = error ? "load the BPF programs" : "attach to the agent's probes";
 
     if (!error && file >= 0)
-        error = tap_attach(&tap, file, getpid(), &attachment);
-    tap_detach(&attachment);
-    tap_close(&tap);
+        error = usdt_attach(&usdt, file, getpid(), &attachment);
+    usdt_detach(&attachment);
+    usdt_close(&usdt);
     if (file >= 0)
         close(file);
     if (error)
-        return tell(is_needed ? BAD : WARNING, "BPF", tap_advice(error),
+        return tell(is_needed ? BAD : WARNING, "BPF", usdt_advice(error),
                     "cannot %s: %s. `gputap record -- COMMAND` works without, through shared "
                     "memory; running processes cannot be profiled",
                     step, strerror(-error));

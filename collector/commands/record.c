@@ -32,13 +32,13 @@ static void show_progress(const struct recorder *recorder)
 
 static int record(struct session *session, struct recorder *recorder, bool with_progress)
 {
-    while (session_poll(session) && !recorder_tend(recorder)) {
+    while (session_poll(session) && !recorder_poll(recorder)) {
         uint64_t first_call_ns = recorder->timeline.first_call_ns;
 
         if (first_call_ns && !session->options.seconds &&
             recorder->now > first_call_ns + COMMAND_TIMELINE_NS)
             session_stop(session);
-        if (session->closing_since_ns)
+        if (session->stopping_since_ns)
             session->is_settled = recorder_wind_down(recorder);
         if (with_progress)
             show_progress(recorder);
@@ -47,7 +47,7 @@ static int record(struct session *session, struct recorder *recorder, bool with_
     if (with_progress)
         fputs("\033[K", stderr);
 
-    bool is_whole = session->options.command && session->ended && !session->closing_since_ns &&
+    bool is_whole = session->options.command && session->ended && !session->stopping_since_ns &&
                     !session->deadline_ns;
     return recorder_finish(recorder, is_whole ? RECORDING_WHOLE_COMMAND : 0);
 }

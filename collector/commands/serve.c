@@ -13,13 +13,13 @@ enum {
 };
 
 struct server {
-    struct roster roster;
+    struct registry registry;
     struct store store;
     struct push push;
     struct http http;
     struct pages pages;
     struct session session;
-    struct relay relay;
+    struct rotation rotation;
 };
 
 static int check(const struct serve_options *options)
@@ -42,10 +42,10 @@ static int check(const struct serve_options *options)
 static int prepare(struct server *server, const struct serve_options *options)
 {
     const char *store = options->store && *options->store ? options->store : NULL;
-    int error = check(options) ?: roster_init(&server->roster, options);
+    int error = check(options) ?: registry_init(&server->registry, options);
 
     server->pages = (struct pages){
-        .relay = &server->relay, .targets = &server->session.targets, .push = &server->push};
+        .rotation = &server->rotation, .targets = &server->session.targets, .push = &server->push};
     server->http.handler = pages_answer;
     server->http.context = &server->pages;
     error = error ?: push_open(&server->push, options);
@@ -69,34 +69,34 @@ static int wake_for_clients(struct session *session, const struct http *http)
 static void collect(struct server *server, const struct serve_options *options)
 {
     struct session *session = &server->session;
-    struct relay *relay = &server->relay;
+    struct rotation *rotation = &server->rotation;
     int waker = wake_for_clients(session, &server->http);
 
-    relay_init(relay, &server->roster, &server->store, options->rotate_seconds);
-    push_start(&server->push, relay);
-    session_start(session, relay_listener(relay));
+    rotation_init(rotation, &server->registry, &server->store, options->rotate_seconds);
+    push_start(&server->push, rotation);
+    session_start(session, rotation_listener(rotation));
     if (!server->http.address.is_loopback && !options->token_file)
         say("warning: anyone who can reach this port can read every job's kernels and stacks; "
             "see --token-file");
     say("serving on http://%s", server->http.address.text);
 
     while (session_poll(session)) {
-        relay_tend(relay);
-        roster_tend(&server->roster);
-        bool is_busy = push_tend(&server->push) || session->closing_since_ns ||
-                       relay->current->recorder.stacks.symbolizer.queries.count;
-        pages_tend(&server->pages);
-        http_tend(&server->http);
-        if (session->closing_since_ns)
-            session->is_settled = relay_wind_down(relay);
+        rotation_poll(rotation);
+        registry_poll(&server->registry);
+        bool is_busy = push_poll(&server->push) || session->stopping_since_ns ||
+                       rotation->current->recorder.stacks.symbolizer.queries.count;
+        pages_poll(&server->pages);
+        http_poll(&server->http);
+        if (session->stopping_since_ns)
+            session->is_settled = rotation_wind_down(rotation);
         session->transport.poll_ms = is_busy ? BUSY_POLL_MS : IDLE_POLL_MS;
     }
     pages_finish(&server->pages);
     http_close(&server->http);
     session_detach(session);
-    relay_finish(relay);
+    rotation_finish(rotation);
     push_finish(&server->push);
-    relay_free(relay);
+    rotation_free(rotation);
     close(waker);
 }
 
@@ -108,7 +108,7 @@ int run_serve(const struct arguments *arguments)
     int code = error == -EINVAL ? EXIT_USAGE : EXIT_FAILURE;
 
     if (!error) {
-        options.filter = roster_filter(&server->roster);
+        options.filter = registry_filter(&server->registry);
         error = session_open(&server->session, &options);
         if (!error)
             collect(server, &arguments->serve);
@@ -117,7 +117,7 @@ int run_serve(const struct arguments *arguments)
     http_close(&server->http);
     push_close(&server->push);
     store_close(&server->store);
-    roster_free(&server->roster);
+    registry_free(&server->registry);
     free(server);
     return code;
 }

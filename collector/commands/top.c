@@ -88,7 +88,7 @@ static void watch(const struct arguments *arguments, struct session *session,
 
     open_screen(&screen, arguments->session.command);
     session->is_settled = true;
-    while (session_poll(session) && !recorder_tend(recorder) && !wants_to_quit(&screen)) {
+    while (session_poll(session) && !recorder_poll(recorder) && !wants_to_quit(&screen)) {
         double seconds = to_seconds(recorder->now - drawn_ns);
         if (seconds < period)
             continue;

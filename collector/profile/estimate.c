@@ -220,7 +220,7 @@ void estimate_compute(struct estimate *estimate, const struct profile *profile)
         vec_sort(&graph->kernels, compare_parts);
     concurrency_compute(&estimate->gpus, profile);
     findings_compute(estimate);
-    insides_compute(&estimate->insides, profile);
+    pc_profiles_compute(&estimate->pc_profiles, profile);
     notes_add(estimate);
 
     weights_free(&work.weights);
@@ -244,5 +244,5 @@ void estimate_free(struct estimate *estimate)
     vec_free(&estimate->notes);
     concurrency_free(&estimate->gpus);
     findings_free(&estimate->findings);
-    insides_free(&estimate->insides);
+    pc_profiles_free(&estimate->pc_profiles);
 }

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "collector/advice/findings.h"
-#include "collector/profile/inside.h"
 #include "collector/profile/occupancy.h"
+#include "collector/profile/pc_profile.h"
 
 /* The truth is within `margin` of `value`, 95 times in 100. */
 struct interval {
@@ -59,7 +59,7 @@ struct estimate {
     VEC(struct path) paths;
     struct concurrencies gpus; /* of a timeline */
     struct findings findings;
-    struct insides insides;
+    struct pc_profiles pc_profiles;
     VEC(char *) notes; /* what a reader must know to trust the numbers */
 };
 

@@ -1,8 +1,8 @@
 /* A profile's life, and the records that define things. measure.c reads the measurements. */
 #include "collector/profile/profile.h"
 
-#include "collector/profile/inside.h"
 #include "collector/profile/measure.h"
+#include "collector/profile/pc_profile.h"
 #include "collector/recording/file.h"
 
 void profile_init(struct profile *profile)
@@ -228,7 +228,7 @@ static void read_record(struct profile *profile, uint64_t type, struct fields *f
         timeline_read(profile, (enum record_type)type, fields);
         break;
     case RECORD_PC_SAMPLES:
-        inside_read(profile, fields);
+        pc_profile_read(profile, fields);
         break;
     case RECORD_LOSS:
         read_amount(profile, fields, &profile->losses);

@@ -24,7 +24,8 @@ struct site_state {
 void dictionary_init(struct dictionary *dictionary, struct writer *writer);
 void dictionary_free(struct dictionary *dictionary);
 
-/* Books memory to a process, if it may have it. A NULL process is the collector itself. */
+/* Charges memory to a process, unless that is over a limit. A NULL process is the collector itself.
+ */
 bool dictionary_charge(struct dictionary *dictionary, struct process *process, size_t bytes);
 
 uint32_t dictionary_string(struct dictionary *dictionary, struct process *process, const char *text,

@@ -1,6 +1,6 @@
 #include "collector/recorder/pc_samples.h"
 
-#include "collector/recorder/books.h"
+#include "collector/recorder/accounting.h"
 
 void pc_samples_take(struct dictionary *dictionary, struct process *process,
                      const struct event *event, uint64_t time_ns)
@@ -15,7 +15,7 @@ void pc_samples_take(struct dictionary *dictionary, struct process *process,
     process->amounts[LOST_PC_OVER_RATE] += head->withheld;
     if (problem && !process->pc_problem) {
         process->pc_problem = problem;
-        books_write_process(dictionary, process);
+        accounting_write_process(dictionary, process);
     }
     if (!event->count)
         return;

@@ -1,5 +1,4 @@
-/* What the recorder knows of one life of one profiled process, and the books that it keeps on it.
- */
+/* The recorder's state for one agent instance: one life of one profiled process. */
 #pragma once
 
 #include <gputap/events.h>

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "bpf/settings.h"
-#include "collector/recorder/books.h"
+#include "collector/recorder/accounting.h"
 #include "collector/recorder/pc_samples.h"
 #include "collector/util/files.h"
 
@@ -42,7 +42,7 @@ static void close_process(struct recorder *recorder, struct process *process)
         return;
     process->is_closed = true;
     join_close(&recorder->join, process);
-    books_close(process);
+    accounting_close(process);
     table_free(&process->names);
     table_free(&process->stacks);
     table_free(&process->timeline.places);
@@ -53,7 +53,7 @@ static void close_process(struct recorder *recorder, struct process *process)
 }
 
 /* Done at a process's first event, since it may be gone by the time that its stacks come. */
-static void look_into(struct recorder *recorder, struct process *process)
+static void read_process_info(struct recorder *recorder, struct process *process)
 {
     pid_t pid = (pid_t)process->pid;
     char name[64] = "unknown\n";
@@ -105,8 +105,8 @@ static struct process *add_process(struct recorder *recorder, uint32_t pid, uint
     *(struct process **)table_get(&recorder->by_pid, &pid, sizeof pid) = process;
     vec_push(&recorder->processes, process);
     vec_push(&recorder->open, process);
-    look_into(recorder, process);
-    books_write_process(&recorder->dictionary, process);
+    read_process_info(recorder, process);
+    accounting_write_process(&recorder->dictionary, process);
     return process;
 }
 
@@ -117,7 +117,7 @@ static struct process *sender_of(struct recorder *recorder, const struct event *
     if (process && !process->is_closed &&
         (process->instance == event->instance || event->kind == EVENT_MALFORMED))
         return process;
-    if (recorder->is_closing)
+    if (recorder->is_stopping)
         return NULL;
     return add_process(recorder, event->pid, event->instance,
                        event->from_parcagpu ? PROCESS_UNWEIGHTED : 0);
@@ -150,9 +150,9 @@ static void take_status(struct recorder *recorder, struct process *process,
     if (!process->has_status &&
         (skew < 0 || skew > (int64_t)(now_ns() - recorder->started_ns + NS_PER_S)))
         process->clock_offset_ns = skew;
-    books_take_status(&recorder->dictionary, process, event,
-                      recording_time(recorder, process, event->status.time_ns));
-    process->is_cut_off = recorder->is_closing;
+    accounting_take_status(&recorder->dictionary, process, event,
+                           recording_time(recorder, process, event->status.time_ns));
+    process->is_cut_off = recorder->is_stopping;
 }
 
 static void take_name(struct recorder *recorder, struct process *process, const struct event *event)
@@ -243,7 +243,7 @@ void recorder_take_event(void *context, const struct event *event)
     process->heard_ns = recorder->now;
     process->gaps += event->events_lost != process->events_lost;
     process->events_lost = event->events_lost;
-    process->is_cut_off |= recorder->is_closing && event->from_parcagpu;
+    process->is_cut_off |= recorder->is_stopping && event->from_parcagpu;
 
     bool has_begun = process->has_status || event->from_parcagpu;
     if (event->kind == EVENT_MALFORMED)
@@ -251,7 +251,7 @@ void recorder_take_event(void *context, const struct event *event)
     else if (event->kind == EVENT_NAME)
         take_name(recorder, process, event);
     else if (event->kind == EVENT_DEVICE)
-        books_take_devices(&recorder->dictionary, process, event);
+        accounting_take_devices(&recorder->dictionary, process, event);
     else if (event->kind == EVENT_KERNELS && has_begun)
         take_kernels(recorder, process, event);
     else if (event->kind == EVENT_STATUS && !process->is_cut_off)
@@ -273,7 +273,7 @@ void recorder_take_losses(void *context, uint32_t pid, const struct gputap_losse
     struct process *process = latest_life(recorder, pid) ?: add_process(recorder, pid, 0, 0);
 
     if (process)
-        books_take_ring_losses(process, losses);
+        accounting_take_ring_losses(process, losses);
 }
 
 static bool is_gone(const struct recorder *recorder, const struct process *process)
@@ -291,14 +291,14 @@ static void sweep(struct recorder *recorder)
         if (is_gone(recorder, *process))
             close_process(recorder, *process);
         join_sweep(&recorder->join, *process, recorder->now);
-        books_write_amounts(&recorder->dictionary, *process);
+        accounting_write_amounts(&recorder->dictionary, *process);
         if (!(*process)->is_closed)
             recorder->open.at[kept++] = *process;
     }
     recorder->open.count = kept;
 }
 
-int recorder_tend(struct recorder *recorder)
+int recorder_poll(struct recorder *recorder)
 {
     recorder->now = now_ns();
     symbolizer_pump(&recorder->stacks.symbolizer);
@@ -315,7 +315,7 @@ int recorder_tend(struct recorder *recorder)
 
 bool recorder_wind_down(struct recorder *recorder)
 {
-    recorder->is_closing = true;
+    recorder->is_stopping = true;
     vec_each (each, &recorder->open) {
         const struct process *process = *each;
         bool sends_status = process->has_status && !(process->flags & GPUTAP_EXITING);
@@ -340,7 +340,7 @@ int recorder_finish(struct recorder *recorder, uint32_t flags)
     if (recorder->processes.count)
         recorder->processes.at[0]->amounts[LOST_SYMBOLS] += recorder->stacks.symbolizer.failures;
     vec_each (process, &recorder->processes) {
-        books_write_amounts(&recorder->dictionary, *process);
+        accounting_write_amounts(&recorder->dictionary, *process);
         free(*process);
     }
     writer_number(&recorder->writer, duration_ns);

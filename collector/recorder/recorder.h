@@ -14,7 +14,7 @@ struct recorder {
     struct timeline_recorder timeline;
     bool wants_stacks;
     bool wants_timeline; /* set it after recorder_init */
-    bool is_closing;
+    bool is_stopping;
     uint64_t started_ns, now, swept_ns, flushed_ns;
     uint64_t launches, kernels; /* so far, for a progress line */
 };
@@ -26,7 +26,7 @@ void recorder_take_event(void *context, const struct event *event);
 void recorder_take_losses(void *context, uint32_t pid, const struct gputap_losses *losses);
 
 /* Call often. It writes a chunk about once a second, and returns the sink's error. */
-int recorder_tend(struct recorder *recorder);
+int recorder_poll(struct recorder *recorder);
 
 /* Ends each process's part at its next status. Returns true once nothing more is awaited. */
 bool recorder_wind_down(struct recorder *recorder);

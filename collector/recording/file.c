@@ -63,7 +63,7 @@ int recording_append(void *context, const uint8_t *chunk, size_t size)
 
     vec_reserve(&file->packed, CHUNK_HEADER_BYTES + packed_size);
     if (compress2(file->packed.at + CHUNK_HEADER_BYTES, &packed_size, chunk, size,
-                  file->is_hurried ? Z_NO_COMPRESSION : Z_BEST_SPEED))
+                  file->skips_compression ? Z_NO_COMPRESSION : Z_BEST_SPEED))
         return fail(-ENOMEM, "cannot compress: out of memory");
     put_word(file->packed.at, packed_size);
     put_word(file->packed.at + 4, size);

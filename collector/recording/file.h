@@ -10,7 +10,7 @@ struct recording_file {
     char *moved_to; /* where an earlier file of that name went */
     int fd;
     struct bytes packed;
-    bool is_hurried; /* while it is set, chunks are not compressed */
+    bool skips_compression; /* while it is set, chunks are not compressed */
 };
 
 /* These three report their own errors. A file that is in the way is kept as PATH.old. */

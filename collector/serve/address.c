@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "collector/util/closing.h"
+#include "collector/util/async_close.h"
 #include "collector/util/fail.h"
 
 enum {

@@ -11,11 +11,11 @@
 enum {
     LONGEST_RETRY_AFTER_SECONDS = 60,
     MOST_STRIKES = 5,
-    REQUESTS_PER_TEND = 8,
+    REQUESTS_PER_POLL = 8,
 };
 
-struct parcel {
-    TAILQ_ENTRY(parcel) link;
+struct queued_body {
+    TAILQ_ENTRY(queued_body) link;
     char *body;
     size_t size;
     unsigned strikes;     /* refusals while the server was taking other profiles */
@@ -29,35 +29,35 @@ void backend_init(struct backend *backend, const char *name, size_t most_bytes)
     TAILQ_INIT(&backend->queue);
 }
 
-static void release(struct backend *backend, struct parcel *parcel)
+static void release(struct backend *backend, struct queued_body *queued)
 {
     backend->count--;
-    backend->bytes -= parcel->size;
-    free(parcel->body);
-    free(parcel);
+    backend->bytes -= queued->size;
+    free(queued->body);
+    free(queued);
 }
 
-static struct parcel *take_oldest(struct backend *backend)
+static struct queued_body *take_oldest(struct backend *backend)
 {
-    struct parcel *parcel = TAILQ_FIRST(&backend->queue);
+    struct queued_body *queued = TAILQ_FIRST(&backend->queue);
 
-    if (parcel)
-        TAILQ_REMOVE(&backend->queue, parcel, link);
-    return parcel;
+    if (queued)
+        TAILQ_REMOVE(&backend->queue, queued, link);
+    return queued;
 }
 
 void backend_close(struct backend *backend)
 {
     if (!backend->name)
         return;
-    poster_close(&backend->poster);
+    http_client_close(&backend->client);
     if (backend->count)
         say("%zu profiles were not sent to %s", backend->count, backend->name);
     if (backend->under_way)
         release(backend, backend->under_way);
-    for (struct parcel *parcel = TAILQ_FIRST(&backend->queue), *next; parcel; parcel = next) {
-        next = TAILQ_NEXT(parcel, link);
-        release(backend, parcel);
+    for (struct queued_body *queued = TAILQ_FIRST(&backend->queue), *next; queued; queued = next) {
+        next = TAILQ_NEXT(queued, link);
+        release(backend, queued);
     }
 }
 
@@ -69,13 +69,13 @@ void backend_add(struct backend *backend, char *body, size_t size)
         return;
     }
 
-    struct parcel *parcel = allocate(1, sizeof *parcel);
-    *parcel = (struct parcel){.body = body, .size = size, .sent_before = backend->sent};
-    TAILQ_INSERT_TAIL(&backend->queue, parcel, link);
+    struct queued_body *queued = allocate(1, sizeof *queued);
+    *queued = (struct queued_body){.body = body, .size = size, .sent_before = backend->sent};
+    TAILQ_INSERT_TAIL(&backend->queue, queued, link);
     backend->count++;
     backend->bytes += size;
-    while (backend->bytes > backend->most_bytes && (parcel = take_oldest(backend))) {
-        release(backend, parcel);
+    while (backend->bytes > backend->most_bytes && (queued = take_oldest(backend))) {
+        release(backend, queued);
         backend->dropped[DROP_QUEUE_FULL]++;
     }
 }
@@ -109,7 +109,8 @@ static void back_off(struct backend *backend, const struct outcome *outcome)
  * A 429 or a 500 may be about the server or about this profile, and then it never clears. So the
  * profile lets the others go first, and is given up if they get through and it still does not.
  */
-static void settle(struct backend *backend, struct parcel *parcel, const struct outcome *outcome)
+static void settle(struct backend *backend, struct queued_body *queued,
+                   const struct outcome *outcome)
 {
     long status = outcome->status;
     bool is_suspect = status == 429 || status == 500;
@@ -117,37 +118,37 @@ static void settle(struct backend *backend, struct parcel *parcel, const struct 
     if (status >= 200 && status < 300) {
         backend->sent++;
         backend->backoff_ns = 0;
-        release(backend, parcel);
+        release(backend, queued);
         return;
     }
-    parcel->strikes += is_suspect && backend->sent != parcel->sent_before;
-    parcel->sent_before = backend->sent;
+    queued->strikes += is_suspect && backend->sent != queued->sent_before;
+    queued->sent_before = backend->sent;
     if ((status && status < 500 && status != 408 && !is_suspect) ||
-        parcel->strikes == MOST_STRIKES) {
+        queued->strikes == MOST_STRIKES) {
         complain(backend, outcome, "the profile is dropped");
         backend->dropped[DROP_REJECTED]++;
-        release(backend, parcel);
+        release(backend, queued);
         return;
     }
     complain(backend, outcome, "profiles are queued, and will be sent again");
     backend->retries++;
     back_off(backend, outcome);
     if (is_suspect)
-        TAILQ_INSERT_TAIL(&backend->queue, parcel, link);
+        TAILQ_INSERT_TAIL(&backend->queue, queued, link);
     else
-        TAILQ_INSERT_HEAD(&backend->queue, parcel, link);
+        TAILQ_INSERT_HEAD(&backend->queue, queued, link);
 }
 
-void backend_tend(struct backend *backend)
+void backend_poll(struct backend *backend)
 {
-    for (int i = 0; i < REQUESTS_PER_TEND && backend->count; i++) {
+    for (int i = 0; i < REQUESTS_PER_POLL && backend->count; i++) {
         if (!backend->under_way) {
             if (now_ns() < backend->next_attempt_ns || !(backend->under_way = take_oldest(backend)))
                 return;
-            poster_start(&backend->poster, backend->under_way->body, backend->under_way->size);
+            http_client_start(&backend->client, backend->under_way->body, backend->under_way->size);
         }
 
-        const struct outcome *outcome = poster_poll(&backend->poster);
+        const struct outcome *outcome = http_client_poll(&backend->client);
         if (!outcome)
             return;
         settle(backend, backend->under_way, outcome);

@@ -3,7 +3,7 @@
 
 #include <sys/queue.h>
 
-#include "collector/serve/poster.h"
+#include "collector/serve/http_client.h"
 
 enum drop_cause {
     DROP_QUEUE_FULL,
@@ -14,9 +14,9 @@ enum drop_cause {
 
 struct backend {
     const char *name; /* or NULL if it is not in use */
-    struct poster poster;
-    TAILQ_HEAD(, parcel) queue; /* oldest first */
-    struct parcel *under_way;   /* not in the queue, but counted with it */
+    struct http_client client;
+    TAILQ_HEAD(, queued_body) queue; /* oldest first */
+    struct queued_body *under_way;   /* not in the queue, but counted with it */
     size_t count, bytes, most_bytes;
 
     uint64_t next_attempt_ns, backoff_ns, random;
@@ -24,7 +24,7 @@ struct backend {
     uint64_t sent, retries, dropped[DROP_CAUSES];
 };
 
-/* Then open its poster. */
+/* The caller then opens the backend's client. */
 void backend_init(struct backend *backend, const char *name, size_t most_bytes);
 
 /* Says how many profiles were never sent. */
@@ -34,4 +34,4 @@ void backend_close(struct backend *backend);
 void backend_add(struct backend *backend, char *body, size_t size);
 
 /* Does what it can without waiting. */
-void backend_tend(struct backend *backend);
+void backend_poll(struct backend *backend);

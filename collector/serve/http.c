@@ -233,7 +233,7 @@ static bool has_work(const struct http *http)
 }
 
 /* The library's own timeout is for silence, which a client that sends a byte at a time avoids. */
-void http_tend(struct http *http)
+void http_poll(struct http *http)
 {
     uint64_t now = now_ns();
 
@@ -249,7 +249,7 @@ void http_close(struct http *http)
 {
     http->handler = NULL;
     if (http->daemon) {
-        http_tend(http);
+        http_poll(http);
         mhd.stop_daemon(http->daemon);
     }
     http->daemon = NULL;

@@ -26,11 +26,11 @@ struct http {
 int http_open(struct http *http, const char *listen, const char *token_file);
 void http_close(struct http *http); /* after every held request has its answer */
 
-/* It becomes readable when http_tend has something to do. */
+/* The descriptor becomes readable when http_poll has something to do. */
 int http_descriptor(const struct http *http);
 
 /* Does what it can without waiting. */
-void http_tend(struct http *http);
+void http_poll(struct http *http);
 
 const char *http_parameter(const struct http_request *request, const char *name); /* or NULL */
 

@@ -7,9 +7,9 @@
 
 #include "collector/util/files.h"
 
-/* A member that is shown, with its labels as text. */
+/* A process that is shown, with its labels as text. */
 struct shown {
-    const struct member *member;
+    const struct registry_entry *entry;
     char *labels;
 };
 
@@ -82,7 +82,7 @@ static void put_usage(const struct writing *writing, const struct shown *shown,
 static void put_kernels(const struct writing *writing, bool is_time)
 {
     vec_each (shown, &writing->shown) {
-        const struct series *series = &shown->member->series;
+        const struct series *series = &shown->entry->series;
         vec_each (kernel, &series->kernels)
             put_usage(writing, shown, &series->gpus.at[kernel->gpu], kernel->name, kernel->usage,
                       is_time);
@@ -95,7 +95,7 @@ static void put_kernels(const struct writing *writing, bool is_time)
 static void put_gpus(const struct writing *writing, bool is_time)
 {
     vec_each (shown, &writing->shown)
-        vec_each (gpu, &shown->member->series.gpus)
+        vec_each (gpu, &shown->entry->series.gpus)
             put_usage(writing, shown, gpu, "", gpu->total, is_time);
 }
 
@@ -104,7 +104,7 @@ static void put_of(const struct writing *writing, const struct shown *shown, dou
     fprintf(writing->out, "%s{%s} %.15g\n", writing->metric, shown->labels, value);
 }
 
-static void put_members(struct writing *writing)
+static void put_processes(struct writing *writing)
 {
     begin(writing, "gputap_kernel_gpu_seconds_total", "Estimated GPU time, by process and kernel.");
     put_kernels(writing, true);
@@ -119,53 +119,53 @@ static void put_members(struct writing *writing)
     begin(writing, "gputap_process_overhead_seconds_total",
           "Time that the agent measured itself taking from the program, without CUPTI's own.");
     vec_each (shown, &writing->shown)
-        put_of(writing, shown, shown->member->overhead_ns / 1e9);
+        put_of(writing, shown, shown->entry->overhead_ns / 1e9);
     begin(writing, "gputap_process_untimed_launches_total",
           "Launches that were counted but never timed, and so add nothing to GPU time.");
     vec_each (shown, &writing->shown)
-        put_of(writing, shown, rint(shown->member->untimed_launches));
+        put_of(writing, shown, rint(shown->entry->untimed_launches));
     begin(writing, "gputap_process_cupti_leaking",
           "1 if CUPTI is probably leaking the process's memory. GPUTAP_START=15m avoids that.");
     vec_each (shown, &writing->shown)
-        put_of(writing, shown, shown->member->is_leaking);
+        put_of(writing, shown, shown->entry->is_leaking);
 }
 
-static void put_states(struct writing *writing, const struct roster *roster,
+static void put_states(struct writing *writing, const struct registry *registry,
                        const struct targets *targets)
 {
-    size_t counts[MEMBER_STATES] = {0};
+    size_t counts[AGENT_STATES] = {0};
 
-    vec_each (member, &roster->members)
-        counts[(*member)->state] += !(*member)->ended_ns;
+    vec_each (entry, &registry->entries)
+        counts[(*entry)->state] += !(*entry)->ended_ns;
     begin(writing, "gputap_processes", "Running processes that have the agent, by state.");
-    put_by(writing, "state", "collecting", (double)counts[MEMBER_COLLECTING]);
+    put_by(writing, "state", "collecting", (double)counts[AGENT_COLLECTING]);
     put_by(writing, "state", "waiting",
-           (double)(counts[MEMBER_WAITING] - MIN(counts[MEMBER_WAITING], targets->failed)));
-    put_by(writing, "state", "off", (double)counts[MEMBER_OFF]);
+           (double)(counts[AGENT_WAITING] - MIN(counts[AGENT_WAITING], targets->failed)));
+    put_by(writing, "state", "off", (double)counts[AGENT_OFF]);
     put_by(writing, "state", "excluded", (double)targets->refused);
     put_by(writing, "state", "attach_failed", (double)targets->failed);
 }
 
-static void put_books(struct writing *writing, const struct relay *relay)
+static void put_totals(struct writing *writing, const struct rotation *rotation)
 {
-    const struct totals *totals = &relay->totals;
+    const struct totals *totals = &rotation->totals;
 
     begin(writing, "gputap_lost_total", "What was lost on the way to the collector, by cause.");
     table_each (id, &totals->losses)
         put_by(writing, "cause", table_key(&totals->losses, id),
                (double)*(const uint64_t *)table_value(&totals->losses, id));
-    put_by(writing, "cause", "profile_limit_paths", (double)relay->dropped_paths);
+    put_by(writing, "cause", "profile_limit_paths", (double)rotation->dropped_paths);
     put_alone(writing, "gputap_sampled_launches_total", "Launches that agents chose to time.",
               (double)amount_of(&totals->counters, "admitted_launches"));
     put_alone(writing, "gputap_timed_kernels_total", "Kernel records that went into the estimates.",
               (double)amount_of(&totals->counters, "stored_kernels"));
-    if (!relay->store->path)
+    if (!rotation->store->path)
         return;
     put_alone(writing, "gputap_store_bytes", "Size of the recordings on disk.",
-              (double)relay->store->bytes);
+              (double)rotation->store->bytes);
     put_alone(writing, "gputap_store_failures_total",
               "Recordings that could not be made or were cut short.",
-              (double)relay->store->failures);
+              (double)rotation->store->failures);
 }
 
 #define each_backend(backend, push)                                                                \
@@ -209,18 +209,18 @@ static void put_collector(struct writing *writing)
     put_by(writing, "version", GPUTAP_VERSION, 1);
 }
 
-void put_metrics(FILE *out, const struct relay *relay, const struct targets *targets,
+void put_metrics(FILE *out, const struct rotation *rotation, const struct targets *targets,
                  const struct push *push)
 {
     struct writing writing = {.out = out};
 
-    vec_each (member, &relay->roster->members)
-        if ((*member)->is_shown)
-            vec_push(&writing.shown, (struct shown){*member, labels_as_text(&(*member)->labels)});
-    put_members(&writing);
-    put_states(&writing, relay->roster, targets);
-    put_books(&writing, relay);
-    if (push->relay)
+    vec_each (entry, &rotation->registry->entries)
+        if ((*entry)->is_shown)
+            vec_push(&writing.shown, (struct shown){*entry, labels_as_text(&(*entry)->labels)});
+    put_processes(&writing);
+    put_states(&writing, rotation->registry, targets);
+    put_totals(&writing, rotation);
+    if (push->rotation)
         put_backends(&writing, push);
     put_collector(&writing);
     vec_each (shown, &writing.shown)

@@ -5,5 +5,5 @@
 
 #define METRICS_TYPE "text/plain; version=0.0.4; charset=utf-8"
 
-void put_metrics(FILE *out, const struct relay *relay, const struct targets *targets,
+void put_metrics(FILE *out, const struct rotation *rotation, const struct targets *targets,
                  const struct push *push);

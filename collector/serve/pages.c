@@ -16,14 +16,14 @@ typedef void page_maker(FILE *out, struct pages *pages);
 
 static void make_metrics(FILE *out, struct pages *pages)
 {
-    relay_harvest(pages->relay);
-    put_metrics(out, pages->relay, pages->targets, pages->push);
+    rotation_aggregate(pages->rotation);
+    put_metrics(out, pages->rotation, pages->targets, pages->push);
 }
 
 /* While a new segment has next to nothing, the one before it is still there. */
 static void make_report(FILE *out, struct pages *pages)
 {
-    struct segment *segment = pages->relay->previous ?: pages->relay->current;
+    struct segment *segment = pages->rotation->previous ?: pages->rotation->current;
     struct profile *profile = &segment->profile;
     struct estimate estimate;
     char since[32];
@@ -65,15 +65,15 @@ static void answer_page(struct pages *pages, struct http_request *request, struc
 
 static void end_scrape(struct pages *pages, struct scrape *scrape)
 {
-    struct window *window = &scrape->window;
+    struct delta *delta = &scrape->delta;
     struct bytes gzipped = {0};
 
-    relay_harvest(pages->relay);
-    relay_close_window(pages->relay, window);
-    pprof_pack(&window->parts.at->pprof, window->start_unix_ns, window->duration_ns, &gzipped);
+    rotation_aggregate(pages->rotation);
+    rotation_close_delta(pages->rotation, delta);
+    pprof_pack(&delta->parts.at->pprof, delta->start_unix_ns, delta->duration_ns, &gzipped);
     http_answer(scrape->request, 200, "application/octet-stream", gzipped.at, gzipped.count);
     vec_free(&gzipped);
-    window_free(window);
+    delta_free(delta);
     scrape->request = NULL;
 }
 
@@ -106,10 +106,10 @@ static void begin_scrape(struct pages *pages, struct http_request *request)
         http_answer_text(request, 429, "8 profiles are being taken already; try again later\n");
         return;
     }
-    relay_harvest(pages->relay);
-    relay_open_window(pages->relay, &scrape->window, false);
+    rotation_aggregate(pages->rotation);
+    rotation_open_delta(pages->rotation, &scrape->delta, false);
     scrape->request = request;
-    scrape->due_ns = scrape->window.start_ns + (uint64_t)(seconds * 1e9);
+    scrape->due_ns = scrape->delta.start_ns + (uint64_t)(seconds * 1e9);
     http_hold(request);
 }
 
@@ -131,7 +131,7 @@ void pages_answer(void *context, struct http_request *request, const char *path)
                          "?seconds=10\n");
 }
 
-void pages_tend(struct pages *pages)
+void pages_poll(struct pages *pages)
 {
     uint64_t now = now_ns();
 

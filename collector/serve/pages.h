@@ -14,7 +14,7 @@ struct cached_page {
 struct scrape {
     struct http_request *request; /* or NULL for a free place */
     uint64_t due_ns;
-    struct window window;
+    struct delta delta;
 };
 
 enum {
@@ -23,7 +23,7 @@ enum {
 
 /* Set the first three. */
 struct pages {
-    struct relay *relay;
+    struct rotation *rotation;
     const struct targets *targets;
     const struct push *push;
     struct cached_page metrics, report;
@@ -33,7 +33,7 @@ struct pages {
 http_handler pages_answer; /* whose context is the pages */
 
 /* Call often. It answers the profiles whose time is up. */
-void pages_tend(struct pages *pages);
+void pages_poll(struct pages *pages);
 
 /* Answers the others with what they have so far, and frees everything. */
 void pages_finish(struct pages *pages);

@@ -33,24 +33,24 @@ int push_open(struct push *push, const struct serve_options *options)
             continue;
         backend_init(backend, kinds[kind].name,
                      (size_t)(options->queue_bytes ?: DEFAULT_QUEUE_BYTES));
-        error =
-            poster_open(&backend->poster, backend->name, own, kinds[kind].path, options->push_ca);
+        error = http_client_open(&backend->client, backend->name, own, kinds[kind].path,
+                                 options->push_ca);
     }
     return error;
 }
 
-void push_start(struct push *push, struct relay *relay)
+void push_start(struct push *push, struct rotation *rotation)
 {
     if (!push->backends[BACKEND_PARCA].name && !push->backends[BACKEND_PYROSCOPE].name)
         return;
-    push->relay = relay;
-    relay_open_window(relay, &push->window, true);
+    push->rotation = rotation;
+    rotation_open_delta(rotation, &push->delta, true);
 }
 
-static void queue_part(struct push *push, struct part *part, uint64_t start_unix_ns)
+static void queue_part(struct push *push, struct delta_part *part, uint64_t start_unix_ns)
 {
     struct bytes gzipped = {0};
-    size_t bytes = pprof_pack(&part->pprof, start_unix_ns, push->window.duration_ns, &gzipped);
+    size_t bytes = pprof_pack(&part->pprof, start_unix_ns, push->delta.duration_ns, &gzipped);
 
     for (enum backend_kind kind = 0; kind < BACKEND_KINDS; kind++) {
         struct backend *backend = &push->backends[kind];
@@ -65,7 +65,7 @@ static void queue_part(struct push *push, struct part *part, uint64_t start_unix
         }
 
         FILE *out = open_text(&body, &size);
-        wire_put_body(out, kind, &push->fixed, &part->labels, &gzipped);
+        push_body_write(out, kind, &push->fixed, &part->labels, &gzipped);
         close_text(out);
         backend_add(backend, body, size);
     }
@@ -73,18 +73,18 @@ static void queue_part(struct push *push, struct part *part, uint64_t start_unix
 }
 
 /* Parts of one process start a millisecond apart, or a server might take them for repeats. */
-static void queue_window(struct push *push)
+static void queue_delta(struct push *push)
 {
-    struct window *window = &push->window;
+    struct delta *delta = &push->delta;
     struct table earlier = {.value_size = sizeof(uint64_t)};
 
-    relay_close_window(push->relay, window);
-    vec_each (part, &window->parts) {
+    rotation_close_delta(push->rotation, delta);
+    vec_each (part, &delta->parts) {
         uint64_t *count = table_get(&earlier, &part->labels, sizeof part->labels);
-        queue_part(push, part, window->start_unix_ns + (*count)++ * NS_PER_MS);
+        queue_part(push, part, delta->start_unix_ns + (*count)++ * NS_PER_MS);
     }
     table_free(&earlier);
-    window_free(window);
+    delta_free(delta);
 }
 
 static bool tend_backends(struct push *push)
@@ -92,18 +92,18 @@ static bool tend_backends(struct push *push)
     bool is_busy = false;
 
     for (enum backend_kind kind = 0; kind < BACKEND_KINDS; kind++) {
-        backend_tend(&push->backends[kind]);
+        backend_poll(&push->backends[kind]);
         is_busy |= push->backends[kind].count > 0;
     }
     return is_busy;
 }
 
-bool push_tend(struct push *push)
+bool push_poll(struct push *push)
 {
-    if (push->relay && now_ns() >= push->window.start_ns + push->interval_ns) {
-        relay_harvest(push->relay);
-        queue_window(push);
-        relay_open_window(push->relay, &push->window, true);
+    if (push->rotation && now_ns() >= push->delta.start_ns + push->interval_ns) {
+        rotation_aggregate(push->rotation);
+        queue_delta(push);
+        rotation_open_delta(push->rotation, &push->delta, true);
     }
     tend_backends(push);
     return push->backends[BACKEND_PARCA].under_way || push->backends[BACKEND_PYROSCOPE].under_way;
@@ -113,10 +113,10 @@ void push_finish(struct push *push)
 {
     uint64_t deadline_ns = now_ns() + FINISH_PATIENCE_NS;
 
-    if (!push->relay)
+    if (!push->rotation)
         return;
-    queue_window(push);
-    push->relay = NULL;
+    queue_delta(push);
+    push->rotation = NULL;
     for (enum backend_kind kind = 0; kind < BACKEND_KINDS; kind++)
         push->backends[kind].next_attempt_ns = 0;
     while (tend_backends(push) && now_ns() < deadline_ns)

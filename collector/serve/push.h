@@ -1,24 +1,24 @@
-/* Sends each process's profile to Parca and Pyroscope, in windows that follow without a gap. */
+/* Sends each process's delta profiles to Parca and Pyroscope, with no gap between two. */
 #pragma once
 
 #include "collector/serve/backend.h"
-#include "collector/serve/relay.h"
-#include "collector/serve/wire.h"
+#include "collector/serve/push_body.h"
+#include "collector/serve/rotation.h"
 
 struct push {
     struct backend backends[BACKEND_KINDS];
     struct fixed_labels fixed;
     uint64_t interval_ns;
-    struct relay *relay; /* or NULL while there is no window */
-    struct window window;
+    struct rotation *rotation; /* or NULL while there is no open delta */
+    struct delta delta;
 };
 
 int push_open(struct push *push, const struct serve_options *options); /* reports */
-void push_start(struct push *push, struct relay *relay);
+void push_start(struct push *push, struct rotation *rotation);
 
 /* Call often, and more so while it returns true, since a request is under way. */
-bool push_tend(struct push *push);
+bool push_poll(struct push *push);
 
-/* Sends the last window, and gives the servers a few seconds to take what is queued. */
+/* Sends the last delta, and gives the servers a few seconds to take what is queued. */
 void push_finish(struct push *push);
 void push_close(struct push *push);

@@ -21,7 +21,7 @@ static void take_counts(struct recent *recent, struct profile *view, const struc
 
 /*
  * A site that has not been timed again keeps its timings: they are all there is to go by. A sample
- * often comes a look after its launch was counted, so it counts only where nothing else does.
+ * often comes an update after its launch was counted, so it counts only where nothing else does.
  */
 static void take_strata(struct recent *recent, struct profile *view, const struct profile *profile)
 {
@@ -66,7 +66,7 @@ static void take_leaves(struct recent *recent, const struct profile *profile)
 }
 
 /* The estimator is shown other counts and weights, so the errors that it gives mean nothing. */
-void recent_look(struct recent *recent, const struct profile *profile, struct weights *weights)
+void recent_update(struct recent *recent, const struct profile *profile, struct weights *weights)
 {
     struct profile view = *profile;
 

@@ -1,6 +1,6 @@
 /*
- * The latest part of a profile that keeps growing: the launches counted since the last look, and
- * timings in which each look gives the earlier ones less say.
+ * The latest part of a profile that keeps growing: the launches counted since the last update, and
+ * timings in which each update gives the earlier ones less weight.
  */
 #pragma once
 
@@ -8,10 +8,10 @@
 #include "collector/serve/series.h"
 
 struct recent_stratum {
-    struct stratum seen; /* the profile's, at the last look */
+    struct stratum seen; /* the profile's, at the last update */
     double weight;
-    double kept;    /* of its timings, at this look */
-    double waiting; /* launches that the caller has put back for the next look */
+    double kept;    /* of its timings, at this update */
+    double waiting; /* launches that the caller has put back for the next update */
     uint64_t waiting_since_ns;
 };
 
@@ -19,7 +19,7 @@ struct recent_leaf {
     struct usage seen, weighted;
 };
 
-/* Each has an entry for every one of the profile's, after a look. */
+/* Each vector has an entry for every one of the profile's, after an update. */
 struct recent {
     VEC(struct process_counts) counts_seen;
     VEC(struct recent_stratum) strata;
@@ -27,5 +27,5 @@ struct recent {
 };
 
 /* A leaf's new usage is its `weighted` times its stratum's factor in `weights`. Free those. */
-void recent_look(struct recent *recent, const struct profile *profile, struct weights *weights);
+void recent_update(struct recent *recent, const struct profile *profile, struct weights *weights);
 void recent_free(struct recent *recent);

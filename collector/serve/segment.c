@@ -16,17 +16,17 @@ static int take_chunk(void *context, const uint8_t *chunk, size_t size)
     return 0;
 }
 
-struct segment *segment_new(uint64_t serial, struct roster *roster, struct store *store)
+struct segment *segment_new(uint64_t serial, struct registry *registry, struct store *store)
 {
     static const struct filter everything;
     struct segment *segment = allocate(1, sizeof *segment);
 
     segment->serial = serial;
-    segment->roster = roster;
+    segment->registry = registry;
     segment->store = store;
     segment->profile.filter = &everything;
-    segment->harvested_ns = now_ns();
-    segment->losses_booked.value_size = segment->counters_booked.value_size = sizeof(uint64_t);
+    segment->aggregated_ns = now_ns();
+    segment->losses_added.value_size = segment->counters_added.value_size = sizeof(uint64_t);
     segment->label_ids.value_size = sizeof(uint32_t);
     profile_init(&segment->profile);
     store_create(store, &segment->stored);
@@ -45,38 +45,38 @@ static void write_label(struct recorder *recorder, const struct process *process
     writer_finish_record(&recorder->writer, RECORD_LABEL);
 }
 
-static void take_in_newcomers(struct segment *segment)
+static void register_new_processes(struct segment *segment)
 {
     struct recorder *recorder = &segment->recorder;
 
-    while (segment->tenants.count < recorder->processes.count) {
-        const struct process *process = recorder->processes.at[segment->tenants.count];
-        struct member *member = roster_hold(segment->roster, (pid_t)process->pid);
+    while (segment->processes.count < recorder->processes.count) {
+        const struct process *process = recorder->processes.at[segment->processes.count];
+        struct registry_entry *entry = registry_hold(segment->registry, (pid_t)process->pid);
 
         if (process->flags & GPUTAP_SIMULATED)
-            labels_offer(&member->labels, LABEL_SIMULATED, "true");
+            labels_offer(&entry->labels, LABEL_SIMULATED, "true");
         if (process->flags & PROCESS_UNWEIGHTED)
-            labels_offer(&member->labels, LABEL_WEIGHTED, "false");
+            labels_offer(&entry->labels, LABEL_WEIGHTED, "false");
         for (enum label_id label = LABEL_PID + 1; label < LABELS; label++)
-            if (*member->labels.values[label])
-                write_label(recorder, process, label_names[label], member->labels.values[label]);
-        vec_push(&segment->tenants, (struct tenant){.member = member});
+            if (*entry->labels.values[label])
+                write_label(recorder, process, label_names[label], entry->labels.values[label]);
+        vec_push(&segment->processes, (struct segment_process){.entry = entry});
     }
 }
 
 void segment_take_event(struct segment *segment, const struct event *event)
 {
     recorder_take_event(&segment->recorder, event);
-    take_in_newcomers(segment);
+    register_new_processes(segment);
 }
 
 void segment_take_losses(struct segment *segment, uint32_t pid, const struct gputap_losses *losses)
 {
     recorder_take_losses(&segment->recorder, pid, losses);
-    take_in_newcomers(segment);
+    register_new_processes(segment);
 }
 
-struct process *segment_process(const struct segment *segment, uint32_t pid)
+struct process *segment_find(const struct segment *segment, uint32_t pid)
 {
     const struct table *by_pid = &segment->recorder.by_pid;
     uint32_t id = table_find(by_pid, &pid, sizeof pid);
@@ -98,21 +98,21 @@ void segment_finish(struct segment *segment)
 {
     symbolizer_abandon(&segment->recorder.stacks.symbolizer);
     recorder_finish(&segment->recorder, 0);
-    store_finish(segment->store, &segment->stored, segment->tenants.count);
-    vec_each (tenant, &segment->tenants)
-        tenant->is_closed = true;
+    store_finish(segment->store, &segment->stored, segment->processes.count);
+    vec_each (known, &segment->processes)
+        known->is_closed = true;
 }
 
 void segment_free(struct segment *segment)
 {
-    vec_each (tenant, &segment->tenants)
-        tenant->member->holders--;
+    vec_each (known, &segment->processes)
+        known->entry->holders--;
     profile_free(&segment->profile);
-    vec_free(&segment->tenants);
-    vec_free(&segment->booked);
+    vec_free(&segment->processes);
+    vec_free(&segment->added);
     recent_free(&segment->recent);
-    table_free(&segment->losses_booked);
-    table_free(&segment->counters_booked);
+    table_free(&segment->losses_added);
+    table_free(&segment->counters_added);
     table_free(&segment->kernel_labels);
     table_free(&segment->label_ids);
     free(segment);

@@ -6,41 +6,41 @@
 
 #include "collector/recorder/recorder.h"
 #include "collector/serve/recent.h"
-#include "collector/serve/roster.h"
+#include "collector/serve/registry.h"
 #include "collector/serve/store.h"
 
 /* A process of the recording, under the same number. */
-struct tenant {
-    struct member *member;
-    uint64_t overhead_booked_ns;
+struct segment_process {
+    struct registry_entry *entry;
+    uint64_t overhead_added_ns;
     bool is_closed;
 };
 
 struct segment {
     uint64_t serial;
-    struct roster *roster;
+    struct registry *registry;
     struct store *store;
     struct recorder recorder;
     struct stored_file stored;
     struct profile profile;
-    VEC(struct tenant) tenants;
+    VEC(struct segment_process) processes;
     size_t inherited_bytes; /* of the dictionary, once the running processes were handed over */
 
-    /* The harvest's. */
-    uint64_t harvested_ns;
+    /* The state of aggregate.c. */
+    uint64_t aggregated_ns;
     struct recent recent;
-    VEC(struct usage) booked; /* so far, for each leaf of the profile */
-    struct table losses_booked, counters_booked;
+    VEC(struct usage) added; /* to the totals so far, for each leaf of the profile */
+    struct table losses_added, counters_added;
     struct table kernel_labels, label_ids; /* the second: from a name's string id to its label's */
 };
 
-struct segment *segment_new(uint64_t serial, struct roster *roster, struct store *store);
+struct segment *segment_new(uint64_t serial, struct registry *registry, struct store *store);
 
 void segment_take_event(struct segment *segment, const struct event *event);
 void segment_take_losses(struct segment *segment, uint32_t pid, const struct gputap_losses *losses);
 
 /* The process that is open under this PID, or NULL. */
-struct process *segment_process(const struct segment *segment, uint32_t pid);
+struct process *segment_find(const struct segment *segment, uint32_t pid);
 
 /* Whether it holds as much memory as one segment should. */
 bool segment_is_full(const struct segment *segment);

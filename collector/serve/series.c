@@ -30,27 +30,29 @@ static uint32_t place_of(const struct series *series, uint32_t device)
     return place;
 }
 
-static uint32_t find_gpu(struct series *series, const struct gain *gain)
+static uint32_t find_gpu(struct series *series, const struct increment *increment)
 {
-    uint32_t device = place_of(series, gain->device) < MOST_GPUS ? gain->device : UNKNOWN_DEVICE;
+    uint32_t device =
+        place_of(series, increment->device) < MOST_GPUS ? increment->device : UNKNOWN_DEVICE;
     uint32_t place = place_of(series, device);
 
     if (place == series->gpus.count)
         vec_push(&series->gpus, (struct gpu_series){.device = device});
     if (device != UNKNOWN_DEVICE && !*series->gpus.at[place].uuid)
-        printable_copy(series->gpus.at[place].uuid, GPU_UUID_BYTES, gain->uuid);
+        printable_copy(series->gpus.at[place].uuid, GPU_UUID_BYTES, increment->uuid);
     return place;
 }
 
 /* Returns the kernel's series, which may be new, or NULL if it must share. */
 static struct kernel_series *find_kernel(struct series *series, struct series_limits *limits,
-                                         const struct gain *gain, uint32_t gpu)
+                                         const struct increment *increment, uint32_t gpu)
 {
-    double recent_ns = gain->usage.gpu_ns * MAX(MEMORY_SECONDS / MAX(gain->seconds, 1), 1);
+    double recent_ns =
+        increment->usage.gpu_ns * MAX(MEMORY_SECONDS / MAX(increment->seconds, 1), 1);
     struct kernel_series *chosen = NULL;
 
     vec_each (kernel, &series->kernels) {
-        if (kernel->gpu == gpu && strcmp(kernel->name, gain->name) == 0)
+        if (kernel->gpu == gpu && strcmp(kernel->name, increment->name) == 0)
             return kernel;
         if (!chosen || kernel->recent_ns < chosen->recent_ns)
             chosen = kernel;
@@ -66,21 +68,23 @@ static struct kernel_series *find_kernel(struct series *series, struct series_li
     } else {
         return NULL;
     }
-    *chosen = (struct kernel_series){format_text("%s", gain->name), gpu,
-                                     .recent_ns = recent_ns - gain->usage.gpu_ns};
+    *chosen = (struct kernel_series){format_text("%s", increment->name), gpu,
+                                     .recent_ns = recent_ns - increment->usage.gpu_ns};
     return chosen;
 }
 
-void series_add(struct series *series, struct series_limits *limits, const struct gain *gain)
+void series_add(struct series *series, struct series_limits *limits,
+                const struct increment *increment)
 {
-    uint32_t gpu = find_gpu(series, gain);
-    struct kernel_series *kernel =
-        strcmp(gain->name, OTHER_KERNELS) == 0 ? NULL : find_kernel(series, limits, gain, gpu);
+    uint32_t gpu = find_gpu(series, increment);
+    struct kernel_series *kernel = strcmp(increment->name, OTHER_KERNELS) == 0
+                                       ? NULL
+                                       : find_kernel(series, limits, increment, gpu);
 
-    usage_add(&series->gpus.at[gpu].total, gain->usage);
-    usage_add(kernel ? &kernel->usage : &series->gpus.at[gpu].other, gain->usage);
+    usage_add(&series->gpus.at[gpu].total, increment->usage);
+    usage_add(kernel ? &kernel->usage : &series->gpus.at[gpu].other, increment->usage);
     if (kernel)
-        kernel->recent_ns += gain->usage.gpu_ns;
+        kernel->recent_ns += increment->usage.gpu_ns;
 }
 
 void series_age(struct series *series, double seconds)

@@ -43,15 +43,16 @@ struct series {
 };
 
 /* What a kernel has added in the last `seconds`. */
-struct gain {
+struct increment {
     const char *name, *uuid;
     uint32_t device;
     struct usage usage;
     double seconds;
 };
 
-/* Give the largest gains first. */
-void series_add(struct series *series, struct series_limits *limits, const struct gain *gain);
+/* Give the largest increments first. */
+void series_add(struct series *series, struct series_limits *limits,
+                const struct increment *increment);
 void series_age(struct series *series, double seconds);
 void series_free(struct series *series, struct series_limits *limits);
 

@@ -7,7 +7,7 @@
 #include <unistd.h>
 #include <zlib.h>
 
-#include "collector/util/closing.h"
+#include "collector/util/async_close.h"
 #include "collector/util/files.h"
 
 #define NAME_PATTERN "00000000T000000.000Z.gputap"
@@ -196,12 +196,12 @@ static int append(struct store *store, struct recording_file *file, const uint8_
 {
     uint64_t now = now_ns(), start_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
 
-    file->is_hurried = now < store->hurried_until_ns;
+    file->skips_compression = now < store->uncompressed_until_ns;
 
     int error = recording_append(file, chunk, size);
-    if (!file->is_hurried)
-        store->hurried_until_ns =
-            MAX(store->hurried_until_ns, now - MIN(now, COMPRESSION_CREDIT_NS)) +
+    if (!file->skips_compression)
+        store->uncompressed_until_ns =
+            MAX(store->uncompressed_until_ns, now - MIN(now, COMPRESSION_CREDIT_NS)) +
             REST_PER_COMPRESSION * (clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns);
     return error;
 }

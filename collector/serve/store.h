@@ -6,7 +6,7 @@
 struct store {
     const char *path; /* or NULL, for a store that keeps nothing */
     int directory;
-    uint64_t most_bytes, bytes, hurried_until_ns;
+    uint64_t most_bytes, bytes, uncompressed_until_ns;
     VEC(const char *) open_names;
     uint64_t failures; /* recordings that could not be made, or were cut short */
 };

@@ -41,13 +41,13 @@ static int64_t by_end(const void *id, const void *timeline)
     return ((const struct timeline *)timeline)->operations.at[*(const uint32_t *)id].span.end;
 }
 
-static void measure_levels(const struct analysis *analysis)
+static void measure_levels(const struct gpu_analysis *analysis)
 {
     struct concurrency *gpu = analysis->gpu;
     uint32_t *ends =
         order_by((struct items){(void *)analysis->ids, analysis->count, sizeof *analysis->ids},
                  by_end, analysis->timeline);
-    int64_t now = gpu->window.start = analysis_at(analysis, 0)->span.start;
+    int64_t now = gpu->extent.start = analysis_at(analysis, 0)->span.start;
 
     for (size_t started = 0, ended = 0; ended < analysis->count;) {
         int64_t end = analysis_at(analysis, ends[ended])->span.end;
@@ -60,8 +60,8 @@ static void measure_levels(const struct analysis *analysis)
         started += starts;
         ended += !starts;
     }
-    gpu->window.end = now;
-    gpu->busy_ns = span_length(gpu->window) - gpu->level_ns[0];
+    gpu->extent.end = now;
+    gpu->busy_ns = span_length(gpu->extent) - gpu->level_ns[0];
     free(ends);
 }
 
@@ -77,7 +77,7 @@ enum layer {
     LAYERS
 };
 
-static void add_copy(const struct analysis *analysis, const struct operation *copy,
+static void add_copy(const struct gpu_analysis *analysis, const struct operation *copy,
                      struct spans *layers)
 {
     struct culprit culprit = {stack_behind(analysis->timeline, copy), NO_ID};
@@ -89,7 +89,7 @@ static void add_copy(const struct analysis *analysis, const struct operation *co
         if (copy->call != NO_ID && !copy->graph_id) {
             struct span call = analysis->timeline->calls.at[copy->call].span;
             span = span_common((struct span){MIN(span.start, call.start), MAX(span.end, call.end)},
-                               gpu->window);
+                               gpu->extent);
         }
         spans_add(&layers[PAGEABLE], span);
         blame_add(&gpu->pageable, culprit, span_length(span));
@@ -102,7 +102,7 @@ static void add_copy(const struct analysis *analysis, const struct operation *co
     }
 }
 
-static void measure_overlaps(const struct analysis *analysis)
+static void measure_overlaps(const struct gpu_analysis *analysis)
 {
     struct concurrency *gpu = analysis->gpu;
     struct spans layers[LAYERS] = {0};
@@ -133,7 +133,7 @@ static void measure_overlaps(const struct analysis *analysis)
         vec_free(&layers[layer]);
 }
 
-static void measure_delays(const struct analysis *analysis)
+static void measure_delays(const struct gpu_analysis *analysis)
 {
     const struct timeline *timeline = analysis->timeline;
     struct histogram delays = {0};
@@ -172,7 +172,7 @@ static int compare_uses(const void *left, const void *right)
 }
 
 /* A stream belongs to one GPU, so all GPUs share `uses`. */
-static void measure_streams(const struct analysis *analysis, struct stream_use *uses)
+static void measure_streams(const struct gpu_analysis *analysis, struct stream_use *uses)
 {
     struct concurrency *gpu = analysis->gpu;
     struct ids streams = {0}, queues = {0};
@@ -227,8 +227,8 @@ void concurrency_compute(struct concurrencies *gpus, const struct profile *profi
     table_each (id, &timeline->gpus) {
         const struct owned *key = owned_at(&timeline->gpus, id);
         struct concurrency gpu = {key->process, key->number, .operations = members[id].count};
-        struct analysis analysis = {profile,        timeline,          &gpu,
-                                    members[id].at, members[id].count, uses};
+        struct gpu_analysis analysis = {profile,        timeline,          &gpu,
+                                        members[id].at, members[id].count, uses};
 
         if (analysis.count && (!filter->device.is_set || filter->device.value == gpu.device)) {
             measure_levels(&analysis);

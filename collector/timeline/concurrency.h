@@ -57,7 +57,7 @@ struct stream_use {
 
 struct concurrency {
     uint32_t process, device;
-    struct span window; /* from the first operation's start to the last one's end */
+    struct span extent; /* from the first operation's start to the last one's end */
     double busy_ns, kernel_ns, copy_ns, hidden_copy_ns, nccl_ns, exposed_nccl_ns;
     double level_ns[OVERLAP_LEVELS];
     uint64_t operations, delay_p50_ns,
@@ -94,7 +94,7 @@ extern const struct cause_name {
 bool is_nccl(const struct profile *profile, uint32_t variant);
 
 /* For the parts of the analysis: one GPU's operations, in the order of their starts. */
-struct analysis {
+struct gpu_analysis {
     const struct profile *profile;
     const struct timeline *timeline;
     struct concurrency *gpu;
@@ -103,7 +103,7 @@ struct analysis {
     const struct stream_use *uses; /* by stream */
 };
 
-static inline const struct operation *analysis_at(const struct analysis *analysis, size_t index)
+static inline const struct operation *analysis_at(const struct gpu_analysis *analysis, size_t index)
 {
     return &analysis->timeline->operations.at[analysis->ids[index]];
 }
@@ -115,5 +115,5 @@ static inline uint32_t stack_behind(const struct timeline *timeline,
 }
 
 void blame_add(struct blame *blame, struct culprit culprit, double ns);
-void gaps_explain(const struct analysis *analysis);
-void waits_explain(const struct analysis *analysis);
+void gaps_explain(const struct gpu_analysis *analysis);
+void waits_explain(const struct gpu_analysis *analysis);

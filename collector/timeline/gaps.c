@@ -39,21 +39,21 @@ static bool is_wait(const struct timeline *timeline, const struct call *call)
 }
 
 /* Without a wait the thread would have been ahead by all of it, so all of it counts. */
-static void add_call(const struct timeline *timeline, const struct call *call, struct span window,
+static void add_call(const struct timeline *timeline, const struct call *call, struct span period,
                      struct explanation *found)
 {
-    double inside = span_length(span_common(call->span, window));
+    double overlap_ns = span_length(span_common(call->span, period));
 
     if (call->kind == GPUTAP_CALL_TRACING || call->kind == GPUTAP_CALL_GRAPH_LAUNCH) {
         /* Untraced, even a large graph is launched in a few microseconds. */
-        found->ns[GAP_TRACING] += inside;
+        found->ns[GAP_TRACING] += overlap_ns;
     } else if (call->kind == GPUTAP_CALL_LAUNCH) {
-        found->ns[GAP_TRACING] += MIN(inside, TRACED_LAUNCH_NS);
+        found->ns[GAP_TRACING] += MIN(overlap_ns, TRACED_LAUNCH_NS);
     } else if (call->kind == GPUTAP_CALL_ALLOCATE) {
-        found->ns[GAP_ALLOCATING] += inside;
+        found->ns[GAP_ALLOCATING] += overlap_ns;
     } else if (is_staging(timeline, call)) {
-        found->ns[GAP_COPYING] += inside;
-    } else if (is_wait(timeline, call) && call->span.end < window.end) {
+        found->ns[GAP_COPYING] += overlap_ns;
+    } else if (is_wait(timeline, call) && call->span.end < period.end) {
         found->ns[GAP_SYNCHRONIZING] += span_length(call->span);
         found->wait_stack = call->stack;
     }
@@ -76,10 +76,10 @@ static struct explanation explain(const struct timeline *timeline, const struct 
 
     /* Had the call returned the gap's length sooner, there would have been no gap. */
     int64_t end = MIN(call->span.end, gap.end);
-    struct span window = {end - (gap.end - gap.start), end};
+    struct span period = {end - (gap.end - gap.start), end};
     bool is_eager = call->kind == GPUTAP_CALL_LAUNCH;
-    for (int i = 0; call && call->span.end > window.start && i < MOST_CALLS_IN_A_GAP; i++) {
-        add_call(timeline, call, window, &found);
+    for (int i = 0; call && call->span.end > period.start && i < MOST_CALLS_IN_A_GAP; i++) {
+        add_call(timeline, call, period, &found);
         call = call->previous == NO_ID ? NULL : &timeline->calls.at[call->previous];
     }
     for (size_t i = 0; i < COUNT_OF(precedence); i++) {
@@ -103,8 +103,8 @@ static void keep_if_long(struct concurrency *gpu, struct gap gap)
     }
 }
 
-static void book(const struct analysis *analysis, const struct operation *next, struct span span,
-                 const struct explanation *found)
+static void attribute(const struct gpu_analysis *analysis, const struct operation *next,
+                      struct span span, const struct explanation *found)
 {
     struct gap gap = {span, GAP_QUEUED, stack_behind(analysis->timeline, next)};
 
@@ -128,9 +128,9 @@ static void book(const struct analysis *analysis, const struct operation *next, 
     keep_if_long(analysis->gpu, gap);
 }
 
-void gaps_explain(const struct analysis *analysis)
+void gaps_explain(const struct gpu_analysis *analysis)
 {
-    int64_t busy_until = analysis->gpu->window.start;
+    int64_t busy_until = analysis->gpu->extent.start;
 
     for (size_t i = 0; i < analysis->count; i++) {
         const struct operation *next = analysis_at(analysis, i);
@@ -138,7 +138,7 @@ void gaps_explain(const struct analysis *analysis)
 
         if (gap.end > gap.start) {
             struct explanation found = explain(analysis->timeline, next, gap);
-            book(analysis, next, gap, &found);
+            attribute(analysis, next, gap, &found);
         }
         busy_until = MAX(busy_until, next->span.end);
     }

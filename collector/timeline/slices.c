@@ -200,17 +200,17 @@ static void visit_operation(struct slices *slices, const struct operation *opera
 
 static bool is_shown(const struct slices *slices, struct span span)
 {
-    return span.end >= slices->window.start && span.start < slices->window.end;
+    return span.end >= slices->visible.start && span.start < slices->visible.end;
 }
 
-/* Ends the window before the item that would be one too many. Items start with their span. */
-static void limit_window(struct slices *slices, const void *items, size_t count, size_t size)
+/* Ends the visible span before the item that would be one too many. Items start with a span. */
+static void limit_visible(struct slices *slices, const void *items, size_t count, size_t size)
 {
     for (size_t i = 0, shown = 0; i < count && slices->most; i++) {
         struct span span = *(const struct span *)((const char *)items + i * size);
 
         if (is_shown(slices, span) && ++shown > slices->most) {
-            slices->window.end = span.start;
+            slices->visible.end = span.start;
             slices->is_cut = true;
             return;
         }
@@ -229,17 +229,17 @@ void slices_visit(struct slices *slices)
 
     slices->rows.value_size = sizeof(struct lanes);
     slices->names.value_size = slices->sources.value_size = sizeof(uint32_t);
-    slices->window = (struct span){as_moment(profile->filter->from, INT64_MIN),
-                                   as_moment(profile->filter->to, INT64_MAX)};
-    limit_window(slices, timeline->calls.at, timeline->calls.count, sizeof *timeline->calls.at);
-    limit_window(slices, timeline->ranges.at, timeline->ranges.count, sizeof *timeline->ranges.at);
-    limit_window(slices, timeline->operations.at, timeline->operations.count,
-                 sizeof *timeline->operations.at);
+    slices->visible = (struct span){as_moment(profile->filter->from, INT64_MIN),
+                                    as_moment(profile->filter->to, INT64_MAX)};
+    limit_visible(slices, timeline->calls.at, timeline->calls.count, sizeof *timeline->calls.at);
+    limit_visible(slices, timeline->ranges.at, timeline->ranges.count, sizeof *timeline->ranges.at);
+    limit_visible(slices, timeline->operations.at, timeline->operations.count,
+                  sizeof *timeline->operations.at);
 
     vec_each (range, &timeline->ranges)
         if (is_shown(slices, range->span))
             emit(slices, TRACK_RANGES, range->thread,
-                 &(struct slice){.span = span_common(range->span, slices->window),
+                 &(struct slice){.span = span_common(range->span, slices->visible),
                                  .category = "range",
                                  .name = name_of(slices, "", range->name, false)});
     vec_each (call, &timeline->calls)

@@ -46,7 +46,7 @@ struct slices {
     void (*on_slice)(void *context, const struct slice *slice);
     void *context;
 
-    struct span window;
+    struct span visible;
     bool is_cut;
     struct table texts, rows, names, sources;
     uint32_t tracks;

@@ -26,7 +26,7 @@ double spans_merge(struct spans *spans)
     return length;
 }
 
-double spans_inside(const struct spans *spans, struct span within)
+double spans_within(const struct spans *spans, struct span within)
 {
     size_t low = 0, high = spans->count;
     double length = 0;

@@ -17,7 +17,7 @@ void spans_add(struct spans *spans, struct span span);
 double spans_merge(struct spans *spans);
 
 /* The time that merged spans cover within `within`, or within other merged spans. */
-double spans_inside(const struct spans *spans, struct span within);
+double spans_within(const struct spans *spans, struct span within);
 double spans_overlap(const struct spans *a, const struct spans *b);
 
 static inline double span_length(struct span span)

@@ -10,7 +10,7 @@
 
 /* The GPU at one moment of a sweep through its operations. */
 struct sweep {
-    const struct analysis *analysis;
+    const struct gpu_analysis *analysis;
     const struct device_fields *device;
     size_t started;
     VEC(const struct operation *) running; /* kernels */
@@ -51,8 +51,8 @@ static void advance(struct sweep *sweep, int64_t now)
     }
 }
 
-static void book(struct sweep *sweep, enum wait_cause cause, const struct operation *waiter,
-                 struct span wait, struct culprit culprit)
+static void attribute(struct sweep *sweep, enum wait_cause cause, const struct operation *waiter,
+                      struct span wait, struct culprit culprit)
 {
     struct blame *blame = &sweep->analysis->gpu->waits[cause];
 
@@ -84,9 +84,9 @@ static void blame_full_gpu(struct sweep *sweep, const struct operation *waiter, 
         stream_at(timeline, largest->stream)->priority)
         return;
     if (mean_kernel_ns(sweep, waiter) * SHORT_FACTOR < mean_kernel_ns(sweep, largest))
-        book(sweep, WAIT_PRIORITY, waiter, wait, culprit_of(sweep, waiter));
+        attribute(sweep, WAIT_PRIORITY, waiter, wait, culprit_of(sweep, waiter));
     else if (!is_nccl(sweep->analysis->profile, waiter->variant))
-        book(sweep, WAIT_SATURATED, waiter, wait, culprit_of(sweep, largest));
+        attribute(sweep, WAIT_SATURATED, waiter, wait, culprit_of(sweep, largest));
 }
 
 static void explain(struct sweep *sweep, const struct operation *waiter, const float *fills)
@@ -109,7 +109,7 @@ static void explain(struct sweep *sweep, const struct operation *waiter, const f
     if (largest && fill >= FULL)
         blame_full_gpu(sweep, waiter, wait, largest);
     else if (shares_queue)
-        book(sweep, WAIT_QUEUE, waiter, wait, culprit_of(sweep, waiter));
+        attribute(sweep, WAIT_QUEUE, waiter, wait, culprit_of(sweep, waiter));
 }
 
 static int64_t by_middle_of_wait(const void *id, const void *timeline)
@@ -122,7 +122,7 @@ static int64_t by_middle_of_wait(const void *id, const void *timeline)
 /* Returns the share of the GPU that each of its variants holds. */
 static float *measure_fills(const struct sweep *sweep)
 {
-    const struct analysis *analysis = sweep->analysis;
+    const struct gpu_analysis *analysis = sweep->analysis;
     size_t variants = analysis->profile->variants.count;
     float *fills = allocate(2 * variants, sizeof *fills), *warps = fills + variants;
 
@@ -151,10 +151,10 @@ static void blame_default_stream(struct sweep *sweep, const struct operation *op
     if (stream_at(sweep->analysis->timeline, operation->stream)->kind == GPUTAP_STREAM_LEGACY)
         *legacy = culprit_of(sweep, operation);
     if (span_length(wait) > 0)
-        book(sweep, WAIT_DEFAULT_STREAM, operation, wait, *legacy);
+        attribute(sweep, WAIT_DEFAULT_STREAM, operation, wait, *legacy);
 }
 
-void waits_explain(const struct analysis *analysis)
+void waits_explain(const struct gpu_analysis *analysis)
 {
     struct concurrency *gpu = analysis->gpu;
     struct sweep sweep = {analysis, profile_device(analysis->profile, gpu->process, gpu->device),
@@ -178,7 +178,7 @@ void waits_explain(const struct analysis *analysis)
     }
     for (int cause = 0; cause < WAIT_CAUSES; cause++) {
         spans_merge(&sweep.waited[cause]);
-        gpu->waits[cause].ns = spans_inside(&sweep.waited[cause], gpu->window);
+        gpu->waits[cause].ns = spans_within(&sweep.waited[cause], gpu->extent);
         vec_free(&sweep.waited[cause]);
     }
     vec_free(&sweep.running);

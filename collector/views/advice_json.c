@@ -77,7 +77,7 @@ static void put_gpu(FILE *out, const struct profile *profile, const struct concu
             "%.0f, \"nccl_exposed_ns\": %.0f,\n"
             "   \"launch_delay_p50_ns\": %" PRIu64 ", \"launch_delay_p99_ns\": %" PRIu64
             ", \"overlap_ns\": [",
-            profile->processes.at[gpu->process].pid, gpu->device, gpu->window.start,
+            profile->processes.at[gpu->process].pid, gpu->device, gpu->extent.start,
             gpu->operations, gpu->busy_ns, gpu->level_ns[0], gpu->kernel_ns, gpu->copy_ns,
             gpu->hidden_copy_ns, gpu->nccl_ns, gpu->exposed_nccl_ns, gpu->delay_p50_ns,
             gpu->delay_p99_ns);

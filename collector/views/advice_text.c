@@ -44,7 +44,7 @@ static void put_levels(FILE *out, const struct concurrency *gpu)
             fputc('+', out);
         else if (firsts[i + 1] > firsts[i] + 1)
             fprintf(out, "-%u", firsts[i + 1] - 1);
-        fprintf(out, ": %.1f%%", percent_of(ns, span_length(gpu->window)));
+        fprintf(out, ": %.1f%%", percent_of(ns, span_length(gpu->extent)));
     }
     fputc('\n', out);
 }
@@ -96,7 +96,7 @@ void put_concurrency_text(FILE *out, const struct estimate *estimate,
                           const struct view_options *options)
 {
     vec_each (gpu, &estimate->gpus) {
-        double whole_ns = span_length(gpu->window);
+        double whole_ns = span_length(gpu->extent);
 
         fputc('\n', out);
         put_place(out, estimate->profile, gpu->process, gpu->device);

@@ -4,7 +4,7 @@
 #include "collector/util/demangle.h"
 #include "collector/util/escape.h"
 #include "collector/views/advice.h"
-#include "collector/views/inside.h"
+#include "collector/views/kernel_details.h"
 
 static void put_gpu_time(FILE *out, struct interval gpu_ns)
 {
@@ -52,7 +52,7 @@ static void put_kernel(FILE *out, const struct estimate *estimate, const struct 
         fprintf(out, ", \"registers\": %u, \"shared_bytes\": %u", row->variant->registers,
                 row->variant->shared_bytes);
     }
-    put_inside_json(out, estimate, row);
+    put_kernel_details_json(out, estimate, row);
     fputc('}', out);
 }
 

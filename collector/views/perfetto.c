@@ -102,7 +102,7 @@ static void add_flows(struct trace *trace, const struct slice *slice, Perfetto__
             vec_push(&trace->flows, timeline->by_call.at[slice->call->first + i] + UINT64_C(1));
         event->n_flow_ids = trace->flows.count;
     } else if (slice->operation && slice->operation->call != NO_ID &&
-               timeline->calls.at[slice->operation->call].span.end >= trace->slices.window.start) {
+               timeline->calls.at[slice->operation->call].span.end >= trace->slices.visible.start) {
         vec_push(&trace->flows, (uint64_t)(slice->operation - timeline->operations.at) + 1);
         event->n_terminating_flow_ids = 1;
     }

@@ -226,24 +226,24 @@ static void add_pc_samples(struct pprof *pprof, const struct estimate *estimate)
 
     locations_init(&source.locations, profile, true);
     vec_reserve(&source.location_ids, 1);
-    vec_each (inside, &estimate->insides) {
-        const char *name = profile_kernel_name(profile, inside->function);
+    vec_each (pc_profile, &estimate->pc_profiles) {
+        const char *name = profile_kernel_name(profile, pc_profile->function);
         struct launchers launchers = {0};
 
         vec_each (path, &estimate->paths) {
-            if (profile->variants.at[path->variant].fields.name == inside->function &&
+            if (profile->variants.at[path->variant].fields.name == pc_profile->function &&
                 launchers.count < MOST_STACKS_PER_KERNEL) {
                 launchers.paths[launchers.count++] = path;
                 launchers.gpu_ns += path->gpu_ns;
             }
         }
-        vec_each (spot, &inside->spots) {
+        vec_each (spot, &pc_profile->spots) {
             uint32_t leaf = location_of(pprof, name, profile_text(profile, spot->file), spot->line);
             vec_each (stall, &spot->stalls)
                 add_stall(&source, &launchers, leaf, *stall);
         }
     }
-    pprof->has_pc_samples = estimate->insides.count;
+    pprof->has_pc_samples = estimate->pc_profiles.count;
     locations_free(&source.locations);
     vec_free(&source.location_ids);
     vec_free(&source.key);

@@ -2,7 +2,7 @@
 #include "collector/profile/locations.h"
 #include "collector/util/escape.h"
 #include "collector/views/advice.h"
-#include "collector/views/inside.h"
+#include "collector/views/kernel_details.h"
 #include "collector/views/units.h"
 
 enum {
@@ -160,7 +160,7 @@ int view_text(FILE *out, const struct estimate *estimate, const struct view_opti
         put_kernels(out, estimate, options);
     if (estimate->graphs.count && (!options->rows || options->details))
         put_graphs(out, estimate, options);
-    put_insides_text(out, estimate, options);
+    put_kernel_details_text(out, estimate, options);
     put_concurrency_text(out, estimate, options);
     put_findings_in_brief(out, estimate, options->title);
     fputc('\n', out);

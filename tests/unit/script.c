@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "collector/recorder/books.h"
+#include "collector/recorder/accounting.h"
 
 void script_start(struct script *script, chunk_sink *sink, void *context)
 {
@@ -11,7 +11,7 @@ void script_start(struct script *script, chunk_sink *sink, void *context)
     TAILQ_INIT(&script->process.pendings);
     dictionary_init(&script->dictionary, &script->writer);
     join_init(&script->join, &script->dictionary);
-    books_write_process(&script->dictionary, &script->process);
+    accounting_write_process(&script->dictionary, &script->process);
 }
 
 static uint32_t name_of(struct script *script, uint32_t kernel)
@@ -56,14 +56,14 @@ void script_tick(struct script *script, uint64_t eager_total, uint64_t graph_tot
                            .stride = sizeof *totals,
                            .count = COUNT_OF(totals)};
 
-    books_take_status(&script->dictionary, &script->process, &status,
-                      script->process.status_ns + NS_PER_S);
+    accounting_take_status(&script->dictionary, &script->process, &status,
+                           script->process.status_ns + NS_PER_S);
 }
 
 void script_finish(struct script *script)
 {
     join_close(&script->join, &script->process);
-    books_write_amounts(&script->dictionary, &script->process);
+    accounting_write_amounts(&script->dictionary, &script->process);
     writer_number(&script->writer, script->process.status_ns);
     writer_finish_record(&script->writer, RECORD_END);
     writer_flush(&script->writer);

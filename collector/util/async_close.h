@@ -8,11 +8,12 @@
 
 #include <stdbool.h>
 
-/* Calls `work`. The probes that it closes are removed by the exit of a child process. */
-void close_in_background(void (*work)(void *context), void *context);
+/* Calls `work` in this process. A forked child holds the probes that `work` closes, and the
+ * kernel removes them when that child exits. */
+void async_close(void (*work)(void *context), void *context);
 
-/* Reaps those children that have finished, or waits for all. */
-void closing_reap(bool waits);
+/* Reaps async_close's children that have finished, or waits for all. */
+void async_close_reap(bool waits);
 
 /*
  * Moves a descriptor above all others and returns it. When a process is killed, the highest is

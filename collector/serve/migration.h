@@ -8,11 +8,11 @@
 #include "collector/serve/segment.h"
 
 /* Whether no process is between its counts and the status that closes them. */
-bool handover_is_clean(const struct segment *old);
-void handover_begin(const struct segment *old, struct segment *next);
+bool migration_can_begin(const struct segment *old);
+void migration_begin(const struct segment *old, struct segment *next);
 
 /* Gives an event, or each of its kernels, to the segment that it belongs to. */
-void handover_route(struct segment *old, struct segment *next, const struct event *event);
+void migration_route(struct segment *old, struct segment *next, const struct event *event);
 
 /* Whether the old segment awaits nothing more. */
-bool handover_is_over(const struct segment *old);
+bool migration_is_over(const struct segment *old);

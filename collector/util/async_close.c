@@ -1,4 +1,4 @@
-#include "collector/util/closing.h"
+#include "collector/util/async_close.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -26,7 +26,7 @@ static bool is_probe(DIR *descriptors, const char *name)
             strncmp(target, "anon_inode:bpf", strlen("anon_inode:bpf")) == 0);
 }
 
-/* libbpf does not tell a USDT link's descriptors, so the child keeps those of every probe. */
+/* Runs in the child. libbpf hides a USDT link's descriptors, so it keeps those of every probe. */
 static void keep_probes_until_closed(int pipe)
 {
     DIR *descriptors = opendir("/proc/self/fd");
@@ -44,7 +44,7 @@ static void keep_probes_until_closed(int pipe)
     _exit(0);
 }
 
-void close_in_background(void (*work)(void *context), void *context)
+void async_close(void (*work)(void *context), void *context)
 {
     int ends[2];
 
@@ -63,7 +63,7 @@ void close_in_background(void (*work)(void *context), void *context)
     close(ends[1]);
 }
 
-void closing_reap(bool waits)
+void async_close_reap(bool waits)
 {
     size_t kept = 0;
 

@@ -1,4 +1,4 @@
-/* The bodies of Parca's WriteRaw and Pyroscope's Push requests, in their JSON forms. */
+/* The JSON bodies of Parca's WriteRaw and Pyroscope's Push requests. */
 #pragma once
 
 #include "collector/serve/labels.h"
@@ -23,8 +23,8 @@ int fixed_labels_init(struct fixed_labels *fixed, const struct texts *given); /*
 void fixed_labels_free(struct fixed_labels *fixed);
 
 /* One profile a request, since a request that fails may have been stored in part. */
-void wire_put_body(FILE *out, enum backend_kind kind, const struct fixed_labels *fixed,
-                   const struct labels *labels, const struct bytes *profile);
+void push_body_write(FILE *out, enum backend_kind kind, const struct fixed_labels *fixed,
+                     const struct labels *labels, const struct bytes *profile);
 
 /* NODE_NAME, which a DaemonSet sets, or else the host's name. */
 const char *node_name(void);

@@ -1,4 +1,4 @@
-/* What PC samples say about the inside of each kernel: why its warps wait, and where. */
+/* Each kernel's PC samples, summed by stall reason and by source line or instruction. */
 #pragma once
 
 #include "collector/profile/profile.h"
@@ -18,22 +18,22 @@ struct hot_spot {
 };
 
 /* Lists are sorted by samples, most first. */
-struct inside {
+struct pc_profile {
     uint32_t function; /* a string id */
     double samples;
     VEC(struct stall) stalls;
     VEC(struct hot_spot) spots;
 };
 
-struct insides {
-    VEC_FIELDS(struct inside);
+struct pc_profiles {
+    VEC_FIELDS(struct pc_profile);
 };
 
-void inside_read(struct profile *profile, struct fields *fields);
+void pc_profile_read(struct profile *profile, struct fields *fields);
 
-void insides_compute(struct insides *insides, const struct profile *profile);
-void insides_free(struct insides *insides);
+void pc_profiles_compute(struct pc_profiles *pc_profiles, const struct profile *profile);
+void pc_profiles_free(struct pc_profiles *pc_profiles);
 
 /* NULL if that kernel has no samples. */
-const struct inside *inside_of(const struct insides *insides, const struct profile *profile,
-                               const char *kernel);
+const struct pc_profile *pc_profile_of(const struct pc_profiles *pc_profiles,
+                                       const struct profile *profile, const char *kernel);

@@ -1,4 +1,4 @@
-#include "collector/recorder/books.h"
+#include "collector/recorder/accounting.h"
 
 #include <stdio.h>
 
@@ -12,7 +12,7 @@ static const struct {
 #define DESCRIBE(name, text, counter) [name] = {text, counter},
     LOSSES(DESCRIBE) COUNTERS(DESCRIBE)};
 
-void books_write_process(struct dictionary *dictionary, const struct process *process)
+void accounting_write_process(struct dictionary *dictionary, const struct process *process)
 {
     uint32_t fields[] = {
         process->id,   process->pid,        process->flags,     process->cupti_version,
@@ -33,8 +33,8 @@ static uint32_t uuid_string(struct dictionary *dictionary, struct process *proce
     return dictionary_string(dictionary, process, text, sizeof text);
 }
 
-void books_take_devices(struct dictionary *dictionary, struct process *process,
-                        const struct event *devices)
+void accounting_take_devices(struct dictionary *dictionary, struct process *process,
+                             const struct event *devices)
 {
     struct gputap_device device;
 
@@ -92,11 +92,11 @@ static void update_process(struct dictionary *dictionary, struct process *proces
     process->flags = flags;
     process->off_reason = reason;
     process->cupti_version = status->cupti_version;
-    books_write_process(dictionary, process);
+    accounting_write_process(dictionary, process);
 }
 
-void books_take_status(struct dictionary *dictionary, struct process *process,
-                       const struct event *status, uint64_t time_ns)
+void accounting_take_status(struct dictionary *dictionary, struct process *process,
+                            const struct event *status, uint64_t time_ns)
 {
     uint64_t added[GPUTAP_COUNTERS] = {0};
 
@@ -122,11 +122,11 @@ void books_take_status(struct dictionary *dictionary, struct process *process,
     process->status_ns = time_ns;
 }
 
-void books_take_ring_losses(struct process *process, const struct gputap_losses *losses)
+void accounting_take_ring_losses(struct process *process, const struct gputap_losses *losses)
 {
     struct gputap_losses *before = &process->ring_losses;
 
-    /* The map forgets PIDs that have long been silent, and then they start from 0 again. */
+    /* The BPF map of losses forgets PIDs that have long been silent, which then restart from 0. */
     if (losses->events < before->events || losses->unreadable < before->unreadable)
         *before = (struct gputap_losses){0};
     process->gaps += losses->events != before->events;
@@ -137,7 +137,7 @@ void books_take_ring_losses(struct process *process, const struct gputap_losses 
 }
 
 /* The first time, zeros are written too, so that a report lists every cause. */
-void books_write_amounts(struct dictionary *dictionary, struct process *process)
+void accounting_write_amounts(struct dictionary *dictionary, struct process *process)
 {
     for (size_t i = 0; i < AMOUNTS; i++) {
         uint64_t added = process->amounts[i] - process->amounts_written[i];
@@ -155,7 +155,7 @@ void books_write_amounts(struct dictionary *dictionary, struct process *process)
     process->amounts_introduced = true;
 }
 
-void books_close(struct process *process)
+void accounting_close(struct process *process)
 {
     uint64_t explained = process->amounts[LOST_EXPIRED] + process->amounts[LOST_ABANDONED] +
                          process->amounts[LOST_UNTIMED];

@@ -1,4 +1,4 @@
-#include "collector/views/inside.h"
+#include "collector/views/kernel_details.h"
 
 #include "collector/advice/stalls.h"
 #include "collector/util/escape.h"
@@ -31,30 +31,31 @@ static void put_occupancy(FILE *out, struct occupancy occupancy)
                 occupancy.blocks, occupancy.blocks == 1 ? "" : "s", waves);
 }
 
-static void put_samples(FILE *out, const struct profile *profile, const struct inside *inside,
-                        bool details)
+static void put_samples(FILE *out, const struct profile *profile,
+                        const struct pc_profile *pc_profile, bool details)
 {
-    size_t spots = MIN(inside->spots.count, details ? MOST_SPOTS : SPOTS_IN_BRIEF);
+    size_t spots = MIN(pc_profile->spots.count, details ? MOST_SPOTS : SPOTS_IN_BRIEF);
 
-    fprintf(out, "  In %s PC samples, its warps were:\n", as_count(inside->samples).text);
-    vec_each (stall, &inside->stalls) {
+    fprintf(out, "  In %s PC samples, its warps were:\n", as_count(pc_profile->samples).text);
+    vec_each (stall, &pc_profile->stalls) {
         struct stall_advice advice = advice_for(profile, *stall);
 
-        if (stall->samples < LEAST_SHARE * inside->samples)
+        if (stall->samples < LEAST_SHARE * pc_profile->samples)
             break;
-        fprintf(out, "  %6.1f%%  ", percent_of(stall->samples, inside->samples));
+        fprintf(out, "  %6.1f%%  ", percent_of(stall->samples, pc_profile->samples));
         put_text(out, advice.meaning);
         fputs(" [", out);
         put_text(out, advice.id);
         fputs("]\n", out);
-        if (*advice.cure && (details || stall < inside->stalls.at + CURES))
+        if (*advice.cure && (details || stall < pc_profile->stalls.at + CURES))
             fprintf(out, "%11s%s\n", "", advice.cure);
     }
-    fputs(inside->spots.at[0].line ? "  Hottest lines:\n"
-                                   : "  Hottest offsets (for lines, compile with -lineinfo):\n",
+    fputs(pc_profile->spots.at[0].line ? "  Hottest lines:\n"
+                                       : "  Hottest offsets (for lines, compile with -lineinfo):\n",
           out);
-    for (const struct hot_spot *spot = inside->spots.at; spot < inside->spots.at + spots; spot++) {
-        fprintf(out, "  %6.1f%%  ", percent_of(spot->samples, inside->samples));
+    for (const struct hot_spot *spot = pc_profile->spots.at; spot < pc_profile->spots.at + spots;
+         spot++) {
+        fprintf(out, "  %6.1f%%  ", percent_of(spot->samples, pc_profile->samples));
         put_text(out, spot->line ? profile_text(profile, spot->file) : "");
         fprintf(out, spot->line ? ":%u, mostly " : "+0x%04x, mostly ", spot->line ?: spot->offset);
         put_text(out, advice_for(profile, spot->top).meaning);
@@ -70,14 +71,14 @@ static bool has_row(const struct estimate *estimate, const char *name)
     return false;
 }
 
-void put_insides_text(FILE *out, const struct estimate *estimate,
-                      const struct view_options *options)
+void put_kernel_details_text(FILE *out, const struct estimate *estimate,
+                             const struct view_options *options)
 {
     const struct profile *profile = estimate->profile;
     size_t most = options->rows ?: options->details ? SIZE_MAX : KERNELS_IN_BRIEF, shown = 0;
 
     if (!profile->filter->kernel.is_set) {
-        if (estimate->insides.count)
+        if (estimate->pc_profiles.count)
             fputs(
                 "\nThere are PC samples: `gputap report --kernel PATTERN` looks inside a kernel.\n",
                 out);
@@ -85,25 +86,26 @@ void put_insides_text(FILE *out, const struct estimate *estimate,
     }
     for (; shown < MIN(estimate->kernels.count, most); shown++) {
         const struct kernel_row *row = &estimate->kernels.at[shown];
-        const struct inside *inside = inside_of(&estimate->insides, profile, row->name);
+        const struct pc_profile *pc_profile =
+            pc_profile_of(&estimate->pc_profiles, profile, row->name);
 
-        if (!inside && !row->occupancy.blocks)
+        if (!pc_profile && !row->occupancy.blocks)
             continue;
         fputs("\nInside ", out);
         put_kernel_name(out, row->name, options->full_names, 0);
         put_occupancy(out, row->occupancy);
-        if (inside)
-            put_samples(out, profile, inside, options->details);
+        if (pc_profile)
+            put_samples(out, profile, pc_profile, options->details);
     }
-    vec_each (inside, &estimate->insides) {
-        const char *name = profile_kernel_name(profile, inside->function);
+    vec_each (pc_profile, &estimate->pc_profiles) {
+        const char *name = profile_kernel_name(profile, pc_profile->function);
 
         if (shown == most || has_row(estimate, name))
             continue;
         shown++;
         fputs("\nInside ", out);
         put_kernel_name(out, name, options->full_names, 0);
-        put_samples(out, profile, inside, options->details);
+        put_samples(out, profile, pc_profile, options->details);
     }
     if (estimate->kernels.count && !table_count(&profile->pcs))
         fputs("\nFor stall reasons and hot lines, record with --pc.\n", out);
@@ -119,10 +121,11 @@ static void put_stall_json(FILE *out, const struct profile *profile, struct stal
     put_json(out, advice.meaning);
 }
 
-void put_inside_json(FILE *out, const struct estimate *estimate, const struct kernel_row *row)
+void put_kernel_details_json(FILE *out, const struct estimate *estimate,
+                             const struct kernel_row *row)
 {
     const struct profile *profile = estimate->profile;
-    const struct inside *inside = inside_of(&estimate->insides, profile, row->name);
+    const struct pc_profile *pc_profile = pc_profile_of(&estimate->pc_profiles, profile, row->name);
 
     if (row->occupancy.blocks)
         fprintf(out,
@@ -130,11 +133,11 @@ void put_inside_json(FILE *out, const struct estimate *estimate, const struct ke
                 "%.6g}",
                 row->occupancy.warps, row->occupancy.limit, row->occupancy.blocks,
                 row->occupancy.waves);
-    if (!inside)
+    if (!pc_profile)
         return;
-    fprintf(out, ", \"pc_samples\": %.0f, \"stalls\": [", inside->samples);
-    vec_each (stall, &inside->stalls) {
-        fprintf(out, "%s\n    {\"samples\": %.0f, ", stall == inside->stalls.at ? "" : ",",
+    fprintf(out, ", \"pc_samples\": %.0f, \"stalls\": [", pc_profile->samples);
+    vec_each (stall, &pc_profile->stalls) {
+        fprintf(out, "%s\n    {\"samples\": %.0f, ", stall == pc_profile->stalls.at ? "" : ",",
                 stall->samples);
         put_stall_json(out, profile, *stall);
         fputs(", \"cure\": ", out);
@@ -142,8 +145,8 @@ void put_inside_json(FILE *out, const struct estimate *estimate, const struct ke
         fputc('}', out);
     }
     fputs("], \"hot_spots\": [", out);
-    for (size_t i = 0; i < MIN(inside->spots.count, MOST_SPOTS); i++) {
-        const struct hot_spot *spot = &inside->spots.at[i];
+    for (size_t i = 0; i < MIN(pc_profile->spots.count, MOST_SPOTS); i++) {
+        const struct hot_spot *spot = &pc_profile->spots.at[i];
 
         fprintf(out, "%s\n    {\"samples\": %.0f, ", i ? "," : "", spot->samples);
         put_stall_json(out, profile, spot->top);

@@ -1,4 +1,4 @@
-#include "collector/capture/tap.h"
+#include "collector/capture/usdt.h"
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
@@ -24,10 +24,10 @@ enum {
 
 enum {
     ALWAYS = 0,
-    FOR_GREETING = 1 << 16,
+    FOR_NAMES = 1 << 16,
     IF_PRESENT = 1 << 17,
     IF_LAST_IS_ABSENT = 1 << 18,
-    NOT_REQUESTS = FOR_GREETING | IF_PRESENT | IF_LAST_IS_ABSENT,
+    NOT_REQUESTS = FOR_NAMES | IF_PRESENT | IF_LAST_IS_ABSENT,
 };
 
 struct probe {
@@ -38,7 +38,7 @@ struct probe {
 
 /* The probes that wake the agent come last, so that the others miss nothing. */
 static const struct probe probes[] = {
-    {PROVIDER_GPUTAP, FOR_GREETING, "on_request", "gputap", "repeat_names"},
+    {PROVIDER_GPUTAP, FOR_NAMES, "on_request", "gputap", "repeat_names"},
     {PROVIDER_GPUTAP, REQUEST_ALL, "on_request", "gputap", "keep_all"},
     {PROVIDER_GPUTAP, REQUEST_TIMELINE, "on_request", "gputap", "timeline"},
     {PROVIDER_GPUTAP, REQUEST_PC_SAMPLING, "on_request", "gputap", "pc_sampling"},
@@ -50,22 +50,23 @@ static const struct probe probes[] = {
     {PROVIDER_PARCAGPU, ALWAYS, "on_parcagpu_correlation", "parcagpu", "cuda_correlation"},
 };
 
-static bool is_wanted(const struct tap *tap, enum provider provider, const struct probe *probe)
+static bool is_wanted(const struct usdt_reader *usdt, enum provider provider,
+                      const struct probe *probe)
 {
-    return probe->provider == provider && !(probe->use & ~(tap->requests | NOT_REQUESTS));
+    return probe->provider == provider && !(probe->use & ~(usdt->requests | NOT_REQUESTS));
 }
 
 static int on_event(void *context, void *event, size_t size)
 {
-    struct tap *tap = context;
+    struct usdt_reader *usdt = context;
 
-    tap->handler(tap->context, event, size);
+    usdt->handler(usdt->context, event, size);
     /* Stop now and then, or a process that never pauses would keep us here for good. */
-    tap->bytes_left -= MIN(size, tap->bytes_left);
-    return tap->bytes_left ? 0 : -EAGAIN;
+    usdt->bytes_left -= MIN(size, usdt->bytes_left);
+    return usdt->bytes_left ? 0 : -EAGAIN;
 }
 
-static int describe_namespace(const struct tap *tap)
+static int describe_namespace(const struct usdt_reader *usdt)
 {
     struct stat own;
     uint32_t zero = 0;
@@ -75,46 +76,46 @@ static int describe_namespace(const struct tap *tap)
 
     struct bpf_settings settings = {
         (uint64_t)major(own.st_dev) << KERNEL_MINOR_BITS | minor(own.st_dev), own.st_ino};
-    return bpf_map_update_elem(bpf_object__find_map_fd_by_name(tap->object, "settings"), &zero,
+    return bpf_map_update_elem(bpf_object__find_map_fd_by_name(usdt->object, "settings"), &zero,
                                &settings, BPF_ANY);
 }
 
-int tap_open(struct tap *tap)
+int usdt_open(struct usdt_reader *usdt)
 {
     struct bpf_program *program;
 
     if (!getenv("PARCAGPU_DEBUG"))
         libbpf_set_print(NULL);
-    tap->object =
+    usdt->object =
         bpf_object__open_mem(bpf_programs, (size_t)(bpf_programs_end - bpf_programs), NULL);
-    if (!tap->object)
+    if (!usdt->object)
         return -errno;
-    bpf_object__for_each_program (program, tap->object)
+    bpf_object__for_each_program (program, usdt->object)
         bpf_program__set_autoload(program, false);
     for (const struct probe *probe = probes; probe < probes + COUNT_OF(probes); probe++)
-        if (is_wanted(tap, tap->provider, probe) || is_wanted(tap, PROVIDER_PARCAGPU, probe))
-            bpf_program__set_autoload(bpf_object__find_program_by_name(tap->object, probe->program),
-                                      true);
+        if (is_wanted(usdt, usdt->provider, probe) || is_wanted(usdt, PROVIDER_PARCAGPU, probe))
+            bpf_program__set_autoload(
+                bpf_object__find_program_by_name(usdt->object, probe->program), true);
 
-    struct bpf_map *events = bpf_object__find_map_by_name(tap->object, "cupti_events");
-    if (tap->requests & (REQUEST_ALL | REQUEST_TIMELINE))
+    struct bpf_map *events = bpf_object__find_map_by_name(usdt->object, "cupti_events");
+    if (usdt->requests & (REQUEST_ALL | REQUEST_TIMELINE))
         bpf_map__set_max_entries(events, RING_BYTES_FOR_ALL);
-    int error = bpf_object__load(tap->object) ?: describe_namespace(tap);
+    int error = bpf_object__load(usdt->object) ?: describe_namespace(usdt);
     if (error)
         return error;
-    tap->ring = ring_buffer__new(bpf_map__fd(events), on_event, tap, NULL);
-    return tap->ring ? 0 : -errno;
+    usdt->ring = ring_buffer__new(bpf_map__fd(events), on_event, usdt, NULL);
+    return usdt->ring ? 0 : -errno;
 }
 
-void tap_close(struct tap *tap)
+void usdt_close(struct usdt_reader *usdt)
 {
-    ring_buffer__free(tap->ring);
-    bpf_object__close(tap->object);
-    tap->ring = NULL;
-    tap->object = NULL;
+    ring_buffer__free(usdt->ring);
+    bpf_object__close(usdt->object);
+    usdt->ring = NULL;
+    usdt->object = NULL;
 }
 
-const char *tap_advice(int error)
+const char *usdt_advice(int error)
 {
     switch (-error) {
     case EPERM:
@@ -158,44 +159,45 @@ static struct bpf_link *attach_guarded(struct bpf_program *program, pid_t pid, c
     return link;
 }
 
-static int attach_provider(struct tap *tap, enum provider provider, const char *path, pid_t pid,
-                           struct attachment *attachment)
+static int attach_provider(struct usdt_reader *usdt, enum provider provider, const char *path,
+                           pid_t pid, struct attachment *attachment)
 {
     bool last_is_absent = false;
 
     for (const struct probe *probe = probes; probe < probes + COUNT_OF(probes); probe++) {
-        if (!is_wanted(tap, provider, probe) || (probe->use & IF_LAST_IS_ABSENT && !last_is_absent))
+        if (!is_wanted(usdt, provider, probe) ||
+            (probe->use & IF_LAST_IS_ABSENT && !last_is_absent))
             continue;
 
         struct bpf_link *link = attach_guarded(
-            bpf_object__find_program_by_name(tap->object, probe->program), pid, path, probe);
+            bpf_object__find_program_by_name(usdt->object, probe->program), pid, path, probe);
         last_is_absent = !link && errno == ENOENT && probe->use & IF_PRESENT;
         if (last_is_absent)
             continue;
         if (!link)
             return -errno ?: -EINVAL;
-        if (probe->use & FOR_GREETING)
-            vec_push(&attachment->greetings, link);
+        if (probe->use & FOR_NAMES)
+            vec_push(&attachment->name_requests, link);
         else
             vec_push(&attachment->links, link);
     }
     return 0;
 }
 
-int tap_attach(struct tap *tap, int library, pid_t pid, struct attachment *attachment)
+int usdt_attach(struct usdt_reader *usdt, int library, pid_t pid, struct attachment *attachment)
 {
-    size_t greetings = attachment->greetings.count;
+    size_t name_requests = attachment->name_requests.count;
     char path[32];
 
     snprintf(path, sizeof path, "/proc/self/fd/%d", library);
 
-    int error = attach_provider(tap, tap->provider, path, pid, attachment);
+    int error = attach_provider(usdt, usdt->provider, path, pid, attachment);
     /* Without even the first probe of ours, it may be parcagpu's own library. */
-    if (error != -ENOENT || tap->provider != PROVIDER_GPUTAP ||
-        attachment->greetings.count > greetings)
+    if (error != -ENOENT || usdt->provider != PROVIDER_GPUTAP ||
+        attachment->name_requests.count > name_requests)
         return error;
-    error = attach_provider(tap, PROVIDER_PARCAGPU, path, pid, attachment);
-    if (!error && tap->requests && pid != EVERY_PROCESS)
+    error = attach_provider(usdt, PROVIDER_PARCAGPU, path, pid, attachment);
+    if (!error && usdt->requests && pid != EVERY_PROCESS)
         say("warning: the library in PID %d has only provider parcagpu, which samples kernels and "
             "takes no requests",
             pid);
@@ -209,41 +211,41 @@ static void destroy_links(struct links *links)
     vec_free(links);
 }
 
-void tap_end_greeting(struct attachment *attachment)
+void usdt_end_name_request(struct attachment *attachment)
 {
-    destroy_links(&attachment->greetings);
+    destroy_links(&attachment->name_requests);
 }
 
-void tap_detach(struct attachment *attachment)
+void usdt_detach(struct attachment *attachment)
 {
     destroy_links(&attachment->links);
-    tap_end_greeting(attachment);
+    usdt_end_name_request(attachment);
 }
 
 static bool drain(void *self, event_handler *handler, void *context)
 {
-    struct tap *tap = self;
+    struct usdt_reader *usdt = self;
 
-    tap->handler = handler;
-    tap->context = context;
-    tap->bytes_left = BYTES_PER_ROUND;
-    return ring_buffer__consume(tap->ring) >= 0;
+    usdt->handler = handler;
+    usdt->context = context;
+    usdt->bytes_left = BYTES_PER_ROUND;
+    return ring_buffer__consume(usdt->ring) >= 0;
 }
 
-static int losses_map(const struct tap *tap)
+static int losses_map(const struct usdt_reader *usdt)
 {
-    return bpf_object__find_map_fd_by_name(tap->object, "losses");
+    return bpf_object__find_map_fd_by_name(usdt->object, "losses");
 }
 
-void tap_forget_losses(const struct tap *tap, pid_t pid)
+void usdt_forget_losses(const struct usdt_reader *usdt, pid_t pid)
 {
-    bpf_map_delete_elem(losses_map(tap), &pid);
+    bpf_map_delete_elem(losses_map(usdt), &pid);
 }
 
 static void each_loss(void *self, losses_handler *visit, void *context)
 {
-    const struct tap *tap = self;
-    int map = losses_map(tap);
+    const struct usdt_reader *usdt = self;
+    int map = losses_map(usdt);
     struct gputap_losses losses;
     uint32_t pid;
 
@@ -252,7 +254,7 @@ static void each_loss(void *self, losses_handler *visit, void *context)
             visit(context, pid, &losses);
 }
 
-struct transport tap_transport(struct tap *tap)
+struct transport usdt_transport(struct usdt_reader *usdt)
 {
-    return (struct transport){tap, ring_buffer__epoll_fd(tap->ring), POLL_MS, drain, each_loss};
+    return (struct transport){usdt, ring_buffer__epoll_fd(usdt->ring), POLL_MS, drain, each_loss};
 }

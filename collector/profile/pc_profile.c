@@ -1,10 +1,10 @@
-#include "collector/profile/inside.h"
+#include "collector/profile/pc_profile.h"
 
 enum {
     MOST_PCS = 1 << 20 /* pairs of instruction and reason */
 };
 
-void inside_read(struct profile *profile, struct fields *fields)
+void pc_profile_read(struct profile *profile, struct fields *fields)
 {
     static const char over_limit[] = "pc_limit_samples";
     uint32_t process = field_id(fields, profile->processes.count);
@@ -50,9 +50,9 @@ static int compare_spots(const void *left, const void *right)
     return ORDER(b->samples, a->samples) ?: ORDER(a->line, b->line) ?: ORDER(a->offset, b->offset);
 }
 
-static int compare_insides(const void *left, const void *right)
+static int compare_pc_profiles(const void *left, const void *right)
 {
-    const struct inside *a = left, *b = right;
+    const struct pc_profile *a = left, *b = right;
     return ORDER(b->samples, a->samples) ?: ORDER(a->function, b->function);
 }
 
@@ -65,27 +65,28 @@ static size_t place_of(struct table *places, const void *key, size_t size, size_
     return *place - 1;
 }
 
-static void add(struct insides *insides, struct table *places, const struct pc_fields *pc,
+static void add(struct pc_profiles *pc_profiles, struct table *places, const struct pc_fields *pc,
                 double samples)
 {
-    size_t at = place_of(places, &pc->function, sizeof pc->function, insides->count);
+    size_t at = place_of(places, &pc->function, sizeof pc->function, pc_profiles->count);
     uint32_t stall_key[] = {pc->function, pc->reason};
 
-    if (at == insides->count)
-        vec_push(insides, (struct inside){.function = pc->function});
+    if (at == pc_profiles->count)
+        vec_push(pc_profiles, (struct pc_profile){.function = pc->function});
 
-    struct inside *inside = &insides->at[at];
-    inside->samples += samples;
-    at = place_of(places, stall_key, sizeof stall_key, inside->stalls.count);
-    if (at == inside->stalls.count)
-        vec_push(&inside->stalls, (struct stall){pc->reason, 0});
-    inside->stalls.at[at].samples += samples;
+    struct pc_profile *pc_profile = &pc_profiles->at[at];
+    pc_profile->samples += samples;
+    at = place_of(places, stall_key, sizeof stall_key, pc_profile->stalls.count);
+    if (at == pc_profile->stalls.count)
+        vec_push(&pc_profile->stalls, (struct stall){pc->reason, 0});
+    pc_profile->stalls.at[at].samples += samples;
 
-    at = place_of(places, pc, offsetof(struct pc_fields, reason), inside->spots.count);
-    if (at == inside->spots.count)
-        vec_push(&inside->spots, (struct hot_spot){pc->file, pc->line, pc->offset, .samples = 0});
+    at = place_of(places, pc, offsetof(struct pc_fields, reason), pc_profile->spots.count);
+    if (at == pc_profile->spots.count)
+        vec_push(&pc_profile->spots,
+                 (struct hot_spot){pc->file, pc->line, pc->offset, .samples = 0});
 
-    struct hot_spot *spot = &inside->spots.at[at];
+    struct hot_spot *spot = &pc_profile->spots.at[at];
     spot->samples += samples;
     vec_push(&spot->stalls, (struct stall){pc->reason, samples});
     if (samples >= spot->top.samples)
@@ -93,7 +94,7 @@ static void add(struct insides *insides, struct table *places, const struct pc_f
 }
 
 /* Samples belong to no launch, so they cannot be told apart by stream or range. */
-void insides_compute(struct insides *insides, const struct profile *profile)
+void pc_profiles_compute(struct pc_profiles *pc_profiles, const struct profile *profile)
 {
     struct table places = {.value_size = sizeof(size_t)}, verdicts = {.value_size = sizeof(int)};
 
@@ -107,34 +108,34 @@ void insides_compute(struct insides *insides, const struct profile *profile)
                            ? 1
                            : -1;
         if (*verdict > 0)
-            add(insides, &places, pc, *(const double *)table_value(&profile->pcs, id));
+            add(pc_profiles, &places, pc, *(const double *)table_value(&profile->pcs, id));
     }
-    vec_each (inside, insides) {
-        vec_sort(&inside->stalls, compare_stalls);
-        vec_sort(&inside->spots, compare_spots);
+    vec_each (pc_profile, pc_profiles) {
+        vec_sort(&pc_profile->stalls, compare_stalls);
+        vec_sort(&pc_profile->spots, compare_spots);
     }
-    vec_sort(insides, compare_insides);
+    vec_sort(pc_profiles, compare_pc_profiles);
     table_free(&places);
     table_free(&verdicts);
 }
 
-void insides_free(struct insides *insides)
+void pc_profiles_free(struct pc_profiles *pc_profiles)
 {
-    vec_each (inside, insides) {
-        vec_each (spot, &inside->spots)
+    vec_each (pc_profile, pc_profiles) {
+        vec_each (spot, &pc_profile->spots)
             vec_free(&spot->stalls);
-        vec_free(&inside->spots);
-        vec_free(&inside->stalls);
+        vec_free(&pc_profile->spots);
+        vec_free(&pc_profile->stalls);
     }
-    vec_free(insides);
+    vec_free(pc_profiles);
 }
 
-const struct inside *inside_of(const struct insides *insides, const struct profile *profile,
-                               const char *kernel)
+const struct pc_profile *pc_profile_of(const struct pc_profiles *pc_profiles,
+                                       const struct profile *profile, const char *kernel)
 {
     /* Names are interned, so equal ones are one pointer. */
-    vec_each (inside, insides)
-        if (profile_kernel_name(profile, inside->function) == kernel)
-            return inside;
+    vec_each (pc_profile, pc_profiles)
+        if (profile_kernel_name(profile, pc_profile->function) == kernel)
+            return pc_profile;
     return NULL;
 }

@@ -1,4 +1,4 @@
-#include "collector/serve/poster.h"
+#include "collector/serve/http_client.h"
 
 #define CURL_DISABLE_TYPECHECK
 #include <curl/curl.h>
@@ -41,7 +41,7 @@ static struct {
     FUNCTIONS(POINTER)
 } curl;
 
-_Static_assert(sizeof((struct poster *)0)->error >= CURL_ERROR_SIZE, "libcurl fills it");
+_Static_assert(sizeof((struct http_client *)0)->error >= CURL_ERROR_SIZE, "libcurl fills it");
 
 static bool starts_with(const char *text, const char *start)
 {
@@ -84,18 +84,18 @@ static int check(const char *name, const struct backend_options *options, const 
 
 static size_t take_answer(char *data, size_t size, size_t count, void *context)
 {
-    struct poster *poster = context;
-    char *text = poster->outcome.text;
-    size_t used = strlen(text), taken = MIN(size * count, sizeof poster->outcome.text - 1 - used);
+    struct http_client *client = context;
+    char *text = client->outcome.text;
+    size_t used = strlen(text), taken = MIN(size * count, sizeof client->outcome.text - 1 - used);
 
     *(char *)mempcpy(text + used, data, taken) = '\0';
     return size * count;
 }
 
 /* Certificates are checked and redirections are not followed, as is libcurl's default. */
-static void configure(struct poster *poster, const char *path, const char *ca_file)
+static void configure(struct http_client *client, const char *path, const char *ca_file)
 {
-    const char *base = poster->options->url;
+    const char *base = client->options->url;
     size_t length = strlen(base);
 
     while (base[length - 1] == '/')
@@ -104,113 +104,113 @@ static void configure(struct poster *poster, const char *path, const char *ca_fi
         length -= strlen(path);
 
     char *url = format_text("%.*s%s", (int)length, base, path);
-    curl.easy_setopt(poster->easy, CURLOPT_URL, url);
+    curl.easy_setopt(client->easy, CURLOPT_URL, url);
     free(url);
-    curl.easy_setopt(poster->easy, CURLOPT_USERAGENT, "gputap/" GPUTAP_VERSION);
-    curl.easy_setopt(poster->easy, CURLOPT_NOSIGNAL, 1L);
+    curl.easy_setopt(client->easy, CURLOPT_USERAGENT, "gputap/" GPUTAP_VERSION);
+    curl.easy_setopt(client->easy, CURLOPT_NOSIGNAL, 1L);
     /* Without this option, a timeout during a name's lookup waits for that to end. */
-    if (curl.easy_setopt(poster->easy, QUICK_EXIT, 1L) == CURLE_OK)
-        curl.easy_setopt(poster->easy, CURLOPT_CONNECTTIMEOUT, (long)CONNECT_SECONDS);
-    curl.easy_setopt(poster->easy, CURLOPT_TIMEOUT, (long)REQUEST_SECONDS);
-    curl.easy_setopt(poster->easy, CURLOPT_MAXFILESIZE, (long)MOST_ANSWER_BYTES);
-    curl.easy_setopt(poster->easy, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2);
-    curl.easy_setopt(poster->easy, CURLOPT_ERRORBUFFER, poster->error);
-    curl.easy_setopt(poster->easy, CURLOPT_WRITEFUNCTION, take_answer);
-    curl.easy_setopt(poster->easy, CURLOPT_WRITEDATA, poster);
+    if (curl.easy_setopt(client->easy, QUICK_EXIT, 1L) == CURLE_OK)
+        curl.easy_setopt(client->easy, CURLOPT_CONNECTTIMEOUT, (long)CONNECT_SECONDS);
+    curl.easy_setopt(client->easy, CURLOPT_TIMEOUT, (long)REQUEST_SECONDS);
+    curl.easy_setopt(client->easy, CURLOPT_MAXFILESIZE, (long)MOST_ANSWER_BYTES);
+    curl.easy_setopt(client->easy, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2);
+    curl.easy_setopt(client->easy, CURLOPT_ERRORBUFFER, client->error);
+    curl.easy_setopt(client->easy, CURLOPT_WRITEFUNCTION, take_answer);
+    curl.easy_setopt(client->easy, CURLOPT_WRITEDATA, client);
     if (ca_file) {
-        curl.easy_setopt(poster->easy, CURLOPT_CAINFO, ca_file);
-        curl.easy_setopt(poster->easy, CURLOPT_CAPATH, NULL);
+        curl.easy_setopt(client->easy, CURLOPT_CAINFO, ca_file);
+        curl.easy_setopt(client->easy, CURLOPT_CAPATH, NULL);
     }
 }
 
-int poster_open(struct poster *poster, const char *name, const struct backend_options *options,
-                const char *path, const char *ca_file)
+int http_client_open(struct http_client *client, const char *name,
+                     const struct backend_options *options, const char *path, const char *ca_file)
 {
 #define IMPORT(name) {"curl_" #name, &curl.name},
     static const struct import imports[] = {FUNCTIONS(IMPORT)};
     int error = dynamic_load("libcurl.so.4", "libcurl4", imports, COUNT_OF(imports));
 
-    poster->options = options;
+    client->options = options;
     error = error ?: check_url(name, options->url);
     error = error ?: check(name, options, ca_file);
-    error = error ?: token_open(&poster->token, options->token_file);
+    error = error ?: token_open(&client->token, options->token_file);
     if (error)
         return error;
-    if (curl.global_init(CURL_GLOBAL_DEFAULT) || !(poster->multi = curl.multi_init()) ||
-        !(poster->easy = curl.easy_init()))
+    if (curl.global_init(CURL_GLOBAL_DEFAULT) || !(client->multi = curl.multi_init()) ||
+        !(client->easy = curl.easy_init()))
         return fail(-ENOMEM, "cannot start libcurl");
-    configure(poster, path, ca_file);
+    configure(client, path, ca_file);
     return 0;
 }
 
-void poster_close(struct poster *poster)
+void http_client_close(struct http_client *client)
 {
-    if (!poster->multi)
+    if (!client->multi)
         return;
-    curl.multi_remove_handle(poster->multi, poster->easy);
-    curl.easy_cleanup(poster->easy);
-    curl.multi_cleanup(poster->multi);
-    curl.slist_free_all(poster->headers);
+    curl.multi_remove_handle(client->multi, client->easy);
+    curl.easy_cleanup(client->easy);
+    curl.multi_cleanup(client->multi);
+    curl.slist_free_all(client->headers);
     curl.global_cleanup();
-    poster->multi = NULL;
+    client->multi = NULL;
 }
 
-static void add_header(struct poster *poster, const char *start, const char *rest)
+static void add_header(struct http_client *client, const char *start, const char *rest)
 {
     char *line = format_text("%s%s", start, rest);
 
-    poster->headers = curl.slist_append(poster->headers, line) ?: poster->headers;
+    client->headers = curl.slist_append(client->headers, line) ?: client->headers;
     free(line);
 }
 
-void poster_start(struct poster *poster, const char *body, size_t size)
+void http_client_start(struct http_client *client, const char *body, size_t size)
 {
-    const struct backend_options *options = poster->options;
+    const struct backend_options *options = client->options;
 
-    curl.slist_free_all(poster->headers);
-    poster->headers = NULL;
-    add_header(poster, "Content-Type: ", "application/json");
-    add_header(poster, "Expect:", "");
+    curl.slist_free_all(client->headers);
+    client->headers = NULL;
+    add_header(client, "Content-Type: ", "application/json");
+    add_header(client, "Expect:", "");
     if (options->tenant)
-        add_header(poster, "X-Scope-OrgID: ", options->tenant);
+        add_header(client, "X-Scope-OrgID: ", options->tenant);
     if (options->user) {
-        curl.easy_setopt(poster->easy, CURLOPT_USERNAME, options->user);
-        curl.easy_setopt(poster->easy, CURLOPT_PASSWORD, token_text(&poster->token));
+        curl.easy_setopt(client->easy, CURLOPT_USERNAME, options->user);
+        curl.easy_setopt(client->easy, CURLOPT_PASSWORD, token_text(&client->token));
     } else if (options->token_file) {
-        add_header(poster, "Authorization: Bearer ", token_text(&poster->token));
+        add_header(client, "Authorization: Bearer ", token_text(&client->token));
     }
-    poster->outcome = (struct outcome){0};
-    poster->error[0] = '\0';
-    curl.easy_setopt(poster->easy, CURLOPT_HTTPHEADER, poster->headers);
-    curl.easy_setopt(poster->easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)size);
-    curl.easy_setopt(poster->easy, CURLOPT_POSTFIELDS, body);
-    curl.multi_add_handle(poster->multi, poster->easy);
+    client->outcome = (struct outcome){0};
+    client->error[0] = '\0';
+    curl.easy_setopt(client->easy, CURLOPT_HTTPHEADER, client->headers);
+    curl.easy_setopt(client->easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)size);
+    curl.easy_setopt(client->easy, CURLOPT_POSTFIELDS, body);
+    curl.multi_add_handle(client->multi, client->easy);
 }
 
-const struct outcome *poster_poll(struct poster *poster)
+const struct outcome *http_client_poll(struct http_client *client)
 {
-    struct outcome *outcome = &poster->outcome;
+    struct outcome *outcome = &client->outcome;
     int running = 1, ready = 1, left;
     curl_off_t retry_after = 0;
 
     for (int round = 0; round < ROUNDS && running && ready; round++)
-        if (curl.multi_perform(poster->multi, &running) ||
-            curl.multi_wait(poster->multi, NULL, 0, 0, &ready))
+        if (curl.multi_perform(client->multi, &running) ||
+            curl.multi_wait(client->multi, NULL, 0, 0, &ready))
             break;
 
-    const CURLMsg *message = curl.multi_info_read(poster->multi, &left);
+    const CURLMsg *message = curl.multi_info_read(client->multi, &left);
     if (!message || message->msg != CURLMSG_DONE)
         return NULL;
 
     /* A status stands even if the rest of the answer was cut off: the server has decided. */
-    curl.easy_getinfo(poster->easy, CURLINFO_RESPONSE_CODE, &outcome->status);
-    curl.easy_getinfo(poster->easy, CURLINFO_RETRY_AFTER, &retry_after);
+    curl.easy_getinfo(client->easy, CURLINFO_RESPONSE_CODE, &outcome->status);
+    curl.easy_getinfo(client->easy, CURLINFO_RETRY_AFTER, &retry_after);
     outcome->retry_after = (uint64_t)MAX(retry_after, 0);
     if (outcome->status < 200) {
         outcome->status = 0;
         snprintf(outcome->text, sizeof outcome->text, "%s",
-                 *poster->error ? poster->error : curl.easy_strerror(message->data.result));
+                 *client->error ? client->error : curl.easy_strerror(message->data.result));
     }
-    curl.multi_remove_handle(poster->multi, poster->easy);
+    curl.multi_remove_handle(client->multi, client->easy);
     return outcome;
 }

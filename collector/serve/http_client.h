@@ -10,7 +10,7 @@ struct outcome {
     char text[256];       /* what went wrong, or the start of the answer */
 };
 
-struct poster {
+struct http_client {
     const struct backend_options *options;
     struct token token;
     void *multi, *easy;
@@ -20,12 +20,12 @@ struct poster {
 };
 
 /* `name` is the option's. `path` is added to its URL, unless that ends with it. Reports errors. */
-int poster_open(struct poster *poster, const char *name, const struct backend_options *options,
-                const char *path, const char *ca_file);
-void poster_close(struct poster *poster);
+int http_client_open(struct http_client *client, const char *name,
+                     const struct backend_options *options, const char *path, const char *ca_file);
+void http_client_close(struct http_client *client);
 
-/* The body must stay until poster_poll has given the outcome, or the poster is closed. */
-void poster_start(struct poster *poster, const char *body, size_t size);
+/* The body must stay until http_client_poll has given the outcome, or the client is closed. */
+void http_client_start(struct http_client *client, const char *body, size_t size);
 
 /* Returns NULL while the request is under way. */
-const struct outcome *poster_poll(struct poster *poster);
+const struct outcome *http_client_poll(struct http_client *client);

@@ -1,10 +1,10 @@
-#include "collector/serve/handover.h"
+#include "collector/serve/migration.h"
 
 #include <signal.h>
 
 #define QUIET_NS NS_PER_S /* after which a graph launch is taken to have all its kernels */
 
-bool handover_is_clean(const struct segment *old)
+bool migration_can_begin(const struct segment *old)
 {
     vec_each (process, &old->recorder.open)
         if ((*process)->counts.count && (*process)->heard_ns + QUIET_NS > old->recorder.now)
@@ -62,7 +62,7 @@ static bool has_ended(const struct process *process)
 }
 
 /* A process that is read through provider parcagpu has no state, and moves with its next launch. */
-void handover_begin(const struct segment *old, struct segment *next)
+void migration_begin(const struct segment *old, struct segment *next)
 {
     vec_each (process, &old->recorder.open) {
         if (has_ended(*process) || (*process)->flags & PROCESS_UNWEIGHTED)
@@ -89,16 +89,16 @@ static void route_kernels(struct segment *old, struct segment *next, const struc
     }
 }
 
-void handover_route(struct segment *old, struct segment *next, const struct event *event)
+void migration_route(struct segment *old, struct segment *next, const struct event *event)
 {
-    const struct process *before = segment_process(old, event->pid);
+    const struct process *before = segment_find(old, event->pid);
 
     if (!before || before->instance != event->instance) {
         segment_take_event(next, event);
         return;
     }
 
-    bool has_moved = event->from_parcagpu || segment_process(next, event->pid);
+    bool has_moved = event->from_parcagpu || segment_find(next, event->pid);
     if (has_moved && event->kind == EVENT_KERNELS) {
         route_kernels(old, next, before, event);
         return;
@@ -111,7 +111,7 @@ void handover_route(struct segment *old, struct segment *next, const struct even
     segment_take_event(has_moved && !is_held ? next : old, event);
 }
 
-bool handover_is_over(const struct segment *old)
+bool migration_is_over(const struct segment *old)
 {
     vec_each (process, &old->recorder.open)
         if (join_is_waiting(*process, old->recorder.now - QUIET_NS))

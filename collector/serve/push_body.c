@@ -1,4 +1,4 @@
-#include "collector/serve/wire.h"
+#include "collector/serve/push_body.h"
 
 #include <limits.h>
 #include <sys/random.h>
@@ -127,8 +127,8 @@ static void put_id(FILE *out)
     fputs("\",", out);
 }
 
-void wire_put_body(FILE *out, enum backend_kind kind, const struct fixed_labels *fixed,
-                   const struct labels *labels, const struct bytes *profile)
+void push_body_write(FILE *out, enum backend_kind kind, const struct fixed_labels *fixed,
+                     const struct labels *labels, const struct bytes *profile)
 {
     bool is_parca = kind == BACKEND_PARCA;
 

@@ -1,0 +1,23 @@
+/* Records a process's description, devices, ticks of launch counts, losses and counters. */
+#pragma once
+
+#include "collector/capture/decode.h"
+#include "collector/recorder/dictionary.h"
+
+void accounting_write_process(struct dictionary *dictionary, const struct process *process);
+
+/* Writes the devices that the recording does not have yet. */
+void accounting_take_devices(struct dictionary *dictionary, struct process *process,
+                             const struct event *devices);
+
+/* Writes the tick that this status closes. `time_ns` is its time since the recording started. */
+void accounting_take_status(struct dictionary *dictionary, struct process *process,
+                            const struct event *status, uint64_t time_ns);
+
+void accounting_take_ring_losses(struct process *process, const struct gputap_losses *losses);
+
+/* Writes what has been added to the losses and counters since the last call. */
+void accounting_write_amounts(struct dictionary *dictionary, struct process *process);
+
+/* Counts as lost the launches that have no kernels, where the agent gave no cause. */
+void accounting_close(struct process *process);

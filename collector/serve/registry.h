@@ -1,0 +1,46 @@
+/* The processes that `serve` collects from, with their labels and series, across segments. */
+#pragma once
+
+#include "collector/capture/targets.h"
+#include "collector/serve/selector.h"
+#include "collector/serve/series.h"
+
+enum agent_state {
+    AGENT_WAITING, /* for its agent to answer, or to start CUPTI */
+    AGENT_COLLECTING,
+    AGENT_OFF,
+    AGENT_STATES
+};
+
+struct registry_entry {
+    pid_t pid;
+    struct labels labels;
+    enum agent_state state;
+    uint64_t ended_ns; /* or 0 */
+    unsigned holders;  /* segments that point to this entry */
+    bool is_shown;     /* from its first event until a last scrape has had time to come */
+    bool is_leaking;
+
+    struct series series;
+    double overhead_ns, untimed_launches;
+};
+
+struct registry {
+    struct selector selector;
+    const char *kubelet_logs;
+    struct series_limits limits;
+    VEC(struct registry_entry *) entries; /* oldest first */
+    uint64_t polled_ns;
+};
+
+int registry_init(struct registry *registry, const struct serve_options *options); /* reports */
+void registry_free(struct registry *registry);
+
+/* The filter through which the registry learns of processes. */
+struct target_filter registry_filter(struct registry *registry);
+
+/* The latest entry with this PID. The entry stays until the caller decrements `holders`. */
+struct registry_entry *registry_hold(struct registry *registry, pid_t pid);
+
+/* Call often. Drops the entries of processes that are long gone. */
+void registry_poll(struct registry *registry);
