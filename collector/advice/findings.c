@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "collector/profile/occupancy.h"
-#include "collector/views/units.h"
+#include "collector/util/units.h"
 
 #define NOTABLE 0.05 /* of the time observed; smaller gains are not findings */
 #define MOST_CONNECTIONS 32.0
@@ -260,7 +260,8 @@ static void add(struct findings *findings, struct finding finding, double observ
 }
 
 /* Shares are of the time that the work would have taken untraced. */
-static void judge_timeline(struct estimate *estimate, const struct concurrency *gpu)
+static void judge_timeline(struct findings *findings, const struct profile *profile,
+                           const struct concurrency *gpu)
 {
     static rule *const rules[] = {hardware_queues, default_stream,  over_synchronization,
                                   pageable_copy,   no_copy_overlap, launch_bound,
@@ -269,19 +270,20 @@ static void judge_timeline(struct estimate *estimate, const struct concurrency *
 
     for (size_t i = 0; i < COUNT_OF(rules); i++) {
         struct finding finding;
-        double weight_ns = rules[i](&finding, estimate->profile, gpu);
+        double weight_ns = rules[i](&finding, profile, gpu);
 
         finding.process = gpu->process;
         finding.device = gpu->device;
         if (observed_ns > 0 && weight_ns >= NOTABLE * observed_ns)
-            add(&estimate->findings, finding, observed_ns);
+            add(findings, finding, observed_ns);
         else
             free(finding.evidence);
     }
 }
 
 /* Samples show no gaps. They do show short kernels, launched without a pause, on an idle GPU. */
-static void judge_samples(struct estimate *estimate, uint32_t process)
+static void judge_samples(struct findings *findings, const struct estimate *estimate,
+                          uint32_t process)
 {
     const double short_kernel_ns = 20000, quick_launch_ns = 100000, mostly_idle = 0.7;
     const struct profile *profile = estimate->profile;
@@ -303,7 +305,7 @@ static void judge_samples(struct estimate *estimate, uint32_t process)
     if (!commonest || eager_ns > launches * short_kernel_ns ||
         observed_ns > launches * quick_launch_ns || gpu_ns >= mostly_idle * observed_ns)
         return;
-    add(&estimate->findings,
+    add(findings,
         (struct finding){
             LAUNCH_BOUND,
             .process = process,
@@ -329,18 +331,19 @@ static int compare_findings(const void *left, const void *right)
     return ORDER(b->gain_ns, a->gain_ns) ?: strcmp(a->id, b->id);
 }
 
-void findings_compute(struct estimate *estimate)
+void findings_compute(struct findings *findings, const struct estimate *estimate,
+                      const struct concurrencies *gpus)
 {
     const struct profile *profile = estimate->profile;
     bool sees_all = !filter_needs_samples(profile->filter) && !profile->filter->kernel.is_set;
 
-    vec_each (gpu, &estimate->gpus)
-        judge_timeline(estimate, gpu);
+    vec_each (gpu, gpus)
+        judge_timeline(findings, profile, gpu);
     for (uint32_t id = 0; id < profile->processes.count && sees_all; id++)
         if (profile->processes.at[id].counts.launches[false] &&
             !(profile->processes.at[id].flags & PROCESS_TIMELINE))
-            judge_samples(estimate, id);
-    vec_sort(&estimate->findings, compare_findings);
+            judge_samples(findings, estimate, id);
+    vec_sort(findings, compare_findings);
 }
 
 void findings_free(struct findings *findings)

@@ -1,9 +1,8 @@
 /* What keeps a GPU from doing more, with the evidence, the cure and what that would gain. */
 #pragma once
 
+#include "collector/profile/estimate.h"
 #include "collector/timeline/concurrency.h"
-
-struct estimate;
 
 enum {
     MOST_FIGURES = 5
@@ -31,8 +30,9 @@ struct findings {
     VEC_FIELDS(struct finding);
 };
 
-/* Fills in the estimate's findings, largest gain first. */
-void findings_compute(struct estimate *estimate);
+/* Fills in `findings`, which must be all zero, largest gain first. */
+void findings_compute(struct findings *findings, const struct estimate *estimate,
+                      const struct concurrencies *gpus);
 void findings_free(struct findings *findings);
 
 /* "up to 1.8× as fast, saving 45% of the time", and the like. The caller frees it. */

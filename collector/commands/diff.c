@@ -3,8 +3,9 @@
 
 #include "collector/commands/commands.h"
 #include "collector/profile/compare.h"
+#include "collector/profile/reader.h"
 #include "collector/util/escape.h"
-#include "collector/views/units.h"
+#include "collector/views/text_parts.h"
 
 enum {
     EXIT_SLOWER = 1,
@@ -32,13 +33,15 @@ static void put_change(const struct change *change, bool full_names)
     put_kernel_name(stdout, change->name, full_names, 0);
 }
 
-static void put_side(const char *path, const struct estimate *estimate)
+static void put_side(const char *path, const struct report *report)
 {
+    const struct estimate *estimate = &report->estimate;
+
     put_text(stdout, path);
     printf(": GPU time %s ± %s in %s. ", as_time(estimate->gpu_ns.value).text,
            as_margin(estimate->gpu_ns).text, as_time((double)estimate->profile->duration_ns).text);
     put_losses(stdout, estimate->profile);
-    put_notes(stdout, estimate);
+    put_notes(stdout, report);
 }
 
 static void put_comparison(const struct comparison *comparison, bool full_names)
@@ -61,9 +64,10 @@ static void put_comparison(const struct comparison *comparison, bool full_names)
            comparison->changes.count, comparison->unchanged, comparison->not_comparable);
 }
 
-static int judge(const struct arguments *arguments, const struct estimate sides[2])
+static int judge(const struct arguments *arguments, const struct report sides[2])
 {
-    bool are_whole = sides[0].profile->flags & sides[1].profile->flags & RECORDING_WHOLE_COMMAND;
+    const struct estimate *before = &sides[0].estimate, *after = &sides[1].estimate;
+    bool are_whole = before->profile->flags & after->profile->flags & RECORDING_WHOLE_COMMAND;
     enum measure measure = arguments->measure.is_set ? (enum measure)arguments->measure.value
                            : are_whole               ? BY_TOTAL
                                                      : BY_MEAN;
@@ -72,7 +76,7 @@ static int judge(const struct arguments *arguments, const struct estimate sides[
 
     for (int side = 0; side < 2; side++)
         put_side(arguments->operands[side], &sides[side]);
-    compare(&comparison, &sides[0], &sides[1], measure);
+    compare(&comparison, before, after, measure);
     put_comparison(&comparison, arguments->full_names);
     fflush(stdout);
 
@@ -90,18 +94,18 @@ static int judge(const struct arguments *arguments, const struct estimate sides[
 int run_diff(const struct arguments *arguments)
 {
     struct profile profiles[2] = {{.filter = &arguments->filter}, {.filter = &arguments->filter}};
-    struct estimate estimates[2];
+    struct report reports[2];
     int error = 0;
 
     for (int side = 0; side < 2; side++) {
         profile_init(&profiles[side]);
         error = error ?: profile_load(&profiles[side], arguments->operands[side]);
-        estimate_compute(&estimates[side], &profiles[side]);
+        report_compute(&reports[side], &profiles[side]);
     }
 
-    int code = error ? EXIT_TROUBLE : judge(arguments, estimates);
+    int code = error ? EXIT_TROUBLE : judge(arguments, reports);
     for (int side = 0; side < 2; side++) {
-        estimate_free(&estimates[side]);
+        report_free(&reports[side]);
         profile_free(&profiles[side]);
     }
     return code;

@@ -3,9 +3,10 @@
 #include <unistd.h>
 
 #include "collector/commands/commands.h"
+#include "collector/profile/reader.h"
 #include "collector/recorder/recorder.h"
 #include "collector/recording/file.h"
-#include "collector/views/units.h"
+#include "collector/views/text_parts.h"
 #include "collector/views/views.h"
 
 #define PROGRESS_NS (500 * NS_PER_MS)
@@ -17,31 +18,31 @@ enum {
 };
 
 /* The cursor goes back to the start of the line, so that the command's own output covers it. */
-static void show_progress(const struct recorder *recorder)
+static void show_progress(const struct recorder_progress *progress)
 {
     static uint64_t shown_ns;
 
-    if (recorder->now < shown_ns + PROGRESS_NS || !recorder->processes.count)
+    if (progress->polled_ns < shown_ns + PROGRESS_NS || !progress->processes)
         return;
-    shown_ns = recorder->now;
+    shown_ns = progress->polled_ns;
     fprintf(stderr, "\033[Kgputap: %.0f s, %s launches seen, %s kernels timed\r",
-            to_seconds(recorder->now - recorder->started_ns),
-            as_count((double)recorder->launches).text, as_count((double)recorder->kernels).text);
+            to_seconds(progress->polled_ns - progress->started_ns),
+            as_count((double)progress->launches).text, as_count((double)progress->kernels).text);
     fflush(stderr);
 }
 
 static int record(struct session *session, struct recorder *recorder, bool with_progress)
 {
     while (session_poll(session) && !recorder_poll(recorder)) {
-        uint64_t first_call_ns = recorder->timeline.first_call_ns;
+        struct recorder_progress progress = recorder_progress(recorder);
 
-        if (first_call_ns && !session->options.seconds &&
-            recorder->now > first_call_ns + COMMAND_TIMELINE_NS)
+        if (progress.first_call_ns && !session->options.seconds &&
+            progress.polled_ns > progress.first_call_ns + COMMAND_TIMELINE_NS)
             session_stop(session);
         if (session->stopping_since_ns)
             session->is_settled = recorder_wind_down(recorder);
         if (with_progress)
-            show_progress(recorder);
+            show_progress(&progress);
     }
     session_detach(session);
     if (with_progress)
@@ -58,17 +59,17 @@ static void summarize(const char *path)
     struct profile profile = {.filter = &(struct filter){0}};
     struct view_options options = {
         .title = path, .rows = SUMMARY_ROWS, .columns = terminal_columns(stderr)};
-    struct estimate estimate;
+    struct report report;
     struct stat status;
 
     profile_init(&profile);
     if (!stat(path, &status) && S_ISREG(status.st_mode) && !profile_load(&profile, path)) {
-        estimate_compute(&estimate, &profile);
+        report_compute(&report, &profile);
         fputc('\n', stderr);
-        view_text(stderr, &estimate, &options);
-        if (estimate.kernels.count)
+        view_text(stderr, &report, &options);
+        if (report.estimate.kernels.count)
             say("for the flame graph: gputap report %s --format html -o profile.html", path);
-        estimate_free(&estimate);
+        report_free(&report);
     }
     profile_free(&profile);
     fflush(stderr);
@@ -78,7 +79,6 @@ int run_record(const struct arguments *arguments)
 {
     const char *path = arguments->output ?: DEFAULT_RECORDING;
     struct recording_file file;
-    struct recorder recorder;
     struct session session;
     struct session_options options = arguments->session;
 
@@ -97,16 +97,16 @@ int run_record(const struct arguments *arguments)
     if (error)
         return session_close(&session, error);
 
-    recorder_init(&recorder, recording_append, &file, true);
-    recorder.wants_timeline = options.timeline;
+    struct recorder *recorder = recorder_new((struct recorder_options){
+        recording_append, &file, .wants_stacks = true, .wants_timeline = options.timeline});
     error = session_start(&session,
-                          (struct listener){recorder_take_event, recorder_take_losses, &recorder});
+                          (struct listener){recorder_take_event, recorder_take_losses, recorder});
     if (error) {
-        recorder_finish(&recorder, 0);
+        recorder_finish(recorder, 0);
         recording_abandon(&file);
         return session_close(&session, error);
     }
-    error = record(&session, &recorder, !arguments->quiet && isatty(STDERR_FILENO));
+    error = record(&session, recorder, !arguments->quiet && isatty(STDERR_FILENO));
     error = recording_close(&file) ?: error;
     if (!arguments->quiet && !error)
         summarize(path);

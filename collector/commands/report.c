@@ -2,10 +2,11 @@
 #include <sys/stat.h>
 
 #include "collector/commands/commands.h"
+#include "collector/profile/reader.h"
 #include "collector/serve/store.h"
 #include "collector/util/files.h"
 #include "collector/views/advice.h"
-#include "collector/views/units.h"
+#include "collector/views/text_parts.h"
 
 #define SECONDS_AROUND 30 /* the moment that --ago names */
 
@@ -21,19 +22,19 @@ static bool are_same_file(const char *a, const char *b)
 }
 
 /* Folded stacks and traces have no place for notes, and pprof's viewers tuck them away. */
-static void repeat_caveats(const struct estimate *estimate)
+static void repeat_caveats(const struct report *report)
 {
-    put_notes(stderr, estimate);
-    put_losses(stderr, estimate->profile);
+    put_notes(stderr, report);
+    put_losses(stderr, report->estimate.profile);
 }
 
-static int write_report(const struct arguments *arguments, const struct estimate *estimate,
+static int write_report(const struct arguments *arguments, const struct report *report,
                         const char *title, view *chosen)
 {
     FILE *out = stdout;
 
-    if (chosen == view_perfetto && !estimate->profile->timeline.calls.count &&
-        !estimate->profile->timeline.operations.count)
+    if (chosen == view_perfetto && !report->estimate.profile->timeline.calls.count &&
+        !report->estimate.profile->timeline.operations.count)
         return fail(-EINVAL, "%s has no timeline to show; `gputap record --timeline` captures one",
                     title);
 
@@ -47,18 +48,18 @@ static int write_report(const struct arguments *arguments, const struct estimate
 
     struct view_options options = {title, arguments->full_names, (size_t)arguments->rows.value,
                                    terminal_columns(out), arguments->details};
-    int error = chosen(out, estimate, &options);
+    int error = chosen(out, report, &options);
     if (out != stdout && (ferror(out) | fclose(out)))
         error = fail(-EIO, "cannot write %s: %s", arguments->output, strerror(errno));
     if (!error && (chosen == view_folded || chosen == view_pprof || chosen == view_perfetto))
-        repeat_caveats(estimate);
+        repeat_caveats(report);
     return error;
 }
 
 static int report_file(const struct arguments *arguments, const char *path, view *chosen)
 {
     struct profile profile = {.filter = &arguments->filter};
-    struct estimate estimate;
+    struct report report;
 
     if (arguments->output && are_same_file(path, arguments->output))
         return fail(EXIT_USAGE, "-o %s would overwrite the recording", arguments->output);
@@ -66,15 +67,15 @@ static int report_file(const struct arguments *arguments, const char *path, view
 
     int error = profile_load(&profile, path);
     if (!error) {
-        estimate_compute(&estimate, &profile);
-        error = write_report(arguments, &estimate, path, chosen);
-        estimate_free(&estimate);
+        report_compute(&report, &profile);
+        error = write_report(arguments, &report, path, chosen);
+        report_free(&report);
     }
     profile_free(&profile);
     return error ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
-static int report(const struct arguments *arguments, view *chosen)
+static int report_operand(const struct arguments *arguments, view *chosen)
 {
     const char *path = arguments->operand_count ? arguments->operands[0] : DEFAULT_RECORDING;
     struct arguments narrowed = *arguments;
@@ -102,10 +103,10 @@ static int report(const struct arguments *arguments, view *chosen)
 
 int run_report(const struct arguments *arguments)
 {
-    return report(arguments, views[arguments->format]);
+    return report_operand(arguments, views[arguments->format]);
 }
 
 int run_advise(const struct arguments *arguments)
 {
-    return report(arguments, arguments->format ? views[arguments->format] : view_advice);
+    return report_operand(arguments, arguments->format ? views[arguments->format] : view_advice);
 }

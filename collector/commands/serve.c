@@ -84,7 +84,7 @@ static void collect(struct server *server, const struct serve_options *options)
         rotation_poll(rotation);
         registry_poll(&server->registry);
         bool is_busy = push_poll(&server->push) || session->stopping_since_ns ||
-                       rotation->current->recorder.stacks.symbolizer.queries.count;
+                       rotation_awaits_symbols(rotation);
         pages_poll(&server->pages);
         http_poll(&server->http);
         if (session->stopping_since_ns)

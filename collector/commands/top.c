@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "collector/commands/commands.h"
+#include "collector/profile/reader.h"
 #include "collector/recorder/recorder.h"
 #include "collector/views/live.h"
 
@@ -57,12 +58,12 @@ static int draw(const struct screen *screen, const struct arguments *arguments,
                 struct profile *profile, double seconds)
 {
     struct view_options options = {.full_names = arguments->full_names, .rows = PLAIN_ROWS};
-    struct estimate estimate;
+    struct report report;
     struct winsize size;
 
-    estimate_compute(&estimate, profile);
+    report_compute(&report, profile);
     if (screen->is_terminal && !ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) && size.ws_row) {
-        size_t taken = LINES_AROUND_TABLE + 2 * estimate.notes.count;
+        size_t taken = LINES_AROUND_TABLE + 2 * report.notes.count;
         vec_each (process, &profile->processes)
             taken += process->counts.seconds > 0;
         options.rows = MAX(size.ws_row, taken + 1) - taken;
@@ -71,9 +72,9 @@ static int draw(const struct screen *screen, const struct arguments *arguments,
     if (arguments->rows.is_set)
         options.rows = (size_t)arguments->rows.value;
     fputs(screen->is_terminal ? "\033[H\033[J" : "", stdout);
-    view_live(stdout, &estimate, seconds, &options);
+    view_live(stdout, &report, seconds, &options);
     fputs(screen->is_terminal ? "" : "\n", stdout);
-    estimate_free(&estimate);
+    report_free(&report);
     profile_start_period(profile, FADE);
     return fflush(stdout);
 }
@@ -89,11 +90,12 @@ static void watch(const struct arguments *arguments, struct session *session,
     open_screen(&screen, arguments->session.command);
     session->is_settled = true;
     while (session_poll(session) && !recorder_poll(recorder) && !wants_to_quit(&screen)) {
-        double seconds = to_seconds(recorder->now - drawn_ns);
+        uint64_t now = recorder_progress(recorder).polled_ns;
+        double seconds = to_seconds(now - drawn_ns);
         if (seconds < period)
             continue;
-        drawn_ns = recorder->now;
-        writer_flush(&recorder->writer);
+        drawn_ns = now;
+        recorder_flush(recorder);
         if (draw(&screen, arguments, profile, seconds))
             break;
     }
@@ -104,19 +106,20 @@ static void watch(const struct arguments *arguments, struct session *session,
 int run_top(const struct arguments *arguments)
 {
     struct profile profile = {.filter = &arguments->filter, .by_process = true};
-    struct recorder recorder;
     struct session session;
     int error = session_open(&session, &arguments->session);
 
     if (error)
         return session_close(&session, error);
     profile_init(&profile);
-    recorder_init(&recorder, profile_feed, &profile, arguments->filter.range.is_set);
+
+    struct recorder *recorder = recorder_new((struct recorder_options){
+        profile_feed, &profile, .wants_stacks = arguments->filter.range.is_set});
     error = session_start(&session,
-                          (struct listener){recorder_take_event, recorder_take_losses, &recorder});
+                          (struct listener){recorder_take_event, recorder_take_losses, recorder});
     if (!error)
-        watch(arguments, &session, &recorder, &profile);
-    recorder_finish(&recorder, 0);
+        watch(arguments, &session, recorder, &profile);
+    recorder_finish(recorder, 0);
 
     /* The last, short period; for a short command it is the only one. */
     bool has_data = false;

@@ -1,6 +1,5 @@
 #include "collector/profile/estimate.h"
 
-#include "collector/profile/notes.h"
 #include "collector/profile/weights.h"
 
 struct work {
@@ -218,10 +217,7 @@ void estimate_compute(struct estimate *estimate, const struct profile *profile)
     vec_sort(&estimate->paths, compare_paths);
     vec_each (graph, &estimate->graphs)
         vec_sort(&graph->kernels, compare_parts);
-    concurrency_compute(&estimate->gpus, profile);
-    findings_compute(estimate);
     pc_profiles_compute(&estimate->pc_profiles, profile);
-    notes_add(estimate);
 
     weights_free(&work.weights);
     table_free(&work.rows);
@@ -236,13 +232,8 @@ void estimate_free(struct estimate *estimate)
     }
     vec_each (graph, &estimate->graphs)
         vec_free(&graph->kernels);
-    vec_each (note, &estimate->notes)
-        free(*note);
     vec_free(&estimate->kernels);
     vec_free(&estimate->graphs);
     vec_free(&estimate->paths);
-    vec_free(&estimate->notes);
-    concurrency_free(&estimate->gpus);
-    findings_free(&estimate->findings);
     pc_profiles_free(&estimate->pc_profiles);
 }

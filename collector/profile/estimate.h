@@ -1,7 +1,6 @@
 /* A profile's answers: kernels, graphs and call paths, each as an estimate of the whole run. */
 #pragma once
 
-#include "collector/advice/findings.h"
 #include "collector/profile/occupancy.h"
 #include "collector/profile/pc_profile.h"
 
@@ -57,10 +56,7 @@ struct estimate {
     VEC(struct kernel_row) kernels;
     VEC(struct graph_row) graphs;
     VEC(struct path) paths;
-    struct concurrencies gpus; /* of a timeline */
-    struct findings findings;
     struct pc_profiles pc_profiles;
-    VEC(char *) notes; /* what a reader must know to trust the numbers */
 };
 
 void estimate_compute(struct estimate *estimate, const struct profile *profile);

@@ -2,13 +2,13 @@
 
 #include "common/cupti_quirks.h"
 
-#define NOTE(...) vec_push(&estimate->notes, format_text(__VA_ARGS__))
+#define NOTE(...) vec_push(notes, format_text(__VA_ARGS__))
 
 enum {
     MAX_FAULTS_NOTED = 8
 };
 
-static void note_processes(struct estimate *estimate)
+static void note_processes(struct notes *notes, const struct estimate *estimate)
 {
     const struct profile *profile = estimate->profile;
 
@@ -37,7 +37,7 @@ static void note_processes(struct estimate *estimate)
                  : "");
 }
 
-static void note_untimed(struct estimate *estimate)
+static void note_untimed(struct notes *notes, const struct estimate *estimate)
 {
     double kernels = 0, graphs = 0;
 
@@ -51,7 +51,7 @@ static void note_untimed(struct estimate *estimate)
              kernels, graphs);
 }
 
-static void note_losses(struct estimate *estimate)
+static void note_losses(struct notes *notes, const struct estimate *estimate)
 {
     const struct profile *profile = estimate->profile;
     double named = 0;
@@ -65,7 +65,7 @@ static void note_losses(struct estimate *estimate)
              "before PC sampling first ran; `gputap record --pc -- COMMAND` avoids that.");
 }
 
-static void note_emptiness(struct estimate *estimate)
+static void note_emptiness(struct notes *notes, const struct estimate *estimate)
 {
     if (estimate->kernels.count || estimate->graphs.count)
         return;
@@ -77,7 +77,7 @@ static void note_emptiness(struct estimate *estimate)
         NOTE("No kernel was seen.");
 }
 
-void notes_add(struct estimate *estimate)
+void notes_compute(struct notes *notes, const struct estimate *estimate)
 {
     const struct profile *profile = estimate->profile;
 
@@ -86,7 +86,7 @@ void notes_add(struct estimate *estimate)
     if (profile_has_flag(profile, PROCESS_UNWEIGHTED))
         NOTE("Unweighted: provider parcagpu gives no launch counts, so launches and times cover "
              "the sampled launches alone, not the whole run.");
-    note_processes(estimate);
+    note_processes(notes, estimate);
     if (profile_has_flag(profile, GPUTAP_LEAKING))
         NOTE(
             "CUPTI is probably leaking 32 bytes of the program's memory at each launch. For a long "
@@ -106,7 +106,14 @@ void notes_add(struct estimate *estimate)
              "and starting it then could crash the program. Record for longer, with -d.");
     if (!profile->ended)
         NOTE("The recording is cut short or damaged; this is the part that could be read.");
-    note_untimed(estimate);
-    note_losses(estimate);
-    note_emptiness(estimate);
+    note_untimed(notes, estimate);
+    note_losses(notes, estimate);
+    note_emptiness(notes, estimate);
+}
+
+void notes_free(struct notes *notes)
+{
+    vec_each (note, notes)
+        free(*note);
+    vec_free(notes);
 }

@@ -5,4 +5,10 @@
 
 #define SIMULATED_NOTE "Simulated data: these kernels ran on gputap's simulator, not on a GPU."
 
-void notes_add(struct estimate *estimate);
+struct notes {
+    VEC_FIELDS(char *);
+};
+
+/* `notes` must be all zero. */
+void notes_compute(struct notes *notes, const struct estimate *estimate);
+void notes_free(struct notes *notes);

@@ -9,8 +9,8 @@
 
 #include "collector/profile/filter.h"
 #include "collector/profile/histogram.h"
+#include "collector/profile/timeline.h"
 #include "collector/recording/format.h"
-#include "collector/timeline/timeline.h"
 
 /* Each array is indexed by whether the launches are of graphs. */
 struct process_counts {
@@ -122,15 +122,6 @@ struct profile {
 
 void profile_init(struct profile *profile);
 void profile_free(struct profile *profile);
-
-/* Reads a file, or standard input for "-". Reports its own errors. */
-int profile_load(struct profile *profile, const char *path);
-
-/* A chunk_sink, whose context is the profile. */
-int profile_feed(void *context, const uint8_t *chunk, size_t size);
-
-/* After the last chunk. profile_load calls it. */
-void profile_finish(struct profile *profile);
 
 /* For a live view: clears the counts, and gives the timings so far less say. */
 void profile_start_period(struct profile *profile, double fade);

@@ -6,6 +6,7 @@
 #include "bpf/settings.h"
 #include "collector/recorder/accounting.h"
 #include "collector/recorder/pc_samples.h"
+#include "collector/recorder/state.h"
 #include "collector/util/files.h"
 
 #define SWEEP_NS (200 * NS_PER_MS)
@@ -20,11 +21,14 @@ enum {
     MOST_COUNTS_PER_TICK = 1 << 18,
 };
 
-void recorder_init(struct recorder *recorder, chunk_sink *sink, void *context, bool wants_stacks)
+struct recorder *recorder_new(struct recorder_options options)
 {
-    *recorder = (struct recorder){.writer = {.sink = sink, .context = context},
+    struct recorder *recorder = allocate(1, sizeof *recorder);
+
+    *recorder = (struct recorder){.writer = {.sink = options.sink, .context = options.context},
                                   .by_pid.value_size = sizeof(struct process *),
-                                  .wants_stacks = wants_stacks};
+                                  .wants_stacks = options.wants_stacks,
+                                  .wants_timeline = options.wants_timeline};
     recorder->started_ns = recorder->now = now_ns();
     dictionary_init(&recorder->dictionary, &recorder->writer);
     stacks_init(&recorder->stacks, &recorder->dictionary);
@@ -34,6 +38,7 @@ void recorder_init(struct recorder *recorder, chunk_sink *sink, void *context, b
     writer_number(&recorder->writer, clock_ns(CLOCK_REALTIME));
     writer_bytes(&recorder->writer, GPUTAP_VERSION, strlen(GPUTAP_VERSION));
     writer_finish_record(&recorder->writer, RECORD_START);
+    return recorder;
 }
 
 static void close_process(struct recorder *recorder, struct process *process)
@@ -67,12 +72,6 @@ static void read_process_info(struct recorder *recorder, struct process *process
         process->flags |= GPUTAP_SIMULATED;
     process->name =
         dictionary_string(&recorder->dictionary, process, name, MAX(strlen(name), 1) - 1);
-}
-
-static struct process *latest_life(const struct recorder *recorder, uint32_t pid)
-{
-    uint32_t id = table_find(&recorder->by_pid, &pid, sizeof pid);
-    return id == NO_ID ? NULL : *(struct process **)table_value(&recorder->by_pid, id);
 }
 
 static struct process *add_process(struct recorder *recorder, uint32_t pid, uint64_t instance,
@@ -313,6 +312,11 @@ int recorder_poll(struct recorder *recorder)
     return recorder->writer.error;
 }
 
+void recorder_flush(struct recorder *recorder)
+{
+    writer_flush(&recorder->writer);
+}
+
 bool recorder_wind_down(struct recorder *recorder)
 {
     recorder->is_stopping = true;
@@ -324,6 +328,11 @@ bool recorder_wind_down(struct recorder *recorder)
             return false;
     }
     return true;
+}
+
+void recorder_abandon_symbols(struct recorder *recorder)
+{
+    symbolizer_abandon(&recorder->stacks.symbolizer);
 }
 
 int recorder_finish(struct recorder *recorder, uint32_t flags)
@@ -355,5 +364,46 @@ int recorder_finish(struct recorder *recorder, uint32_t flags)
     table_free(&recorder->by_pid);
     vec_free(&recorder->processes);
     vec_free(&recorder->open);
+    free(recorder);
     return error;
+}
+
+struct recorder_progress recorder_progress(const struct recorder *recorder)
+{
+    return (struct recorder_progress){
+        .started_ns = recorder->started_ns,
+        .polled_ns = recorder->now,
+        .first_call_ns = recorder->timeline.first_call_ns,
+        .launches = recorder->launches,
+        .kernels = recorder->kernels,
+        .processes = recorder->processes.count,
+        .open_processes = recorder->open.count,
+        .dictionary_bytes = recorder->dictionary.bytes,
+        .is_stopping = recorder->is_stopping,
+        .awaits_symbols = recorder->stacks.symbolizer.queries.count,
+    };
+}
+
+struct recorded_process recorder_process(const struct recorder *recorder, uint32_t id)
+{
+    const struct process *process = recorder->processes.at[id];
+    uint32_t reason = process->off_reason;
+
+    return (struct recorded_process){
+        .pid = process->pid,
+        .flags = process->flags,
+        .off_reason = reason ? table_key(&recorder->dictionary.strings, reason) : NULL,
+        .overhead_ns = process->amounts[COUNT_OVERHEAD],
+        .has_status = process->has_status,
+        .is_closed = process->is_closed,
+    };
+}
+
+void recorder_add_label(struct recorder *recorder, uint32_t id, const char *name, const char *value)
+{
+    uint32_t fields[] = {id, dictionary_string(&recorder->dictionary, NULL, name, strlen(name)),
+                         dictionary_string(&recorder->dictionary, NULL, value, strlen(value))};
+
+    writer_words(&recorder->writer, fields, sizeof fields);
+    writer_finish_record(&recorder->writer, RECORD_LABEL);
 }

@@ -1,35 +1,60 @@
 /* Turns the events of any number of processes, none of them trusted, into a recording's records. */
 #pragma once
 
-#include "collector/recorder/join.h"
-#include "collector/recorder/timeline.h"
+#include "collector/capture/decode.h"
+#include "collector/recording/writer.h"
 
-struct recorder {
-    struct writer writer;
-    struct dictionary dictionary;
-    struct stacks stacks;
-    struct join join;
-    struct table by_pid; /* to the latest struct process * */
-    VEC(struct process *) processes, open;
-    struct timeline_recorder timeline;
-    bool wants_stacks;
-    bool wants_timeline; /* set it after recorder_init */
-    bool is_stopping;
-    uint64_t started_ns, now, swept_ns, flushed_ns;
-    uint64_t launches, kernels; /* so far, for a progress line */
+struct recorder;
+
+struct recorder_options {
+    chunk_sink *sink;
+    void *context; /* the sink's */
+    bool wants_stacks, wants_timeline;
 };
 
-void recorder_init(struct recorder *recorder, chunk_sink *sink, void *context, bool wants_stacks);
+struct recorder *recorder_new(struct recorder_options options);
 
 /* These two make a struct listener, whose context is the recorder. */
 void recorder_take_event(void *context, const struct event *event);
 void recorder_take_losses(void *context, uint32_t pid, const struct gputap_losses *losses);
 
-/* Call often. It writes a chunk about once a second, and returns the sink's error. */
+/* Call often. Writes a chunk about twice a second, and returns the sink's error. */
 int recorder_poll(struct recorder *recorder);
+
+/* Gives the sink the records so far. */
+void recorder_flush(struct recorder *recorder);
 
 /* Ends each process's part at its next status. Returns true once nothing more is awaited. */
 bool recorder_wind_down(struct recorder *recorder);
 
-/* Writes the rest and frees everything. `flags` is enum recording_flag. */
+/* Counts the symbol lookups that are under way as failed, so that recorder_finish does not wait. */
+void recorder_abandon_symbols(struct recorder *recorder);
+
+/* Writes the rest and frees the recorder. `flags` is enum recording_flag. */
 int recorder_finish(struct recorder *recorder, uint32_t flags);
+
+/* Times are CLOCK_MONOTONIC. */
+struct recorder_progress {
+    uint64_t started_ns, polled_ns;
+    uint64_t first_call_ns; /* when a timeline's first call came, or 0 */
+    uint64_t launches, kernels;
+    size_t processes, open_processes;
+    size_t dictionary_bytes;
+    bool is_stopping; /* recorder_wind_down has been called */
+    bool awaits_symbols;
+};
+
+struct recorder_progress recorder_progress(const struct recorder *recorder);
+
+struct recorded_process {
+    uint32_t pid;
+    uint32_t flags;         /* enum gputap_status_flag and enum process_flag */
+    const char *off_reason; /* or NULL; valid until the recorder is next changed */
+    uint64_t overhead_ns;
+    bool has_status, is_closed;
+};
+
+/* A process's `id` is its number in the recording, which is below the progress's `processes`. */
+struct recorded_process recorder_process(const struct recorder *recorder, uint32_t id);
+void recorder_add_label(struct recorder *recorder, uint32_t id, const char *name,
+                        const char *value);

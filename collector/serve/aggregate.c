@@ -1,5 +1,7 @@
 #include "collector/serve/aggregate.h"
 
+#include "collector/recorder/amounts.h"
+
 #define LONGEST_WAIT_NS (90 * NS_PER_S) /* more than the join holds a graph's only sample */
 
 /* An agent may claim anything, and a total past 2^53 would hide every later loss from a reader. */
@@ -43,7 +45,7 @@ static void add_amounts(struct table *totals, struct table *added, const struct 
     }
 }
 
-static enum agent_state state_of(const struct process *process)
+static enum agent_state state_of(const struct recorded_process *process)
 {
     if (process->off_reason)
         return AGENT_OFF;
@@ -51,24 +53,21 @@ static enum agent_state state_of(const struct process *process)
                                                                       : AGENT_WAITING;
 }
 
-static void add_processes(struct segment *segment)
+static void update_entries(struct segment *segment)
 {
-    vec_each (each, &segment->recorder.processes) {
-        const struct process *process = *each;
-        struct segment_process *known = &segment->processes.at[process->id];
-        uint64_t overhead_ns = process->amounts[COUNT_OVERHEAD];
+    for (uint32_t id = 0; id < segment->processes.count; id++) {
+        struct recorded_process process = recorder_process(segment->recorder, id);
+        struct segment_process *known = &segment->processes.at[id];
 
-        known->entry->overhead_ns += (double)(overhead_ns - known->overhead_added_ns);
-        known->overhead_added_ns = overhead_ns;
-        known->is_closed = process->is_closed;
-        if (process->is_closed)
+        known->entry->overhead_ns += (double)(process.overhead_ns - known->overhead_added_ns);
+        known->overhead_added_ns = process.overhead_ns;
+        known->is_closed = process.is_closed;
+        if (process.is_closed)
             continue;
-        if (process->off_reason && known->entry->state != AGENT_OFF)
-            say("profiling went off in PID %u: %s", process->pid,
-                (const char *)table_key(&segment->recorder.dictionary.strings,
-                                        process->off_reason));
-        known->entry->state = state_of(process);
-        known->entry->is_leaking |= process->flags & GPUTAP_LEAKING;
+        if (process.off_reason && known->entry->state != AGENT_OFF)
+            say("profiling went off in PID %u: %s", process.pid, process.off_reason);
+        known->entry->state = state_of(&process);
+        known->entry->is_leaking |= process.flags & GPUTAP_LEAKING;
     }
 }
 
@@ -169,8 +168,10 @@ void aggregate(struct segment *segment, struct totals *totals)
     struct weights weights;
     uint64_t now = now_ns();
 
-    writer_flush(&segment->recorder.writer);
-    add_processes(segment);
+    if (segment->recorder) {
+        recorder_flush(segment->recorder);
+        update_entries(segment);
+    }
     add_amounts(&totals->losses, &segment->losses_added, &segment->profile.losses);
     add_amounts(&totals->counters, &segment->counters_added, &segment->profile.counters);
 

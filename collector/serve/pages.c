@@ -25,19 +25,19 @@ static void make_report(FILE *out, struct pages *pages)
 {
     struct segment *segment = pages->rotation->previous ?: pages->rotation->current;
     struct profile *profile = &segment->profile;
-    struct estimate estimate;
+    struct report report;
     char since[32];
     struct tm utc;
 
-    writer_flush(&segment->recorder.writer);
+    recorder_flush(segment->recorder);
     strftime(since, sizeof since, "%H:%M:%S UTC",
              gmtime_r(&(time_t){(time_t)(profile->started_unix_ns / NS_PER_S)}, &utc));
 
     char *title = format_text("%s, live since %s", node_name(), since);
     profile->ended = true; /* or the page would call it damaged */
-    estimate_compute(&estimate, profile);
-    view_html(out, &estimate, &(struct view_options){.title = title});
-    estimate_free(&estimate);
+    report_compute(&report, profile);
+    view_html(out, &report, &(struct view_options){.title = title});
+    report_free(&report);
     profile->ended = false;
     free(title);
 }

@@ -2,7 +2,7 @@
 
 #include <malloc.h>
 
-#include "collector/serve/migration.h"
+#include "collector/recorder/migration.h"
 
 #define DEFAULT_SECONDS 300
 #define AGGREGATION_NS (3 * NS_PER_S)
@@ -29,10 +29,7 @@ static void take_event(void *context, const struct event *event)
 {
     struct rotation *rotation = context;
 
-    if (rotation->previous)
-        migration_route(rotation->previous, rotation->current, event);
-    else
-        segment_take_event(rotation->current, event);
+    segment_take_event(rotation->current, rotation->previous, event);
 }
 
 /* Losses are running totals, also of processes long gone, and a segment must get only its part. */
@@ -79,7 +76,7 @@ static void rotate(struct rotation *rotation)
     rotation->previous = rotation->current;
     rotation->current =
         segment_new(rotation->previous->serial + 1, rotation->registry, rotation->store);
-    migration_begin(rotation->previous, rotation->current);
+    segment_inherit(rotation->current, rotation->previous);
 
     table_free(&rotation->ring_losses_before);
     rotation->ring_losses_before = rotation->ring_losses;
@@ -91,29 +88,29 @@ static bool is_time_to_rotate(const struct rotation *rotation, uint64_t age_ns)
 {
     const struct segment *current = rotation->current;
 
-    if (age_ns < SHORTEST_SEGMENT_NS || current->recorder.is_stopping)
+    if (age_ns < SHORTEST_SEGMENT_NS || recorder_progress(current->recorder).is_stopping)
         return false;
     if (segment_is_full(current))
         return true;
     if (store_is_large(rotation->store, &current->stored))
         return age_ns > SHORTEST_MIGRATION_NS;
     return !rotation->previous && age_ns >= rotation->rotate_ns &&
-           (migration_can_begin(current) || age_ns >= rotation->rotate_ns + CLEAN_CUT_PATIENCE_NS);
+           (migration_can_begin(current->recorder) ||
+            age_ns >= rotation->rotate_ns + CLEAN_CUT_PATIENCE_NS);
 }
 
 void rotation_poll(struct rotation *rotation)
 {
-    struct recorder *recorder = &rotation->current->recorder;
+    recorder_poll(rotation->current->recorder);
 
-    recorder_poll(recorder);
-
-    uint64_t age_ns = recorder->now - recorder->started_ns;
-    if (recorder->now > rotation->current->aggregated_ns + AGGREGATION_NS)
+    struct recorder_progress progress = recorder_progress(rotation->current->recorder);
+    uint64_t age_ns = progress.polled_ns - progress.started_ns;
+    if (progress.polled_ns > rotation->current->aggregated_ns + AGGREGATION_NS)
         rotation_aggregate(rotation);
     if (rotation->previous) {
-        recorder_poll(&rotation->previous->recorder);
+        recorder_poll(rotation->previous->recorder);
         if (age_ns > LONGEST_MIGRATION_NS ||
-            (age_ns > SHORTEST_MIGRATION_NS && migration_is_over(rotation->previous)))
+            (age_ns > SHORTEST_MIGRATION_NS && migration_is_over(rotation->previous->recorder)))
             retire(rotation, &rotation->previous);
     }
     if (is_time_to_rotate(rotation, age_ns))
@@ -160,11 +157,15 @@ void rotation_close_delta(struct rotation *rotation, struct delta *delta)
     rotation->deltas.count = kept;
 }
 
+bool rotation_awaits_symbols(const struct rotation *rotation)
+{
+    return recorder_progress(rotation->current->recorder).awaits_symbols;
+}
+
 bool rotation_wind_down(struct rotation *rotation)
 {
-    return recorder_wind_down(&rotation->current->recorder) &&
-           !rotation->current->recorder.stacks.symbolizer.queries.count &&
-           (!rotation->previous || migration_is_over(rotation->previous));
+    return recorder_wind_down(rotation->current->recorder) && !rotation_awaits_symbols(rotation) &&
+           (!rotation->previous || migration_is_over(rotation->previous->recorder));
 }
 
 void rotation_finish(struct rotation *rotation)

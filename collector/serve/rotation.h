@@ -33,6 +33,9 @@ void rotation_aggregate(struct rotation *rotation);
 void rotation_open_delta(struct rotation *rotation, struct delta *delta, bool by_process);
 void rotation_close_delta(struct rotation *rotation, struct delta *delta);
 
+/* Whether symbol lookups are under way, which go faster if rotation_poll is called more often. */
+bool rotation_awaits_symbols(const struct rotation *rotation);
+
 /* Returns true once nothing more is awaited from the processes. */
 bool rotation_wind_down(struct rotation *rotation);
 

@@ -1,5 +1,8 @@
 #include "collector/serve/segment.h"
 
+#include "collector/profile/reader.h"
+#include "collector/recorder/migration.h"
+
 enum {
     MOST_DICTIONARY_BYTES = 24 << 20,
     MOST_SUMS = 250000,
@@ -30,74 +33,71 @@ struct segment *segment_new(uint64_t serial, struct registry *registry, struct s
     segment->label_ids.value_size = sizeof(uint32_t);
     profile_init(&segment->profile);
     store_create(store, &segment->stored);
-    recorder_init(&segment->recorder, take_chunk, segment, true);
+    segment->recorder =
+        recorder_new((struct recorder_options){take_chunk, segment, .wants_stacks = true});
     return segment;
 }
 
-static void write_label(struct recorder *recorder, const struct process *process, const char *name,
-                        const char *value)
-{
-    uint32_t fields[] = {process->id,
-                         dictionary_string(&recorder->dictionary, NULL, name, strlen(name)),
-                         dictionary_string(&recorder->dictionary, NULL, value, strlen(value))};
-
-    writer_words(&recorder->writer, fields, sizeof fields);
-    writer_finish_record(&recorder->writer, RECORD_LABEL);
-}
-
+/* Gives each process that the recorder has just met its registry entry, and records its labels. */
 static void register_new_processes(struct segment *segment)
 {
-    struct recorder *recorder = &segment->recorder;
+    size_t count = recorder_progress(segment->recorder).processes;
 
-    while (segment->processes.count < recorder->processes.count) {
-        const struct process *process = recorder->processes.at[segment->processes.count];
-        struct registry_entry *entry = registry_hold(segment->registry, (pid_t)process->pid);
+    for (uint32_t id = (uint32_t)segment->processes.count; id < count; id++) {
+        struct recorded_process process = recorder_process(segment->recorder, id);
+        struct registry_entry *entry = registry_hold(segment->registry, (pid_t)process.pid);
 
-        if (process->flags & GPUTAP_SIMULATED)
+        if (process.flags & GPUTAP_SIMULATED)
             labels_offer(&entry->labels, LABEL_SIMULATED, "true");
-        if (process->flags & PROCESS_UNWEIGHTED)
+        if (process.flags & PROCESS_UNWEIGHTED)
             labels_offer(&entry->labels, LABEL_WEIGHTED, "false");
         for (enum label_id label = LABEL_PID + 1; label < LABELS; label++)
             if (*entry->labels.values[label])
-                write_label(recorder, process, label_names[label], entry->labels.values[label]);
+                recorder_add_label(segment->recorder, id, label_names[label],
+                                   entry->labels.values[label]);
         vec_push(&segment->processes, (struct segment_process){.entry = entry});
     }
 }
 
-void segment_take_event(struct segment *segment, const struct event *event)
+void segment_inherit(struct segment *segment, const struct segment *previous)
 {
-    recorder_take_event(&segment->recorder, event);
+    migration_begin(previous->recorder, segment->recorder);
+    register_new_processes(segment);
+    segment->inherited_bytes = recorder_progress(segment->recorder).dictionary_bytes;
+}
+
+void segment_take_event(struct segment *segment, struct segment *previous,
+                        const struct event *event)
+{
+    if (previous) {
+        migration_route(previous->recorder, segment->recorder, event);
+        register_new_processes(previous);
+    } else {
+        recorder_take_event(segment->recorder, event);
+    }
     register_new_processes(segment);
 }
 
 void segment_take_losses(struct segment *segment, uint32_t pid, const struct gputap_losses *losses)
 {
-    recorder_take_losses(&segment->recorder, pid, losses);
+    recorder_take_losses(segment->recorder, pid, losses);
     register_new_processes(segment);
-}
-
-struct process *segment_find(const struct segment *segment, uint32_t pid)
-{
-    const struct table *by_pid = &segment->recorder.by_pid;
-    uint32_t id = table_find(by_pid, &pid, sizeof pid);
-    struct process *process = id == NO_ID ? NULL : *(struct process **)table_value(by_pid, id);
-
-    return process && !process->is_closed ? process : NULL;
 }
 
 bool segment_is_full(const struct segment *segment)
 {
-    const struct recorder *recorder = &segment->recorder;
+    struct recorder_progress progress = recorder_progress(segment->recorder);
 
-    return recorder->dictionary.bytes > segment->inherited_bytes + MOST_DICTIONARY_BYTES ||
+    return progress.dictionary_bytes > segment->inherited_bytes + MOST_DICTIONARY_BYTES ||
            table_count(&segment->profile.leaves) > MOST_SUMS ||
-           recorder->processes.count > recorder->open.count + MOST_ENDED_PROCESSES;
+           progress.processes > progress.open_processes + MOST_ENDED_PROCESSES;
 }
 
 void segment_finish(struct segment *segment)
 {
-    symbolizer_abandon(&segment->recorder.stacks.symbolizer);
-    recorder_finish(&segment->recorder, 0);
+    recorder_abandon_symbols(segment->recorder);
+    recorder_finish(segment->recorder, 0);
+    segment->recorder = NULL;
     store_finish(segment->store, &segment->stored, segment->processes.count);
     vec_each (known, &segment->processes)
         known->is_closed = true;

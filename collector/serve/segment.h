@@ -20,11 +20,11 @@ struct segment {
     uint64_t serial;
     struct registry *registry;
     struct store *store;
-    struct recorder recorder;
+    struct recorder *recorder; /* NULL after segment_finish */
     struct stored_file stored;
     struct profile profile;
     VEC(struct segment_process) processes;
-    size_t inherited_bytes; /* of the dictionary, once the running processes were handed over */
+    size_t inherited_bytes; /* of the dictionary, once the running processes have migrated */
 
     /* The state of aggregate.c. */
     uint64_t aggregated_ns;
@@ -36,13 +36,15 @@ struct segment {
 
 struct segment *segment_new(uint64_t serial, struct registry *registry, struct store *store);
 
-void segment_take_event(struct segment *segment, const struct event *event);
+/* Begins the migration of the processes that are running in `previous`. */
+void segment_inherit(struct segment *segment, const struct segment *previous);
+
+/* While processes migrate, `previous` gets the events that belong to it. Otherwise it is NULL. */
+void segment_take_event(struct segment *segment, struct segment *previous,
+                        const struct event *event);
 void segment_take_losses(struct segment *segment, uint32_t pid, const struct gputap_losses *losses);
 
-/* The process that is open under this PID, or NULL. */
-struct process *segment_find(const struct segment *segment, uint32_t pid);
-
-/* Whether it holds as much memory as one segment should. */
+/* Whether the segment holds as much memory as one should. */
 bool segment_is_full(const struct segment *segment);
 
 /* Ends the recording without waiting for anything. The profile stays until segment_free. */

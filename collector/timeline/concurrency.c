@@ -1,6 +1,6 @@
 #include "collector/timeline/concurrency.h"
 
-#include "collector/timeline/order.h"
+#include "collector/profile/order.h"
 
 enum {
     MOST_QUEUES_LISTED = 64

@@ -1,7 +1,7 @@
 /* Explains why operations that were ready did not start, by what ran in the middle of each wait. */
 #include "collector/profile/occupancy.h"
+#include "collector/profile/order.h"
 #include "collector/timeline/concurrency.h"
-#include "collector/timeline/order.h"
 
 #define SHORTEST_WAIT_NS 10000.0
 #define FULL 0.9

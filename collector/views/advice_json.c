@@ -117,17 +117,17 @@ static void put_finding(FILE *out, const struct profile *profile, const struct f
     free(gain);
 }
 
-void put_advice_json(FILE *out, const struct estimate *estimate)
+void put_advice_json(FILE *out, const struct report *report)
 {
     fputs(" \"concurrency\": [", out);
-    vec_each (gpu, &estimate->gpus) {
-        fputs(gpu == estimate->gpus.at ? "\n  " : ",\n  ", out);
-        put_gpu(out, estimate->profile, gpu);
+    vec_each (gpu, &report->gpus) {
+        fputs(gpu == report->gpus.at ? "\n  " : ",\n  ", out);
+        put_gpu(out, report->estimate.profile, gpu);
     }
     fputs("],\n \"findings\": [", out);
-    vec_each (finding, &estimate->findings) {
-        fputs(finding == estimate->findings.at ? "\n  " : ",\n  ", out);
-        put_finding(out, estimate->profile, finding);
+    vec_each (finding, &report->findings) {
+        fputs(finding == report->findings.at ? "\n  " : ",\n  ", out);
+        put_finding(out, report->estimate.profile, finding);
     }
     fputc(']', out);
 }

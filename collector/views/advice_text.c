@@ -2,7 +2,7 @@
 #include "collector/timeline/slices.h"
 #include "collector/util/escape.h"
 #include "collector/views/advice.h"
-#include "collector/views/units.h"
+#include "collector/views/text_parts.h"
 
 enum {
     STREAMS_IN_BRIEF = 8,
@@ -92,10 +92,12 @@ static void put_gaps(FILE *out, const struct profile *profile, const struct conc
     }
 }
 
-void put_concurrency_text(FILE *out, const struct estimate *estimate,
+void put_concurrency_text(FILE *out, const struct report *report,
                           const struct view_options *options)
 {
-    vec_each (gpu, &estimate->gpus) {
+    const struct estimate *estimate = &report->estimate;
+
+    vec_each (gpu, &report->gpus) {
         double whole_ns = span_length(gpu->extent);
 
         fputc('\n', out);
@@ -121,14 +123,14 @@ void put_concurrency_text(FILE *out, const struct estimate *estimate,
     }
 }
 
-void put_findings_in_brief(FILE *out, const struct estimate *estimate, const char *title)
+void put_findings_in_brief(FILE *out, const struct report *report, const char *title)
 {
-    if (!estimate->findings.count)
+    if (!report->findings.count)
         return;
     fputs("\nFindings, which `gputap advise ", out);
     put_text(out, title);
     fputs("` explains:\n", out);
-    vec_each (finding, &estimate->findings) {
+    vec_each (finding, &report->findings) {
         char *gain = finding_gain(finding);
         fprintf(out, "  %s: %s\n", finding->id, gain);
         free(gain);
@@ -144,20 +146,20 @@ static void put_heading(FILE *out, const struct profile *profile, const struct f
     fputc('\n', out);
 }
 
-int view_advice(FILE *out, const struct estimate *estimate, const struct view_options *options)
+int view_advice(FILE *out, const struct report *report, const struct view_options *options)
 {
-    const struct profile *profile = estimate->profile;
+    const struct profile *profile = report->estimate.profile;
     size_t columns = MIN(options->columns ?: WIDEST, WIDEST);
     bool is_timeline = profile_has_flag(profile, PROCESS_TIMELINE);
 
     put_text(out, options->title);
     fprintf(out, ": %s of %s; kernels took %s\n", as_time((double)profile->duration_ns).text,
-            is_timeline ? "timeline" : "samples", as_time(estimate->gpu_ns.value).text);
-    put_notes(out, estimate);
-    vec_each (finding, &estimate->findings) {
+            is_timeline ? "timeline" : "samples", as_time(report->estimate.gpu_ns.value).text);
+    put_notes(out, report);
+    vec_each (finding, &report->findings) {
         char *gain = finding_gain(finding);
 
-        put_heading(out, profile, finding, (size_t)(finding - estimate->findings.at) + 1);
+        put_heading(out, profile, finding, (size_t)(finding - report->findings.at) + 1);
         if (finding->culprit.variant != NO_ID) {
             fprintf(out, "   %-9s ", "Kernel");
             put_kernel_name(
@@ -171,14 +173,14 @@ int view_advice(FILE *out, const struct estimate *estimate, const struct view_op
         put_paragraph(out, "Gain", gain, columns);
         free(gain);
     }
-    if (estimate->gpus.count && !estimate->findings.count)
+    if (report->gpus.count && !report->findings.count)
         fputs("\nNo finding: none of the causes that gputap knows costs 5% of the time.\n", out);
     if (!is_timeline)
         fputs("\nSamples show no gaps, copies or waits, so of the findings they can show only "
               "launch-bound.\n"
               "For the rest, capture a timeline: gputap record --timeline (-p PID | -- COMMAND)\n",
               out);
-    put_concurrency_text(out, estimate, options);
+    put_concurrency_text(out, report, options);
     fputc('\n', out);
     put_losses(out, profile);
     return 0;

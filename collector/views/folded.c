@@ -3,13 +3,13 @@
 #include "collector/util/escape.h"
 #include "collector/views/views.h"
 
-int view_folded(FILE *out, const struct estimate *estimate, const struct view_options *options)
+int view_folded(FILE *out, const struct report *report, const struct view_options *options)
 {
     struct table lines = {.value_size = sizeof(double)};
     struct locations locations;
 
-    locations_init(&locations, estimate->profile, options->full_names);
-    locations_sum_paths(&locations, estimate, &lines);
+    locations_init(&locations, report->estimate.profile, options->full_names);
+    locations_sum_paths(&locations, &report->estimate, &lines);
     table_each (line, &lines) {
         const uint32_t *ids = table_key(&lines, line);
         for (size_t i = 0; i < table_key_size(&lines, line) / sizeof *ids; i++) {

@@ -67,18 +67,18 @@ static const char *put_until_marker(FILE *out, const char *template)
     return end + sizeof marker - 1;
 }
 
-int view_html(FILE *out, const struct estimate *estimate, const struct view_options *options)
+int view_html(FILE *out, const struct report *report, const struct view_options *options)
 {
     const char *rest = put_until_marker(out, page_html);
 
     fputs(flame_graph_css, out);
     fputs(page_css, out);
     rest = put_until_marker(out, rest);
-    view_json(out, estimate, options);
+    view_json(out, report, options);
     rest = put_until_marker(out, rest);
-    put_paths(out, estimate, options->full_names);
+    put_paths(out, &report->estimate, options->full_names);
     rest = put_until_marker(out, rest);
-    put_timeline_json(out, estimate->profile, options->full_names);
+    put_timeline_json(out, report->estimate.profile, options->full_names);
     rest = put_until_marker(out, rest);
     fputs(flame_graph_js, out);
     rest = put_until_marker(out, rest);

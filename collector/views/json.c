@@ -122,8 +122,9 @@ static void put_amounts(FILE *out, const char *name, const struct table *amounts
     fputs("},\n", out);
 }
 
-int view_json(FILE *out, const struct estimate *estimate, const struct view_options *options)
+int view_json(FILE *out, const struct report *report, const struct view_options *options)
 {
+    const struct estimate *estimate = &report->estimate;
     const struct profile *profile = estimate->profile;
 
     fputs("{\"recording\": ", out);
@@ -155,12 +156,12 @@ int view_json(FILE *out, const struct estimate *estimate, const struct view_opti
     put_amounts(out, "lost", &profile->losses);
     put_amounts(out, "counters", &profile->counters);
     fputs(" \"notes\": [", out);
-    vec_each (note, &estimate->notes) {
-        fputs(note == estimate->notes.at ? "\n  " : ",\n  ", out);
+    vec_each (note, &report->notes) {
+        fputs(note == report->notes.at ? "\n  " : ",\n  ", out);
         put_json(out, *note);
     }
     fputs("],\n", out);
-    put_advice_json(out, estimate);
+    put_advice_json(out, report);
     fputs("}\n", out);
     return 0;
 }

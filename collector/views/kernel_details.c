@@ -2,7 +2,7 @@
 
 #include "collector/advice/stalls.h"
 #include "collector/util/escape.h"
-#include "collector/views/units.h"
+#include "collector/views/text_parts.h"
 
 #define LEAST_SHARE 0.01
 

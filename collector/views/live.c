@@ -1,7 +1,7 @@
 #include "collector/views/live.h"
 
 #include "collector/util/escape.h"
-#include "collector/views/units.h"
+#include "collector/views/text_parts.h"
 
 enum {
     NAME_COLUMNS = 15
@@ -52,9 +52,11 @@ static void put_processes(FILE *out, const struct estimate *estimate, double per
     free(usages);
 }
 
-void view_live(FILE *out, const struct estimate *estimate, double seconds,
+void view_live(FILE *out, const struct report *report, double seconds,
                const struct view_options *options)
 {
+    const struct estimate *estimate = &report->estimate;
+
     char clock[16];
     struct tm local;
     size_t lines = 0;
@@ -62,7 +64,7 @@ void view_live(FILE *out, const struct estimate *estimate, double seconds,
     strftime(clock, sizeof clock, "%H:%M:%S", localtime_r(&(time_t){time(NULL)}, &local));
     fprintf(out, "gputap top, %s. ", clock);
     put_losses(out, estimate->profile);
-    put_notes(out, estimate);
+    put_notes(out, report);
     fprintf(out, "%8s %-*s %7s %11s %8s  %s\n", "PID", NAME_COLUMNS, "Process", "GPU", "Launches/s",
             "Mean", "Kernel");
 

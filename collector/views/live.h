@@ -3,5 +3,5 @@
 
 #include "collector/views/views.h"
 
-void view_live(FILE *out, const struct estimate *estimate, double seconds,
+void view_live(FILE *out, const struct report *report, double seconds,
                const struct view_options *options);

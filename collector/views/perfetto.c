@@ -156,9 +156,9 @@ static void put_slice(void *context, const struct slice *slice)
     put_event(trace, slice->span.end, &end, NULL);
 }
 
-int view_perfetto(FILE *out, const struct estimate *estimate, const struct view_options *options)
+int view_perfetto(FILE *out, const struct report *report, const struct view_options *options)
 {
-    const struct profile *profile = estimate->profile;
+    const struct profile *profile = report->estimate.profile;
     struct trace trace = {
         out,
         {profile, options->full_names, 0, put_track, put_slice, .context = &trace},

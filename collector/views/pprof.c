@@ -7,7 +7,7 @@
 
 #include "collector/profile/locations.h"
 #include "collector/util/escape.h"
-#include "collector/views/units.h"
+#include "collector/views/text_parts.h"
 #include "collector/views/views.h"
 #include "pprof.pb-c.h"
 
@@ -405,23 +405,24 @@ size_t pprof_pack(struct pprof *pprof, uint64_t start_unix_ns, uint64_t duration
     return size;
 }
 
-static void add_caveats(struct pprof *pprof, const struct estimate *estimate)
+static void add_caveats(struct pprof *pprof, const struct report *report)
 {
     char *losses;
     size_t size;
     FILE *text = open_text(&losses, &size);
 
-    vec_each (note, &estimate->notes)
+    vec_each (note, &report->notes)
         pprof_comment(pprof, *note);
-    put_losses(text, estimate->profile);
+    put_losses(text, report->estimate.profile);
     close_text(text);
     losses[size - 1] = '\0';
     pprof_comment(pprof, losses);
     free(losses);
 }
 
-int view_pprof(FILE *out, const struct estimate *estimate, const struct view_options *options)
+int view_pprof(FILE *out, const struct report *report, const struct view_options *options)
 {
+    const struct estimate *estimate = &report->estimate;
     const struct profile *profile = estimate->profile;
     struct bytes gzipped = {0};
     struct pprof pprof;
@@ -431,7 +432,7 @@ int view_pprof(FILE *out, const struct estimate *estimate, const struct view_opt
     if (isatty(fileno(out)))
         return fail(-EINVAL, "pprof is binary; name a file with -o");
     pprof_init(&pprof);
-    add_caveats(&pprof, estimate);
+    add_caveats(&pprof, report);
     pprof_add(&pprof, profile, estimate->paths.at, estimate->paths.count);
     add_pc_samples(&pprof, estimate);
     if (pprof_pack(&pprof, profile->started_unix_ns, profile->duration_ns, &gzipped))

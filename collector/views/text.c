@@ -3,7 +3,7 @@
 #include "collector/util/escape.h"
 #include "collector/views/advice.h"
 #include "collector/views/kernel_details.h"
-#include "collector/views/units.h"
+#include "collector/views/text_parts.h"
 
 enum {
     NARROWEST_NAME = 40,
@@ -37,8 +37,9 @@ static const char *mode_of(const struct kernel_row *row)
     return "eager";
 }
 
-static void put_heading(FILE *out, const struct estimate *estimate, const char *title)
+static void put_heading(FILE *out, const struct report *report, const char *title)
 {
+    const struct estimate *estimate = &report->estimate;
     const struct profile *profile = estimate->profile;
     size_t kept = 0;
 
@@ -56,7 +57,7 @@ static void put_heading(FILE *out, const struct estimate *estimate, const char *
     fprintf(out, "\nGPU time %s ± %s in %s kernels, of which %s were timed\n",
             as_time(estimate->gpu_ns.value).text, as_margin(estimate->gpu_ns).text,
             as_count(estimate->launches).text, as_count((double)estimate->samples).text);
-    put_notes(out, estimate);
+    put_notes(out, report);
 }
 
 static void put_details(FILE *out, const struct kernel_row *row)
@@ -153,16 +154,18 @@ static void put_graphs(FILE *out, const struct estimate *estimate,
           out);
 }
 
-int view_text(FILE *out, const struct estimate *estimate, const struct view_options *options)
+int view_text(FILE *out, const struct report *report, const struct view_options *options)
 {
-    put_heading(out, estimate, options->title);
+    const struct estimate *estimate = &report->estimate;
+
+    put_heading(out, report, options->title);
     if (estimate->kernels.count)
         put_kernels(out, estimate, options);
     if (estimate->graphs.count && (!options->rows || options->details))
         put_graphs(out, estimate, options);
     put_kernel_details_text(out, estimate, options);
-    put_concurrency_text(out, estimate, options);
-    put_findings_in_brief(out, estimate, options->title);
+    put_concurrency_text(out, report, options);
+    put_findings_in_brief(out, report, options->title);
     fputc('\n', out);
     put_losses(out, estimate->profile);
     return 0;

@@ -1,9 +1,9 @@
-/* The formats of `gputap report`. Each writes one estimate; the caller checks the stream. */
+/* The formats of `gputap report`. Each writes one report; the caller checks the stream. */
 #pragma once
 
 #include <stdio.h>
 
-#include "collector/profile/estimate.h"
+#include "collector/advice/report.h"
 
 struct view_options {
     const char *title; /* the recording's name */
@@ -13,6 +13,6 @@ struct view_options {
     bool details;   /* percentiles, launch geometry and graphs' kernels, in text */
 };
 
-typedef int view(FILE *out, const struct estimate *estimate, const struct view_options *options);
+typedef int view(FILE *out, const struct report *report, const struct view_options *options);
 
 view view_text, view_json, view_folded, view_pprof, view_html, view_perfetto;

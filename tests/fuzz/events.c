@@ -9,12 +9,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct profile profile = {.filter = &(struct filter){0}};
-    struct recorder recorder;
     struct event event;
 
     profile_init(&profile);
-    recorder_init(&recorder, profile_feed, &profile, true);
-    recorder.wants_timeline = size % 2;
+
+    struct recorder *recorder = recorder_new((struct recorder_options){
+        profile_feed, &profile, .wants_stacks = true, .wants_timeline = size % 2});
     while (size >= 2) {
         struct gputap_event head = {data[0] % 5, (uint32_t)MIN(data[1], size - 2),
                                     .pid = FOREIGN_PID | data[0] >> 7};
@@ -22,12 +22,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
         memcpy(mempcpy(bytes, &head, sizeof head), data + 2, head.size);
         event_decode(&event, bytes, sizeof head + head.size);
-        recorder_take_event(&recorder, &event);
+        recorder_take_event(recorder, &event);
         free(bytes);
         data += 2 + head.size;
         size -= 2 + head.size;
     }
-    if (recorder_finish(&recorder, 0) || !profile.ended)
+    if (recorder_finish(recorder, 0) || !profile.ended)
         abort();
     view_and_free(&profile);
     return 0;

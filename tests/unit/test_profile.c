@@ -3,6 +3,7 @@
 
 #include "agent/picker.h"
 #include "collector/profile/estimate.h"
+#include "collector/profile/reader.h"
 #include "common/hash.h"
 #include "tests/unit/script.h"
 #include "tests/unit/unit.h"

@@ -1,6 +1,6 @@
-#include "collector/timeline/spans.h"
+#include "collector/profile/spans.h"
 
-#include "collector/timeline/order.h"
+#include "collector/profile/order.h"
 
 void spans_add(struct spans *spans, struct span span)
 {

@@ -1,6 +1,7 @@
-/* Works out what the entries of a timeline have to do with each other. */
+#include "collector/profile/timeline_link.h"
+
 #include "collector/profile/measure.h"
-#include "collector/timeline/order.h"
+#include "collector/profile/order.h"
 
 #define LONG_AGO INT64_MIN
 #define EDGE_NS 20000000

@@ -3,11 +3,8 @@
 
 #include <gputap/timeline.h>
 
-#include "collector/recording/fields.h"
-#include "collector/timeline/spans.h"
+#include "collector/profile/spans.h"
 #include "collector/util/table.h"
-
-struct profile;
 
 struct call {
     struct span span;
@@ -61,12 +58,6 @@ struct timeline {
 };
 
 void timeline_free(struct timeline *timeline);
-
-/* Reads one of the timeline's records. */
-void timeline_read(struct profile *profile, enum record_type type, struct fields *fields);
-
-/* After the last record: sorts, joins calls with operations, and adds the kernels to the sums. */
-void timeline_link(struct profile *profile);
 
 static inline const struct owned *owned_at(const struct table *table, uint32_t id)
 {

@@ -1,19 +1,29 @@
-#include "collector/serve/migration.h"
+#include "collector/recorder/migration.h"
 
 #include <signal.h>
 
+#include "collector/recorder/state.h"
+
 #define QUIET_NS NS_PER_S /* after which a graph launch is taken to have all its kernels */
 
-bool migration_can_begin(const struct segment *old)
+/* The process that is open under this PID, or NULL. */
+static const struct process *open_process(const struct recorder *recorder, uint32_t pid)
 {
-    vec_each (process, &old->recorder.open)
-        if ((*process)->counts.count && (*process)->heard_ns + QUIET_NS > old->recorder.now)
+    const struct process *process = latest_life(recorder, pid);
+
+    return process && !process->is_closed ? process : NULL;
+}
+
+bool migration_can_begin(const struct recorder *old)
+{
+    vec_each (process, &old->open)
+        if ((*process)->counts.count && (*process)->heard_ns + QUIET_NS > old->now)
             return false;
     return true;
 }
 
 /* The agent's counters are running totals, and the last that it sent are the new baseline. */
-static void repeat_status(const struct segment *old, struct segment *next,
+static void repeat_status(const struct recorder *old, struct recorder *next,
                           const struct process *process)
 {
     struct event event = {
@@ -32,14 +42,14 @@ static void repeat_status(const struct segment *old, struct segment *next,
     };
 
     snprintf(event.status.reason, sizeof event.status.reason, "%s",
-             (const char *)table_key(&old->recorder.dictionary.strings, process->off_reason));
-    segment_take_event(next, &event);
+             (const char *)table_key(&old->dictionary.strings, process->off_reason));
+    recorder_take_event(next, &event);
 }
 
-static void repeat_names(const struct segment *old, struct segment *next,
+static void repeat_names(const struct recorder *old, struct recorder *next,
                          const struct process *process)
 {
-    const struct table *strings = &old->recorder.dictionary.strings;
+    const struct table *strings = &old->dictionary.strings;
     struct event event = {.kind = EVENT_NAME,
                           .pid = process->pid,
                           .instance = process->instance,
@@ -51,7 +61,7 @@ static void repeat_names(const struct segment *old, struct segment *next,
         event.tail = table_key(strings, name);
         event.tail_size = table_key_size(strings, name);
         if (name)
-            segment_take_event(next, &event);
+            recorder_take_event(next, &event);
     }
 }
 
@@ -62,19 +72,18 @@ static bool has_ended(const struct process *process)
 }
 
 /* A process that is read through provider parcagpu has no state, and moves with its next launch. */
-void migration_begin(const struct segment *old, struct segment *next)
+void migration_begin(const struct recorder *old, struct recorder *next)
 {
-    vec_each (process, &old->recorder.open) {
+    vec_each (process, &old->open) {
         if (has_ended(*process) || (*process)->flags & PROCESS_UNWEIGHTED)
             continue;
         repeat_status(old, next, *process);
         repeat_names(old, next, *process);
     }
-    next->inherited_bytes = next->recorder.dictionary.bytes;
 }
 
-static void route_kernels(struct segment *old, struct segment *next, const struct process *process,
-                          const struct event *event)
+static void route_kernels(struct recorder *old, struct recorder *next,
+                          const struct process *process, const struct event *event)
 {
     struct event one = *event;
     struct gputap_kernel kernel;
@@ -84,37 +93,37 @@ static void route_kernels(struct segment *old, struct segment *next, const struc
     for (size_t i = 0; i < event->count; i++) {
         event_element(event, i, &kernel, sizeof kernel);
         one.tail = event->tail + i * event->stride;
-        segment_take_event(
-            join_holds(&old->recorder.join, process, kernel.correlation_id) ? old : next, &one);
+        recorder_take_event(join_holds(&old->join, process, kernel.correlation_id) ? old : next,
+                            &one);
     }
 }
 
-void migration_route(struct segment *old, struct segment *next, const struct event *event)
+void migration_route(struct recorder *old, struct recorder *next, const struct event *event)
 {
-    const struct process *before = segment_find(old, event->pid);
+    const struct process *before = open_process(old, event->pid);
 
     if (!before || before->instance != event->instance) {
-        segment_take_event(next, event);
+        recorder_take_event(next, event);
         return;
     }
 
-    bool has_moved = event->from_parcagpu || segment_find(next, event->pid);
+    bool has_moved = event->from_parcagpu || open_process(next, event->pid);
     if (has_moved && event->kind == EVENT_KERNELS) {
         route_kernels(old, next, before, event);
         return;
     }
 
-    bool is_held = event->kind == EVENT_LAUNCH &&
-                   join_holds(&old->recorder.join, before, event->launch.correlation_id);
-    if (has_moved && event->kind == EVENT_NAME) /* a graph's kernels in the old one may need it */
-        segment_take_event(old, event);
-    segment_take_event(has_moved && !is_held ? next : old, event);
+    bool is_held =
+        event->kind == EVENT_LAUNCH && join_holds(&old->join, before, event->launch.correlation_id);
+    if (has_moved && event->kind == EVENT_NAME) /* a graph's kernels in `old` may need the name */
+        recorder_take_event(old, event);
+    recorder_take_event(has_moved && !is_held ? next : old, event);
 }
 
-bool migration_is_over(const struct segment *old)
+bool migration_is_over(const struct recorder *old)
 {
-    vec_each (process, &old->recorder.open)
-        if (join_is_waiting(*process, old->recorder.now - QUIET_NS))
+    vec_each (process, &old->open)
+        if (join_is_waiting(*process, old->now - QUIET_NS))
             return false;
-    return !old->recorder.stacks.symbolizer.queries.count;
+    return !old->stacks.symbolizer.queries.count;
 }

@@ -1,20 +1,6 @@
-/* Reads a timeline's records. */
-#include "collector/profile/profile.h"
+#include "collector/profile/timeline_read.h"
 
 #define FARTHEST_NS (INT64_C(1) << 52) /* so that sums of two times cannot overflow */
-
-void timeline_free(struct timeline *timeline)
-{
-    table_free(&timeline->threads);
-    table_free(&timeline->streams);
-    table_free(&timeline->gpus);
-    table_free(&timeline->queues);
-    table_free(&timeline->events);
-    vec_free(&timeline->calls);
-    vec_free(&timeline->operations);
-    vec_free(&timeline->ranges);
-    vec_free(&timeline->by_call);
-}
 
 static uint32_t intern_owned(struct table *table, uint32_t process, uint64_t number)
 {

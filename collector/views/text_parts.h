@@ -1,17 +1,11 @@
-/* Numbers and names as the text views show them. */
+/* Pieces that the text views share. */
 #pragma once
 
 #include <stdio.h>
 
-#include "collector/profile/estimate.h"
+#include "collector/advice/report.h"
+#include "collector/util/units.h"
 
-/* Returned by value, so that several can be used in one printf. */
-struct label {
-    char text[48];
-};
-
-struct label as_time(double ns);                  /* 1.23 ms */
-struct label as_count(double count);              /* 1,234,567 */
 struct label as_margin(struct interval interval); /* 1.2% */
 
 /* Writes a kernel's name to the end of the line: `room` columns, or any length if that is 0. */
@@ -21,7 +15,7 @@ void put_kernel_name(FILE *out, const char *name, bool full, size_t room);
 void put_paragraph(FILE *out, const char *heading, const char *text, size_t columns);
 
 /* Lines for the notes, and one that gives every loss. */
-void put_notes(FILE *out, const struct estimate *estimate);
+void put_notes(FILE *out, const struct report *report);
 void put_losses(FILE *out, const struct profile *profile);
 
 /* The width of the terminal that `out` goes to, or 0. */

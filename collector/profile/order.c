@@ -1,4 +1,4 @@
-#include "collector/timeline/order.h"
+#include "collector/profile/order.h"
 
 enum {
     DIGIT_BITS = 11,

@@ -1,0 +1,16 @@
+/* Everything that is worked out from a profile, and that the views show. */
+#pragma once
+
+#include "collector/advice/findings.h"
+#include "collector/profile/notes.h"
+
+/* A report points into its profile, which must outlive it. */
+struct report {
+    struct estimate estimate;
+    struct concurrencies gpus; /* empty without a timeline */
+    struct findings findings;
+    struct notes notes; /* what a reader must know to trust the numbers */
+};
+
+void report_compute(struct report *report, const struct profile *profile);
+void report_free(struct report *report);

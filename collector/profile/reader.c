@@ -1,0 +1,253 @@
+#include "collector/profile/reader.h"
+
+#include "collector/profile/measure.h"
+#include "collector/profile/pc_profile.h"
+#include "collector/profile/timeline_link.h"
+#include "collector/profile/timeline_read.h"
+#include "collector/recording/file.h"
+
+static uint32_t field_string(const struct profile *profile, struct fields *fields)
+{
+    return field_id(fields, table_count(&profile->strings));
+}
+
+static void read_string(struct profile *profile, struct fields *fields)
+{
+    struct fields text = field_bytes(fields);
+    uint32_t expected = table_count(&profile->strings);
+
+    fields->malformed |=
+        table_intern(&profile->strings, text.at, (size_t)(text.end - text.at)) != expected;
+}
+
+/* A process's record comes again whenever something about it changes. */
+static void read_process(struct profile *profile, struct fields *fields)
+{
+    uint32_t id = field_id(fields, profile->processes.count + 1);
+
+    if (fields->malformed)
+        return;
+    if (id == profile->processes.count)
+        vec_push(&profile->processes, (struct profiled_process){0});
+
+    struct profiled_process *process = &profile->processes.at[id];
+    process->pid = (uint32_t)field_number(fields);
+    process->flags = (uint32_t)field_number(fields);
+    process->cupti_version = (uint32_t)field_number(fields);
+    process->name = field_string(profile, fields);
+    process->off_reason = field_string(profile, fields);
+    process->pc_problem = field_string(profile, fields);
+    process->kept |=
+        filter_keeps_process(profile->filter, process->pid, profile_text(profile, process->name));
+}
+
+static void read_device(struct profile *profile, struct fields *fields)
+{
+    struct device_fields device;
+
+    field_words(fields, &device, sizeof device);
+    fields->malformed |= device.process >= profile->processes.count ||
+                         MAX(device.name, device.uuid) >= table_count(&profile->strings);
+    if (!fields->malformed)
+        *(struct device_fields *)table_get(&profile->devices, &device, 2 * sizeof(uint32_t)) =
+            device;
+}
+
+/* It comes before the process's measurements, and so may still decide whether they are kept. */
+static void read_label(struct profile *profile, struct fields *fields)
+{
+    uint32_t id = field_id(fields, profile->processes.count);
+    uint32_t name = field_string(profile, fields), value = field_string(profile, fields);
+
+    if (fields->malformed || profile->processes.at[id].label_count == MOST_PROCESS_LABELS)
+        return;
+
+    struct profiled_process *process = &profile->processes.at[id];
+    process->labels[process->label_count++] = (struct process_label){name, value};
+    process->kept |= filter_keeps_label(profile->filter, profile_text(profile, name),
+                                        profile_text(profile, value));
+}
+
+static void read_site(struct profile *profile, struct fields *fields)
+{
+    struct stratum stratum = {.total_cell = NO_ID};
+
+    field_words(fields, &stratum.site, sizeof stratum.site);
+    fields->malformed |= stratum.site.process >= profile->processes.count ||
+                         stratum.site.name >= table_count(&profile->strings);
+    if (!fields->malformed)
+        vec_push(&profile->strata, stratum);
+}
+
+static void read_variant(struct profile *profile, struct fields *fields)
+{
+    struct variant variant = {0};
+
+    field_words(fields, &variant.fields, sizeof variant.fields);
+    fields->malformed |= variant.fields.name >= table_count(&profile->strings);
+    if (fields->malformed)
+        return;
+    variant.name_kept = pattern_matches(&profile->filter->kernel,
+                                        profile_kernel_name(profile, variant.fields.name));
+    vec_push(&profile->variants, variant);
+}
+
+static void read_frame(struct profile *profile, struct fields *fields)
+{
+    struct frame frame = {0};
+
+    field_words(fields, &frame.fields, sizeof frame.fields);
+    fields->malformed |=
+        MAX(frame.fields.name, frame.fields.file) >= table_count(&profile->strings);
+    if (!fields->malformed)
+        vec_push(&profile->frames, frame);
+}
+
+static void read_symbol(struct profile *profile, struct fields *fields)
+{
+    uint32_t id = field_id(fields, profile->frames.count);
+
+    if (fields->malformed)
+        return;
+
+    struct frame *frame = &profile->frames.at[id];
+    frame->first_symbol = (uint32_t)profile->symbols.count;
+    for (frame->symbol_count = 0; fields_left(fields); frame->symbol_count++) {
+        struct symbol symbol;
+        symbol.function = field_string(profile, fields);
+        symbol.file = field_string(profile, fields);
+        symbol.line = (uint32_t)field_number(fields);
+        vec_push(&profile->symbols, symbol);
+    }
+}
+
+static void read_stack(struct profile *profile, struct fields *fields)
+{
+    const struct pattern *range = &profile->filter->range;
+    struct stack stack = {.first = (uint32_t)profile->stack_frames.count, .kept = !range->is_set};
+
+    for (; fields_left(fields); stack.count++) {
+        uint32_t id = field_id(fields, profile->frames.count);
+        if (fields->malformed)
+            return;
+        const struct frame_fields *frame = &profile->frames.at[id].fields;
+        if (!stack.kept && frame->kind == GPUTAP_FRAME_RANGE)
+            stack.kept = pattern_matches(range, profile_text(profile, frame->name));
+        vec_push(&profile->stack_frames, id);
+    }
+    vec_push(&profile->stacks, stack);
+}
+
+static void read_amount(struct profile *profile, struct fields *fields, struct table *table)
+{
+    uint32_t process = field_id(fields, profile->processes.count);
+    const char *name = profile_text(profile, field_string(profile, fields));
+    uint64_t amount = field_number(fields);
+
+    if (!fields->malformed && profile->processes.at[process].kept)
+        *(uint64_t *)table_get(table, name, strlen(name)) += amount;
+}
+
+static void read_record(struct profile *profile, uint64_t type, struct fields *fields)
+{
+    switch (type) {
+    case RECORD_START:
+        profile->started_unix_ns = field_number(fields);
+        break;
+    case RECORD_STRING:
+        read_string(profile, fields);
+        break;
+    case RECORD_PROCESS:
+        read_process(profile, fields);
+        break;
+    case RECORD_DEVICE:
+        read_device(profile, fields);
+        break;
+    case RECORD_LABEL:
+        read_label(profile, fields);
+        break;
+    case RECORD_SITE:
+        read_site(profile, fields);
+        break;
+    case RECORD_VARIANT:
+        read_variant(profile, fields);
+        break;
+    case RECORD_FRAME:
+        read_frame(profile, fields);
+        break;
+    case RECORD_SYMBOL:
+        read_symbol(profile, fields);
+        break;
+    case RECORD_STACK:
+        read_stack(profile, fields);
+        break;
+    case RECORD_SAMPLE:
+        measure_sample(profile, fields);
+        break;
+    case RECORD_TICK:
+        measure_tick(profile, fields);
+        break;
+    case RECORD_STREAM:
+    case RECORD_CALLS:
+    case RECORD_OPERATIONS:
+    case RECORD_RANGES:
+        timeline_read(profile, (enum record_type)type, fields);
+        break;
+    case RECORD_PC_SAMPLES:
+        pc_profile_read(profile, fields);
+        break;
+    case RECORD_LOSS:
+        read_amount(profile, fields, &profile->losses);
+        break;
+    case RECORD_COUNTER:
+        read_amount(profile, fields, &profile->counters);
+        break;
+    case RECORD_END:
+        profile->duration_ns = field_number(fields);
+        profile->flags = (uint32_t)field_number(fields);
+        profile->ended = true;
+        break;
+    default: /* from a later release, which did not think it needed a new version */
+        break;
+    }
+}
+
+int profile_feed(void *context, const uint8_t *chunk, size_t size)
+{
+    struct profile *profile = context;
+    struct fields records = {chunk, chunk + size, false};
+
+    while (fields_left(&records) && !profile->damaged) {
+        uint64_t type = field_number(&records);
+        records.malformed |= !fields_left(&records);
+        struct fields fields = field_bytes(&records);
+        if (!records.malformed)
+            read_record(profile, type, &fields);
+        profile->damaged = records.malformed || fields.malformed;
+    }
+    return profile->damaged ? -EINVAL : 0;
+}
+
+void profile_finish(struct profile *profile)
+{
+    if (profile_has_flag(profile, PROCESS_TIMELINE))
+        timeline_link(profile);
+    else
+        timeline_free(&profile->timeline);
+}
+
+int profile_load(struct profile *profile, const char *path)
+{
+    FILE *input = strcmp(path, "-") == 0 ? stdin : fopen(path, "rbe");
+
+    if (!input)
+        return fail(-errno, "cannot read %s: %s", path, strerror(errno));
+
+    int error = recording_read(input, path, profile_feed, profile);
+    fclose(input);
+    profile_finish(profile);
+    if (!error && !profile->ended)
+        say("warning: %s is cut short or damaged; showing its first %.1f s", path,
+            to_seconds(profile->duration_ns));
+    return error;
+}

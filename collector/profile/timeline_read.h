@@ -1,0 +1,7 @@
+/* Reads a timeline's records into a profile. */
+#pragma once
+
+#include "collector/profile/profile.h"
+#include "collector/recording/fields.h"
+
+void timeline_read(struct profile *profile, enum record_type type, struct fields *fields);

@@ -1,0 +1,26 @@
+/* The recorder's fields, for recorder.c and migration.c alone. */
+#pragma once
+
+#include "collector/recorder/join.h"
+#include "collector/recorder/timeline.h"
+
+struct recorder {
+    struct writer writer;
+    struct dictionary dictionary;
+    struct stacks stacks;
+    struct join join;
+    struct table by_pid; /* to the latest struct process * */
+    VEC(struct process *) processes, open;
+    struct timeline_recorder timeline;
+    bool wants_stacks, wants_timeline;
+    bool is_stopping;
+    uint64_t started_ns, now, swept_ns, flushed_ns;
+    uint64_t launches, kernels; /* so far, for a progress line */
+};
+
+/* The latest process with this PID, open or closed; or NULL. */
+static inline struct process *latest_life(const struct recorder *recorder, uint32_t pid)
+{
+    uint32_t id = table_find(&recorder->by_pid, &pid, sizeof pid);
+    return id == NO_ID ? NULL : *(struct process **)table_value(&recorder->by_pid, id);
+}
