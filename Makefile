@@ -33,7 +33,7 @@ COLLECTOR := $(call objects,$(wildcard collector/*/*.c)) $(PROTOCOLS:%=$(BUILD)/
 URCU := urcu-bp urcu-cds urcu-common
 
 # Static, so that gputap can be copied to a GPU machine that has none of them.
-COLLECTOR_LIBS = -Wl,-Bstatic -Wl,--start-group -liberty \
+COLLECTOR_LIBS = -Wl,-Bstatic -Wl,--start-group -liberty -lyajl_s \
 	$(filter-out -pthread -lpthread -ldl -lm,$(shell pkg-config --static --libs libbpf libdw libprotobuf-c)) \
 	-Wl,--end-group -Wl,-Bdynamic -lm
 

@@ -2,7 +2,7 @@
 #include "bpf/settings.h"
 #include "collector/commands/commands.h"
 #include "collector/util/demangle.h"
-#include "collector/util/escape.h"
+#include "collector/util/json.h"
 
 enum {
     MOST_BYTES =
@@ -16,6 +16,7 @@ struct source {
 };
 
 struct printer {
+    struct json *json;
     struct table sources; /* by PID */
     struct table names;   /* PID and name id, to an id in `texts` */
     struct table texts;
@@ -43,9 +44,17 @@ static struct source *source_of(struct printer *printer, uint32_t pid)
 
 static void begin_line(struct printer *printer, const char *type, uint32_t pid)
 {
-    printf("{\"type\": \"%s\", \"pid\": %u", type, pid);
+    json_begin_object(printer->json, NULL);
+    json_string(printer->json, "type", type);
+    json_uint(printer->json, "pid", pid);
     if (source_of(printer, pid)->flags & GPUTAP_SIMULATED)
-        fputs(", \"simulated\": true", stdout);
+        json_bool(printer->json, "simulated", true);
+}
+
+static void end_line(const struct printer *printer)
+{
+    json_end_object(printer->json);
+    json_end_line(printer->json);
 }
 
 static void learn_name(struct printer *printer, const struct event *event)
@@ -68,18 +77,17 @@ static void end_with_name(const struct printer *printer, const struct event *eve
     uint64_t key[] = {event->pid, id};
     uint32_t known = table_find(&printer->names, key, sizeof key);
 
-    fputs(", \"name\": ", stdout);
     if (event->from_parcagpu) {
         char *name = demangle(event->name);
-        put_json(stdout, name);
+        json_string(printer->json, "name", name);
         free(name);
     } else if (known != NO_ID) {
-        put_json(stdout, table_key(&printer->texts,
-                                   *(const uint32_t *)table_value(&printer->names, known)));
+        uint32_t text = *(const uint32_t *)table_value(&printer->names, known);
+        json_string(printer->json, "name", table_key(&printer->texts, text));
     } else {
-        fputs("null", stdout);
+        json_string(printer->json, "name", NULL);
     }
-    puts("}");
+    end_line(printer);
 }
 
 static void put_status(struct printer *printer, const struct event *event)
@@ -94,13 +102,13 @@ static void put_status(struct printer *printer, const struct event *event)
     *source =
         (struct source){status->state, source->flags | status->flags, true, source->losses_shown};
     begin_line(printer, "status", event->pid);
-    printf(", \"state\": \"%s\", \"cupti_version\": %u, \"reason\": ",
-           is_exiting                         ? "exiting"
-           : status->state < COUNT_OF(states) ? states[status->state]
-                                              : "unknown",
-           status->cupti_version);
-    put_json(stdout, status->reason);
-    puts("}");
+    json_string(printer->json, "state",
+                is_exiting                         ? "exiting"
+                : status->state < COUNT_OF(states) ? states[status->state]
+                                                   : "unknown");
+    json_uint(printer->json, "cupti_version", status->cupti_version);
+    json_string(printer->json, "reason", status->reason);
+    end_line(printer);
 }
 
 static void put_launch(struct printer *printer, const struct event *event)
@@ -108,12 +116,13 @@ static void put_launch(struct printer *printer, const struct event *event)
     const struct gputap_launch *launch = &event->launch;
 
     begin_line(printer, "launch", event->pid);
-    printf(", \"tid\": %u, \"correlation_id\": %u, \"cbid\": %d, \"monotonic_ns\": %llu, "
-           "\"graph\": %s",
-           launch->tid, launch->correlation_id, launch->cbid, launch->time_ns,
-           launch->site.graph_id ? "true" : "false");
+    json_uint(printer->json, "tid", launch->tid);
+    json_uint(printer->json, "correlation_id", launch->correlation_id);
+    json_int(printer->json, "cbid", launch->cbid);
+    json_uint(printer->json, "monotonic_ns", launch->time_ns);
+    json_bool(printer->json, "graph", launch->site.graph_id);
     if (!event->from_parcagpu)
-        printf(", \"weight\": %.6g", launch->weight);
+        json_significant(printer->json, "weight", launch->weight, 6);
     end_with_name(printer, event, launch->site.name);
 }
 
@@ -124,10 +133,12 @@ static void put_kernels(struct printer *printer, const struct event *event)
     for (size_t i = 0; i < event->count; i++) {
         event_element(event, i, &kernel, sizeof kernel);
         begin_line(printer, "kernel", event->pid);
-        printf(", \"correlation_id\": %u, \"start_ns\": %llu, \"end_ns\": %llu, \"device\": %u, "
-               "\"stream\": %u, \"graph_id\": %u",
-               kernel.correlation_id, kernel.start_ns, kernel.end_ns, kernel.device, kernel.stream,
-               kernel.graph_id);
+        json_uint(printer->json, "correlation_id", kernel.correlation_id);
+        json_uint(printer->json, "start_ns", kernel.start_ns);
+        json_uint(printer->json, "end_ns", kernel.end_ns);
+        json_uint(printer->json, "device", kernel.device);
+        json_uint(printer->json, "stream", kernel.stream);
+        json_uint(printer->json, "graph_id", kernel.graph_id);
         end_with_name(printer, event, kernel.name);
     }
 }
@@ -135,11 +146,10 @@ static void put_kernels(struct printer *printer, const struct event *event)
 static void put_error(struct printer *printer, const struct event *event)
 {
     begin_line(printer, "error", event->pid);
-    printf(", \"code\": %d, \"component\": ", event->error.code);
-    put_json(stdout, event->error.component);
-    fputs(", \"message\": ", stdout);
-    put_json(stdout, event->error.message);
-    puts("}");
+    json_int(printer->json, "code", event->error.code);
+    json_string(printer->json, "component", event->error.component);
+    json_string(printer->json, "message", event->error.message);
+    end_line(printer);
 }
 
 static void put_event(void *context, const struct event *event)
@@ -161,25 +171,29 @@ static void put_event(void *context, const struct event *event)
         put_error(printer, event);
     } else if (event->kind == EVENT_MALFORMED) {
         begin_line(printer, "malformed", event->pid);
-        puts("}");
+        end_line(printer);
     }
 }
 
 static void put_losses(void *context, uint32_t pid, const struct gputap_losses *losses)
 {
-    struct source *source = source_of(context, pid);
+    struct printer *printer = context;
+    struct source *source = source_of(printer, pid);
 
     if (source->losses_shown == losses->events + losses->unreadable)
         return;
     source->losses_shown = losses->events + losses->unreadable;
-    begin_line(context, "lost", pid);
-    printf(", \"ring_full_events\": %llu, \"ring_full_kernels\": %llu, \"bad_events\": %llu}\n",
-           losses->events, losses->kernels, losses->unreadable);
+    begin_line(printer, "lost", pid);
+    json_uint(printer->json, "ring_full_events", losses->events);
+    json_uint(printer->json, "ring_full_kernels", losses->kernels);
+    json_uint(printer->json, "bad_events", losses->unreadable);
+    end_line(printer);
 }
 
 int run_events(const struct arguments *arguments)
 {
-    struct printer printer = {.sources.value_size = sizeof(struct source),
+    struct printer printer = {.json = json_new(stdout),
+                              .sources.value_size = sizeof(struct source),
                               .names.value_size = sizeof(uint32_t)};
     struct session session;
     int error = session_open(&session, &arguments->session);
@@ -193,5 +207,6 @@ int run_events(const struct arguments *arguments)
         fflush(stdout);
     }
     forget(&printer);
+    json_free(printer.json);
     return session_close(&session, error);
 }

@@ -5,7 +5,7 @@
 #include "collector/profile/reader.h"
 #include "collector/serve/store.h"
 #include "collector/util/files.h"
-#include "collector/views/advice.h"
+#include "collector/views/advice_text.h"
 #include "collector/views/text_parts.h"
 
 #define SECONDS_AROUND 30 /* the moment that --ago names */

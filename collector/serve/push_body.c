@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "collector/util/escape.h"
+#include "collector/util/json.h"
 
 #define PROFILE_NAME "gputap"
 #define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
@@ -76,30 +77,32 @@ void fixed_labels_free(struct fixed_labels *fixed)
     vec_free(fixed);
 }
 
-static void put_label(FILE *out, const char *name, const char *value)
+static void put_label(struct json *json, const char *name, const char *value)
 {
     if (!*value)
         return;
-    fprintf(out, ",{\"name\":\"%s\",\"value\":", name);
-    put_json(out, value);
-    fputc('}', out);
+    json_begin_object(json, NULL);
+    json_string(json, "name", name);
+    json_string(json, "value", value);
+    json_end_object(json);
 }
 
 /* Pyroscope's pages are by service, so it must be the same for a job's pods and restarts. */
-static void put_service(FILE *out, const struct labels *labels)
+static void put_service(struct json *json, const struct labels *labels)
 {
     const char *namespace = labels->values[LABEL_NAMESPACE];
     const char *command = labels->values[LABEL_COMMAND];
     char *name =
         format_text("%s%s%s", namespace, *namespace ? "/" : "", *command ? command : "unknown");
 
-    put_label(out, "service_name", name);
+    put_label(json, "service_name", name);
     free(name);
 }
 
-static void put_base64(FILE *out, const struct bytes *bytes)
+static void put_base64(struct json *json, const char *key, const struct bytes *bytes)
 {
     static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+    char *text = allocate(bytes->count / 3 + 2, 4), *end = text;
 
     for (size_t at = 0; at < bytes->count; at += 3) {
         size_t taken = MIN(bytes->count - at, 3);
@@ -108,44 +111,69 @@ static void put_base64(FILE *out, const struct bytes *bytes)
         for (size_t i = 0; i < taken; i++)
             group |= (uint32_t)bytes->at[at + i] << (16 - 8 * i);
         for (size_t i = 0; i < 4; i++)
-            fputc_unlocked(i <= taken ? digits[group >> (18 - 6 * i) & 63] : '=', out);
+            *end++ = (char)(i <= taken ? digits[group >> (18 - 6 * i) & 63] : '=');
     }
+    json_string(json, key, text);
+    free(text);
 }
 
 /* A random UUID, by which Pyroscope can tell a repeated request from a new one. */
-static void put_id(FILE *out)
+static void put_id(struct json *json)
 {
     uint8_t id[16];
+    char text[2 * sizeof id + sizeof "----"], *end = text;
 
     if (getrandom(id, sizeof id, 0) != sizeof id)
         return;
     id[6] = (id[6] & 0x0f) | 0x40;
     id[8] = (id[8] & 0x3f) | 0x80;
-    fputs("\"ID\":\"", out);
     for (size_t i = 0; i < sizeof id; i++)
-        fprintf(out, "%s%02x", i >= 4 && i <= 10 && i % 2 == 0 ? "-" : "", id[i]);
-    fputs("\",", out);
+        end += sprintf(end, "%s%02x", i >= 4 && i <= 10 && i % 2 == 0 ? "-" : "", id[i]);
+    json_string(json, "ID", text);
+}
+
+static void put_labels(struct json *json, enum backend_kind kind, const struct fixed_labels *fixed,
+                       const struct labels *labels)
+{
+    json_begin_array(json, "labels");
+    put_label(json, "__name__", PROFILE_NAME);
+    for (enum label_id label = 0; label < LABELS; label++)
+        put_label(json, label_names[label], labels->values[label]);
+    vec_each (label, fixed)
+        put_label(json, label->name, label->value);
+    if (kind == BACKEND_PYROSCOPE && !has_label(fixed, "service_name"))
+        put_service(json, labels);
+    json_end_array(json);
 }
 
 void push_body_write(FILE *out, enum backend_kind kind, const struct fixed_labels *fixed,
                      const struct labels *labels, const struct bytes *profile)
 {
     bool is_parca = kind == BACKEND_PARCA;
+    struct json *json = json_new(out);
 
-    fputs(is_parca ? "{\"normalized\":true,\"series\":[{\"labels\":{\"labels\":["
-                   : "{\"series\":[{\"labels\":[",
-          out);
-    fputs("{\"name\":\"__name__\",\"value\":\"" PROFILE_NAME "\"}", out);
-    for (enum label_id label = 0; label < LABELS; label++)
-        put_label(out, label_names[label], labels->values[label]);
-    vec_each (label, fixed)
-        put_label(out, label->name, label->value);
-    if (!is_parca && !has_label(fixed, "service_name"))
-        put_service(out, labels);
-    fputs(is_parca ? "]},\"samples\":[{" : "],\"samples\":[{", out);
+    json_begin_object(json, NULL);
+    if (is_parca)
+        json_bool(json, "normalized", true);
+    json_begin_array(json, "series");
+    json_begin_object(json, NULL);
+
+    if (is_parca)
+        json_begin_object(json, "labels");
+    put_labels(json, kind, fixed, labels);
+    if (is_parca)
+        json_end_object(json);
+
+    json_begin_array(json, "samples");
+    json_begin_object(json, NULL);
     if (!is_parca)
-        put_id(out);
-    fputs("\"rawProfile\":\"", out);
-    put_base64(out, profile);
-    fputs("\"}]}]}", out);
+        put_id(json);
+    put_base64(json, "rawProfile", profile);
+    json_end_object(json);
+    json_end_array(json);
+
+    json_end_object(json);
+    json_end_array(json);
+    json_end_object(json);
+    json_free(json);
 }

@@ -4,41 +4,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "collector/util/unicode.h"
 #include "collector/util/vec.h"
-
-#define NOT_UTF8 0x80000000U /* with the byte in the low bits */
 
 enum {
     LONGEST_ESCAPE = sizeof "\\u0000"
 };
-
-/* Reads one character and moves past it. */
-static uint32_t next_character(const char **text)
-{
-    static const uint32_t least[] = {0, 0x80, 0x800, 0x10000};
-    const unsigned char *at = (const unsigned char *)(*text)++;
-    int extra = (*at >= 0xc0) + (*at >= 0xe0) + (*at >= 0xf0);
-    uint32_t character = *at & (0x3fU >> extra);
-
-    if (*at < 0x80)
-        return *at;
-    for (int i = 1; i <= extra; i++) {
-        if ((at[i] & 0xc0) != 0x80)
-            return NOT_UTF8 | *at;
-        character = character << 6 | (at[i] & 0x3f);
-    }
-    if (!extra || *at > 0xf4 || character < least[extra] || character > 0x10ffff ||
-        (character >= 0xd800 && character <= 0xdfff))
-        return NOT_UTF8 | *at;
-    *text += extra;
-    return character;
-}
-
-static bool is_control(uint32_t c)
-{
-    return c < 0x20 || (c >= 0x7f && c < 0xa0) || c == 0x200e || c == 0x200f ||
-           (c >= 0x2028 && c <= 0x202e) || (c >= 0x2066 && c <= 0x2069);
-}
 
 /* Reads one character into `piece`, as it should be shown, and returns its width. */
 static size_t next_piece(const char **text, const char *also, char piece[static LONGEST_ESCAPE])
@@ -110,23 +81,4 @@ void printable_copy(char *to, size_t size, const char *text)
             break;
         to = stpcpy(to, piece);
     }
-}
-
-void put_json(FILE *out, const char *text)
-{
-    fputc('"', out);
-    while (*text) {
-        const char *start = text;
-        uint32_t c = next_character(&text);
-
-        if (c & NOT_UTF8)
-            fprintf(out, "\\\\x%02x", c & 0xff);
-        else if (c == '"' || c == '\\')
-            fprintf(out, "\\%c", (int)c);
-        else if (is_control(c) || (c == '<' && (*text == '/' || *text == '!')))
-            fprintf(out, "\\u%04x", c);
-        else
-            fwrite_unlocked(start, 1, (size_t)(text - start), out);
-    }
-    fputc('"', out);
 }

@@ -1,6 +1,6 @@
 /*
- * Every piece of text that comes from a profiled program is written through one of these, so
- * that it stays text. A byte that is not UTF-8 becomes the four characters \xNN everywhere.
+ * Every piece of text that comes from a profiled program is written through one of these or
+ * through json.h, so that it stays text. A byte that is not UTF-8 becomes the four characters \xNN.
  */
 #pragma once
 
@@ -22,6 +22,3 @@ char *printable_text(const char *text);
 
 /* As much of that as fits `size` bytes with its NUL, in whole characters. */
 void printable_copy(char *to, size_t size, const char *text);
-
-/* A quoted JSON string that is also safe in a terminal and inside an HTML script element. */
-void put_json(FILE *out, const char *text);

@@ -1,133 +1,143 @@
-#include <inttypes.h>
+#include "collector/views/advice_json.h"
 
 #include "collector/profile/source.h"
 #include "collector/timeline/slices.h"
-#include "collector/util/escape.h"
-#include "collector/views/advice.h"
 
-static void put_member(FILE *out, const char *name, const char *text)
-{
-    fprintf(out, ", \"%s\": ", name);
-    if (text)
-        put_json(out, text);
-    else
-        fputs("null", out);
-}
-
-static void put_source(FILE *out, const struct profile *profile, uint32_t stack)
+static void put_source(struct json *json, const struct profile *profile, uint32_t stack)
 {
     struct symbol source = source_of(profile, stack);
     uint32_t range = range_of(profile, stack);
 
-    put_member(out, "range", range ? profile_text(profile, range) : NULL);
+    json_string(json, "range", range ? profile_text(profile, range) : NULL);
     if (!source.line) {
-        put_member(out, "source", NULL);
+        json_string(json, "source", NULL);
         return;
     }
-    fprintf(out, ", \"source\": {\"line\": %u", source.line);
-    put_member(out, "file", profile_text(profile, source.file));
-    put_member(out, "function", profile_text(profile, source.function));
-    fputc('}', out);
+    json_begin_object(json, "source");
+    json_uint(json, "line", source.line);
+    json_string(json, "file", profile_text(profile, source.file));
+    json_string(json, "function", profile_text(profile, source.function));
+    json_end_object(json);
 }
 
-static void put_streams(FILE *out, const struct timeline *timeline, const struct concurrency *gpu)
+static void put_streams(struct json *json, const struct timeline *timeline,
+                        const struct concurrency *gpu)
 {
-    fprintf(out, ",\n   \"queues\": %u, \"streams\": [", gpu->queues);
+    json_break_line(json);
+    json_uint(json, "queues", gpu->queues);
+    json_begin_array(json, "streams");
     vec_each (use, &gpu->streams) {
         const struct stream *stream = stream_at(timeline, use->stream);
 
-        fprintf(
-            out,
-            "%s\n    {\"stream\": %u, \"kind\": \"%s\", \"priority\": %d, \"operations\": %" PRIu64
-            ", \"busy_ns\": %.0f, \"queues\": [",
-            use == gpu->streams.at ? "" : ",", owned_at(&timeline->streams, use->stream)->number,
-            stream_kind_name(stream->kind), stream->priority, use->operations, use->busy_ns);
-        vec_each (queue, &use->queues)
-            fprintf(out, "%s%u", queue == use->queues.at ? "" : ", ", *queue);
-        fputs("]}", out);
+        json_break_line(json);
+        json_begin_object(json, NULL);
+        json_uint(json, "stream", owned_at(&timeline->streams, use->stream)->number);
+        json_string(json, "kind", stream_kind_name(stream->kind));
+        json_int(json, "priority", stream->priority);
+        json_uint(json, "operations", use->operations);
+        json_rounded(json, "busy_ns", use->busy_ns);
+        json_uint_array(json, "queues", use->queues.at, use->queues.count);
+        json_end_object(json);
     }
-    fputc(']', out);
+    json_end_array(json);
 }
 
-static void put_gaps(FILE *out, const struct profile *profile, const struct concurrency *gpu)
+static void put_gaps(struct json *json, const struct profile *profile,
+                     const struct concurrency *gpu)
 {
-    fputs(",\n   \"idle_by_cause\": {", out);
+    json_break_line(json);
+    json_begin_object(json, "idle_by_cause");
     for (int cause = 0; cause < GAP_CAUSES; cause++)
-        fprintf(out, "%s\"%s\": %.0f", cause ? ", " : "", gap_names[cause].id, gpu->gaps[cause].ns);
-    fputs("},\n   \"longest_gaps\": [", out);
+        json_rounded(json, gap_names[cause].id, gpu->gaps[cause].ns);
+    json_end_object(json);
+    json_break_line(json);
+    json_begin_array(json, "longest_gaps");
     vec_each (gap, &gpu->longest) {
-        fprintf(out, "%s\n    {\"start_ns\": %" PRId64 ", \"duration_ns\": %.0f",
-                gap == gpu->longest.at ? "" : ",", gap->span.start, span_length(gap->span));
-        put_member(out, "cause", gap_names[gap->cause].id);
-        put_member(out, "host_was", gap_names[gap->cause].text);
-        put_source(out, profile, gap->stack);
-        fputc('}', out);
+        json_break_line(json);
+        json_begin_object(json, NULL);
+        json_int(json, "start_ns", gap->span.start);
+        json_rounded(json, "duration_ns", span_length(gap->span));
+        json_string(json, "cause", gap_names[gap->cause].id);
+        json_string(json, "host_was", gap_names[gap->cause].text);
+        put_source(json, profile, gap->stack);
+        json_end_object(json);
     }
-    fputc(']', out);
+    json_end_array(json);
 }
 
-static void put_gpu(FILE *out, const struct profile *profile, const struct concurrency *gpu)
+static void put_gpu(struct json *json, const struct profile *profile, const struct concurrency *gpu)
 {
     size_t levels = OVERLAP_LEVELS;
 
-    fprintf(out,
-            "{\"pid\": %u, \"device\": %u, \"start_ns\": %" PRId64 ", \"operations\": %" PRIu64
-            ", \"busy_ns\": %.0f, \"idle_ns\": %.0f,\n"
-            "   \"kernel_ns\": %.0f, \"copy_ns\": %.0f, \"copy_overlapped_ns\": %.0f, \"nccl_ns\": "
-            "%.0f, \"nccl_exposed_ns\": %.0f,\n"
-            "   \"launch_delay_p50_ns\": %" PRIu64 ", \"launch_delay_p99_ns\": %" PRIu64
-            ", \"overlap_ns\": [",
-            profile->processes.at[gpu->process].pid, gpu->device, gpu->extent.start,
-            gpu->operations, gpu->busy_ns, gpu->level_ns[0], gpu->kernel_ns, gpu->copy_ns,
-            gpu->hidden_copy_ns, gpu->nccl_ns, gpu->exposed_nccl_ns, gpu->delay_p50_ns,
-            gpu->delay_p99_ns);
+    json_break_line(json);
+    json_begin_object(json, NULL);
+    json_uint(json, "pid", profile->processes.at[gpu->process].pid);
+    json_uint(json, "device", gpu->device);
+    json_int(json, "start_ns", gpu->extent.start);
+    json_uint(json, "operations", gpu->operations);
+    json_rounded(json, "busy_ns", gpu->busy_ns);
+    json_rounded(json, "idle_ns", gpu->level_ns[0]);
+    json_break_line(json);
+    json_rounded(json, "kernel_ns", gpu->kernel_ns);
+    json_rounded(json, "copy_ns", gpu->copy_ns);
+    json_rounded(json, "copy_overlapped_ns", gpu->hidden_copy_ns);
+    json_rounded(json, "nccl_ns", gpu->nccl_ns);
+    json_rounded(json, "nccl_exposed_ns", gpu->exposed_nccl_ns);
+    json_break_line(json);
+    json_uint(json, "launch_delay_p50_ns", gpu->delay_p50_ns);
+    json_uint(json, "launch_delay_p99_ns", gpu->delay_p99_ns);
     while (levels > 1 && !gpu->level_ns[levels - 1])
         levels--;
+    json_begin_array(json, "overlap_ns");
     for (size_t level = 0; level < levels; level++)
-        fprintf(out, "%s%.0f", level ? ", " : "", gpu->level_ns[level]);
-    fputc(']', out);
-    put_streams(out, &profile->timeline, gpu);
-    put_gaps(out, profile, gpu);
-    fputc('}', out);
+        json_rounded(json, NULL, gpu->level_ns[level]);
+    json_end_array(json);
+    put_streams(json, &profile->timeline, gpu);
+    put_gaps(json, profile, gpu);
+    json_end_object(json);
 }
 
-static void put_finding(FILE *out, const struct profile *profile, const struct finding *finding)
+static void put_finding(struct json *json, const struct profile *profile,
+                        const struct finding *finding)
 {
     uint32_t variant = finding->culprit.variant;
     char *gain = finding_gain(finding);
 
-    fprintf(out, "{\"id\": \"%s\", \"pid\": %u, \"device\": %u", finding->id,
-            profile->processes.at[finding->process].pid, finding->device);
-    put_member(out, "title", finding->title);
-    put_member(out, "evidence", finding->evidence);
-    fputs(", \"figures\": {", out);
+    json_break_line(json);
+    json_begin_object(json, NULL);
+    json_string(json, "id", finding->id);
+    json_uint(json, "pid", profile->processes.at[finding->process].pid);
+    json_uint(json, "device", finding->device);
+    json_string(json, "title", finding->title);
+    json_string(json, "evidence", finding->evidence);
+    json_begin_object(json, "figures");
     for (size_t i = 0; i < MOST_FIGURES && finding->figures[i].name; i++)
-        fprintf(out, "%s\"%s\": %.15g", i ? ", " : "", finding->figures[i].name,
-                finding->figures[i].value);
-    fputc('}', out);
-    put_member(out, "kernel",
-               variant == NO_ID
-                   ? NULL
-                   : profile_kernel_name(profile, profile->variants.at[variant].fields.name));
-    put_source(out, profile, finding->culprit.stack);
-    put_member(out, "cure", finding->cure);
-    put_member(out, "gain", gain);
-    fprintf(out, ", \"gain_ns\": %.0f, \"speedup\": %.3f, \"upper_limit\": %s}", finding->gain_ns,
-            finding->speedup, finding->is_upper_limit ? "true" : "false");
+        json_significant(json, finding->figures[i].name, finding->figures[i].value, 15);
+    json_end_object(json);
+    json_string(json, "kernel",
+                variant == NO_ID
+                    ? NULL
+                    : profile_kernel_name(profile, profile->variants.at[variant].fields.name));
+    put_source(json, profile, finding->culprit.stack);
+    json_string(json, "cure", finding->cure);
+    json_string(json, "gain", gain);
+    json_rounded(json, "gain_ns", finding->gain_ns);
+    json_fixed(json, "speedup", finding->speedup, 3);
+    json_bool(json, "upper_limit", finding->is_upper_limit);
+    json_end_object(json);
     free(gain);
 }
 
-void put_advice_json(FILE *out, const struct report *report)
+void put_advice_json(struct json *json, const struct report *report)
 {
-    fputs(" \"concurrency\": [", out);
-    vec_each (gpu, &report->gpus) {
-        fputs(gpu == report->gpus.at ? "\n  " : ",\n  ", out);
-        put_gpu(out, report->estimate.profile, gpu);
-    }
-    fputs("],\n \"findings\": [", out);
-    vec_each (finding, &report->findings) {
-        fputs(finding == report->findings.at ? "\n  " : ",\n  ", out);
-        put_finding(out, report->estimate.profile, finding);
-    }
-    fputc(']', out);
+    json_break_line(json);
+    json_begin_array(json, "concurrency");
+    vec_each (gpu, &report->gpus)
+        put_gpu(json, report->estimate.profile, gpu);
+    json_end_array(json);
+    json_break_line(json);
+    json_begin_array(json, "findings");
+    vec_each (finding, &report->findings)
+        put_finding(json, report->estimate.profile, finding);
+    json_end_array(json);
 }

@@ -1,7 +1,8 @@
+#include "collector/views/advice_text.h"
+
 #include "collector/profile/source.h"
 #include "collector/timeline/slices.h"
 #include "collector/util/escape.h"
-#include "collector/views/advice.h"
 #include "collector/views/text_parts.h"
 
 enum {

@@ -2,8 +2,9 @@
 #include "collector/profile/locations.h"
 #include "collector/util/demangle.h"
 #include "collector/util/embed.h"
-#include "collector/util/escape.h"
-#include "collector/views/advice.h"
+#include "collector/util/json.h"
+#include "collector/views/timeline_json.h"
+#include "collector/views/views.h"
 
 EMBED(page_html, "collector/views/page/page.html");
 EMBED(page_css, "collector/views/page/page.css");
@@ -14,7 +15,8 @@ EMBED(timeline_js, "collector/views/page/timeline.js");
 EMBED(flame_graph_css, "third_party/d3-flame-graph/bundle.min.css");
 EMBED(flame_graph_js, "third_party/d3-flame-graph/bundle.min.js");
 
-static void put_location(FILE *out, const struct locations *locations, uint32_t id, bool full_names)
+static void put_location(struct json *json, const struct locations *locations, uint32_t id,
+                         bool full_names)
 {
     static const char *const kinds[] = {"process", "range", "native", "python", "graph", "kernel"};
     const struct location *location = location_at(locations, id);
@@ -22,14 +24,14 @@ static void put_location(FILE *out, const struct locations *locations, uint32_t 
     bool is_cxx = location->kind == AT_NATIVE || location->kind == AT_KERNEL;
     char *shown = is_cxx && !full_names ? shorten(name) : format_text("%s", name);
 
-    fprintf(out, "%s{\"kind\":\"%s\",\"line\":%u,\"name\":", id ? ",\n" : "", kinds[location->kind],
-            location->line);
-    put_json(out, name);
-    fputs(",\"shown\":", out);
-    put_json(out, shown);
-    fputs(",\"file\":", out);
-    put_json(out, location_text(locations, location->file ?: location->module));
-    fputc('}', out);
+    json_break_line(json);
+    json_begin_object(json, NULL);
+    json_string(json, "kind", kinds[location->kind]);
+    json_uint(json, "line", location->line);
+    json_string(json, "name", name);
+    json_string(json, "shown", shown);
+    json_string(json, "file", location_text(locations, location->file ?: location->module));
+    json_end_object(json);
     free(shown);
 }
 
@@ -38,21 +40,30 @@ static void put_paths(FILE *out, const struct estimate *estimate, bool full_name
 {
     struct table paths = {.value_size = sizeof(double)};
     struct locations locations;
+    struct json *json = json_new(out);
 
     locations_init(&locations, estimate->profile, true);
     locations_sum_paths(&locations, estimate, &paths);
-    fprintf(out, "{\"full_names\":%s,\"paths\":[", full_names ? "true" : "false");
+    json_begin_object(json, NULL);
+    json_bool(json, "full_names", full_names);
+    json_begin_array(json, "paths");
     table_each (path, &paths) {
         const uint32_t *ids = table_key(&paths, path);
-        fprintf(out, "%s[%.0f", path ? ",\n" : "", *(const double *)table_value(&paths, path));
+
+        json_break_line(json);
+        json_begin_array(json, NULL);
+        json_rounded(json, NULL, *(const double *)table_value(&paths, path));
         for (size_t i = 0; i < table_key_size(&paths, path) / sizeof *ids; i++)
-            fprintf(out, ",%u", ids[i]);
-        fputc(']', out);
+            json_uint(json, NULL, ids[i]);
+        json_end_array(json);
     }
-    fputs("],\"locations\":[", out);
+    json_end_array(json);
+    json_begin_array(json, "locations");
     table_each (id, &locations.table)
-        put_location(out, &locations, id, full_names);
-    fputs("]}", out);
+        put_location(json, &locations, id, full_names);
+    json_end_array(json);
+    json_end_object(json);
+    json_free(json);
     table_free(&paths);
     locations_free(&locations);
 }

@@ -1,167 +1,224 @@
 /* The report as JSON; docs/commands.md lists the fields. */
-#include <inttypes.h>
-
+#include "collector/advice/stalls.h"
 #include "collector/util/demangle.h"
-#include "collector/util/escape.h"
-#include "collector/views/advice.h"
-#include "collector/views/kernel_details.h"
+#include "collector/views/advice_json.h"
+#include "collector/views/views.h"
 
-static void put_gpu_time(FILE *out, struct interval gpu_ns)
+enum {
+    NODE_DIGITS = 10
+};
+
+static void put_gpu_time(struct json *json, struct interval gpu_ns)
 {
-    fprintf(out, "\"gpu_ns\": %.0f, \"gpu_ns_low\": %.0f, \"gpu_ns_high\": %.0f", gpu_ns.value,
-            interval_low(gpu_ns), interval_high(gpu_ns));
+    json_rounded(json, "gpu_ns", gpu_ns.value);
+    json_rounded(json, "gpu_ns_low", interval_low(gpu_ns));
+    json_rounded(json, "gpu_ns_high", interval_high(gpu_ns));
 }
 
-static void put_list(FILE *out, const char *name, const uint32_t *numbers, size_t count)
+static void put_occupancy(struct json *json, struct occupancy occupancy)
 {
-    fprintf(out, ", \"%s\": [", name);
-    for (size_t i = 0; i < count; i++)
-        fprintf(out, "%s%u", i ? ", " : "", numbers[i]);
-    fputc(']', out);
+    json_begin_object(json, "occupancy");
+    json_fixed(json, "share", occupancy.warps, 4);
+    json_string(json, "limit", occupancy.limit);
+    json_uint(json, "blocks", occupancy.blocks);
+    json_significant(json, "waves", occupancy.waves, 6);
+    json_end_object(json);
 }
 
-static const char *as_boolean(bool value)
+/* Opens the object of a stall or a hot spot, with the members that both have. */
+static void begin_stall(struct json *json, double samples, struct stall_advice advice)
 {
-    return value ? "true" : "false";
+    json_break_line(json);
+    json_begin_object(json, NULL);
+    json_rounded(json, "samples", samples);
+    json_string(json, "reason", advice.id);
+    json_string(json, "meaning", advice.meaning);
 }
 
-static void put_kernel(FILE *out, const struct estimate *estimate, const struct kernel_row *row)
+static void put_pc_profile(struct json *json, const struct profile *profile,
+                           const struct pc_profile *pc_profile)
 {
+    json_rounded(json, "pc_samples", pc_profile->samples);
+    json_begin_array(json, "stalls");
+    vec_each (stall, &pc_profile->stalls) {
+        struct stall_advice advice = stall_advice(profile_text(profile, stall->reason));
+
+        begin_stall(json, stall->samples, advice);
+        json_string(json, "cure", advice.cure);
+        json_end_object(json);
+    }
+    json_end_array(json);
+    json_begin_array(json, "hot_spots");
+    for (size_t i = 0; i < MIN(pc_profile->spots.count, MOST_HOT_SPOTS); i++) {
+        const struct hot_spot *spot = &pc_profile->spots.at[i];
+
+        begin_stall(json, spot->samples, stall_advice(profile_text(profile, spot->top.reason)));
+        if (spot->line) {
+            json_uint(json, "line", spot->line);
+            json_string(json, "file", profile_text(profile, spot->file));
+        } else {
+            json_uint(json, "offset", spot->offset);
+        }
+        json_end_object(json);
+    }
+    json_end_array(json);
+}
+
+static void put_kernel(struct json *json, const struct estimate *estimate,
+                       const struct kernel_row *row)
+{
+    const struct pc_profile *pc_profile =
+        pc_profile_of(&estimate->pc_profiles, estimate->profile, row->name);
     char *short_name = shorten(row->name);
 
-    fputs("{\"name\": ", out);
-    put_json(out, row->name);
-    fputs(", \"short_name\": ", out);
-    put_json(out, short_name);
-    free(short_name);
-    fprintf(out,
-            ", \"launches\": %.0f, \"eager_launches\": %.0f, \"graph_launches\": %.0f, "
-            "\"samples\": %" PRIu64 ", \"timed\": %s, ",
-            row_launches(row), row->eager_launches, row->graph_launches, row->samples,
-            as_boolean(row->samples));
-    put_gpu_time(out, row->gpu_ns);
-    fprintf(out,
-            ", \"share\": %.6f, \"mean_ns\": %.0f, \"p50_ns\": %" PRIu64 ", \"p99_ns\": %" PRIu64,
-            percent_of(row->gpu_ns.value, estimate->gpu_ns.value) / 100, row->mean_ns.value,
-            row->p50_ns, row->p99_ns);
-    put_list(out, "devices", row->devices.at, row->devices.count);
-    put_list(out, "streams", row->streams.at, row->streams.count);
+    json_break_line(json);
+    json_begin_object(json, NULL);
+    json_string(json, "name", row->name);
+    json_string(json, "short_name", short_name);
+    json_rounded(json, "launches", row_launches(row));
+    json_rounded(json, "eager_launches", row->eager_launches);
+    json_rounded(json, "graph_launches", row->graph_launches);
+    json_uint(json, "samples", row->samples);
+    json_bool(json, "timed", row->samples);
+    put_gpu_time(json, row->gpu_ns);
+    json_fixed(json, "share", percent_of(row->gpu_ns.value, estimate->gpu_ns.value) / 100, 6);
+    json_rounded(json, "mean_ns", row->mean_ns.value);
+    json_uint(json, "p50_ns", row->p50_ns);
+    json_uint(json, "p99_ns", row->p99_ns);
+    json_uint_array(json, "devices", row->devices.at, row->devices.count);
+    json_uint_array(json, "streams", row->streams.at, row->streams.count);
     if (row->variant) {
-        put_list(out, "grid", row->variant->grid, 3);
-        put_list(out, "block", row->variant->block, 3);
-        fprintf(out, ", \"registers\": %u, \"shared_bytes\": %u", row->variant->registers,
-                row->variant->shared_bytes);
+        json_uint_array(json, "grid", row->variant->grid, 3);
+        json_uint_array(json, "block", row->variant->block, 3);
+        json_uint(json, "registers", row->variant->registers);
+        json_uint(json, "shared_bytes", row->variant->shared_bytes);
     }
-    put_kernel_details_json(out, estimate, row);
-    fputc('}', out);
+    if (row->occupancy.blocks)
+        put_occupancy(json, row->occupancy);
+    if (pc_profile)
+        put_pc_profile(json, estimate->profile, pc_profile);
+    json_end_object(json);
+    free(short_name);
 }
 
-static void put_graph(FILE *out, const struct profile *profile, const struct graph_row *graph)
+static void put_graph(struct json *json, const struct profile *profile,
+                      const struct graph_row *graph)
 {
-    fprintf(out, "{\"pid\": %u, \"graph_id\": %u, \"launches\": %.0f, \"samples\": %" PRIu64 ", ",
-            profile->processes.at[graph->process].pid, graph->graph_id, graph->launches,
-            graph->samples);
-    put_gpu_time(out, graph->gpu_ns);
-    fprintf(out, ", \"nodes\": %.10g, \"kernels\": [", graph->nodes);
+    json_break_line(json);
+    json_begin_object(json, NULL);
+    json_uint(json, "pid", profile->processes.at[graph->process].pid);
+    json_uint(json, "graph_id", graph->graph_id);
+    json_rounded(json, "launches", graph->launches);
+    json_uint(json, "samples", graph->samples);
+    put_gpu_time(json, graph->gpu_ns);
+    json_significant(json, "nodes", graph->nodes, NODE_DIGITS);
+    json_begin_array(json, "kernels");
     vec_each (part, &graph->kernels) {
-        fputs(part == graph->kernels.at ? "\n    {\"name\": " : ",\n    {\"name\": ", out);
-        put_json(out, part->name);
-        fprintf(out, ", \"nodes\": %.10g, ", part->nodes);
-        put_gpu_time(out, part->gpu_ns);
-        fputc('}', out);
+        json_break_line(json);
+        json_begin_object(json, NULL);
+        json_string(json, "name", part->name);
+        json_significant(json, "nodes", part->nodes, NODE_DIGITS);
+        put_gpu_time(json, part->gpu_ns);
+        json_end_object(json);
     }
-    fputs("]}", out);
+    json_end_array(json);
+    json_end_object(json);
 }
 
-static void put_labels(FILE *out, const struct profile *profile,
-                       const struct profiled_process *process)
+static void put_process(struct json *json, const struct profile *profile,
+                        const struct profiled_process *process)
 {
-    fputs(", \"labels\": {", out);
-    for (uint32_t i = 0; i < process->label_count; i++) {
-        fputs(i ? ", " : "", out);
-        put_json(out, profile_text(profile, process->labels[i].name));
-        fputs(": ", out);
-        put_json(out, profile_text(profile, process->labels[i].value));
-    }
-    fputc('}', out);
+    json_break_line(json);
+    json_begin_object(json, NULL);
+    json_uint(json, "pid", process->pid);
+    json_string(json, "name", profile_text(profile, process->name));
+    json_begin_object(json, "labels");
+    for (uint32_t i = 0; i < process->label_count; i++)
+        json_string(json, profile_text(profile, process->labels[i].name),
+                    profile_text(profile, process->labels[i].value));
+    json_end_object(json);
+    json_uint(json, "cupti_version", process->cupti_version);
+    json_bool(json, "continuous_tracing", process->flags & GPUTAP_CONTINUOUS);
+    json_string(json, "off",
+                process->off_reason ? profile_text(profile, process->off_reason) : NULL);
+    json_end_object(json);
 }
 
-static void put_processes(FILE *out, const struct profile *profile)
+static void put_amounts(struct json *json, const char *key, const struct table *amounts)
 {
-    const char *separator = "";
-
-    fputs(" \"processes\": [", out);
-    vec_each (process, &profile->processes) {
-        if (!process->kept)
-            continue;
-        fprintf(out, "%s\n  {\"pid\": %u, \"name\": ", separator, process->pid);
-        put_json(out, profile_text(profile, process->name));
-        put_labels(out, profile, process);
-        fprintf(out,
-                ", \"cupti_version\": %u, \"continuous_tracing\": %s,  "
-                "\"off\": ",
-                process->cupti_version, as_boolean(process->flags & GPUTAP_CONTINUOUS));
-        if (process->off_reason)
-            put_json(out, profile_text(profile, process->off_reason));
-        else
-            fputs("null", out);
-        fputc('}', out);
-        separator = ",";
-    }
-    fputs("],\n", out);
+    json_break_line(json);
+    json_begin_object(json, key);
+    table_each (id, amounts)
+        json_uint(json, table_key(amounts, id), *(const uint64_t *)table_value(amounts, id));
+    json_end_object(json);
 }
 
-static void put_amounts(FILE *out, const char *name, const struct table *amounts)
+static void put_summary(struct json *json, const struct estimate *estimate)
 {
-    fprintf(out, " \"%s\": {", name);
-    table_each (id, amounts) {
-        fputs(id ? ", " : "", out);
-        put_json(out, table_key(amounts, id));
-        fprintf(out, ": %" PRIu64, *(const uint64_t *)table_value(amounts, id));
+    const struct profile *profile = estimate->profile;
+
+    json_break_line(json);
+    json_bool(json, "simulated", profile_has_flag(profile, GPUTAP_SIMULATED));
+    json_bool(json, "weighted", !profile_has_flag(profile, PROCESS_UNWEIGHTED));
+    json_bool(json, "complete", profile->ended);
+    json_break_line(json);
+    json_uint(json, "started_unix_ns", profile->started_unix_ns);
+    json_uint(json, "duration_ns", profile->duration_ns);
+    json_break_line(json);
+    json_rounded(json, "launches", estimate->launches);
+    json_uint(json, "samples", estimate->samples);
+    put_gpu_time(json, estimate->gpu_ns);
+    if (profile->pc_factor) {
+        json_break_line(json);
+        json_uint(json, "pc_sampling_factor", profile->pc_factor);
     }
-    fputs("},\n", out);
+}
+
+static void begin_list(struct json *json, const char *key)
+{
+    json_break_line(json);
+    json_begin_array(json, key);
 }
 
 int view_json(FILE *out, const struct report *report, const struct view_options *options)
 {
     const struct estimate *estimate = &report->estimate;
     const struct profile *profile = estimate->profile;
+    struct json *json = json_new(out);
 
-    fputs("{\"recording\": ", out);
-    put_json(out, options->title);
-    fprintf(out,
-            ",\n \"simulated\": %s, \"weighted\": %s, \"complete\": %s,\n"
-            " \"started_unix_ns\": %" PRIu64 ", \"duration_ns\": %" PRIu64 ",\n"
-            " \"launches\": %.0f, \"samples\": %" PRIu64 ", ",
-            as_boolean(profile_has_flag(profile, GPUTAP_SIMULATED)),
-            as_boolean(!profile_has_flag(profile, PROCESS_UNWEIGHTED)), as_boolean(profile->ended),
-            profile->started_unix_ns, profile->duration_ns, estimate->launches, estimate->samples);
-    put_gpu_time(out, estimate->gpu_ns);
-    fputs(",\n", out);
-    if (profile->pc_factor)
-        fprintf(out, " \"pc_sampling_factor\": %u,\n", profile->pc_factor);
-    put_processes(out, profile);
+    json_begin_object(json, NULL);
+    json_string(json, "recording", options->title);
+    put_summary(json, estimate);
 
-    fputs(" \"kernels\": [", out);
-    vec_each (row, &estimate->kernels) {
-        fputs(row == estimate->kernels.at ? "\n  " : ",\n  ", out);
-        put_kernel(out, estimate, row);
-    }
-    fputs("],\n \"graphs\": [", out);
-    vec_each (graph, &estimate->graphs) {
-        fputs(graph == estimate->graphs.at ? "\n  " : ",\n  ", out);
-        put_graph(out, profile, graph);
-    }
-    fputs("],\n", out);
-    put_amounts(out, "lost", &profile->losses);
-    put_amounts(out, "counters", &profile->counters);
-    fputs(" \"notes\": [", out);
+    begin_list(json, "processes");
+    vec_each (process, &profile->processes)
+        if (process->kept)
+            put_process(json, profile, process);
+    json_end_array(json);
+
+    begin_list(json, "kernels");
+    vec_each (row, &estimate->kernels)
+        put_kernel(json, estimate, row);
+    json_end_array(json);
+
+    begin_list(json, "graphs");
+    vec_each (graph, &estimate->graphs)
+        put_graph(json, profile, graph);
+    json_end_array(json);
+
+    put_amounts(json, "lost", &profile->losses);
+    put_amounts(json, "counters", &profile->counters);
+
+    begin_list(json, "notes");
     vec_each (note, &report->notes) {
-        fputs(note == report->notes.at ? "\n  " : ",\n  ", out);
-        put_json(out, *note);
+        json_break_line(json);
+        json_string(json, NULL, *note);
     }
-    fputs("],\n", out);
-    put_advice_json(out, report);
-    fputs("}\n", out);
+    json_end_array(json);
+
+    put_advice_json(json, report);
+    json_end_object(json);
+    json_end_line(json);
+    json_free(json);
     return 0;
 }

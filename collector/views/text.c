@@ -1,8 +1,8 @@
 /* The report as tables for a terminal. */
 #include "collector/profile/locations.h"
 #include "collector/util/escape.h"
-#include "collector/views/advice.h"
-#include "collector/views/kernel_details.h"
+#include "collector/views/advice_text.h"
+#include "collector/views/kernel_text.h"
 #include "collector/views/text_parts.h"
 
 enum {

@@ -1,62 +1,66 @@
-/* The slices for page/timeline.js, which gives their layout. */
-#include <inttypes.h>
+#include "collector/views/timeline_json.h"
 
 #include "collector/timeline/slices.h"
-#include "collector/util/escape.h"
-#include "collector/views/advice.h"
+#include "collector/util/json.h"
 
 enum {
     MOST_IN_A_PAGE = 60000 /* calls, and operations; so a page has at most about 8 MB */
 };
 
+/* A slice's look is what many slices share: its name, category and details. */
 struct page {
-    FILE *out;
+    struct json *json;
     struct slices slices;
-    struct table looks;   /* what many slices share: name, category and details, as JSON */
-    struct table kernels; /* whole names, which can be too long to repeat in each look */
-    VEC(char *) tracks;
-    size_t count;
+    struct table looks;       /* each as JSON */
+    struct table kernels;     /* whole names, which can be too long to repeat in each look */
+    VEC(struct track) tracks; /* which own their names */
 };
 
 static void add_track(void *context, const struct track *track)
 {
     struct page *page = context;
+    struct track copy = *track;
 
-    vec_push(&page->tracks,
-             format_text(
-                 "{\"pid\":%u,\"kind\":%d,\"device\":%u,\"number\":%u,\"lane\":%u,\"name\":\"%s\"}",
-                 page->slices.profile->processes.at[track->process].pid, track->kind, track->device,
-                 track->number, track->lane, track->name));
+    copy.name = format_text("%s", track->name);
+    vec_push(&page->tracks, copy);
 }
 
-static uint32_t look_of(struct page *page, const struct slice *slice)
+static void put_look(struct json *json, struct page *page, const struct slice *slice)
 {
-    char *text = NULL;
-    size_t size = 0;
-    FILE *look = open_memstream(&text, &size);
-
-    if (!look)
-        exit(fail(EXIT_FAILURE, "out of memory"));
-    fputs("{\"name\":", look);
-    put_json(look, table_key(&page->slices.texts, slice->name));
+    json_begin_object(json, NULL);
+    json_string(json, "name", table_key(&page->slices.texts, slice->name));
     if (slice->kernel)
-        fprintf(look, ",\"kernel\":%u",
-                table_intern(&page->kernels, &slice->kernel, sizeof slice->kernel));
-    fprintf(look, ",\"category\":\"%s\",\"details\":[", slice->category);
-    for (size_t i = 0, shown = 0; i < slice->detail_count; i++) {
+        json_uint(json, "kernel",
+                  table_intern(&page->kernels, &slice->kernel, sizeof slice->kernel));
+    json_string(json, "category", slice->category);
+    json_begin_array(json, "details");
+    for (size_t i = 0; i < slice->detail_count; i++) {
         const struct detail *detail = &slice->details[i];
 
         if (detail->is_own)
             continue;
-        fprintf(look, "%s[\"%s\",", shown++ ? "," : "", detail->name);
+        json_begin_array(json, NULL);
+        json_string(json, NULL, detail->name);
         if (detail->text)
-            put_json(look, detail->text);
+            json_string(json, NULL, detail->text);
         else
-            fprintf(look, "%" PRId64, detail->number);
-        fputc(']', look);
+            json_int(json, NULL, detail->number);
+        json_end_array(json);
     }
-    fputs("]}", look);
-    fclose(look);
+    json_end_array(json);
+    json_end_object(json);
+}
+
+static uint32_t look_of(struct page *page, const struct slice *slice)
+{
+    char *text;
+    size_t size;
+    FILE *stream = open_text(&text, &size);
+    struct json *json = json_new(stream);
+
+    put_look(json, page, slice);
+    json_free(json);
+    close_text(stream);
 
     uint32_t id = table_intern(&page->looks, text, size);
     free(text);
@@ -71,36 +75,67 @@ static void put_slice(void *context, const struct slice *slice)
 
     if (slice->operation)
         call = slice->operation->call;
-    fprintf(page->out, "%s[%u,%" PRId64 ",%.0f,%u,%u]", page->count++ ? "," : "", slice->track,
-            slice->span.start, span_length(slice->span), look_of(page, slice), call + 1);
+    json_begin_array(page->json, NULL);
+    json_uint(page->json, NULL, slice->track);
+    json_int(page->json, NULL, slice->span.start);
+    json_rounded(page->json, NULL, span_length(slice->span));
+    json_uint(page->json, NULL, look_of(page, slice));
+    json_uint(page->json, NULL, call == NO_ID ? 0 : call + 1);
+    json_end_array(page->json);
+}
+
+static void put_track(struct json *json, const struct profile *profile, const struct track *track)
+{
+    json_begin_object(json, NULL);
+    json_uint(json, "pid", profile->processes.at[track->process].pid);
+    json_uint(json, "kind", track->kind);
+    json_uint(json, "device", track->device);
+    json_uint(json, "number", track->number);
+    json_uint(json, "lane", track->lane);
+    json_string(json, "name", track->name);
+    json_end_object(json);
 }
 
 void put_timeline_json(FILE *out, const struct profile *profile, bool full_names)
 {
+    struct json *json = json_new(out);
     struct page page = {
-        out,
-        {profile, full_names, MOST_IN_A_PAGE, add_track, put_slice, .context = &page},
-        .count = 0};
+        .json = json,
+        .slices = {profile, full_names, MOST_IN_A_PAGE, add_track, put_slice, .context = &page}};
 
-    fputs("{\"slices\":[", out);
+    json_begin_object(json, NULL);
+    json_begin_array(json, "slices");
     slices_visit(&page.slices);
-    fputs("],\n\"tracks\":[", out);
+    json_end_array(json);
+
+    json_begin_array(json, "tracks");
     vec_each (track, &page.tracks) {
-        fprintf(out, "%s%s", track == page.tracks.at ? "" : ",\n", *track);
-        free(*track);
+        json_break_line(json);
+        put_track(json, profile, track);
+        free((char *)track->name);
     }
-    fputs("],\n\"looks\":[", out);
-    table_each (id, &page.looks)
-        fprintf(out, "%s%s", id ? ",\n" : "", (const char *)table_key(&page.looks, id));
-    fputs("],\n\"kernels\":[", out);
+    json_end_array(json);
+
+    json_begin_array(json, "looks");
+    table_each (id, &page.looks) {
+        json_break_line(json);
+        json_embed(json, NULL, table_key(&page.looks, id));
+    }
+    json_end_array(json);
+
+    json_begin_array(json, "kernels");
     table_each (id, &page.kernels) {
         const char *name;
 
         memcpy(&name, table_key(&page.kernels, id), sizeof name);
-        fputs(id ? ",\n" : "", out);
-        put_json(out, name);
+        json_break_line(json);
+        json_string(json, NULL, name);
     }
-    fprintf(out, "],\"is_cut\":%s}", page.slices.is_cut ? "true" : "false");
+    json_end_array(json);
+    json_bool(json, "is_cut", page.slices.is_cut);
+    json_end_object(json);
+
+    json_free(json);
     vec_free(&page.tracks);
     table_free(&page.looks);
     table_free(&page.kernels);

@@ -5,6 +5,10 @@
 
 #include "collector/advice/report.h"
 
+enum {
+    MOST_HOT_SPOTS = 20 /* that any view shows for one kernel */
+};
+
 struct view_options {
     const char *title; /* the recording's name */
     bool full_names;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "collector/profile/reader.h"
-#include "collector/views/advice.h"
+#include "collector/views/advice_text.h"
 
 /* Puts it through every view, and frees it. */
 static inline void view_and_free(struct profile *profile)

@@ -1,9 +1,12 @@
 /* Values as people type them, and names as programs give them. */
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "collector/util/demangle.h"
 #include "collector/util/escape.h"
+#include "collector/util/fail.h"
+#include "collector/util/json.h"
 #include "common/base.h"
 #include "common/values.h"
 #include "tests/unit/unit.h"
@@ -68,6 +71,51 @@ TEST(names_are_demangled_and_shortened)
         "at::native::each<4, silu(), array<char*, 2ul>>");
 }
 
+TEST(json_strings_are_safe_in_a_page_and_in_a_terminal)
+{
+    char *text;
+    size_t size;
+    FILE *out = open_text(&text, &size);
+    struct json *json = json_new(out);
+
+    json_begin_object(json, NULL);
+    json_string(json, "</script>", "<!-- a<b> \"\\\033\x7f \xe2\x80\xa8 größe \xff\xe2\x80<");
+    json_string(json, "", NULL);
+    json_end_object(json);
+    json_free(json);
+    close_text(out);
+    assert_text(text, "{\"\\u003c/script>\":\"\\u003c!-- a<b> \\\"\\\\\\u001B\\u007f \\u2028 größe "
+                      "\\\\xff\\\\xe2\\\\x80<\",\"\":null}");
+}
+
+TEST(json_numbers_are_exact_or_null_and_lines_stand_alone)
+{
+    char *text;
+    size_t size;
+    FILE *out = open_text(&text, &size);
+    struct json *json = json_new(out);
+
+    json_begin_array(json, NULL);
+    json_uint(json, NULL, UINT64_MAX);
+    json_int(json, NULL, INT64_MIN);
+    json_rounded(json, NULL, 1e20);
+    json_break_line(json);
+    json_rounded(json, NULL, 2.6);
+    json_fixed(json, NULL, 1.0 / 3, 4);
+    json_significant(json, NULL, 1234567, 3);
+    json_end_array(json);
+    json_end_line(json);
+    json_begin_array(json, NULL);
+    json_rounded(json, NULL, NAN);
+    json_fixed(json, NULL, INFINITY, 3);
+    json_significant(json, NULL, -INFINITY, 3);
+    json_end_array(json);
+    json_free(json);
+    close_text(out);
+    assert_text(text, "[18446744073709551615,-9223372036854775808,100000000000000000000,\n"
+                      " 3,0.3333,1.23e+06]\n[null,null,null]");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -75,6 +123,8 @@ int main(void)
         cmocka_unit_test(times_and_switches_are_read_as_typed),
         cmocka_unit_test(control_characters_and_bad_bytes_are_shown),
         cmocka_unit_test(names_are_demangled_and_shortened),
+        cmocka_unit_test(json_strings_are_safe_in_a_page_and_in_a_terminal),
+        cmocka_unit_test(json_numbers_are_exact_or_null_and_lines_stand_alone),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

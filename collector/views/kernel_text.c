@@ -1,4 +1,4 @@
-#include "collector/views/kernel_details.h"
+#include "collector/views/kernel_text.h"
 
 #include "collector/advice/stalls.h"
 #include "collector/util/escape.h"
@@ -10,7 +10,6 @@ enum {
     KERNELS_IN_BRIEF = 5,
     CURES = 3,
     SPOTS_IN_BRIEF = 5,
-    MOST_SPOTS = 20,
 };
 
 static struct stall_advice advice_for(const struct profile *profile, struct stall stall)
@@ -34,7 +33,7 @@ static void put_occupancy(FILE *out, struct occupancy occupancy)
 static void put_samples(FILE *out, const struct profile *profile,
                         const struct pc_profile *pc_profile, bool details)
 {
-    size_t spots = MIN(pc_profile->spots.count, details ? MOST_SPOTS : SPOTS_IN_BRIEF);
+    size_t spots = MIN(pc_profile->spots.count, details ? MOST_HOT_SPOTS : SPOTS_IN_BRIEF);
 
     fprintf(out, "  In %s PC samples, its warps were:\n", as_count(pc_profile->samples).text);
     vec_each (stall, &pc_profile->stalls) {
@@ -109,52 +108,4 @@ void put_kernel_details_text(FILE *out, const struct estimate *estimate,
     }
     if (estimate->kernels.count && !table_count(&profile->pcs))
         fputs("\nFor stall reasons and hot lines, record with --pc.\n", out);
-}
-
-static void put_stall_json(FILE *out, const struct profile *profile, struct stall stall)
-{
-    struct stall_advice advice = advice_for(profile, stall);
-
-    fputs("\"reason\": ", out);
-    put_json(out, advice.id);
-    fputs(", \"meaning\": ", out);
-    put_json(out, advice.meaning);
-}
-
-void put_kernel_details_json(FILE *out, const struct estimate *estimate,
-                             const struct kernel_row *row)
-{
-    const struct profile *profile = estimate->profile;
-    const struct pc_profile *pc_profile = pc_profile_of(&estimate->pc_profiles, profile, row->name);
-
-    if (row->occupancy.blocks)
-        fprintf(out,
-                ", \"occupancy\": {\"share\": %.4f, \"limit\": \"%s\", \"blocks\": %u, \"waves\": "
-                "%.6g}",
-                row->occupancy.warps, row->occupancy.limit, row->occupancy.blocks,
-                row->occupancy.waves);
-    if (!pc_profile)
-        return;
-    fprintf(out, ", \"pc_samples\": %.0f, \"stalls\": [", pc_profile->samples);
-    vec_each (stall, &pc_profile->stalls) {
-        fprintf(out, "%s\n    {\"samples\": %.0f, ", stall == pc_profile->stalls.at ? "" : ",",
-                stall->samples);
-        put_stall_json(out, profile, *stall);
-        fputs(", \"cure\": ", out);
-        put_json(out, advice_for(profile, *stall).cure);
-        fputc('}', out);
-    }
-    fputs("], \"hot_spots\": [", out);
-    for (size_t i = 0; i < MIN(pc_profile->spots.count, MOST_SPOTS); i++) {
-        const struct hot_spot *spot = &pc_profile->spots.at[i];
-
-        fprintf(out, "%s\n    {\"samples\": %.0f, ", i ? "," : "", spot->samples);
-        put_stall_json(out, profile, spot->top);
-        fprintf(out, spot->line ? ", \"line\": %u, \"file\": " : ", \"offset\": %u",
-                spot->line ?: spot->offset);
-        if (spot->line)
-            put_json(out, profile_text(profile, spot->file));
-        fputc('}', out);
-    }
-    fputc(']', out);
 }
