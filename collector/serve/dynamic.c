@@ -6,38 +6,21 @@
 
 #include "collector/util/vec.h"
 
-enum {
-    MOST_ATTEMPTS = 128,
-    DEEPEST_NEED = 8,
-};
-
-/* The loader's error starts with the name of the library that it could not find. */
+/*
+ * A bundled library finds those that it needs through its own RUNPATH, which packaging/make-tarball
+ * sets. gputap has no such path: it runs as root, and would look for libc there too.
+ */
 static void *load_bundled(const char *soname)
 {
-    char self[PATH_MAX] = "", wanted[DEEPEST_NEED][NAME_MAX + 1];
-    int depth = 0;
+    char self[PATH_MAX] = "";
 
     if (readlink("/proc/self/exe", self, sizeof self - 1) < 0)
         return NULL;
-    snprintf(wanted[0], sizeof *wanted, "%s", soname);
-    for (int attempt = 0; attempt < MOST_ATTEMPTS; attempt++) {
-        char *path =
-            format_text("%.*s../lib/gputap/%s", (int)(basename(self) - self), self, wanted[depth]);
-        void *library = dlopen(path, RTLD_NOW);
 
-        free(path);
-        if (library && !depth--)
-            return library;
-        if (library)
-            continue;
-
-        const char *why = dlerror() ?: "/";
-        int length = (int)strcspn(why, ":/");
-        if (why[length] != ':' || ++depth == DEEPEST_NEED)
-            break;
-        snprintf(wanted[depth], sizeof *wanted, "%.*s", length, why);
-    }
-    return NULL;
+    char *path = format_text("%.*s../lib/gputap/%s", (int)(basename(self) - self), self, soname);
+    void *library = dlopen(path, RTLD_NOW);
+    free(path);
+    return library;
 }
 
 int dynamic_load(const char *soname, const char *package, const struct import *imports,
