@@ -1,7 +1,13 @@
+/*
+ * The collector has one thread, and so no locks. Its other processes are the symbol helper
+ * (symbols/helper.h), the janitor (capture/scratch.h), the children that remove probes
+ * (util/async_close.h) and the command (capture/command.h).
+ */
 #include <poll.h>
 #include <unistd.h>
 
 #include "collector/commands/commands.h"
+#include "collector/util/fail.h"
 
 static const struct command *find_command(const char *name)
 {

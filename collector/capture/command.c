@@ -12,6 +12,7 @@
 #include "collector/capture/library.h"
 #include "collector/util/fail.h"
 #include "collector/util/files.h"
+#include "common/request.h"
 #include "common/ring.h"
 
 static int become_invoking_user(void)
@@ -38,16 +39,23 @@ static bool is_another_tool(const char *variable)
     return path && *path && !has_agent_name(path);
 }
 
+static void set_or_unset(const char *variable, const char *value)
+{
+    if (value)
+        setenv(variable, value, true);
+    else
+        unsetenv(variable);
+}
+
+/* Runs in the forked child, and returns only if it fails. */
 static void run(char *const *arguments, struct injection injection,
                 const struct inheritance *inheritance)
 {
     setenv("CUDA_INJECTION64_PATH", injection.library, true);
     if (!is_another_tool("NVTX_INJECTION64_PATH"))
         setenv("NVTX_INJECTION64_PATH", injection.library, true);
-    if (injection.ring)
-        setenv(RING_VARIABLE, injection.ring, true);
-    else
-        unsetenv(RING_VARIABLE);
+    set_or_unset(RING_VARIABLE, injection.ring);
+    set_or_unset(PARAMETERS_VARIABLE, injection.parameters);
     setrlimit(RLIMIT_NOFILE, &inheritance->open_files);
     if (inheritance->ignores_child_signal)
         signal(SIGCHLD, SIG_IGN);

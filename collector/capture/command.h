@@ -15,7 +15,8 @@ struct inheritance {
 
 struct injection {
     const char *library;
-    const char *ring; /* the value of RING_VARIABLE, or NULL */
+    const char *ring;       /* the value of RING_VARIABLE, or NULL */
+    const char *parameters; /* the value of PARAMETERS_VARIABLE, or NULL */
 };
 
 /* Under sudo it runs as the user who ran sudo. Returns its PID, or reports and returns -errno. */

@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "collector/util/alloc.h"
 #include "collector/util/fail.h"
 
 #define LIBRARY "libgputap.so"

@@ -15,7 +15,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "collector/util/fail.h"
+#include "collector/util/alloc.h"
 #include "collector/util/files.h"
 #include "common/hash.h"
 
@@ -37,7 +37,7 @@ static void remove_directory(int directory, const char *path)
     rmdir(path);
 }
 
-/* Removes those of our user's that nobody has locked. */
+/* Removes this user's scratch directories that nobody has locked. */
 static void remove_leftovers(const char *place, const char *prefix)
 {
     DIR *entries = opendir(place);
@@ -84,7 +84,10 @@ static bool make_in(struct scratch *scratch, const char *place, const char *pref
     return false;
 }
 
-/* It leaves our session and holds none of our files, so that nothing waits for it or ends it. */
+/*
+ * Runs in the janitor process, which leaves the collector's session and holds none of its files, so
+ * that nothing waits for the janitor or ends it.
+ */
 static void be_janitor(const struct scratch *scratch, int from_collector)
 {
     struct pollfd command = {.fd = -1, .events = POLLIN};
@@ -107,7 +110,7 @@ static void be_janitor(const struct scratch *scratch, int from_collector)
     remove_directory(JANITOR_DIRECTORY, scratch->path);
 }
 
-/* A collector can do without one. */
+/* Failure is no error: the next collector removes a directory that is left. */
 static void start_janitor(struct scratch *scratch)
 {
     int ends[2];

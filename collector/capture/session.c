@@ -6,7 +6,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "collector/capture/mailbox.h"
 #include "collector/util/async_close.h"
+#include "collector/util/fail.h"
 
 #define SCAN_NS (500 * NS_PER_MS)
 #define WAKE_UP_NS (2 * NS_PER_S)   /* for a running agent to answer, before the clock starts */
@@ -153,7 +155,8 @@ int session_start(struct session *session, struct listener listener)
     if (!session->options.command)
         return 0;
 
-    struct injection injection = {session->copy.path, session->rings.variable};
+    struct injection injection = {session->copy.path, session->rings.variable,
+                                  session->options.parameters};
     pid_t child = command_start(session->options.command, injection, &session->inheritance);
     if (child < 0)
         session->exit_code = child == -ENOENT ? 127 : 126;
@@ -173,6 +176,8 @@ static void on_event(void *context, const void *data, size_t size)
         session->is_waking = true;
     else if (!session->first_event_ns)
         session->first_event_ns = now_ns();
+    if (event.kind == EVENT_STATUS && session->options.parameters) /* a command has no targets */
+        mailbox_deliver(&session->targets, &event, session->options.parameters);
     session->listener.event(session->listener.context, &event);
 }
 

@@ -19,6 +19,7 @@ struct session_options {
     pid_t pid;      /* or 0; with neither, every process that has the agent */
     double seconds; /* or 0 for no limit */
     bool keep_all, timeline, pc_sampling;
+    const char *parameters; /* of the request, as in common/request.h; or NULL */
     enum provider provider;
     unsigned transport; /* enum transport_choice */
     struct target_filter filter;

@@ -5,6 +5,7 @@
 
 #include "collector/capture/library.h"
 #include "collector/util/async_close.h"
+#include "collector/util/fail.h"
 #include "collector/util/files.h"
 
 /* Attaching waits while the kernel removes other probes, and the ring buffer fills meanwhile. */
@@ -65,7 +66,7 @@ bool is_agent(const struct mapping *mapping)
     return strstr(name, ".so") && has_agent_name(name);
 }
 
-static bool has_agent(const struct maps *maps)
+bool has_agent(const struct maps *maps)
 {
     vec_each (mapping, maps)
         if (is_agent(mapping))
@@ -174,7 +175,7 @@ static void read_family(struct table *family, const struct targets *targets)
         closedir(proc);
 }
 
-static struct target *find_target(const struct targets *targets, pid_t pid)
+struct target *targets_find(const struct targets *targets, pid_t pid)
 {
     vec_each (known, &targets->list)
         if (known->pid == pid)
@@ -201,7 +202,7 @@ static void forget_losses(struct targets *targets, const struct usdt_reader *usd
     vec_each (pid, &targets->exited) {
         if (table_find(family, pid, sizeof *pid) == NO_ID)
             usdt_forget_losses(usdt, *pid);
-        else if (!find_target(targets, *pid) && kept < MOST_TARGETS)
+        else if (!targets_find(targets, *pid) && kept < MOST_TARGETS)
             targets->exited.at[kept++] = *pid; /* it was still exiting, or has execed */
     }
     targets->exited.count = kept;
@@ -253,7 +254,7 @@ static void add_the_new(struct targets *targets, struct usdt_reader *usdt,
         struct scan_entry *scanned = table_value(family, id);
         const struct identity *process = &scanned->identity;
 
-        if (scanned->is_passed_over || !process->size || find_target(targets, process->pid) ||
+        if (scanned->is_passed_over || !process->size || targets_find(targets, process->pid) ||
             (targets->ancestor != EVERY_PROCESS &&
              !descends_from(family, process->pid, targets->ancestor)))
             continue;

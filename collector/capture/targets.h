@@ -11,6 +11,10 @@ struct target {
     uint64_t image;      /* changes with exec */
     struct attachment attachment;
     bool is_refused, is_gone;
+    struct {
+        uint64_t instance; /* the last one that mailbox_deliver tried */
+        bool is_tried, has_warned;
+    } mailbox;
 };
 
 enum target_choice {
@@ -42,10 +46,12 @@ struct targets {
 };
 
 void targets_scan(struct targets *targets, struct usdt_reader *usdt);
+struct target *targets_find(const struct targets *targets, pid_t pid); /* or NULL */
 void targets_free(struct targets *targets);
 
-/* Whether this mapping is a copy of the agent. */
+/* Whether this mapping, or any of these, is a copy of the agent. */
 bool is_agent(const struct mapping *mapping);
+bool has_agent(const struct maps *maps);
 
 /* Says why a process cannot be profiled, and what to do; or returns NULL. The caller frees it. */
 char *explain_missing_agent(pid_t pid);

@@ -9,6 +9,7 @@
 
 #include "bpf/settings.h"
 #include "collector/util/embed.h"
+#include "collector/util/fail.h"
 
 EMBED(bpf_programs, BPF_OBJECT);
 

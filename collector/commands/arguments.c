@@ -5,6 +5,7 @@
 #include <math.h>
 
 #include "collector/commands/commands.h"
+#include "collector/util/fail.h"
 #include "common/values.h"
 
 enum {
@@ -77,6 +78,8 @@ static const char *parse_numeric(const struct cli_option *option, const char *te
         return parse_percent(text, number);
     case VALUE_SIZE:
         return parse_size(text, number);
+    case VALUE_RATE:
+        return parse_rate(text, number);
     default:
         return parse_whole_number(text, option->type == VALUE_PID, number);
     }
@@ -101,7 +104,8 @@ static const char *store(const struct cli_option *option, const char *text, void
         *(pid_t *)field = (pid_t)number;
     else if (option->type == VALUE_CHOICE)
         *(unsigned *)field = (unsigned)number;
-    else if (option->type == VALUE_SECONDS || option->type == VALUE_SIZE)
+    else if (option->type == VALUE_SECONDS || option->type == VALUE_SIZE ||
+             option->type == VALUE_RATE)
         *(double *)field = number;
     else
         *(struct optional *)field = (struct optional){true, number};

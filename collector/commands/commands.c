@@ -22,6 +22,8 @@ OPTION(timeline, 0, "timeline", VALUE_NONE, session.timeline, NULL,
 OPTION(pc, 0, "pc", VALUE_NONE, session.pc_sampling, NULL,
        "also sample program counters, for `gputap report --kernel`; best with a command, since a "
        "running process needs PARCAGPU_PC_SAMPLING_RATE in its environment");
+OPTION(pc_rate, 0, "pc-rate", VALUE_RATE, pc_rate, "N",
+       "as --pc, with at most N pairs of instruction and stall reason a second (default 50000)");
 OPTION(provider, 0, "provider", VALUE_CHOICE, provider, "gputap|parcagpu",
        "the probes to read; parcagpu gives what Parca's collector gets, unweighted");
 OPTION(transport, 0, "transport", VALUE_CHOICE, session.transport, "auto|bpf|memory",
@@ -109,7 +111,7 @@ const struct command commands[] = {
      0,
      SIZE_MAX,
      true,
-     {&recording, &duration, &pid, &timeline, &pc, &all, &provider, &transport, &quiet},
+     {&recording, &duration, &pid, &timeline, &pc, &pc_rate, &all, &provider, &transport, &quiet},
      run_record},
     {"report",
      "[FILE]",

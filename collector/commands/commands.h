@@ -19,6 +19,7 @@ struct arguments {
     struct serve_options serve;
     struct optional ago;
     unsigned format, provider;
+    double pc_rate; /* or 0 */
     struct optional measure, fail_above, rows, interval;
     bool full_names, details, quiet;
 };
@@ -36,6 +37,7 @@ enum value_type {
     VALUE_WHOLE_NUMBER,
     VALUE_PERCENT,
     VALUE_SIZE,
+    VALUE_RATE,
     VALUE_PATTERN,
 };
 

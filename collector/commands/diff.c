@@ -5,6 +5,7 @@
 #include "collector/profile/compare.h"
 #include "collector/profile/reader.h"
 #include "collector/util/escape.h"
+#include "collector/util/fail.h"
 #include "collector/views/text_parts.h"
 
 enum {

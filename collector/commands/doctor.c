@@ -8,6 +8,7 @@
 
 #include "collector/commands/commands.h"
 #include "collector/util/escape.h"
+#include "collector/util/fail.h"
 #include "collector/util/files.h"
 #include "common/cupti_find.h"
 #include "common/cupti_quirks.h"

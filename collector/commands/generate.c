@@ -1,6 +1,7 @@
 /* The man page and shell completion, made from the tables of commands. */
 #include "collector/commands/commands.h"
 #include "collector/util/embed.h"
+#include "collector/util/fail.h"
 
 EMBED(man_page_end_matter, "collector/commands/manual.man");
 

@@ -6,6 +6,7 @@
 #include "collector/profile/reader.h"
 #include "collector/recorder/recorder.h"
 #include "collector/recording/file.h"
+#include "collector/util/fail.h"
 #include "collector/views/text_parts.h"
 #include "collector/views/views.h"
 
@@ -81,7 +82,13 @@ int run_record(const struct arguments *arguments)
     struct recording_file file;
     struct session session;
     struct session_options options = arguments->session;
+    char parameters[64];
 
+    if (arguments->pc_rate) {
+        snprintf(parameters, sizeof parameters, PARAMETER_PC_RATE "=%.15g", arguments->pc_rate);
+        options.parameters = parameters;
+        options.pc_sampling = true;
+    }
     if (!arguments->session.command && !arguments->session.pid)
         return fail(EXIT_USAGE, "give -p PID or -- COMMAND; see `gputap record --help`");
     if (strcmp(path, "-") == 0)

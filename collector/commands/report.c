@@ -4,6 +4,7 @@
 #include "collector/commands/commands.h"
 #include "collector/profile/reader.h"
 #include "collector/serve/store.h"
+#include "collector/util/fail.h"
 #include "collector/util/files.h"
 #include "collector/views/advice_text.h"
 #include "collector/views/text_parts.h"

@@ -5,6 +5,7 @@
 
 #include "collector/commands/commands.h"
 #include "collector/serve/pages.h"
+#include "collector/util/fail.h"
 
 /* Events cost less in larger batches. The ring buffer wakes us long before it is full. */
 enum {

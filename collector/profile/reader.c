@@ -5,6 +5,7 @@
 #include "collector/profile/timeline_link.h"
 #include "collector/profile/timeline_read.h"
 #include "collector/recording/file.h"
+#include "collector/util/fail.h"
 
 static uint32_t field_string(const struct profile *profile, struct fields *fields)
 {

@@ -6,6 +6,7 @@
 #include <unistd.h>
 #include <zlib.h>
 
+#include "collector/util/fail.h"
 #include "collector/util/files.h"
 
 static void put_word(uint8_t *at, size_t value)

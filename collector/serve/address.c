@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "collector/util/alloc.h"
 #include "collector/util/async_close.h"
 #include "collector/util/fail.h"
 

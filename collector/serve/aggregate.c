@@ -1,6 +1,7 @@
 #include "collector/serve/aggregate.h"
 
 #include "collector/recorder/amounts.h"
+#include "collector/util/fail.h"
 
 #define LONGEST_WAIT_NS (90 * NS_PER_S) /* more than the join holds a graph's only sample */
 

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "collector/util/fail.h"
 #include "common/hash.h"
 
 #define FIRST_BACKOFF_NS (250 * NS_PER_MS)

@@ -3,5 +3,6 @@
 
 #include "collector/serve/labels.h"
 
+/* `kubelet_logs` is the kubelet's directory of links to containers' logs, or NULL for the usual. */
 void container_describe(struct labels *labels, pid_t pid, const struct environment *environment,
                         const char *kubelet_logs);

@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <unistd.h>
 
+#include "collector/util/fail.h"
 #include "collector/util/vec.h"
 
 /*

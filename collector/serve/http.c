@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "collector/serve/dynamic.h"
+#include "collector/util/fail.h"
 
 #define ASK_PATIENCE_NS (5 * NS_PER_S)
 #define READ_PATIENCE_NS (60 * NS_PER_S)

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "collector/serve/dynamic.h"
+#include "collector/util/fail.h"
 
 #define QUICK_EXIT ((CURLoption)322) /* CURLOPT_QUICK_EXIT, which is new in libcurl 7.87 */
 

@@ -1,6 +1,5 @@
 #include "collector/serve/labels.h"
 
-#include "collector/serve/container.h"
 #include "collector/util/escape.h"
 #include "collector/util/files.h"
 
@@ -45,8 +44,7 @@ static void offer_number(struct labels *labels, enum label_id label, const char 
         labels_offer(labels, label, value);
 }
 
-void labels_read(struct labels *labels, pid_t pid, const struct environment *environment,
-                 const char *kubelet_logs)
+void labels_read(struct labels *labels, pid_t pid, const struct environment *environment)
 {
     /* Innermost launcher first: under srun, all of torchrun's workers share one SLURM_PROCID. */
     static const char *const ranks[] = {"RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK",
@@ -61,5 +59,4 @@ void labels_read(struct labels *labels, pid_t pid, const struct environment *env
     for (size_t i = 0; i < COUNT_OF(ranks); i++)
         offer_number(labels, LABEL_RANK, environment_get(environment, ranks[i]));
     offer_number(labels, LABEL_SLURM_JOB, environment_get(environment, "SLURM_JOB_ID"));
-    container_describe(labels, pid, environment, kubelet_logs);
 }

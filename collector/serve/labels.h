@@ -1,5 +1,4 @@
-/* What a process is known by. Much of it is the process's own word, so it is cut and made
- * printable. */
+/* A process's labels. The process itself chooses most values, so they are cut and escaped. */
 #pragma once
 
 #include "collector/capture/maps.h"
@@ -37,6 +36,5 @@ const char *environment_get(const struct environment *environment, const char *n
 /* Gives a label its value, unless it has one. */
 void labels_offer(struct labels *labels, enum label_id label, const char *value);
 
-/* `kubelet_logs` is the kubelet's directory of links to containers' logs, or NULL for the usual. */
-void labels_read(struct labels *labels, pid_t pid, const struct environment *environment,
-                 const char *kubelet_logs);
+/* Starts the labels afresh, with all but those that container_describe adds. */
+void labels_read(struct labels *labels, pid_t pid, const struct environment *environment);

@@ -1,5 +1,7 @@
 #include "collector/serve/push.h"
 
+#include "collector/util/fail.h"
+
 #define DEFAULT_SECONDS 10
 #define DEFAULT_QUEUE_BYTES 32e6
 #define FINISH_PATIENCE_NS (3 * NS_PER_S)

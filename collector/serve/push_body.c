@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "collector/util/escape.h"
+#include "collector/util/fail.h"
 #include "collector/util/json.h"
 
 #define PROFILE_NAME "gputap"

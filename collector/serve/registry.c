@@ -1,6 +1,8 @@
 #include "collector/serve/registry.h"
 
 #include "collector/capture/library.h"
+#include "collector/serve/container.h"
+#include "collector/util/fail.h"
 
 #define LINGER_NS (120 * NS_PER_S)
 
@@ -79,7 +81,8 @@ static enum target_choice judge(void *context, pid_t pid, const struct maps *map
 
     environment_read(&environment, pid);
     if (!is_bystander(maps, &environment)) {
-        labels_read(&labels, pid, &environment, registry->kubelet_logs);
+        labels_read(&labels, pid, &environment);
+        container_describe(&labels, pid, &environment, registry->kubelet_logs);
         choice = selector_accepts(&registry->selector, &labels, &environment) ? TARGET_ACCEPT
                                                                               : TARGET_REFUSE;
     }

@@ -1,5 +1,7 @@
 #include "collector/serve/selector.h"
 
+#include "collector/util/fail.h"
+
 #define VARIABLE_PREFIX "env."
 
 enum {

@@ -8,6 +8,7 @@
 #include <zlib.h>
 
 #include "collector/util/async_close.h"
+#include "collector/util/fail.h"
 #include "collector/util/files.h"
 
 #define NAME_PATTERN "00000000T000000.000Z.gputap"

@@ -151,7 +151,7 @@ pid_t helper_start(int *socket)
 
     pid_t pid = fork();
     if (pid == 0) {
-        /* It must not hold our probes attached, or the recording and standard streams open. */
+        /* The helper must not keep our probes attached, or our files and standard streams open. */
         dup2(ends[1], SOCKET_FD);
         closefrom(SOCKET_FD + 1);
         for (int fd = 0; fd < SOCKET_FD; fd++)

@@ -2,7 +2,6 @@
 
 #include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 #include "collector/util/escape.h"
@@ -35,45 +34,4 @@ int fail(int error, const char *format, ...)
     print(format, values);
     va_end(values);
     return error;
-}
-
-static void *checked(void *memory)
-{
-    if (!memory) {
-        say("out of memory");
-        exit(EXIT_FAILURE);
-    }
-    return memory;
-}
-
-void *allocate(size_t count, size_t size)
-{
-    return checked(calloc(MAX(count, 1), MAX(size, 1)));
-}
-
-void *reallocate(void *memory, size_t count, size_t size)
-{
-    return checked(reallocarray(memory, MAX(count, 1), MAX(size, 1)));
-}
-
-char *format_text(const char *format, ...)
-{
-    va_list values;
-    char *text;
-
-    va_start(values, format);
-    int length = vasprintf(&text, format, values);
-    va_end(values);
-    return checked(length < 0 ? NULL : text);
-}
-
-FILE *open_text(char **text, size_t *size)
-{
-    return checked(open_memstream(text, size));
-}
-
-void close_text(FILE *stream)
-{
-    if (ferror(stream) | fclose(stream))
-        checked(NULL);
 }

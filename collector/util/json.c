@@ -4,6 +4,7 @@
 #include <math.h>
 #include <yajl/yajl_gen.h>
 
+#include "collector/util/fail.h"
 #include "collector/util/unicode.h"
 #include "collector/util/vec.h"
 
@@ -67,7 +68,7 @@ struct json *json_new(FILE *out)
     json->out = out;
     json->generator = yajl_gen_alloc(NULL);
     if (!json->generator)
-        exit(fail(EXIT_FAILURE, "out of memory"));
+        out_of_memory();
     yajl_gen_config(json->generator, yajl_gen_print_callback, print, json);
     return json;
 }

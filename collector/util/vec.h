@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "collector/util/fail.h"
+#include "collector/util/alloc.h"
 
 #define VEC_FIELDS(type)                                                                           \
     __typeof__(type) *at;                                                                          \

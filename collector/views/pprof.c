@@ -7,6 +7,7 @@
 
 #include "collector/profile/locations.h"
 #include "collector/util/escape.h"
+#include "collector/util/fail.h"
 #include "collector/views/text_parts.h"
 #include "collector/views/views.h"
 #include "pprof.pb-c.h"

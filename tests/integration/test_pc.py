@@ -81,6 +81,43 @@ def test_samples_over_the_rate_are_counted(recording):
     assert taken == pytest.approx(profile["gpu_ns"] * 1.98 * 132 / 2**20, rel=0.1)
 
 
+@pytest.mark.parametrize("transport", ["bpf", "memory"])
+def test_pc_rate_is_in_a_commands_environment_and_is_not_inherited(recording, transport):
+    def request(*options):
+        command = "sh", "-c", "echo ${GPUTAP_REQUEST-unset}"
+        options = "--transport", transport, *options
+        env = {"GPUTAP_REQUEST": "pc_rate=7"}
+        return record(recording, *command, options=options, env=env)["result"].stdout
+
+    assert request("--pc-rate", "90/min") == "pc_rate=1.5\n"
+    assert request("--pc") == "unset\n"
+
+
+def test_pc_rate_is_checked(recording):
+    def refusal(*options):
+        return run(GPUTAP, "record", "-o", recording, *options, "--", "true", status=2).stderr
+
+    assert "above 0" in refusal("--pc-rate", 0)
+    assert "--timeline and --pc at once" in refusal("--pc-rate", 5, "--timeline")
+
+
+@pytest.mark.parametrize("transport", ["bpf", "memory"])
+def test_pc_rate_limits_a_command(recording, transport):
+    options = "--pc-rate", 1, "--transport", transport
+    profile = record(recording, SIMLOAD, "--seconds", 1, options=options)
+    assert profile["lost"]["pc_over_rate_samples"] > pc_samples(profile)
+
+
+def test_pc_rate_limits_a_running_process_for_that_collector_alone(recording):
+    with running(env=PREPARED | NO_BUDGET | {"PARCAGPU_DEBUG": 1}) as program:
+        options = "-q", "-o", recording, "-p", program.pid, "-d", 1, "--pc-rate", 1
+        assert "not delivered" not in run(GPUTAP, "record", *options).stderr
+        assert report(recording)["lost"]["pc_over_rate_samples"]
+        read_until(program.stderr, "PC sampling off")
+        profile = record_running(recording, program.pid, 0.5, "--pc")
+    assert pc_samples(profile) and not profile["lost"]["pc_over_rate_samples"]
+
+
 def test_it_is_idle_without_a_collector():
     env = INJECTED | {"PARCAGPU_DEBUG": 1}
     assert "PC sampling on" not in run(*SHORT, env=env | {"PARCAGPU_PC_SAMPLING_RATE": 100}).stderr

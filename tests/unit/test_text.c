@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "collector/util/alloc.h"
 #include "collector/util/demangle.h"
 #include "collector/util/escape.h"
-#include "collector/util/fail.h"
 #include "collector/util/json.h"
 #include "common/base.h"
 #include "common/values.h"
