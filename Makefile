@@ -33,7 +33,7 @@ COLLECTOR := $(call objects,$(wildcard collector/*/*.c)) $(PROTOCOLS:%=$(BUILD)/
 URCU := urcu-bp urcu-cds urcu-common
 
 # Static, so that gputap can be copied to a GPU machine that has none of them.
-COLLECTOR_LIBS = -Wl,-Bstatic -Wl,--start-group -liberty \
+COLLECTOR_LIBS = -Wl,-Bstatic -Wl,--start-group -liberty -lyajl_s \
 	$(filter-out -pthread -lpthread -ldl -lm,$(shell pkg-config --static --libs libbpf libdw libprotobuf-c)) \
 	-Wl,--end-group -Wl,-Bdynamic -lm
 
@@ -86,7 +86,7 @@ $(BUILD)/obj/%.pb-c.o: $(BUILD)/generated/%.pb-c.c
 $(BUILD)/obj/collector/views/pprof.o: $(BUILD)/generated/pprof.pb-c.c
 $(BUILD)/obj/collector/views/perfetto.o: $(BUILD)/generated/perfetto.pb-c.c
 $(BUILD)/obj/collector/views/html.o: $(wildcard collector/views/page/* third_party/*/bundle.*)
-$(BUILD)/obj/collector/capture/tap.o: $(BUILD)/gputap.bpf.o
+$(BUILD)/obj/collector/capture/usdt.o: $(BUILD)/gputap.bpf.o
 $(BUILD)/obj/collector/commands/generate.o: collector/commands/manual.man
 
 $(BUILD)/gputap: $(BUILD)/obj/collector/main.o $(COLLECTOR)

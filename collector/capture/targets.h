@@ -2,7 +2,7 @@
 #pragma once
 
 #include "collector/capture/maps.h"
-#include "collector/capture/tap.h"
+#include "collector/capture/usdt.h"
 #include "collector/util/table.h"
 
 struct target {
@@ -11,6 +11,10 @@ struct target {
     uint64_t image;      /* changes with exec */
     struct attachment attachment;
     bool is_refused, is_gone;
+    struct {
+        uint64_t instance; /* the last one that mailbox_deliver tried */
+        bool is_tried, has_warned;
+    } mailbox;
 };
 
 enum target_choice {
@@ -33,7 +37,7 @@ struct targets {
     VEC(struct target) list;
     struct table family; /* every process, as it was at the last scan */
     VEC(pid_t) exited;   /* former targets, whose last losses the session reads between scans */
-    VEC(struct attachment) leftovers; /* of former targets */
+    VEC(struct attachment) to_detach; /* of former targets */
     uint64_t next_removal_ns;
     unsigned scans;
     size_t attached, refused, failed;
@@ -41,11 +45,13 @@ struct targets {
     int error; /* of the last attachment that failed */
 };
 
-void targets_scan(struct targets *targets, struct tap *tap);
+void targets_scan(struct targets *targets, struct usdt_reader *usdt);
+struct target *targets_find(const struct targets *targets, pid_t pid); /* or NULL */
 void targets_free(struct targets *targets);
 
-/* Whether this mapping is a copy of the agent. */
+/* Whether this mapping, or any of these, is a copy of the agent. */
 bool is_agent(const struct mapping *mapping);
+bool has_agent(const struct maps *maps);
 
 /* Says why a process cannot be profiled, and what to do; or returns NULL. The caller frees it. */
 char *explain_missing_agent(pid_t pid);

@@ -4,8 +4,9 @@
 #include <unistd.h>
 
 #include "bpf/settings.h"
-#include "collector/recorder/books.h"
+#include "collector/recorder/accounting.h"
 #include "collector/recorder/pc_samples.h"
+#include "collector/recorder/state.h"
 #include "collector/util/files.h"
 
 #define SWEEP_NS (200 * NS_PER_MS)
@@ -20,11 +21,14 @@ enum {
     MOST_COUNTS_PER_TICK = 1 << 18,
 };
 
-void recorder_init(struct recorder *recorder, chunk_sink *sink, void *context, bool wants_stacks)
+struct recorder *recorder_new(struct recorder_options options)
 {
-    *recorder = (struct recorder){.writer = {.sink = sink, .context = context},
+    struct recorder *recorder = allocate(1, sizeof *recorder);
+
+    *recorder = (struct recorder){.writer = {.sink = options.sink, .context = options.context},
                                   .by_pid.value_size = sizeof(struct process *),
-                                  .wants_stacks = wants_stacks};
+                                  .wants_stacks = options.wants_stacks,
+                                  .wants_timeline = options.wants_timeline};
     recorder->started_ns = recorder->now = now_ns();
     dictionary_init(&recorder->dictionary, &recorder->writer);
     stacks_init(&recorder->stacks, &recorder->dictionary);
@@ -34,6 +38,7 @@ void recorder_init(struct recorder *recorder, chunk_sink *sink, void *context, b
     writer_number(&recorder->writer, clock_ns(CLOCK_REALTIME));
     writer_bytes(&recorder->writer, GPUTAP_VERSION, strlen(GPUTAP_VERSION));
     writer_finish_record(&recorder->writer, RECORD_START);
+    return recorder;
 }
 
 static void close_process(struct recorder *recorder, struct process *process)
@@ -42,7 +47,7 @@ static void close_process(struct recorder *recorder, struct process *process)
         return;
     process->is_closed = true;
     join_close(&recorder->join, process);
-    books_close(process);
+    accounting_close(process);
     table_free(&process->names);
     table_free(&process->stacks);
     table_free(&process->timeline.places);
@@ -53,7 +58,7 @@ static void close_process(struct recorder *recorder, struct process *process)
 }
 
 /* Done at a process's first event, since it may be gone by the time that its stacks come. */
-static void look_into(struct recorder *recorder, struct process *process)
+static void read_process_info(struct recorder *recorder, struct process *process)
 {
     pid_t pid = (pid_t)process->pid;
     char name[64] = "unknown\n";
@@ -67,12 +72,6 @@ static void look_into(struct recorder *recorder, struct process *process)
         process->flags |= GPUTAP_SIMULATED;
     process->name =
         dictionary_string(&recorder->dictionary, process, name, MAX(strlen(name), 1) - 1);
-}
-
-static struct process *latest_life(const struct recorder *recorder, uint32_t pid)
-{
-    uint32_t id = table_find(&recorder->by_pid, &pid, sizeof pid);
-    return id == NO_ID ? NULL : *(struct process **)table_value(&recorder->by_pid, id);
 }
 
 static struct process *add_process(struct recorder *recorder, uint32_t pid, uint64_t instance,
@@ -105,8 +104,8 @@ static struct process *add_process(struct recorder *recorder, uint32_t pid, uint
     *(struct process **)table_get(&recorder->by_pid, &pid, sizeof pid) = process;
     vec_push(&recorder->processes, process);
     vec_push(&recorder->open, process);
-    look_into(recorder, process);
-    books_write_process(&recorder->dictionary, process);
+    read_process_info(recorder, process);
+    accounting_write_process(&recorder->dictionary, process);
     return process;
 }
 
@@ -117,7 +116,7 @@ static struct process *sender_of(struct recorder *recorder, const struct event *
     if (process && !process->is_closed &&
         (process->instance == event->instance || event->kind == EVENT_MALFORMED))
         return process;
-    if (recorder->is_closing)
+    if (recorder->is_stopping)
         return NULL;
     return add_process(recorder, event->pid, event->instance,
                        event->from_parcagpu ? PROCESS_UNWEIGHTED : 0);
@@ -150,9 +149,9 @@ static void take_status(struct recorder *recorder, struct process *process,
     if (!process->has_status &&
         (skew < 0 || skew > (int64_t)(now_ns() - recorder->started_ns + NS_PER_S)))
         process->clock_offset_ns = skew;
-    books_take_status(&recorder->dictionary, process, event,
-                      recording_time(recorder, process, event->status.time_ns));
-    process->is_cut_off = recorder->is_closing;
+    accounting_take_status(&recorder->dictionary, process, event,
+                           recording_time(recorder, process, event->status.time_ns));
+    process->is_cut_off = recorder->is_stopping;
 }
 
 static void take_name(struct recorder *recorder, struct process *process, const struct event *event)
@@ -243,7 +242,7 @@ void recorder_take_event(void *context, const struct event *event)
     process->heard_ns = recorder->now;
     process->gaps += event->events_lost != process->events_lost;
     process->events_lost = event->events_lost;
-    process->is_cut_off |= recorder->is_closing && event->from_parcagpu;
+    process->is_cut_off |= recorder->is_stopping && event->from_parcagpu;
 
     bool has_begun = process->has_status || event->from_parcagpu;
     if (event->kind == EVENT_MALFORMED)
@@ -251,7 +250,7 @@ void recorder_take_event(void *context, const struct event *event)
     else if (event->kind == EVENT_NAME)
         take_name(recorder, process, event);
     else if (event->kind == EVENT_DEVICE)
-        books_take_devices(&recorder->dictionary, process, event);
+        accounting_take_devices(&recorder->dictionary, process, event);
     else if (event->kind == EVENT_KERNELS && has_begun)
         take_kernels(recorder, process, event);
     else if (event->kind == EVENT_STATUS && !process->is_cut_off)
@@ -273,7 +272,7 @@ void recorder_take_losses(void *context, uint32_t pid, const struct gputap_losse
     struct process *process = latest_life(recorder, pid) ?: add_process(recorder, pid, 0, 0);
 
     if (process)
-        books_take_ring_losses(process, losses);
+        accounting_take_ring_losses(process, losses);
 }
 
 static bool is_gone(const struct recorder *recorder, const struct process *process)
@@ -291,14 +290,14 @@ static void sweep(struct recorder *recorder)
         if (is_gone(recorder, *process))
             close_process(recorder, *process);
         join_sweep(&recorder->join, *process, recorder->now);
-        books_write_amounts(&recorder->dictionary, *process);
+        accounting_write_amounts(&recorder->dictionary, *process);
         if (!(*process)->is_closed)
             recorder->open.at[kept++] = *process;
     }
     recorder->open.count = kept;
 }
 
-int recorder_tend(struct recorder *recorder)
+int recorder_poll(struct recorder *recorder)
 {
     recorder->now = now_ns();
     symbolizer_pump(&recorder->stacks.symbolizer);
@@ -313,9 +312,14 @@ int recorder_tend(struct recorder *recorder)
     return recorder->writer.error;
 }
 
+void recorder_flush(struct recorder *recorder)
+{
+    writer_flush(&recorder->writer);
+}
+
 bool recorder_wind_down(struct recorder *recorder)
 {
-    recorder->is_closing = true;
+    recorder->is_stopping = true;
     vec_each (each, &recorder->open) {
         const struct process *process = *each;
         bool sends_status = process->has_status && !(process->flags & GPUTAP_EXITING);
@@ -324,6 +328,11 @@ bool recorder_wind_down(struct recorder *recorder)
             return false;
     }
     return true;
+}
+
+void recorder_abandon_symbols(struct recorder *recorder)
+{
+    symbolizer_abandon(&recorder->stacks.symbolizer);
 }
 
 int recorder_finish(struct recorder *recorder, uint32_t flags)
@@ -340,7 +349,7 @@ int recorder_finish(struct recorder *recorder, uint32_t flags)
     if (recorder->processes.count)
         recorder->processes.at[0]->amounts[LOST_SYMBOLS] += recorder->stacks.symbolizer.failures;
     vec_each (process, &recorder->processes) {
-        books_write_amounts(&recorder->dictionary, *process);
+        accounting_write_amounts(&recorder->dictionary, *process);
         free(*process);
     }
     writer_number(&recorder->writer, duration_ns);
@@ -355,5 +364,46 @@ int recorder_finish(struct recorder *recorder, uint32_t flags)
     table_free(&recorder->by_pid);
     vec_free(&recorder->processes);
     vec_free(&recorder->open);
+    free(recorder);
     return error;
+}
+
+struct recorder_progress recorder_progress(const struct recorder *recorder)
+{
+    return (struct recorder_progress){
+        .started_ns = recorder->started_ns,
+        .polled_ns = recorder->now,
+        .first_call_ns = recorder->timeline.first_call_ns,
+        .launches = recorder->launches,
+        .kernels = recorder->kernels,
+        .processes = recorder->processes.count,
+        .open_processes = recorder->open.count,
+        .dictionary_bytes = recorder->dictionary.bytes,
+        .is_stopping = recorder->is_stopping,
+        .awaits_symbols = recorder->stacks.symbolizer.queries.count,
+    };
+}
+
+struct recorded_process recorder_process(const struct recorder *recorder, uint32_t id)
+{
+    const struct process *process = recorder->processes.at[id];
+    uint32_t reason = process->off_reason;
+
+    return (struct recorded_process){
+        .pid = process->pid,
+        .flags = process->flags,
+        .off_reason = reason ? table_key(&recorder->dictionary.strings, reason) : NULL,
+        .overhead_ns = process->amounts[COUNT_OVERHEAD],
+        .has_status = process->has_status,
+        .is_closed = process->is_closed,
+    };
+}
+
+void recorder_add_label(struct recorder *recorder, uint32_t id, const char *name, const char *value)
+{
+    uint32_t fields[] = {id, dictionary_string(&recorder->dictionary, NULL, name, strlen(name)),
+                         dictionary_string(&recorder->dictionary, NULL, value, strlen(value))};
+
+    writer_words(&recorder->writer, fields, sizeof fields);
+    writer_finish_record(&recorder->writer, RECORD_LABEL);
 }

@@ -102,7 +102,7 @@ static void add_flows(struct trace *trace, const struct slice *slice, Perfetto__
             vec_push(&trace->flows, timeline->by_call.at[slice->call->first + i] + UINT64_C(1));
         event->n_flow_ids = trace->flows.count;
     } else if (slice->operation && slice->operation->call != NO_ID &&
-               timeline->calls.at[slice->operation->call].span.end >= trace->slices.window.start) {
+               timeline->calls.at[slice->operation->call].span.end >= trace->slices.visible.start) {
         vec_push(&trace->flows, (uint64_t)(slice->operation - timeline->operations.at) + 1);
         event->n_terminating_flow_ids = 1;
     }
@@ -156,9 +156,9 @@ static void put_slice(void *context, const struct slice *slice)
     put_event(trace, slice->span.end, &end, NULL);
 }
 
-int view_perfetto(FILE *out, const struct estimate *estimate, const struct view_options *options)
+int view_perfetto(FILE *out, const struct report *report, const struct view_options *options)
 {
-    const struct profile *profile = estimate->profile;
+    const struct profile *profile = report->estimate.profile;
     struct trace trace = {
         out,
         {profile, options->full_names, 0, put_track, put_slice, .context = &trace},

@@ -1,0 +1,167 @@
+#include "collector/recorder/accounting.h"
+
+#include <stdio.h>
+
+#define STATUS_FLAGS 0xffffU
+#define PASSING_FLAGS (PROCESS_STARTING | GPUTAP_WAITING | GPUTAP_DELAYED | GPUTAP_BLOCKED)
+
+static const struct {
+    const char *name;
+    int counter;
+} amounts[] = {
+#define DESCRIBE(name, text, counter) [name] = {text, counter},
+    LOSSES(DESCRIBE) COUNTERS(DESCRIBE)};
+
+void accounting_write_process(struct dictionary *dictionary, const struct process *process)
+{
+    uint32_t fields[] = {
+        process->id,   process->pid,        process->flags,     process->cupti_version,
+        process->name, process->off_reason, process->pc_problem};
+
+    writer_words(dictionary->writer, fields, sizeof fields);
+    writer_finish_record(dictionary->writer, RECORD_PROCESS);
+}
+
+static uint32_t uuid_string(struct dictionary *dictionary, struct process *process,
+                            const uint8_t uuid[static 16])
+{
+    char text[48] = "GPU", *at = text + strlen(text);
+
+    for (int i = 0; i < 16; i++)
+        at += snprintf(at, 4, "%s%02x", i == 0 || (i >= 4 && i <= 10 && i % 2 == 0) ? "-" : "",
+                       uuid[i]);
+    return dictionary_string(dictionary, process, text, sizeof text);
+}
+
+void accounting_take_devices(struct dictionary *dictionary, struct process *process,
+                             const struct event *devices)
+{
+    struct gputap_device device;
+
+    for (size_t i = 0; i < devices->count; i++) {
+        event_element(devices, i, &device, sizeof device);
+        if (device.device >= 64 || process->devices_written >> device.device & 1)
+            continue;
+        process->devices_written |= UINT64_C(1) << device.device;
+
+        struct device_fields fields = {.process = process->id,
+                                       .device = device.device,
+                                       .multiprocessors = device.multiprocessors,
+                                       .clock_khz = device.clock_khz,
+                                       .connections = device.connections,
+                                       .limits = device.limits};
+        fields.name = dictionary_string(dictionary, process, device.name, sizeof device.name);
+        fields.uuid = uuid_string(dictionary, process, device.uuid);
+        writer_words(dictionary->writer, &fields, sizeof fields);
+        writer_finish_record(dictionary->writer, RECORD_DEVICE);
+    }
+}
+
+static void write_tick(struct writer *writer, const struct process *process, uint64_t end_ns,
+                       const uint64_t added[GPUTAP_COUNTERS])
+{
+    struct writer counts = {0};
+
+    vec_each (count, &process->counts) {
+        writer_number(&counts, count->site);
+        writer_number(&counts, count->launches);
+    }
+    writer_number(writer, process->id);
+    writer_number(writer, process->status_ns);
+    writer_number(writer, end_ns - process->status_ns);
+
+    writer_number(writer, added[GPUTAP_EAGER_LAUNCHES]);
+    writer_number(writer, added[GPUTAP_GRAPH_LAUNCHES]);
+    writer_bytes(writer, counts.record.at, counts.record.count);
+    writer_finish_record(writer, RECORD_TICK);
+    writer_free(&counts);
+}
+
+static void update_process(struct dictionary *dictionary, struct process *process,
+                           const struct gputap_status *status)
+{
+    uint32_t flags = (process->flags & ~(uint32_t)PASSING_FLAGS) | (status->flags & STATUS_FLAGS) |
+                     (status->state == GPUTAP_DORMANT ? PROCESS_STARTING : 0);
+    uint32_t reason =
+        process->off_reason
+            ?: dictionary_string(dictionary, process, status->reason, sizeof status->reason);
+
+    if (flags == process->flags && reason == process->off_reason &&
+        status->cupti_version == process->cupti_version)
+        return;
+    process->flags = flags;
+    process->off_reason = reason;
+    process->cupti_version = status->cupti_version;
+    accounting_write_process(dictionary, process);
+}
+
+void accounting_take_status(struct dictionary *dictionary, struct process *process,
+                            const struct event *status, uint64_t time_ns)
+{
+    uint64_t added[GPUTAP_COUNTERS] = {0};
+
+    update_process(dictionary, process, &status->status);
+    for (size_t i = 0; i < MIN(status->count, GPUTAP_COUNTERS); i++) {
+        uint64_t total;
+        event_element(status, i, &total, sizeof total);
+        added[i] = total - MIN(total, process->counters[i]);
+        process->counters[i] += added[i];
+    }
+    time_ns = MAX(time_ns, process->status_ns);
+    if (process->has_status) {
+        write_tick(dictionary->writer, process, time_ns, added);
+        for (size_t i = 0; i < AMOUNTS; i++)
+            if (amounts[i].counter >= 0)
+                process->amounts[i] += added[amounts[i].counter];
+        process->gaps += added[GPUTAP_CUPTI_DROPPED] || added[GPUTAP_KERNELS_UNTIMED];
+    }
+    if (!process->has_status)
+        process->had_launches = process->counters[GPUTAP_ADMITTED];
+    process->counts.count = 0;
+    process->has_status |= status->status.state != GPUTAP_DORMANT;
+    process->status_ns = time_ns;
+}
+
+void accounting_take_ring_losses(struct process *process, const struct gputap_losses *losses)
+{
+    struct gputap_losses *before = &process->ring_losses;
+
+    /* The BPF map of losses forgets PIDs that have long been silent, which then restart from 0. */
+    if (losses->events < before->events || losses->unreadable < before->unreadable)
+        *before = (struct gputap_losses){0};
+    process->gaps += losses->events != before->events;
+    process->amounts[LOST_RING_EVENTS] += losses->events - before->events;
+    process->amounts[LOST_RING_KERNELS] += losses->kernels - MIN(losses->kernels, before->kernels);
+    process->amounts[LOST_BAD_EVENTS] += losses->unreadable - before->unreadable;
+    *before = *losses;
+}
+
+/* The first time, zeros are written too, so that a report lists every cause. */
+void accounting_write_amounts(struct dictionary *dictionary, struct process *process)
+{
+    for (size_t i = 0; i < AMOUNTS; i++) {
+        uint64_t added = process->amounts[i] - process->amounts_written[i];
+        if (!added && process->amounts_introduced)
+            continue;
+
+        uint32_t name =
+            dictionary_string(dictionary, NULL, amounts[i].name, strlen(amounts[i].name));
+        writer_number(dictionary->writer, process->id);
+        writer_number(dictionary->writer, name);
+        writer_number(dictionary->writer, added);
+        writer_finish_record(dictionary->writer, i < FIRST_COUNTER ? RECORD_LOSS : RECORD_COUNTER);
+        process->amounts_written[i] = process->amounts[i];
+    }
+    process->amounts_introduced = true;
+}
+
+void accounting_close(struct process *process)
+{
+    uint64_t explained = process->amounts[LOST_EXPIRED] + process->amounts[LOST_ABANDONED] +
+                         process->amounts[LOST_UNTIMED];
+
+    /* An agent that said goodbye has explained all of its own; the rest fell out of the ring. */
+    if (!(process->flags & GPUTAP_EXITING))
+        process->amounts[LOST_UNFINISHED] +=
+            process->launches_without_kernels - MIN(process->launches_without_kernels, explained);
+}

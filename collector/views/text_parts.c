@@ -1,0 +1,72 @@
+#include "collector/views/text_parts.h"
+
+#include <sys/ioctl.h>
+
+#include "collector/util/demangle.h"
+#include "collector/util/escape.h"
+
+struct label as_margin(struct interval interval)
+{
+    double percent = percent_of(interval.margin, interval.value);
+    struct label label;
+
+    snprintf(label.text, sizeof label.text, "%.*f%%", percent < 99.5, MIN(percent, 9999));
+    return label;
+}
+
+void put_kernel_name(FILE *out, const char *name, bool full, size_t room)
+{
+    char *short_name = shorten(name);
+
+    if (full || !room)
+        put_text(out, full ? name : short_name);
+    else
+        put_text_fitted(out, short_name, room, false);
+    fputc('\n', out);
+    free(short_name);
+}
+
+void put_paragraph(FILE *out, const char *heading, const char *text, size_t columns)
+{
+    size_t indent = (size_t)fprintf(out, "   %-9s", heading), column = indent;
+
+    for (size_t length; (length = strcspn(text, " ")); text += length + (text[length] == ' ')) {
+        if (column > indent && column + 1 + length > columns) {
+            fprintf(out, "\n%*s", (int)indent, "");
+            column = indent;
+        }
+        column += (size_t)fprintf(out, " %.*s", (int)length, text);
+    }
+    fputc('\n', out);
+}
+
+void put_notes(FILE *out, const struct report *report)
+{
+    vec_each (note, &report->notes) {
+        put_text(out, *note);
+        fputc('\n', out);
+    }
+}
+
+void put_losses(FILE *out, const struct profile *profile)
+{
+    bool any = false;
+
+    fputs("Lost:", out);
+    table_each (id, &profile->losses) {
+        uint64_t count = *(const uint64_t *)table_value(&profile->losses, id);
+        if (!count)
+            continue;
+        fputs(any ? ", " : " ", out);
+        put_text(out, table_key(&profile->losses, id));
+        fprintf(out, " %s", as_count((double)count).text);
+        any = true;
+    }
+    fputs(any ? "\n" : " nothing\n", out);
+}
+
+size_t terminal_columns(FILE *out)
+{
+    struct winsize size;
+    return ioctl(fileno(out), TIOCGWINSZ, &size) == 0 ? size.ws_col : 0;
+}
