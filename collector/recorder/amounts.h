@@ -1,10 +1,9 @@
-/* The losses and counters that a recording has for each process. */
+/* The losses and counters that a recording has for each process; see docs/accuracy.md. */
 #pragma once
 
 #include <gputap/messages.h>
 
-/* X(name, its name in a recording, the agent's counter that it copies or -1); see docs/accuracy.md
- */
+/* X(name, its name in a recording, the agent's counter that it copies or -1) */
 #define LOSSES(X)                                                                                  \
     X(LOST_RING_EVENTS, "ring_full_events", -1)                                                    \
     X(LOST_RING_KERNELS, "ring_full_kernels", -1)                                                  \

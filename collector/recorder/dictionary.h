@@ -24,8 +24,7 @@ struct site_state {
 void dictionary_init(struct dictionary *dictionary, struct writer *writer);
 void dictionary_free(struct dictionary *dictionary);
 
-/* Charges memory to a process, unless that is over a limit. A NULL process is the collector itself.
- */
+/* Charges memory to a process, if the limits allow. A NULL process is the collector itself. */
 bool dictionary_charge(struct dictionary *dictionary, struct process *process, size_t bytes);
 
 uint32_t dictionary_string(struct dictionary *dictionary, struct process *process, const char *text,

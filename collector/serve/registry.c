@@ -40,8 +40,7 @@ void registry_free(struct registry *registry)
     selector_free(&registry->selector);
 }
 
-/* A process with an earlier process's labels takes its entry, since series must differ in labels.
- */
+/* A process with an earlier one's labels takes over its entry: series must differ in labels. */
 static struct registry_entry *admit(struct registry *registry, pid_t pid,
                                     const struct labels *labels)
 {

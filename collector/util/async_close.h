@@ -8,8 +8,10 @@
 
 #include <stdbool.h>
 
-/* Calls `work` in this process. A forked child holds the probes that `work` closes, and the
- * kernel removes them when that child exits. */
+/*
+ * Calls `work` in this process. A forked child holds the probes that `work` closes, and the
+ * kernel removes them when that child exits.
+ */
 void async_close(void (*work)(void *context), void *context);
 
 /* Reaps async_close's children that have finished, or waits for all. */
