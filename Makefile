@@ -97,19 +97,38 @@ $(BUILD)/consumer: $(BUILD)/obj/examples/consumer.o
 
 # The simulator. A program on it must find the simulated driver even if a real one is on its path.
 
-SIM_DRIVER := $(BUILD)/sim/libsimcuda.so
+SIM_DRIVER := $(BUILD)/sim/libcuda.so.1
+SIM_RUNTIME := $(BUILD)/sim/libsimcuda.so
 SIM_CUPTI := $(BUILD)/sim/libcupti.so.13
-on_simulator = -L$(BUILD)/sim -lsimcuda -Wl,--disable-new-dtags,-rpath,'$$ORIGIN$(1)'
+SIM_GUESTS := $(addprefix $(BUILD)/sim/libsim,tool.so proton.so plugin.so)
+SIMULATOR := $(SIM_DRIVER) $(SIM_RUNTIME) $(SIM_CUPTI) $(SIM_GUESTS)
+sim_path = -Wl,--disable-new-dtags,-rpath,'$$ORIGIN$(1)'
+on_simulator = $(SIM_RUNTIME) $(SIM_DRIVER) $(call sim_path,$(1))
+SIM_LIBRARY = mkdir -p $(@D) && rm -f $@ && $(LINK) -shared $^ -o $@ -Wl,-soname,$(@F) $(call sim_path,)
 
-$(SIM_DRIVER): $(call objects,tests/sim/driver.c tests/sim/devices.c tests/sim/nvtx.c)
+$(SIM_DRIVER): $(call objects,$(wildcard tests/sim/driver/*.c))
+	$(SIM_LIBRARY) -Wl,-Bsymbolic
+
+$(SIM_RUNTIME): $(call objects,$(addprefix tests/sim/,runtime.c state.c nvtx.c)) $(SIM_DRIVER)
+	$(SIM_LIBRARY)
+
+$(SIM_CUPTI): $(call objects,$(addprefix tests/sim/,cupti.c buffers.c pc.c)) $(SIM_DRIVER)
+	$(SIM_LIBRARY) -Wl,-Bsymbolic
+
+$(BUILD)/sim/libsimtool.so: $(BUILD)/obj/tests/sim/tool.o $(SIM_CUPTI)
+	$(SIM_LIBRARY)
+
+$(BUILD)/obj/tests/sim/proton.o: tests/sim/tool.c Makefile
 	@mkdir -p $(@D)
-	$(LINK) -shared $^ -o $@ -Wl,-soname,libcuda.so.1
-	ln -sf $(@F) $(@D)/libcuda.so.1
+	$(COMPILE) -DLIKE_PROTON -c $< -o $@
 
-$(SIM_CUPTI): $(call objects,tests/sim/cupti.c tests/sim/buffers.c tests/sim/pc.c) $(SIM_DRIVER)
-	$(LINK) -shared $(filter %.o,$^) -o $@ -Wl,-soname,$(@F) $(call on_simulator,)
+$(BUILD)/sim/libsimproton.so: $(BUILD)/obj/tests/sim/proton.o
+	$(SIM_LIBRARY)
 
-$(BUILD)/simload: $(call objects,tests/sim/simload.c tests/sim/model.c common/values.c) $(SIM_CUPTI)
+$(BUILD)/sim/libsimplugin.so: $(BUILD)/obj/tests/sim/plugin.o $(SIM_DRIVER)
+	$(SIM_LIBRARY) -Wl,-z,lazy
+
+$(BUILD)/simload: $(call objects,tests/sim/simload.c tests/sim/model.c common/values.c) $(SIMULATOR)
 	$(LINK) $(filter %.o,$^) -o $@ $(call on_simulator,/sim) -lm
 
 # Installing

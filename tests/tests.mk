@@ -46,11 +46,11 @@ $(T)/make_recording: $(call objects,tests/bench/make_recording.c tests/unit/scri
 	@mkdir -p $(@D)
 	$(LINK) $^ -o $@ $(COLLECTOR_LIBS)
 
-$(T)/lives: $(BUILD)/obj/tests/sim/lives.o $(SIM_CUPTI)
+$(T)/lives: $(call objects,tests/sim/lives.c tests/sim/hostile.c) $(SIMULATOR)
 	@mkdir -p $(@D)
-	$(LINK) $< -o $@ $(call on_simulator,/../sim)
+	$(LINK) $(filter %.o,$^) -o $@ $(call on_simulator,/../sim)
 
-$(T)/launch_path: $(call objects,tests/bench/launch_path.c tests/sim/model.c) $(SIM_CUPTI)
+$(T)/launch_path: $(call objects,tests/bench/launch_path.c tests/sim/model.c) $(SIMULATOR)
 	@mkdir -p $(@D)
 	$(LINK) $(filter %.o,$^) -o $@ $(call on_simulator,/../sim)
 

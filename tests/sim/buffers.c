@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "common/base.h"
 #include "common/hash.h"
@@ -16,15 +17,16 @@ enum {
 
 struct buffer {
     struct buffer *next;
+    cupti_buffer_done *give_back;
     __u8 *bytes;
     size_t size, used;
     pthread_t owner;
-    bool full;
+    bool full, has_pending_times;
     uint64_t done_ns; /* when its last kernel ends */
 };
 
-static cupti_buffer_request *request_buffer;
-static cupti_buffer_done *return_buffer;
+static cupti_buffer_request *_Atomic request_buffer;
+static cupti_buffer_done *_Atomic return_buffer;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_mutex_t delivery_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct buffer *buffers; /* newest first */
@@ -32,6 +34,9 @@ static _Atomic size_t dropped;
 static uint64_t record_count;
 static const __u8 *still_written_to; /* by the thread that left a record half written */
 static bool is_shared;               /* between threads */
+
+static pthread_t deliverer;
+static _Atomic pid_t deliverers_process; /* 0 while there is no such thread */
 
 /* Settings: faults to show. */
 static uint64_t stuck_record, half_written_record, drop_every;
@@ -60,6 +65,7 @@ static struct buffer *own_buffer(void)
     }
     if (buffer->bytes == still_written_to)
         abort();
+    buffer->give_back = return_buffer;
     buffer->owner = pthread_self();
     buffer->next = buffers;
     buffers = buffer;
@@ -79,6 +85,8 @@ static void append(const union sim_record *record, uint64_t done_ns)
     memcpy(buffer->bytes + buffer->used, record, sizeof *record);
     buffer->used += SIM_RECORD_BYTES;
     buffer->full = buffer->used + SIM_RECORD_BYTES > buffer->size;
+    buffer->has_pending_times |= sim_is_pending(done_ns);
+    buffer->done_ns = sim_settle(buffer->done_ns);
     buffer->done_ns = MAX(buffer->done_ns, done_ns);
 }
 
@@ -114,9 +122,28 @@ static void overwrite(uint32_t correlation_id, uint64_t end)
     for (struct buffer *buffer = buffers; buffer; buffer = buffer->next)
         for (size_t offset = 0; offset < buffer->used; offset += SIM_RECORD_BYTES)
             if (record_at(buffer, offset)->kind == CUPTI_KIND_CONCURRENT_KERNEL &&
-                record_at(buffer, offset)->correlation_id == correlation_id)
+                record_at(buffer, offset)->correlation_id == correlation_id) {
                 record_at(buffer, offset)->end = end;
+                buffer->has_pending_times |= sim_is_pending(end);
+            }
     pthread_mutex_unlock(&lock);
+}
+
+static __u64 settled(uint64_t time)
+{
+    return sim_is_pending(time) ? sim_wall_time(sim_settle(time)) : time;
+}
+
+static void settle_times(const struct buffer *buffer)
+{
+    for (size_t offset = 0; offset < buffer->used; offset += SIM_RECORD_BYTES) {
+        struct cupti_kernel *record = record_at(buffer, offset);
+
+        if (record->kind != CUPTI_KIND_STREAM) {
+            record->start = settled(record->start);
+            record->end = settled(record->end);
+        }
+    }
 }
 
 static void erase_unfinished_times(const struct buffer *buffer)
@@ -140,6 +167,7 @@ static void deliver(bool only_full, bool forced)
     for (struct buffer **link = &buffers, *buffer; (buffer = *link);) {
         bool is_late = only_full && (!buffer->full || random_next(&random) % 2);
         buffer->full |= !only_full; /* a flush closes even the buffers that it cannot return */
+        buffer->done_ns = sim_settle(buffer->done_ns);
         if (!forced && (buffer->done_ns > now || is_late)) {
             link = &buffer->next;
             continue;
@@ -154,9 +182,11 @@ static void deliver(bool only_full, bool forced)
     while (ready) {
         struct buffer *buffer = ready;
         ready = buffer->next;
+        if (buffer->has_pending_times)
+            settle_times(buffer);
         if (buffer->done_ns > now)
             erase_unfinished_times(buffer);
-        return_buffer(NULL, 0, buffer->bytes, buffer->size, buffer->used);
+        buffer->give_back(NULL, 0, buffer->bytes, buffer->size, buffer->used);
         free(buffer);
     }
     pthread_mutex_unlock(&delivery_lock);
@@ -164,7 +194,7 @@ static void deliver(bool only_full, bool forced)
 
 static void *deliver_full_buffers(void *unused)
 {
-    for (;;) {
+    while (deliverers_process) {
         sleep_ns(DELIVERY_PERIOD_NS);
         deliver(true, false);
     }
@@ -181,21 +211,39 @@ static void unlock_after_fork(void)
     pthread_mutex_unlock(&lock);
 }
 
-void buffers_start(cupti_buffer_request *request, cupti_buffer_done *done)
+__attribute__((constructor)) static void prepare(void)
 {
-    pthread_t thread;
-
-    request_buffer = request;
-    return_buffer = done;
     stuck_record = sim_setting("SIM_STUCK_RECORD", 0);
     half_written_record = sim_setting("SIM_HALF_WRITTEN_RECORD", 0);
     drop_every = sim_setting("SIM_DROP_EVERY", 0);
     unknown_kinds = sim_setting("SIM_UNKNOWN_KINDS", 0);
+    pthread_atfork(lock_for_fork, unlock_after_fork, unlock_after_fork);
+}
+
+void buffers_start(cupti_buffer_request *request, cupti_buffer_done *done)
+{
+    request_buffer = request;
+    return_buffer = done;
     sim_hooks.record = add_record;
     sim_hooks.overwrite = overwrite;
-    pthread_atfork(lock_for_fork, unlock_after_fork, unlock_after_fork);
-    if (pthread_create(&thread, NULL, deliver_full_buffers, NULL) == 0)
-        pthread_detach(thread);
+    if (!atomic_exchange(&deliverers_process, getpid()) &&
+        pthread_create(&deliverer, NULL, deliver_full_buffers, NULL))
+        deliverers_process = 0;
+}
+
+void buffers_stop_thread(void)
+{
+    if (atomic_exchange(&deliverers_process, 0) == getpid())
+        pthread_join(deliverer, NULL);
+}
+
+void buffers_end(void)
+{
+    sim_hooks.record = NULL;
+    sim_hooks.overwrite = NULL;
+    deliver(false, true);
+    is_shared = false;
+    dropped = 0;
 }
 
 void buffers_share(bool shared)

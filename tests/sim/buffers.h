@@ -15,6 +15,11 @@ enum {
 };
 
 void buffers_start(cupti_buffer_request *request, cupti_buffer_done *done);
+void buffers_stop_thread(void);
+
+/* Returns every buffer, and forgets the callbacks. */
+void buffers_end(void);
+
 void buffers_share(bool shared);
 void buffers_flush(bool forced);
 size_t buffers_take_dropped(void);

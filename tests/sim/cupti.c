@@ -12,10 +12,10 @@
 #include "tests/sim/cupti.h"
 #include "tests/sim/driver.h"
 
-int cuptiGetGraphExecId(const struct sim_graph *graph, uint32_t *id);
-
 /* The agent looks for this, and labels everything as simulated. */
 const int simulatedCupti = 1;
+
+#define FINALIZE_NS NS_PER_MS
 
 enum {
     CALL_OF_A_LATER_DRIVER = 900,
@@ -27,8 +27,10 @@ static struct {
     uint64_t from_call;
     int result;
     uint32_t version;
-
+    bool may_start_held, has_subscribe_race;
 } settings;
+
+static atomic_bool was_tracing_turned_off;
 
 __attribute__((constructor)) static void read_settings(void)
 {
@@ -37,12 +39,14 @@ __attribute__((constructor)) static void read_settings(void)
     settings.from_call = sim_setting("SIM_FROM_CALL", 1);
     settings.result = (int)sim_setting("SIM_RESULT", UNKNOWN_ERROR);
     settings.version = (uint32_t)sim_setting("SIM_CUPTI_VERSION", CUPTI_VERSION_13_0_UPDATE_1);
+    settings.may_start_held = strcmp(getenv("SIM_LATE_START") ?: "", "held") == 0;
+    settings.has_subscribe_race = sim_setting("SIM_SUBSCRIBE_RACE", 0);
 }
 
-void harm(const char *cause)
+void start_cupti(void)
 {
-    fprintf(stderr, "simulated CUPTI: the program crashes because %s\n", cause);
-    abort();
+    if (!sim_hooks.is_cupti_started && !atomic_exchange(&sim_hooks.is_cupti_started, true))
+        sim_hooks.cupti_starts++;
 }
 
 int injected_result(const char *function)
@@ -61,17 +65,31 @@ int injected_result(const char *function)
 
 int cuptiGetVersion(__u32 *version)
 {
-    MAY_FAIL();
+    MAY_FAIL_UNSTARTED();
     *version = settings.version;
     return CUPTI_OK;
 }
 
 int cuptiGetResultString(int result, const char **text)
 {
-    MAY_FAIL();
+    MAY_FAIL_UNSTARTED();
     *text = result == CUPTI_E_ALREADY_SUBSCRIBED ? "CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED"
                                                  : "a simulated error";
     return CUPTI_OK;
+}
+
+int cuptiGetTimestamp(__u64 *time)
+{
+    MAY_FAIL_UNSTARTED();
+    *time = sim_wall_time(now_ns());
+    return CUPTI_OK;
+}
+
+/* For a subscriber that holds no threads, and can only wait for a lull. */
+static void check_lull(void)
+{
+    if (settings.has_subscribe_race && now_ns() < sim_hooks.graph_made_ns + 100 * NS_PER_MS)
+        harm("a graph was being made during cuptiSubscribe");
 }
 
 int cuptiSubscribe(void **subscriber, cupti_callback *callback, void *user)
@@ -79,31 +97,96 @@ int cuptiSubscribe(void **subscriber, cupti_callback *callback, void *user)
     cupti_callback *none = NULL;
 
     MAY_FAIL();
-    (void)user;
-    if (settings.version < CUPTI_VERSION_12_9 && sim_hooks.is_initialized)
+    if (sim_hooks.callback)
+        return CUPTI_E_ALREADY_SUBSCRIBED;
+    if (settings.version < CUPTI_VERSION_12_9 && sim_hooks.is_initialized &&
+        (!settings.may_start_held || sim_is_another_thread_inside()))
         harm("CUPTI was started late");
-    if (sim_setting("SIM_SUBSCRIBE_RACE", 0) &&
-        now_ns() < sim_hooks.graph_made_ns + 100 * NS_PER_MS)
-        harm("a graph was being made during cuptiSubscribe");
+    if (settings.has_subscribe_race && sim_is_another_thread_in_graph_call())
+        harm("another thread was in a graph call during cuptiSubscribe");
+    check_lull();
+    if (!atomic_compare_exchange_strong(&sim_hooks.callback, &none, callback))
+        return CUPTI_E_ALREADY_SUBSCRIBED;
+    sim_hooks.user = user;
     *subscriber = &sim_hooks;
-    return atomic_compare_exchange_strong(&sim_hooks.callback, &none, callback)
-               ? CUPTI_OK
-               : CUPTI_E_ALREADY_SUBSCRIBED;
+    return CUPTI_OK;
+}
+
+static bool is_subscriber(const void *subscriber)
+{
+    return subscriber == &sim_hooks && sim_hooks.callback;
+}
+
+static void forget_subscriber(void)
+{
+    for (size_t domain = 0; domain < COUNT_OF(sim_hooks.enabled); domain++)
+        for (size_t id = 0; id < CUPTI_CALL_LIMIT; id++)
+            sim_hooks.enabled[domain][id] = false;
+    sim_hooks.callback = NULL;
+}
+
+int cuptiUnsubscribe(void *subscriber)
+{
+    MAY_FAIL();
+    if (!is_subscriber(subscriber))
+        return CUPTI_E_INVALID_PARAMETER;
+    forget_subscriber();
+    return CUPTI_OK;
+}
+
+int cuptiFinalize(void)
+{
+    MAY_FAIL();
+    if (was_tracing_turned_off)
+        harm("CUPTI was finalized after tracing had been turned off");
+    if (is_pc_sampling())
+        harm("CUPTI was finalized during PC sampling");
+    buffers_stop_thread();
+    sim_hooks.finalizer = pthread_self();
+    sim_hooks.is_finalizing = true;
+    if (sim_is_another_thread_inside())
+        harm("CUPTI was finalized while another thread was inside the driver");
+    if (sim_hooks.captures)
+        harm("CUPTI was finalized during a stream capture");
+    sim_wait_for_all_contexts();
+    sleep_ns(FINALIZE_NS);
+    forget_subscriber();
+    for (size_t kind = 0; kind < COUNT_OF(sim_hooks.traced); kind++)
+        sim_hooks.traced[kind] = false;
+    buffers_end();
+    sim_hooks.is_cupti_started = false;
+    sim_hooks.is_finalizing = false;
+    return CUPTI_OK;
+}
+
+static void switch_callback(__u32 enable, __u32 domain, __u32 id)
+{
+    if (!enable && sim_hooks.enabled[domain][id])
+        harm("a callback was turned off");
+    sim_hooks.enabled[domain][id] = enable;
+}
+
+int cuptiEnableDomain(__u32 enable, void *subscriber, __u32 domain)
+{
+    MAY_FAIL();
+    if (!is_subscriber(subscriber) || domain > CUPTI_RESOURCE)
+        return CUPTI_E_INVALID_PARAMETER;
+    for (__u32 id = 1; id < CUPTI_CALL_LIMIT; id++)
+        switch_callback(enable, domain, id);
+    return CUPTI_OK;
 }
 
 int cuptiEnableCallback(__u32 enable, void *subscriber, __u32 domain, __u32 id)
 {
     MAY_FAIL();
-    if (subscriber != &sim_hooks || domain > CUPTI_RESOURCE || id >= CUPTI_CALL_LIMIT)
+    if (!is_subscriber(subscriber) || domain > CUPTI_RESOURCE || id >= CUPTI_CALL_LIMIT)
         return CUPTI_E_INVALID_PARAMETER;
     if (domain == CUPTI_RUNTIME && id >= CUPTI_FIRST_RUNTIME_13_CALL &&
         settings.version < CUPTI_VERSION_13_0)
         return CUPTI_E_INVALID_PARAMETER;
     if (domain == CUPTI_DRIVER && id == CALL_OF_A_LATER_DRIVER)
         return CUPTI_E_INVALID_PARAMETER;
-    if (!enable && sim_hooks.enabled[domain][id])
-        harm("a callback was turned off");
-    sim_hooks.enabled[domain][id] = enable;
+    switch_callback(enable, domain, id);
     return CUPTI_OK;
 }
 
@@ -153,9 +236,11 @@ int cuptiActivityEnableAndDump(__u32 kind)
 
 int cuptiGetCallbackName(__u32 domain, __u32 id, const char **name)
 {
-    static const char *const names[CUPTI_CALL_LIMIT] = {
-#define CALL_NAME(number, function) [number] = #function,
-        SIM_HOST_CALLS(CALL_NAME) CALL_NAME(CALL_OF_A_LATER_DRIVER, cuMemcpyLater)};
+    static const char *const names[CUPTI_CALL_LIMIT] = {[CALL_OF_A_LATER_DRIVER] = "cuMemcpyLater",
+#define NAME(function, number, ...) [number] = #function,
+#define NAMES(function, number, kind, parameters, arguments, other_number)                         \
+    [number] = #function, [other_number] = #function "_ptsz",
+                                                        SIM_ENTRY_POINTS(NAME, NAMES)};
 
     MAY_FAIL();
     *name = domain == CUPTI_DRIVER && id < CUPTI_CALL_LIMIT ? names[id] : NULL;
@@ -166,9 +251,8 @@ int cuptiGetStreamIdEx(void *context, void *stream, __u8 is_per_thread, __u32 *i
 {
     MAY_FAIL();
     (void)context;
-    (void)is_per_thread;
-    *id = ((const struct sim_stream *)stream)->id;
-    return CUPTI_OK;
+    *id = sim_stream_id(stream, is_per_thread);
+    return *id ? CUPTI_OK : CUPTI_E_INVALID_PARAMETER;
 }
 
 int cuptiActivityDisable(__u32 kind)
@@ -177,7 +261,8 @@ int cuptiActivityDisable(__u32 kind)
     if (settings.version < CUPTI_VERSION_13_0_UPDATE_1)
         harm("tracing was turned off");
     check_switch(kind);
-    sim_hooks.traced[kind] = false;
+    if (atomic_exchange(&sim_hooks.traced[kind], false) && kind == CUPTI_KIND_CONCURRENT_KERNEL)
+        was_tracing_turned_off = true;
     return CUPTI_OK;
 }
 
@@ -213,13 +298,13 @@ int cuptiActivityGetNumDroppedRecords(void *context, __u32 stream, size_t *dropp
 int cuptiGetGraphId(void *graph, __u32 *id)
 {
     MAY_FAIL();
-    *id = ((const struct sim_graph *)graph)->id;
-    return CUPTI_OK;
+    *id = sim_graph_id(graph);
+    return *id ? CUPTI_OK : CUPTI_E_INVALID_PARAMETER;
 }
 
-int cuptiGetGraphExecId(const struct sim_graph *graph, uint32_t *id)
+int cuptiGetGraphExecId(void *graph, __u32 *id)
 {
     MAY_FAIL();
-    *id = graph->id;
-    return CUPTI_OK;
+    *id = sim_graph_id(graph);
+    return *id ? CUPTI_OK : CUPTI_E_INVALID_PARAMETER;
 }

@@ -9,17 +9,27 @@
 #define DECLARE(name, parameters) int cupti##name parameters;
 CUPTI_FUNCTIONS(DECLARE)
 CUPTI_PC_FUNCTIONS(DECLARE)
+int cuptiEnableDomain(__u32 enable, void *subscriber, __u32 domain);
+int cuptiFinalize(void);
+int cuptiGetGraphExecId(void *graph, __u32 *id);
+int cuptiGetTimestamp(__u64 *time);
+int cuptiUnsubscribe(void *subscriber);
 
-/* For what sooner or later hangs or crashes a program on a GPU. Here it does so every time. */
-void harm(const char *cause);
-
+void start_cupti(void);
 int injected_result(const char *function);
 
-#define MAY_FAIL()                                                                                 \
+#define MAY_FAIL_UNSTARTED()                                                                       \
     do {                                                                                           \
         int injected = injected_result(__func__);                                                  \
         if (injected)                                                                              \
             return injected;                                                                       \
+    } while (0)
+
+/* Nearly every call starts CUPTI, even one that fails. */
+#define MAY_FAIL()                                                                                 \
+    do {                                                                                           \
+        start_cupti();                                                                             \
+        MAY_FAIL_UNSTARTED();                                                                      \
     } while (0)
 
 bool is_pc_sampling(void);

@@ -10,10 +10,8 @@
 #include <unistd.h>
 
 #include "common/base.h"
-#include "tests/sim/driver.h"
-
-#define REQUIRE(condition)                                                                         \
-    ((condition) ? (void)0 : (fprintf(stderr, "failed: %s\n", #condition), _exit(1)))
+#include "tests/sim/lives.h"
+#include "tests/sim/runtime.h"
 
 enum {
     OWN_STATUS = 42
@@ -181,6 +179,11 @@ int main(int argc, char **argv)
                  {"recursion", recurses},
                  {"init-only", NULL}};
 
+    if (argc == 4 && strcmp(argv[1], "hostile") == 0) {
+        sim_init();
+        be_hostile(strtod(argv[2], NULL), strtol(argv[3], NULL, 10));
+        return OWN_STATUS;
+    }
     for (size_t i = 0; argc == 2 && i < COUNT_OF(lives); i++) {
         if (strcmp(argv[1], lives[i].name) != 0)
             continue;

@@ -65,6 +65,7 @@ void model_init(struct model *model, double time_scale)
             .geometry = {{operation->blocks, 1, 1}, {operation->threads, 1, 1}, 1024},
             .mean_ns = (uint64_t)(operation->microseconds * 1e3 * time_scale) + 1,
             .jitter = JITTER,
+            .is_in_library = operation->symbol[0] == '_', /* so that both kinds of handle occur */
         };
     }
 }

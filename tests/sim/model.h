@@ -4,7 +4,7 @@
 #include <stddef.h>
 #include <stdio.h>
 
-#include "tests/sim/driver.h"
+#include "tests/sim/runtime.h"
 
 enum {
     MODEL_OPERATIONS = 13,

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "common/nvtx_abi.h"
-#include "tests/sim/driver.h"
+#include "tests/sim/runtime.h"
 
 enum {
     FUNCTIONS = 16

@@ -54,7 +54,7 @@ static void sample(const struct sim_kernel *kernel, uint64_t ns)
 int cuptiPCSamplingEnable(struct cupti_pc_call *call)
 {
     MAY_FAIL();
-    if (call->context != &sim_hooks || is_pc_sampling())
+    if (call->context != sim_context(0) || is_pc_sampling())
         harm("PC sampling was enabled on no context, or twice");
     if (sim_hooks.captures)
         harm("PC sampling was enabled during a stream capture");
@@ -187,7 +187,6 @@ int cuptiGetCubinCrc(struct cupti_cubin_crc *call)
 int cuptiGetDeviceId(void *context, __u32 *device)
 {
     MAY_FAIL();
-    (void)context;
-    *device = 0;
+    *device = (__u32)MAX(sim_device_of(context), 0);
     return CUPTI_OK;
 }

@@ -130,6 +130,7 @@ static void prepare(struct lane *lane, struct model *model, uint64_t seed)
     for (uint32_t i = 0; i < node_count; i++)
         nodes[i] = model_kernel(model, i);
     sim_graph_init(&lane->graph, nodes, node_count);
+    free(nodes);
     sim_stream_init(&lane->stream, 0, seed);
 }
 
@@ -213,7 +214,6 @@ int main(int argc, char **argv)
         pthread_join(lanes[i].thread, NULL);
         eager += lanes[i].eager;
         graphs += lanes[i].graphs;
-        free(lanes[i].graph.nodes);
     }
 
     if (truth) {

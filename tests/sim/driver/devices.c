@@ -4,17 +4,7 @@
 #include <string.h>
 
 #include "common/driver_abi.h"
-
-int cuDriverGetVersion(int *version);
-int cuDeviceGetUuid_v2(unsigned char uuid[static 16], int device);
-int cuDeviceGetName(char *name, int size, int device);
-int cuDeviceGetAttribute(int *value, int attribute, int device);
-
-enum {
-    GPUS = 8,
-    INVALID_VALUE = 1,
-    INVALID_DEVICE = 101
-};
+#include "tests/sim/driver/calls.h"
 
 /* Which of the machine's GPUs the process knows by this number, or -1. */
 static int gpu_of(int device)
@@ -22,36 +12,37 @@ static int gpu_of(int device)
     char *visible = getenv("CUDA_VISIBLE_DEVICES"), *end;
 
     if (!visible)
-        return device < GPUS ? device : -1;
+        return device < SIM_GPUS ? device : -1;
     for (;; visible = end + (*end == ',')) {
         long gpu = strtol(visible, &end, 10);
-        if (end == visible || gpu < 0 || gpu >= GPUS)
+        if (end == visible || gpu < 0 || gpu >= SIM_GPUS)
             return -1;
         if (device-- == 0)
             return (int)gpu;
     }
 }
 
-int cuDriverGetVersion(int *version)
+int do_cuDeviceGetCount(int *count)
 {
-    *version = 13000;
-    return 0;
+    for (*count = 0; *count < SIM_GPUS && gpu_of(*count) >= 0;)
+        ++*count;
+    return SIM_OK;
 }
 
-int cuDeviceGetUuid_v2(unsigned char uuid[static 16], int device)
+int do_cuDeviceGetUuid_v2(unsigned char *uuid, int device)
 {
     memset(uuid, 0, 16);
     uuid[15] = (unsigned char)gpu_of(device);
-    return gpu_of(device) < 0 ? INVALID_DEVICE : 0;
+    return gpu_of(device) < 0 ? SIM_E_INVALID_DEVICE : SIM_OK;
 }
 
-int cuDeviceGetName(char *name, int size, int device)
+int do_cuDeviceGetName(char *name, int size, int device)
 {
     snprintf(name, (size_t)size, "Simulated GPU");
-    return gpu_of(device) < 0 ? INVALID_DEVICE : 0;
+    return gpu_of(device) < 0 ? SIM_E_INVALID_DEVICE : SIM_OK;
 }
 
-int cuDeviceGetAttribute(int *value, int attribute, int device)
+int do_cuDeviceGetAttribute(int *value, int attribute, int device)
 {
     static const int values[] = {
         [DEVICE_CLOCK_RATE] = 1980000,
@@ -64,7 +55,7 @@ int cuDeviceGetAttribute(int *value, int attribute, int device)
     };
 
     if (attribute < 0 || attribute > DEVICE_RESERVED_SHARED_MEMORY_PER_BLOCK)
-        return INVALID_VALUE;
+        return SIM_E_INVALID_VALUE;
     *value = values[attribute];
-    return gpu_of(device) < 0 ? INVALID_DEVICE : 0;
+    return gpu_of(device) < 0 ? SIM_E_INVALID_DEVICE : SIM_OK;
 }
