@@ -141,7 +141,6 @@ int cuptiFinalize(void)
         harm("CUPTI was finalized after tracing had been turned off");
     if (is_pc_sampling())
         harm("CUPTI was finalized during PC sampling");
-    buffers_stop_thread();
     sim_hooks.finalizer = pthread_self();
     sim_hooks.is_finalizing = true;
     if (sim_is_another_thread_inside())
@@ -149,6 +148,7 @@ int cuptiFinalize(void)
     if (sim_hooks.captures)
         harm("CUPTI was finalized during a stream capture");
     sim_wait_for_all_contexts();
+    buffers_stop_thread();
     sleep_ns(FINALIZE_NS);
     forget_subscriber();
     for (size_t kind = 0; kind < COUNT_OF(sim_hooks.traced); kind++)
@@ -239,7 +239,7 @@ int cuptiGetCallbackName(__u32 domain, __u32 id, const char **name)
     static const char *const names[CUPTI_CALL_LIMIT] = {[CALL_OF_A_LATER_DRIVER] = "cuMemcpyLater",
 #define NAME(function, number, ...) [number] = #function,
 #define NAMES(function, number, kind, parameters, arguments, other_number)                         \
-    [number] = #function, [other_number] = #function "_ptsz",
+    [number] = #function, [other_number] = (#function "_ptsz"),
                                                         SIM_ENTRY_POINTS(NAME, NAMES)};
 
     MAY_FAIL();
