@@ -54,6 +54,9 @@ enum gputap_status_flag {
     GPUTAP_DELAYED = 1 << 5,    /* the time that GPUTAP_START gives has not passed */
     GPUTAP_LEAKING = 1 << 6,    /* CUPTI probably is; see docs/safety.md */
     GPUTAP_BLOCKED = 1 << 7,    /* a timeline waits for a copy call or a stream capture to end */
+    GPUTAP_COARSE = 1 << 8,     /* no visit can be made, so times come from CUDA events alone */
+    GPUTAP_RESIDENT = 1 << 9,   /* CUPTI is in the process until it ends */
+    GPUTAP_STAYING = 1 << 10,   /* a visit is over, but CUPTI cannot safely leave yet */
 };
 
 /*
@@ -77,6 +80,7 @@ enum gputap_counter {
     GPUTAP_OVERHEAD_NS = 13,    /* time that counting and picking took from the program */
     GPUTAP_EAGER_PICKS = 14,
     GPUTAP_EAGER_PICK_NS = 15, /* time that those picks spent in the agent, stacks included */
+    GPUTAP_VISITS = 16,        /* times that CUPTI came into the process and left again */
     GPUTAP_COUNTERS
 };
 
@@ -93,6 +97,9 @@ struct gputap_status {
     __u32 reserved;
     char reason[400]; /* why the state is GPUTAP_OFF */
     __u64 mailbox;    /* the address of the agent's struct gputap_mailbox, or 0 if it has none */
+    __u64 note;       /* a name: why it is GPUTAP_COARSE, GPUTAP_RESIDENT or GPUTAP_STAYING; or 0 */
+    __u64 leaked_bytes;     /* of GPU memory, by the driver in all visits so far; an estimate */
+    __u64 leak_limit_bytes; /* what the agent's own visits may have leaked by the end of this day */
 };
 
 /*
@@ -156,7 +163,32 @@ struct gputap_frame {
     __u16 size; /* of the bytes that follow */
 };
 
-/* Element of the tail of GPUTAP_MSG_KERNELS, whose fixed part is the head alone. */
+/* Where the times of kernels come from. docs/accuracy.md explains each. */
+enum gputap_timing {
+    GPUTAP_TRACED = 0, /* CUPTI's records of this very launch */
+    /*
+     * The others come from two CUDA events round the launch. A kernel's duration is then an
+     * estimate, and its start is only near the launch's time.
+     */
+    GPUTAP_CALIBRATED = 1,  /* corrected, or split among a graph's kernels, as a visit has taught */
+    GPUTAP_EVENTS_ONLY = 2, /* no visit has seen the site; a graph is then one GPUTAP_WHOLE_GRAPH */
+};
+
+#define GPUTAP_WHOLE_GRAPH "[whole graph]"
+
+/* The fixed part of GPUTAP_MSG_KERNELS. Earlier releases sent the head alone. */
+struct gputap_kernels {
+    struct gputap_message head;
+    __u32 timing; /* enum gputap_timing */
+
+    /*
+     * A standard deviation, in millionths of each duration, of the error that the site's other
+     * samples share, and that more samples therefore do not reduce.
+     */
+    __u32 shared_error;
+};
+
+/* Element of the tail of GPUTAP_MSG_KERNELS. */
 struct gputap_kernel {
     __u64 start_ns; /* CLOCK_REALTIME */
     __u64 end_ns;
