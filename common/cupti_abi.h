@@ -58,6 +58,7 @@ enum {
 /* Values of cuptiGetVersion. */
 enum {
     CUPTI_VERSION_12_0 = 19,
+    CUPTI_VERSION_12_8 = 26,
     CUPTI_VERSION_12_9 = 27,
     CUPTI_VERSION_13_0 = 130000,
     CUPTI_VERSION_13_0_UPDATE_1 = 130001,

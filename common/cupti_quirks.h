@@ -12,6 +12,7 @@ enum cupti_quirk {
     QUIRK_LEAKS_AT_EAGER_LAUNCHES = 1 << 5, /* of a thread that made a graph with transfer nodes */
     QUIRK_LEAKS_PER_THREAD_BUFFERS = 1 << 6, /* 80 bytes for each, unless threads share them */
     QUIRK_LACKS_RUNTIME_13_CALLS = 1 << 7,   /* their callback ids are refused */
+    QUIRK_CANNOT_VISIT = 1 << 8,             /* it is not known to survive cuptiFinalize */
 };
 
 /* `version` is from cuptiGetVersion. True if that CUPTI has any of `quirks`. */

@@ -17,9 +17,9 @@
     "install the CUDA toolkit's CUPTI or pip's nvidia-cuda-cupti, and set GPUTAP_CUPTI_PATH if "   \
     "it is somewhere unusual. PyTorch and JAX bring their own, and need nothing"
 
-#define CONTINUOUS                                                                                 \
-    "the agent falls back to continuous tracing, which costs much more and lasts until the "       \
-    "program ends"
+#define COARSER "profiles are coarser, with times from CUDA events alone"
+#define VISITS "it comes for short visits, and leaves again"
+#define RESIDENT VISITS ". Only resident tracing, as for Parca's collector, "
 
 enum verdict {
     GOOD,
@@ -100,39 +100,45 @@ static bool find_in_environment(int major, struct found_cupti *found)
     return found->path;
 }
 
-static bool check_cupti(int major)
+static void judge_cupti(const struct found_cupti *found)
+{
+    const char *cure = NULL, *mode = VISITS;
+    char name[32];
+
+    if (cupti_has_quirk(found->version, QUIRK_UNSUPPORTED)) {
+        mode = "only versions 12 and 13 are supported, so " COARSER;
+        cure = CUPTI_CURE;
+    } else if (cupti_has_quirk(found->version, QUIRK_CANNOT_VISIT)) {
+        mode = "it cannot make visits, so " COARSER
+               ", unless GPUTAP_TRACING=continuous has it trace every kernel";
+        cure = "use CUPTI 12.8 or later";
+    } else if (cupti_has_quirk(found->version, QUIRK_FAILS_THREADED_GRAPHS)) {
+        mode = RESIDENT "is refused unless GPUTAP_TRACING=continuous allows it, since it can fail "
+                        "a program that launches graphs from several threads";
+    } else if (cupti_has_quirk(found->version, QUIRK_CANNOT_STOP_TRACING)) {
+        mode = RESIDENT "falls back to continuous tracing, which costs much more and lasts until "
+                        "the program ends";
+    }
+    tell(cure ? WARNING : GOOD, "CUPTI", cure, "%s%s, %s: %s",
+         cupti_version_name(found->version, name), found->is_simulated ? " (simulated)" : "",
+         found->path, mode);
+}
+
+/* The agent gives a profile without CUPTI too, so nothing here is a failure. */
+static void check_cupti(int major)
 {
     const char *wanted = getenv("GPUTAP_CUPTI_PATH");
     struct found_cupti found = {0};
-    enum verdict verdict = GOOD;
-    const char *cure = NULL, *mode = "only picked launches are traced";
-    char name[32];
 
     if (wanted && *wanted && !cupti_find_at(wanted, major, try_cupti, &found))
-        return tell(BAD, "CUPTI", "set it to libcupti.so or its directory, or unset it",
-                    "GPUTAP_CUPTI_PATH=%s has no CUPTI that this driver can use", wanted);
-    if (!found.path && !find_in_environment(major, &found) && !cupti_find(major, try_cupti, &found))
-        return tell(BAD, "CUPTI", CUPTI_CURE, "libcupti.so was not found");
-
-    if (cupti_has_quirk(found.version, QUIRK_UNSUPPORTED)) {
-        verdict = BAD;
-        mode = "only versions 12 and 13 are supported";
-        cure = CUPTI_CURE;
-    } else if (cupti_has_quirk(found.version, QUIRK_CANNOT_STOP_TRACING)) {
-        verdict = WARNING;
-        if (cupti_has_quirk(found.version, QUIRK_CRASHES_ON_LATE_START))
-            mode = CONTINUOUS "; record -p needs a program started with GPUTAP_START=load";
-        else if (cupti_has_quirk(found.version, QUIRK_FAILS_THREADED_GRAPHS))
-            mode = "it can fail a program that launches graphs from several threads, so the agent "
-                   "stays off unless GPUTAP_TRACING=continuous allows continuous tracing";
-        else
-            mode = CONTINUOUS;
-        cure = "use CUPTI 13.0 Update 1 or later";
-    }
-    tell(verdict, "CUPTI", cure, "%s%s, %s: %s", cupti_version_name(found.version, name),
-         found.is_simulated ? " (simulated)" : "", found.path, mode);
+        tell(WARNING, "CUPTI", "set it to libcupti.so or its directory, or unset it",
+             "GPUTAP_CUPTI_PATH=%s has no CUPTI that this driver can use, so " COARSER, wanted);
+    else if (found.path || find_in_environment(major, &found) ||
+             cupti_find(major, try_cupti, &found))
+        judge_cupti(&found);
+    else
+        tell(WARNING, "CUPTI", CUPTI_CURE, "libcupti.so was not found, so " COARSER);
     free(found.path);
-    return verdict == BAD;
 }
 
 /* Attaches for real, but to this process alone, which wakes no agent. */
@@ -233,7 +239,7 @@ int run_doctor(const struct arguments *arguments)
 
     char *library = library_find();
     bool failed = check_driver(&major);
-    failed |= check_cupti(major);
+    check_cupti(major);
     failed |= tell(library ? GOOD : BAD, "agent", NULL, "%s", library ?: NO_LIBRARY_ADVICE);
     failed |= check_bpf(library, pid != 0);
     check_counters((pid_t)pid);

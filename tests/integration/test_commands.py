@@ -195,7 +195,24 @@ def test_doctor():
     shown = run(
         GPUTAP, "doctor", "-p", os.getpid(), status=1, env={"GPUTAP_CUPTI_PATH": "/nowhere"}
     ).stdout
-    assert "ok    BPF" in shown and "FAIL  CUPTI" in shown and "does not have libgputap.so" in shown
+    assert "ok    BPF" in shown and "note  CUPTI" in shown and "does not have libgputap.so" in shown
+    assert "profiles are coarser" in shown and "Cure: set it to libcupti.so" in shown
+
+
+@pytest.mark.parametrize(
+    "version, mark, words",
+    [
+        (17, "note", "only versions 12 and 13"),
+        (25, "note", "cannot make visits"),
+        (26, "ok  ", "Parca's collector, falls back to continuous tracing"),
+        (27, "ok  ", "Parca's collector, is refused"),
+        (130001, "ok  ", "short visits, and leaves again\n"),
+    ],
+)
+def test_doctor_says_what_each_cupti_can_do(version, mark, words):
+    env = {"GPUTAP_CUPTI_PATH": BUILD / "sim", "SIM_CUPTI_VERSION": version}
+    shown = run(GPUTAP, "doctor", status=None, env=env).stdout
+    assert f"{mark}  CUPTI" in shown and words in shown
 
 
 def test_help_manual_and_completion(tmp_path):
