@@ -17,10 +17,9 @@ static void copy_padded(void *to, size_t size, const void *from, size_t availabl
 static enum event_kind decode_message(struct event *event, const uint8_t *data, size_t size)
 {
     static const enum event_kind arrays[] = {
-        [GPUTAP_MSG_COUNTS] = EVENT_COUNTS,         [GPUTAP_MSG_KERNELS] = EVENT_KERNELS,
-        [GPUTAP_MSG_DEVICE] = EVENT_DEVICE,         [GPUTAP_MSG_CALLS] = EVENT_CALLS,
-        [GPUTAP_MSG_OPERATIONS] = EVENT_OPERATIONS, [GPUTAP_MSG_STREAMS] = EVENT_STREAMS,
-        [GPUTAP_MSG_RANGES] = EVENT_RANGES,
+        [GPUTAP_MSG_COUNTS] = EVENT_COUNTS,   [GPUTAP_MSG_DEVICE] = EVENT_DEVICE,
+        [GPUTAP_MSG_CALLS] = EVENT_CALLS,     [GPUTAP_MSG_OPERATIONS] = EVENT_OPERATIONS,
+        [GPUTAP_MSG_STREAMS] = EVENT_STREAMS, [GPUTAP_MSG_RANGES] = EVENT_RANGES,
     };
     struct gputap_message head;
 
@@ -38,8 +37,11 @@ static enum event_kind decode_message(struct event *event, const uint8_t *data, 
     case GPUTAP_MSG_STATUS:
         copy_padded(&event->status, sizeof event->status, data, head.tail);
         event->status.reason[sizeof event->status.reason - 1] = '\0';
-
+        event->has_front = head.tail > offsetof(struct gputap_status, note);
         return EVENT_STATUS;
+    case GPUTAP_MSG_KERNELS:
+        copy_padded(&event->timed, sizeof event->timed, data, head.tail);
+        return EVENT_KERNELS;
     case GPUTAP_MSG_NAME:
         copy_padded(&event->definition, sizeof event->definition, data, head.tail);
         event->tail_size = strnlen((const char *)event->tail, event->tail_size);
@@ -98,6 +100,7 @@ static enum event_kind decode_kernel(struct event *event, const void *data, size
                                                 .graph_id = raw.graph_id,
                                                 .device = raw.device,
                                                 .stream = raw.stream};
+    event->timed = (struct gputap_kernels){.timing = GPUTAP_TRACED};
     event->tail = (const uint8_t *)&event->only_kernel;
     event->tail_size = event->stride = sizeof event->only_kernel;
     event->count = 1;

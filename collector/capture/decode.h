@@ -31,7 +31,9 @@ struct event {
     uint32_t pid;
     uint64_t instance, events_lost;
     bool from_parcagpu;
-    char name[256]; /* provider parcagpu gives names in place, and not by id */
+    bool has_front;              /* of a status: it has the fields about visits */
+    struct gputap_kernels timed; /* of kernels: how they were timed */
+    char name[256];              /* provider parcagpu gives names in place, and not by id */
     union {
         struct gputap_status status;
         struct gputap_name definition;

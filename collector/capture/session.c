@@ -12,7 +12,7 @@
 
 #define SCAN_NS (500 * NS_PER_MS)
 #define WAKE_UP_NS (2 * NS_PER_S)   /* for a running agent to answer, before the clock starts */
-#define START_UP_NS (10 * NS_PER_S) /* and, if it answers, to start CUPTI */
+#define START_UP_NS (10 * NS_PER_S) /* and, if it answers, to start collecting */
 #define LAST_KERNELS_NS (1500 * NS_PER_MS)
 #define GRACE_NS (3 * NS_PER_S) /* for an interrupted command to exit */
 

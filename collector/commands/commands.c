@@ -167,7 +167,7 @@ const struct command commands[] = {
      "",
      "feed Prometheus, Parca and Pyroscope from every process here",
      "Attaches to every process that has libgputap.so, now and later and in any container, and so "
-     "starts CUPTI in each that the filters allow. Answers /metrics, /healthz, "
+     "profiles each that the filters allow. Answers /metrics, /healthz, "
      "/debug/pprof/gpu?seconds=N and, at /, the live report. Runs until it is stopped. Needs root.",
      0,
      0,

@@ -1,6 +1,7 @@
 /* gputap events: one JSON object a line; docs/commands.md lists the types. */
 #include "bpf/settings.h"
 #include "collector/commands/commands.h"
+#include "collector/recording/tracing.h"
 #include "collector/util/demangle.h"
 #include "collector/util/json.h"
 
@@ -9,8 +10,16 @@ enum {
         64 << 20 /* of names; then all are forgotten, and learnt again as agents repeat them */
 };
 
+/* A status is printed when any of this changes. It has no padding. */
+struct shown_status {
+    uint32_t state, tracing_flags;
+    uint64_t note; /* 0 until its name has come */
+    uint64_t visits, leaked_bytes, leak_limit_bytes;
+};
+
 struct source {
-    uint32_t state, flags;
+    struct shown_status shown;
+    uint32_t flags;
     bool has_status;
     uint64_t losses_shown;
 };
@@ -72,20 +81,25 @@ static void learn_name(struct printer *printer, const struct event *event)
     free(mangled);
 }
 
-static void end_with_name(const struct printer *printer, const struct event *event, uint64_t id)
+/* NULL if the process has not defined it. */
+static const char *find_name(const struct printer *printer, uint32_t pid, uint64_t id)
 {
-    uint64_t key[] = {event->pid, id};
+    uint64_t key[] = {pid, id};
     uint32_t known = table_find(&printer->names, key, sizeof key);
 
+    if (known == NO_ID)
+        return NULL;
+    return table_key(&printer->texts, *(const uint32_t *)table_value(&printer->names, known));
+}
+
+static void end_with_name(const struct printer *printer, const struct event *event, uint64_t id)
+{
     if (event->from_parcagpu) {
         char *name = demangle(event->name);
         json_string(printer->json, "name", name);
         free(name);
-    } else if (known != NO_ID) {
-        uint32_t text = *(const uint32_t *)table_value(&printer->names, known);
-        json_string(printer->json, "name", table_key(&printer->texts, text));
     } else {
-        json_string(printer->json, "name", NULL);
+        json_string(printer->json, "name", find_name(printer, event->pid, id));
     }
     end_line(printer);
 }
@@ -96,11 +110,21 @@ static void put_status(struct printer *printer, const struct event *event)
     const struct gputap_status *status = &event->status;
     struct source *source = source_of(printer, event->pid);
     bool is_exiting = status->flags & GPUTAP_EXITING;
+    const char *note = find_name(printer, event->pid, status->note);
+    struct shown_status shown = {
+        .state = status->state,
+        .tracing_flags = (status->flags & (GPUTAP_COARSE | GPUTAP_RESIDENT | GPUTAP_STAYING)) |
+                         (event->has_front ? PROCESS_HAS_FRONT : 0),
+        .note = note ? status->note : 0,
+        .leaked_bytes = status->leaked_bytes,
+        .leak_limit_bytes = status->leak_limit_bytes,
+    };
 
-    if (source->has_status && source->state == status->state && !is_exiting)
+    if (event->count > GPUTAP_VISITS)
+        event_element(event, GPUTAP_VISITS, &shown.visits, sizeof shown.visits);
+    if (source->has_status && memcmp(&source->shown, &shown, sizeof shown) == 0 && !is_exiting)
         return;
-    *source =
-        (struct source){status->state, source->flags | status->flags, true, source->losses_shown};
+    *source = (struct source){shown, source->flags | status->flags, true, source->losses_shown};
     begin_line(printer, "status", event->pid);
     json_string(printer->json, "state",
                 is_exiting                         ? "exiting"
@@ -108,6 +132,12 @@ static void put_status(struct printer *printer, const struct event *event)
                                                    : "unknown");
     json_uint(printer->json, "cupti_version", status->cupti_version);
     json_string(printer->json, "reason", status->reason);
+    json_string(printer->json, "tracing", tracing_mode_name(tracing_mode_of(shown.tracing_flags)));
+    json_string(printer->json, "tracing_note", note);
+    json_bool(printer->json, "staying", status->flags & GPUTAP_STAYING);
+    json_uint(printer->json, "visits", shown.visits);
+    json_uint(printer->json, "visit_leak_bytes", shown.leaked_bytes);
+    json_uint(printer->json, "visit_leak_limit_bytes", shown.leak_limit_bytes);
     end_line(printer);
 }
 
@@ -139,6 +169,7 @@ static void put_kernels(struct printer *printer, const struct event *event)
         json_uint(printer->json, "device", kernel.device);
         json_uint(printer->json, "stream", kernel.stream);
         json_uint(printer->json, "graph_id", kernel.graph_id);
+        json_string(printer->json, "timing", timing_name(known_timing(event->timed.timing)));
         end_with_name(printer, event, kernel.name);
     }
 }

@@ -63,7 +63,9 @@ static int draw(const struct screen *screen, const struct arguments *arguments,
 
     report_compute(&report, profile);
     if (screen->is_terminal && !ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) && size.ws_row) {
-        size_t taken = LINES_AROUND_TABLE + 2 * report.notes.count;
+        size_t taken = LINES_AROUND_TABLE;
+        vec_each (note, &report.notes)
+            taken += size.ws_col ? MAX(strlen(*note) / size.ws_col + 1, 2) : 2;
         vec_each (process, &profile->processes)
             taken += process->counts.seconds > 0;
         options.rows = MAX(size.ws_row, taken + 1) - taken;

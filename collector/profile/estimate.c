@@ -6,8 +6,9 @@ struct work {
     struct estimate *estimate;
     const struct profile *profile;
     struct weights weights;
-    struct table rows;   /* the profile's rows under the same ids, then those never timed */
-    double *cell_counts; /* kernels, over the whole run */
+    struct table rows;         /* the profile's rows under the same ids, then those never timed */
+    double *cell_counts;       /* kernels, over the whole run */
+    struct table whole_graphs; /* a row of whole graphs to its struct histogram */
 };
 
 static struct kernel_row *find_row(struct work *work, struct row_key key)
@@ -52,9 +53,13 @@ static void add_leaves(struct work *work)
     table_each (id, &profile->leaves) {
         const struct leaf_key *key = table_key(&profile->leaves, id);
         const struct leaf *leaf = table_value(&profile->leaves, id);
+        const struct cell *cell = table_value(&profile->cells, leaf->cell);
+        if (is_superseded(profile, cell))
+            continue;
+
         const struct site_fields *site = &profile->strata.at[key->stratum].site;
         const struct variant_fields *variant = &profile->variants.at[key->variant].fields;
-        uint32_t row_id = ((const struct cell *)table_value(&profile->cells, leaf->cell))->row;
+        uint32_t row_id = cell->row;
         struct kernel_row *row = table_value(&work->rows, row_id);
         double factor = work->weights.strata[key->stratum].factor;
         struct path path = {site->process,
@@ -87,6 +92,42 @@ static void add_leaves(struct work *work)
     free(best_ns);
 }
 
+static void add_timings(struct work *work)
+{
+    const struct profile *profile = work->profile;
+
+    table_each (id, &profile->cells) {
+        const struct cell *cell = table_value(&profile->cells, id);
+        struct kernel_row *row = table_value(&work->rows, cell->row);
+        double *sums = cell->row == TOTAL_ROW ? work->estimate->timing_ns : row->timing_ns;
+
+        for (int timing = 0; timing < TIMINGS && !is_superseded(profile, cell); timing++)
+            sums[timing] += work->weights.strata[cell->stratum].factor * cell->timing_ns[timing];
+    }
+}
+
+/* A whole graph's durations are kept apart from its row's, since they may be superseded. */
+static void add_whole_graphs(struct work *work)
+{
+    const struct profile *profile = work->profile;
+
+    table_each (id, &profile->whole_graphs) {
+        const struct cell *cell =
+            table_value(&profile->cells, *(const uint32_t *)table_key(&profile->whole_graphs, id));
+        if (!is_superseded(profile, cell))
+            histogram_merge(table_get(&work->whole_graphs, &cell->row, sizeof cell->row),
+                            table_value(&profile->whole_graphs, id));
+    }
+}
+
+static const struct histogram *durations_of(const struct work *work, uint32_t row)
+{
+    uint32_t id = table_find(&work->whole_graphs, &row, sizeof row);
+
+    return id == NO_ID ? table_value(&work->profile->rows, row)
+                       : table_value(&work->whole_graphs, id);
+}
+
 static void add_untimed_kernels(struct work *work)
 {
     const struct profile *profile = work->profile;
@@ -114,8 +155,10 @@ static void finish_rows(struct work *work)
         struct kernel_row *row = table_value(&work->rows, id);
         double timed = row_launches(row) - row->untimed_launches;
 
+        if (!row->samples && !row->untimed_launches) /* all its samples were superseded */
+            continue;
         if (row->samples && timed > 0) {
-            const struct histogram *durations = table_value(&work->profile->rows, id);
+            const struct histogram *durations = durations_of(work, id);
             row->gpu_ns.margin = margin_of(work->weights.rows[id]);
             row->mean_ns = (struct interval){row->gpu_ns.value / timed, row->gpu_ns.margin / timed};
             row->p50_ns = histogram_quantile(durations, 0.5);
@@ -163,7 +206,7 @@ static void add_graphs(struct work *work)
     }
     table_each (id, &profile->cells) {
         const struct cell *cell = table_value(&profile->cells, id);
-        if (graphs[cell->stratum].launches > 0)
+        if (graphs[cell->stratum].launches > 0 && !is_superseded(profile, cell))
             add_graph_cell(work, &graphs[cell->stratum], id);
     }
     for (size_t id = 0; id < profile->strata.count; id++)
@@ -201,6 +244,7 @@ void estimate_compute(struct estimate *estimate, const struct profile *profile)
     struct work work = {.estimate = estimate,
                         .profile = profile,
                         .rows.value_size = sizeof(struct kernel_row),
+                        .whole_graphs.value_size = sizeof(struct histogram),
                         .cell_counts = allocate(table_count(&profile->cells), sizeof(double))};
 
     *estimate = (struct estimate){.profile = profile};
@@ -208,6 +252,8 @@ void estimate_compute(struct estimate *estimate, const struct profile *profile)
     table_each (id, &profile->rows)
         find_row(&work, *(const struct row_key *)table_key(&profile->rows, id));
     add_leaves(&work);
+    add_timings(&work);
+    add_whole_graphs(&work);
     add_untimed_kernels(&work);
     finish_rows(&work);
     add_graphs(&work);
@@ -220,6 +266,9 @@ void estimate_compute(struct estimate *estimate, const struct profile *profile)
     pc_profiles_compute(&estimate->pc_profiles, profile);
 
     weights_free(&work.weights);
+    table_each (id, &work.whole_graphs)
+        histogram_free(table_value(&work.whole_graphs, id));
+    table_free(&work.whole_graphs);
     table_free(&work.rows);
     free(work.cell_counts);
 }

@@ -20,6 +20,7 @@ struct kernel_row {
     double untimed_launches; /* among the eager ones; they add nothing to `gpu_ns` */
     uint64_t samples;
     struct interval gpu_ns, mean_ns;
+    double timing_ns[TIMINGS]; /* the parts of `gpu_ns` */
     uint64_t p50_ns, p99_ns;
     const struct variant_fields *variant; /* the one with the most time, or NULL if never timed */
     struct occupancy occupancy;           /* of that variant */
@@ -51,6 +52,7 @@ struct path {
 struct estimate {
     const struct profile *profile;
     struct interval gpu_ns;
+    double timing_ns[TIMINGS]; /* the parts of `gpu_ns` */
     double launches;
     uint64_t samples;
     VEC(struct kernel_row) kernels;

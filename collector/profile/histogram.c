@@ -21,6 +21,22 @@ void histogram_add(struct histogram *histogram, uint64_t ns, double weight)
     histogram->total += weight;
 }
 
+void histogram_merge(struct histogram *histogram, const struct histogram *more)
+{
+    for (int octave = 0; octave < OCTAVES; octave++) {
+        if (!more->octaves[octave])
+            continue;
+        if (!histogram->octaves[octave])
+            histogram->octaves[octave] = allocate(STEPS, sizeof(double));
+        for (int step = 0; step < STEPS; step++)
+            histogram->octaves[octave][step] += more->octaves[octave][step];
+    }
+    if (more->total > 0)
+        histogram->least = histogram->total > 0 ? MIN(histogram->least, more->least) : more->least;
+    histogram->most = MAX(histogram->most, more->most);
+    histogram->total += more->total;
+}
+
 uint64_t histogram_quantile(const struct histogram *histogram, double fraction)
 {
     double left = fraction * histogram->total;

@@ -14,5 +14,6 @@ struct histogram {
 };
 
 void histogram_add(struct histogram *histogram, uint64_t ns, double weight);
+void histogram_merge(struct histogram *histogram, const struct histogram *more);
 uint64_t histogram_quantile(const struct histogram *histogram, double fraction);
 void histogram_free(struct histogram *histogram);

@@ -36,6 +36,25 @@ static struct cell *add_to_cell(struct profile *profile, uint32_t id, double ns)
     return cell;
 }
 
+/*
+ * A graph's first split sample starts its sums anew. The site of graphs past the limit keeps both
+ * kinds, which are of different graphs there.
+ */
+static void note_split(struct profile *profile, struct stratum *stratum)
+{
+    struct cell *total = table_value(&profile->cells, stratum->total_cell);
+
+    if (stratum->is_split || !stratum->site.graph_id ||
+        stratum->site.graph_id == GPUTAP_OTHER_GRAPHS)
+        return;
+    *total = (struct cell){.stratum = total->stratum, .row = total->row};
+    *stratum = (struct stratum){.site = stratum->site,
+                                .launches = stratum->launches,
+                                .fresh_samples = stratum->fresh_samples,
+                                .total_cell = stratum->total_cell,
+                                .is_split = true};
+}
+
 /* A launch whose kernels the filter drops still counts, as one in which those took no time. */
 bool measure_begin(struct profile *profile, const struct timed_launch *launch)
 {
@@ -47,8 +66,14 @@ bool measure_begin(struct profile *profile, const struct timed_launch *launch)
     profile->duration_ns = MAX(profile->duration_ns, launch->time_ns);
     if (stratum->total_cell == NO_ID)
         stratum->total_cell = find_cell(profile, launch->stratum, TOTAL_ROW);
+    if (!launch->is_whole_graph)
+        note_split(profile, stratum);
+    else if (stratum->is_split)
+        return false;
     stratum->samples++;
     stratum->fresh_samples++;
+    *(launch->timing == GPUTAP_EVENTS_ONLY ? &stratum->common_error : &stratum->own_error) +=
+        launch->weight * launch->shared_error;
     stratum->weight += launch->weight;
     stratum->weight_squares += launch->weight * launch->weight;
     return profile->stacks.at[launch->stack].kept;
@@ -70,8 +95,12 @@ void measure_kernel(struct profile *profile, const struct timed_launch *launch, 
     leaf->weighted_count += launch->weight;
     add_to_cell(profile, profile->strata.at[launch->stratum].total_cell, (double)ns);
 
-    const struct cell *cell = add_to_cell(profile, leaf->cell, (double)ns);
-    histogram_add(table_value(&profile->rows, cell->row), ns, launch->weight);
+    struct cell *cell = add_to_cell(profile, leaf->cell, (double)ns);
+    cell->is_whole_graph = kernel->is_whole_graph;
+    histogram_add(cell->is_whole_graph
+                      ? table_get(&profile->whole_graphs, &leaf->cell, sizeof leaf->cell)
+                      : table_value(&profile->rows, cell->row),
+                  ns, launch->weight);
 }
 
 /* A graph's kernels are not independent, so what varies is a launch's sum for each row. */
@@ -82,10 +111,18 @@ void measure_end(struct profile *profile, const struct timed_launch *launch)
         cell->ns += cell->in_sample_ns;
         cell->ns_squares += cell->in_sample_ns * cell->in_sample_ns;
         cell->weighted_ns += launch->weight * cell->in_sample_ns;
+        cell->timing_ns[launch->timing] += launch->weight * cell->in_sample_ns;
         cell->in_sample_ns = 0;
         cell->in_sample = false;
     }
     profile->touched.count = 0;
+}
+
+static bool is_whole_graph(const struct profile *profile, struct fields kernels)
+{
+    uint32_t variant = field_id(&kernels, profile->variants.count);
+
+    return !kernels.malformed && profile->variants.at[variant].is_whole_graph;
 }
 
 void measure_sample(struct profile *profile, struct fields *fields)
@@ -98,6 +135,12 @@ void measure_sample(struct profile *profile, struct fields *fields)
     launch.weight = (double)field_number(fields) / WEIGHT_UNIT;
 
     struct fields kernels = field_bytes(fields);
+    field_number(fields); /* the first kernel's start */
+    field_number(fields); /* the thread */
+    field_number(fields); /* the correlation id */
+    launch.timing = known_timing(field_number(fields));
+    launch.shared_error = (double)(uint32_t)field_number(fields) / SHARED_ERROR_UNIT;
+    launch.is_whole_graph = is_whole_graph(profile, kernels);
     fields->malformed |= launch.weight < 1;
     if (fields->malformed ||
         profile->processes.at[profile->strata.at[launch.stratum].site.process].flags &
@@ -158,7 +201,10 @@ void profile_start_period(struct profile *profile, double fade)
         process->counts = (struct process_counts){0};
     table_each (id, &profile->cells) {
         struct cell *cell = table_value(&profile->cells, id);
-        cell->weighted_ns *= fade_of(profile, cell->stratum, fade);
+        double keep = fade_of(profile, cell->stratum, fade);
+        cell->weighted_ns *= keep;
+        for (int timing = 0; timing < TIMINGS; timing++)
+            cell->timing_ns[timing] *= keep;
     }
     table_each (id, &profile->leaves) {
         const struct leaf_key *key = table_key(&profile->leaves, id);
@@ -171,6 +217,9 @@ void profile_start_period(struct profile *profile, double fade)
         double keep = fade_of(profile, id, fade);
         *stratum = (struct stratum){.site = stratum->site,
                                     .total_cell = stratum->total_cell,
+                                    .is_split = stratum->is_split,
+                                    .own_error = stratum->own_error * keep,
+                                    .common_error = stratum->common_error * keep,
                                     .samples = stratum->samples,
                                     .weight = stratum->weight * keep,
                                     .weight_squares = stratum->weight_squares * keep * keep};

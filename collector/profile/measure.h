@@ -8,6 +8,9 @@ struct timed_launch {
     uint32_t stratum, stack;
     uint64_t time_ns;
     double weight;
+    enum gputap_timing timing;
+    double shared_error; /* as a fraction */
+    bool is_whole_graph;
 };
 
 /* Adds one launch in three steps. Leave the others out if the first returns false. */

@@ -1,8 +1,13 @@
 #include "collector/profile/notes.h"
 
+#include "collector/profile/timing.h"
 #include "common/cupti_quirks.h"
 
 #define NOTE(...) vec_push(notes, format_text(__VA_ARGS__))
+
+#define NO_SAFE_MOMENT                                                                             \
+    "no safe moment came to start CUPTI. The program stayed inside a driver call or a stream "     \
+    "capture, or its GPU never went idle. Record for longer, with -d."
 
 enum {
     MAX_FAULTS_NOTED = 8
@@ -35,6 +40,21 @@ static void note_processes(struct notes *notes, const struct estimate *estimate)
                  ? " It goes on doing so until the program ends; CUPTI 13.0 Update 1 and later "
                    "trace only picked launches."
                  : "");
+}
+
+static void note_start(struct notes *notes, const struct profile *profile)
+{
+    bool is_blocked =
+        profile_has_flag(profile, PROCESS_TIMELINE) && profile_has_flag(profile, GPUTAP_BLOCKED);
+
+    if (profile_has_flag(profile, GPUTAP_DELAYED))
+        NOTE("The program is still within the delay that its GPUTAP_START sets. Try again later.");
+    else if (is_blocked)
+        NOTE("The timeline never began: " NO_SAFE_MOMENT);
+    else if (profile_has_flag(profile, GPUTAP_WAITING))
+        NOTE("Tracing is still waiting: " NO_SAFE_MOMENT);
+    else if (profile_has_flag(profile, PROCESS_STARTING))
+        NOTE("The agent did not finish starting in time. Try again, or record for longer.");
 }
 
 static void note_untimed(struct notes *notes, const struct estimate *estimate)
@@ -87,23 +107,14 @@ void notes_compute(struct notes *notes, const struct estimate *estimate)
         NOTE("Unweighted: provider parcagpu gives no launch counts, so launches and times cover "
              "the sampled launches alone, not the whole run.");
     note_processes(notes, estimate);
+    timing_add_notes(notes, estimate);
     if (profile_has_flag(profile, GPUTAP_LEAKING))
         NOTE(
             "CUPTI is probably leaking 32 bytes of the program's memory at each launch. For a long "
             "run, start profiling only after the program has made its graphs: see docs/safety.md.");
     if (profile->by_process) /* a live view, which is not over yet */
         return;
-    if (profile_has_flag(profile, GPUTAP_DELAYED))
-        NOTE("The program is still within the delay that its GPUTAP_START sets. Try again later.");
-    else if (profile_has_flag(profile, GPUTAP_WAITING))
-        NOTE("The program kept making CUDA graphs, and starting to profile then could crash it. "
-             "Try again later, or start the program with GPUTAP_START=load.");
-    else if (profile_has_flag(profile, PROCESS_STARTING))
-        NOTE("CUPTI did not finish starting in time, which can happen while many threads launch "
-             "without a pause. Try again, or start the program with GPUTAP_START=load.");
-    if (profile_has_flag(profile, PROCESS_TIMELINE) && profile_has_flag(profile, GPUTAP_BLOCKED))
-        NOTE("The timeline never began: the program stayed inside a copy call or a stream capture, "
-             "and starting it then could crash the program. Record for longer, with -d.");
+    note_start(notes, profile);
     if (!profile->ended)
         NOTE("The recording is cut short or damaged; this is the part that could be read.");
     note_untimed(notes, estimate);

@@ -3,7 +3,7 @@
 void profile_init(struct profile *profile)
 {
     profile->devices.value_size = sizeof(struct device_fields);
-    profile->rows.value_size = sizeof(struct histogram);
+    profile->rows.value_size = profile->whole_graphs.value_size = sizeof(struct histogram);
     profile->cells.value_size = sizeof(struct cell);
     profile->leaves.value_size = sizeof(struct leaf);
     profile->losses.value_size = profile->counters.value_size = sizeof(uint64_t);
@@ -16,6 +16,9 @@ void profile_free(struct profile *profile)
 {
     table_each (row, &profile->rows)
         histogram_free(table_value(&profile->rows, row));
+    table_each (id, &profile->whole_graphs)
+        histogram_free(table_value(&profile->whole_graphs, id));
+    table_free(&profile->whole_graphs);
     table_free(&profile->strings);
     table_free(&profile->devices);
     table_free(&profile->rows);

@@ -10,7 +10,7 @@
 #include "collector/profile/filter.h"
 #include "collector/profile/histogram.h"
 #include "collector/profile/timeline.h"
-#include "collector/recording/format.h"
+#include "collector/recording/tracing.h"
 
 /* Each array is indexed by whether the launches are of graphs. */
 struct process_counts {
@@ -33,6 +33,8 @@ struct profiled_process {
     uint32_t label_count;
     uint32_t pid, flags, cupti_version;
     uint32_t name, off_reason, pc_problem; /* string ids */
+    uint32_t note, coarse_note; /* likewise: the agent's last note, and its last while coarse */
+    uint64_t leaked_bytes, leak_limit_bytes;
     bool kept;
     struct process_counts counts;
 };
@@ -44,6 +46,11 @@ struct stratum {
     double samples, weight, weight_squares;
     double fresh_samples; /* those taken since the counts were last cleared */
     uint32_t total_cell;
+    bool is_split; /* a graph whose kernels are known: its whole-graph samples no longer count */
+
+    /* Weighted sums of its samples' shared errors, as fractions. */
+    double own_error;    /* independent of other sites' */
+    double common_error; /* of events alone, whose offset all sites share */
 };
 
 #define TOTAL_ROW 0 /* stands for all kernels */
@@ -57,8 +64,9 @@ struct row_key {
 struct cell {
     uint32_t stratum, row;
     double ns, ns_squares, weighted_ns;
+    double timing_ns[TIMINGS]; /* the parts of `weighted_ns` */
     double in_sample_ns;
-    bool in_sample;
+    bool in_sample, is_whole_graph;
 };
 
 struct leaf_key {
@@ -73,7 +81,7 @@ struct leaf {
 
 struct variant {
     struct variant_fields fields;
-    bool name_kept;
+    bool name_kept, is_whole_graph;
 };
 
 struct symbol {
@@ -113,6 +121,7 @@ struct profile {
     struct table cells;            /* stratum and row to struct cell */
     struct table leaves;           /* struct leaf_key to struct leaf */
     struct table losses, counters; /* a name to a uint64_t */
+    struct table whole_graphs;     /* a whole graph's cell to its own struct histogram */
     struct ids touched;
 
     struct table pcs; /* struct pc_fields to a double, its samples */
@@ -135,6 +144,12 @@ uint64_t amount_of(const struct table *amounts, const char *name);
 uint64_t profile_loss(const struct profile *profile, const char *cause);
 
 bool profile_has_flag(const struct profile *profile, uint32_t process_flag);
+
+/* Whether the cell, and so each of its leaves, holds samples that better ones have replaced. */
+static inline bool is_superseded(const struct profile *profile, const struct cell *cell)
+{
+    return cell->is_whole_graph && profile->strata.at[cell->stratum].is_split;
+}
 
 static inline const char *profile_text(const struct profile *profile, uint32_t string)
 {

@@ -38,6 +38,10 @@ static void read_process(struct profile *profile, struct fields *fields)
     process->name = field_string(profile, fields);
     process->off_reason = field_string(profile, fields);
     process->pc_problem = field_string(profile, fields);
+    process->note = field_string(profile, fields);
+    process->coarse_note = field_string(profile, fields);
+    process->leaked_bytes = field_number(fields);
+    process->leak_limit_bytes = field_number(fields);
     process->kept |=
         filter_keeps_process(profile->filter, process->pid, profile_text(profile, process->name));
 }
@@ -90,6 +94,8 @@ static void read_variant(struct profile *profile, struct fields *fields)
         return;
     variant.name_kept = pattern_matches(&profile->filter->kernel,
                                         profile_kernel_name(profile, variant.fields.name));
+    variant.is_whole_graph =
+        strcmp(profile_text(profile, variant.fields.name), GPUTAP_WHOLE_GRAPH) == 0;
     vec_push(&profile->variants, variant);
 }
 

@@ -206,8 +206,10 @@ static void measure_launches(struct profile *profile)
     const struct timeline *timeline = &profile->timeline;
 
     vec_each (call, &timeline->calls) {
-        struct timed_launch launch = {call->subject, call->stack,
-                                      (uint64_t)MAX(call->span.start, 0), 1};
+        struct timed_launch launch = {.stratum = call->subject,
+                                      .stack = call->stack,
+                                      .time_ns = (uint64_t)MAX(call->span.start, 0),
+                                      .weight = 1};
 
         if (!is_launch(call) || !call->operations || !measure_begin(profile, &launch))
             continue;

@@ -141,7 +141,7 @@ static struct pooled *pool_rows(const struct profile *profile)
         const struct cell *cell = table_value(&profile->cells, id);
         const struct stratum *stratum = &profile->strata.at[cell->stratum];
         double mean = cell->ns / stratum->samples;
-        if (mean > 0) {
+        if (mean > 0 && !is_superseded(profile, cell)) {
             rows[cell->row].relative_squares += squared_deviations(cell, stratum) / (mean * mean);
             rows[cell->row].freedom += stratum->samples - 1;
         }
@@ -170,6 +170,32 @@ static void add_cell_error(struct weights *weights, const struct profile *profil
     variance_add(&weights->rows[cell->row], amount, freedom);
 }
 
+/*
+ * The error that a site's samples share stays however many there are. The part that comes from
+ * events alone is one offset for all sites, so in a row its deviations add, and not their squares.
+ */
+static void add_shared_errors(struct weights *weights, const struct profile *profile)
+{
+    double *commons = allocate(table_count(&profile->rows), sizeof *commons);
+
+    table_each (id, &profile->cells) {
+        const struct cell *cell = table_value(&profile->cells, id);
+        const struct stratum *stratum = &profile->strata.at[cell->stratum];
+        if (is_superseded(profile, cell))
+            continue;
+
+        double ns = weights->strata[cell->stratum].factor * cell->weighted_ns;
+        double own = ns * ratio(stratum->own_error, stratum->weight);
+        double common = ns * ratio(stratum->common_error, stratum->weight);
+        variance_add(&weights->cells[id], (own + common) * (own + common), INFINITY);
+        variance_add(&weights->rows[cell->row], own * (own + 2 * common), INFINITY);
+        commons[cell->row] += common;
+    }
+    table_each (row, &profile->rows)
+        variance_add(&weights->rows[row], commons[row] * commons[row], INFINITY);
+    free(commons);
+}
+
 void weights_compute(struct weights *weights, const struct profile *profile)
 {
     weights->strata = allocate(profile->strata.count, sizeof *weights->strata);
@@ -189,8 +215,10 @@ void weights_compute(struct weights *weights, const struct profile *profile)
 
     struct pooled *rows = pool_rows(profile);
     table_each (id, &profile->cells)
-        add_cell_error(weights, profile, id, rows);
+        if (!is_superseded(profile, table_value(&profile->cells, id)))
+            add_cell_error(weights, profile, id, rows);
     free(rows);
+    add_shared_errors(weights, profile);
 }
 
 void weights_free(struct weights *weights)

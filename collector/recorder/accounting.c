@@ -3,7 +3,9 @@
 #include <stdio.h>
 
 #define STATUS_FLAGS 0xffffU
-#define PASSING_FLAGS (PROCESS_STARTING | GPUTAP_WAITING | GPUTAP_DELAYED | GPUTAP_BLOCKED)
+#define PASSING_FLAGS                                                                              \
+    (PROCESS_STARTING | GPUTAP_WAITING | GPUTAP_DELAYED | GPUTAP_BLOCKED | GPUTAP_COARSE |         \
+     GPUTAP_RESIDENT | GPUTAP_STAYING)
 
 static const struct {
     const char *name;
@@ -15,10 +17,13 @@ static const struct {
 void accounting_write_process(struct dictionary *dictionary, const struct process *process)
 {
     uint32_t fields[] = {
-        process->id,   process->pid,        process->flags,     process->cupti_version,
-        process->name, process->off_reason, process->pc_problem};
+        process->id,         process->pid,        process->flags,      process->cupti_version,
+        process->name,       process->off_reason, process->pc_problem, process->note,
+        process->coarse_note};
 
     writer_words(dictionary->writer, fields, sizeof fields);
+    writer_number(dictionary->writer, process->leaked_bytes);
+    writer_number(dictionary->writer, process->leak_limit_bytes);
     writer_finish_record(dictionary->writer, RECORD_PROCESS);
 }
 
@@ -77,21 +82,45 @@ static void write_tick(struct writer *writer, const struct process *process, uin
     writer_free(&counts);
 }
 
-static void update_process(struct dictionary *dictionary, struct process *process,
-                           const struct gputap_status *status)
+static void resolve_note(struct process *process)
 {
+    process->note = process->note_id ? process_name(process, process->note_id) : 0;
+    if (process->flags & GPUTAP_COARSE && process->note)
+        process->coarse_note = process->note;
+}
+
+void accounting_take_name(struct dictionary *dictionary, struct process *process, uint64_t id)
+{
+    if (id != process->note_id)
+        return;
+    resolve_note(process);
+    accounting_write_process(dictionary, process);
+}
+
+static void update_process(struct dictionary *dictionary, struct process *process,
+                           const struct event *event)
+{
+    const struct gputap_status *status = &event->status;
     uint32_t flags = (process->flags & ~(uint32_t)PASSING_FLAGS) | (status->flags & STATUS_FLAGS) |
-                     (status->state == GPUTAP_DORMANT ? PROCESS_STARTING : 0);
+                     (status->state == GPUTAP_DORMANT ? PROCESS_STARTING : 0) |
+                     (status->flags & GPUTAP_COARSE ? PROCESS_WAS_COARSE : 0) |
+                     (event->has_front ? PROCESS_HAS_FRONT : 0);
     uint32_t reason =
         process->off_reason
             ?: dictionary_string(dictionary, process, status->reason, sizeof status->reason);
 
     if (flags == process->flags && reason == process->off_reason &&
-        status->cupti_version == process->cupti_version)
+        status->cupti_version == process->cupti_version && status->note == process->note_id &&
+        status->leaked_bytes == process->leaked_bytes &&
+        status->leak_limit_bytes == process->leak_limit_bytes)
         return;
     process->flags = flags;
     process->off_reason = reason;
     process->cupti_version = status->cupti_version;
+    process->note_id = status->note;
+    process->leaked_bytes = status->leaked_bytes;
+    process->leak_limit_bytes = status->leak_limit_bytes;
+    resolve_note(process);
     accounting_write_process(dictionary, process);
 }
 
@@ -100,7 +129,7 @@ void accounting_take_status(struct dictionary *dictionary, struct process *proce
 {
     uint64_t added[GPUTAP_COUNTERS] = {0};
 
-    update_process(dictionary, process, &status->status);
+    update_process(dictionary, process, status);
     for (size_t i = 0; i < MIN(status->count, GPUTAP_COUNTERS); i++) {
         uint64_t total;
         event_element(status, i, &total, sizeof total);

@@ -14,6 +14,9 @@ void accounting_take_devices(struct dictionary *dictionary, struct process *proc
 void accounting_take_status(struct dictionary *dictionary, struct process *process,
                             const struct event *status, uint64_t time_ns);
 
+/* Call when the process has defined a name, which its last status may have used already. */
+void accounting_take_name(struct dictionary *dictionary, struct process *process, uint64_t id);
+
 void accounting_take_ring_losses(struct process *process, const struct gputap_losses *losses);
 
 /* Writes what has been added to the losses and counters since the last call. */

@@ -37,7 +37,8 @@
     X(COUNT_EARLIER, "earlier_kernels", -1)                                                        \
     X(COUNT_OVERHEAD, "overhead_ns", GPUTAP_OVERHEAD_NS)                                           \
     X(COUNT_PICKS, "eager_picks", GPUTAP_EAGER_PICKS)                                              \
-    X(COUNT_PICK_NS, "eager_pick_ns", GPUTAP_EAGER_PICK_NS)
+    X(COUNT_PICK_NS, "eager_pick_ns", GPUTAP_EAGER_PICK_NS)                                        \
+    X(COUNT_VISITS, "visits", GPUTAP_VISITS)
 
 enum amount {
 #define AMOUNT(name, text, counter) name,

@@ -13,6 +13,7 @@ enum {
     FIRST_FEW = 1000,
     FARTHEST_EARLIER = 1 << 24,
     MOST_KERNELS = 500000, /* of one launch, so that its record fits a chunk */
+    BYTES_PER_KERNEL = 24,
     BYTES_PER_PROCESS = 64 << 20,
     BYTES_IN_ALL = 256 << 20,
 };
@@ -27,6 +28,8 @@ struct pending {
     size_t kernel_count;
     struct bytes kernels; /* as the record will have them, which is a quarter of the size */
     uint64_t first_start_ns, last_end_ns;
+    enum gputap_timing timing; /* this and the next are the worst of its kernels' */
+    uint32_t shared_error;
 };
 
 void join_init(struct join *join, struct dictionary *dictionary)
@@ -80,6 +83,10 @@ static void write_sample(struct join *join, const struct pending *pending)
     writer_number(writer, pending->first_start_ns);
     writer_number(writer, pending->launch.tid);
     writer_number(writer, pending->launch.correlation_id);
+    if (pending->timing || pending->shared_error) {
+        writer_number(writer, pending->timing);
+        writer_number(writer, pending->shared_error);
+    }
     writer_finish_record(writer, RECORD_SAMPLE);
 }
 
@@ -94,19 +101,20 @@ static bool is_earlier(const struct pending *pending)
 
 /*
  * Part of a graph launch would pass for a quick one. A short one is believed only if nothing was
- * lost meanwhile, for graphs with conditional nodes do vary.
+ * lost meanwhile, for graphs with conditional nodes do vary. One that events alone timed has
+ * a single kernel, and so no parts.
  */
 static void settle(struct join *join, struct pending *pending)
 {
     struct process *process = pending->process;
-    size_t count = pending->kernel_count,
-           bytes = sizeof *pending + count * sizeof(struct joined_kernel);
+    size_t count = pending->kernel_count, bytes = sizeof *pending + count * BYTES_PER_KERNEL;
 
     if (!pending->has_launch) {
         process->amounts[is_earlier(pending) ? COUNT_EARLIER : LOST_UNMATCHED] += count;
     } else if (!count) {
         process->launches_without_kernels++;
-    } else if (pending->launch.is_graph && pending->gaps_before != process->gaps &&
+    } else if (pending->launch.is_graph && pending->timing != GPUTAP_EVENTS_ONLY &&
+               pending->gaps_before != process->gaps &&
                count < site_of(join, pending)->most_kernels) {
         process->amounts[LOST_PARTIAL] += count;
     } else {
@@ -197,6 +205,8 @@ static void add_kernel(struct pending *pending, struct joined_kernel kernel)
     at = encode_number(at, zigzag((int64_t)(kernel.start_ns - pending->last_end_ns)));
     list->count = (size_t)(encode_number(at, kernel.duration_ns) - list->at);
     pending->last_end_ns = kernel.start_ns + kernel.duration_ns;
+    pending->timing = MAX(pending->timing, kernel.timing);
+    pending->shared_error = MAX(pending->shared_error, kernel.shared_error);
 }
 
 void join_kernel(struct join *join, struct process *process, uint32_t correlation_id,
@@ -209,7 +219,7 @@ void join_kernel(struct join *join, struct process *process, uint32_t correlatio
     join->latest = pending = pending ?: add(join, process, correlation_id);
     if (pending->kernel_count < MOST_KERNELS) {
         add_kernel(pending, kernel);
-        charge(join, process, sizeof kernel);
+        charge(join, process, BYTES_PER_KERNEL);
     } else {
         process->amounts[LOST_OVER_LIMIT]++;
     }
@@ -222,6 +232,8 @@ static uint64_t patience_for(const struct join *join, const struct pending *pend
         return AWAIT_LAUNCH_NS;
     if (!pending->kernel_count)
         return AWAIT_KERNELS_NS;
+    if (pending->timing != GPUTAP_TRACED) /* events time a launch only once all of it has ended */
+        return QUIET_FOLLOWED_NS;
 
     /* Launches of one graph run in order, so this one has ended if a later one has kernels. */
     const struct site_state *site = site_of(join, pending);

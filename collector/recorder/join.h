@@ -14,6 +14,8 @@ struct joined_launch {
 struct joined_kernel {
     uint64_t start_ns, duration_ns;
     uint32_t variant;
+    enum gputap_timing timing;
+    uint32_t shared_error; /* as in struct gputap_kernels */
 };
 
 enum {

@@ -29,6 +29,10 @@ struct process {
     uint64_t instance;
     size_t charged_bytes; /* the collector's memory that it has caused */
 
+    uint64_t note_id;           /* the agent's, from its last status */
+    uint32_t note, coarse_note; /* string ids: that note, and the last one under GPUTAP_COARSE */
+    uint64_t leaked_bytes, leak_limit_bytes;
+
     bool has_status; /* nothing counts before the first, which is the baseline */
     bool is_cut_off; /* the recording's time is up: only kernels of earlier launches count */
     bool is_closed;

@@ -7,6 +7,7 @@
 #include "collector/recorder/accounting.h"
 #include "collector/recorder/pc_samples.h"
 #include "collector/recorder/state.h"
+#include "collector/recording/tracing.h"
 #include "collector/util/files.h"
 
 #define SWEEP_NS (200 * NS_PER_MS)
@@ -165,6 +166,7 @@ static void take_name(struct recorder *recorder, struct process *process, const 
     uint32_t name = dictionary_kernel_name(&recorder->dictionary, process,
                                            (const char *)event->tail, event->tail_size);
     *(uint32_t *)table_get(&process->names, &id, sizeof id) = name;
+    accounting_take_name(&recorder->dictionary, process, id);
 }
 
 static void take_counts(struct recorder *recorder, struct process *process,
@@ -227,7 +229,10 @@ static void take_kernels(struct recorder *recorder, struct process *process,
             continue;
         }
         join_kernel(&recorder->join, process, kernel.correlation_id,
-                    (struct joined_kernel){kernel.start_ns, duration, variant}, recorder->now);
+                    (struct joined_kernel){kernel.start_ns, duration, variant,
+                                           known_timing(event->timed.timing),
+                                           event->timed.shared_error},
+                    recorder->now);
     }
     recorder->kernels += event->count;
 }
@@ -394,6 +399,9 @@ struct recorded_process recorder_process(const struct recorder *recorder, uint32
         .flags = process->flags,
         .off_reason = reason ? table_key(&recorder->dictionary.strings, reason) : NULL,
         .overhead_ns = process->amounts[COUNT_OVERHEAD],
+        .visits = process->counters[GPUTAP_VISITS],
+        .leaked_bytes = process->leaked_bytes,
+        .leak_limit_bytes = process->leak_limit_bytes,
         .has_status = process->has_status,
         .is_closed = process->is_closed,
     };

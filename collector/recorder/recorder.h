@@ -51,6 +51,7 @@ struct recorded_process {
     uint32_t flags;         /* enum gputap_status_flag and enum process_flag */
     const char *off_reason; /* or NULL; valid until the recorder is next changed */
     uint64_t overhead_ns;
+    uint64_t visits, leaked_bytes, leak_limit_bytes; /* over the whole life of its agent */
     bool has_status, is_closed;
 };
 

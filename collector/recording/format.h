@@ -13,6 +13,7 @@ enum {
     CHUNK_HEADER_BYTES = 8, /* the packed size, then the unpacked size */
     MAX_CHUNK_BYTES = 16 << 20,
     WEIGHT_UNIT = 1024,
+    SHARED_ERROR_UNIT = 1000000,
 };
 
 enum record_type {
@@ -82,8 +83,10 @@ enum recording_flag {
 /* The low bits of a process's flags are enum gputap_status_flag. */
 enum process_flag {
     PROCESS_UNWEIGHTED = 1 << 16, /* read through provider parcagpu, which has no counts */
-    PROCESS_STARTING = 1 << 17,   /* its agent has not got CUPTI started */
+    PROCESS_STARTING = 1 << 17,   /* its agent is not collecting yet */
     PROCESS_TIMELINE = 1 << 18,   /* its calls and operations stand in for its samples */
+    PROCESS_WAS_COARSE = 1 << 19, /* it has had GPUTAP_COARSE, which may have cleared since */
+    PROCESS_HAS_FRONT = 1 << 20,  /* its agent is of a release that makes visits */
 };
 
 /* The fields of these structs are written in order. Names are string ids. */

@@ -54,6 +54,19 @@ static enum agent_state state_of(const struct recorded_process *process)
                                                                       : AGENT_WAITING;
 }
 
+/* A segment that a process has left still has its older figures. */
+static void update_tracing(struct tracing_state *state, const struct recorded_process *process,
+                           uint64_t segment)
+{
+    if ((process->has_status || process->flags & PROCESS_UNWEIGHTED) && segment >= state->segment)
+        *state = (struct tracing_state){.is_known = true,
+                                        .segment = segment,
+                                        .mode = tracing_mode_of(process->flags),
+                                        .visits = process->visits,
+                                        .leaked_bytes = process->leaked_bytes,
+                                        .leak_limit_bytes = process->leak_limit_bytes};
+}
+
 static void update_entries(struct segment *segment)
 {
     for (uint32_t id = 0; id < segment->processes.count; id++) {
@@ -62,6 +75,7 @@ static void update_entries(struct segment *segment)
 
         known->entry->overhead_ns += (double)(process.overhead_ns - known->overhead_added_ns);
         known->overhead_added_ns = process.overhead_ns;
+        update_tracing(&known->entry->tracing, &process, segment->serial);
         known->is_closed = process.is_closed;
         if (process.is_closed)
             continue;
@@ -95,7 +109,7 @@ static void add_leaves(struct segment *segment, const struct weights *weights,
         const struct leaf_key *leaf_key = table_key(&profile->leaves, id);
         struct usage weighted = segment->recent.leaves.at[id].weighted;
         double factor = weights->strata[leaf_key->stratum].factor;
-        if (!factor)
+        if (!factor || !weighted.launches)
             continue;
 
         const struct variant_fields *variant = &profile->variants.at[leaf_key->variant].fields;

@@ -125,9 +125,34 @@ static void put_processes(struct writing *writing)
     vec_each (shown, &writing->shown)
         put_of(writing, shown, rint(shown->entry->untimed_launches));
     begin(writing, "gputap_process_cupti_leaking",
-          "1 if CUPTI is probably leaking the process's memory. GPUTAP_START=15m avoids that.");
+          "1 if CUPTI is probably leaking the process's memory under resident tracing. "
+          "GPUTAP_START=15m avoids that.");
     vec_each (shown, &writing->shown)
         put_of(writing, shown, shown->entry->is_leaking);
+}
+
+static void put_tracing(struct writing *writing)
+{
+    begin(writing, "gputap_process_tracing",
+          "1 for the way that the process is traced now: visits, resident or events-only.");
+    vec_each (shown, &writing->shown) {
+        const struct tracing_state *state = &shown->entry->tracing;
+        for (enum tracing_mode mode = 0; mode < TRACING_MODES; mode++)
+            fprintf(writing->out, "%s{%s,mode=\"%s\"} %d\n", writing->metric, shown->labels,
+                    tracing_mode_name(mode), state->is_known && state->mode == mode);
+    }
+    begin(writing, "gputap_process_visits_total",
+          "Times that CUPTI came into the process and left again.");
+    vec_each (shown, &writing->shown)
+        put_of(writing, shown, (double)shown->entry->tracing.visits);
+    begin(writing, "gputap_process_visit_leak_bytes",
+          "Estimated GPU memory that the driver has leaked in the process's visits.");
+    vec_each (shown, &writing->shown)
+        put_of(writing, shown, (double)shown->entry->tracing.leaked_bytes);
+    begin(writing, "gputap_process_visit_leak_limit_bytes",
+          "What the agent's own visits may have leaked by the end of the process's current day.");
+    vec_each (shown, &writing->shown)
+        put_of(writing, shown, (double)shown->entry->tracing.leak_limit_bytes);
 }
 
 static void put_states(struct writing *writing, const struct registry *registry,
@@ -218,6 +243,7 @@ void put_metrics(FILE *out, const struct rotation *rotation, const struct target
         if ((*entry)->is_shown)
             vec_push(&writing.shown, (struct shown){*entry, labels_as_text(&(*entry)->labels)});
     put_processes(&writing);
+    put_tracing(&writing);
     put_states(&writing, rotation->registry, targets);
     put_totals(&writing, rotation);
     if (push->rotation)

@@ -32,8 +32,10 @@ static void take_strata(struct recent *recent, struct profile *view, const struc
         struct recent_stratum *own = &recent->strata.at[id];
         struct stratum stratum = profile->strata.at[id];
         struct profiled_process *process = &view->processes.at[stratum.site.process];
-        double samples = stratum.samples - own->seen.samples;
+        if (stratum.is_split && !own->seen.is_split) /* the profile has started its sums anew */
+            own->weight = own->seen.weight = own->seen.samples = 0;
 
+        double samples = stratum.samples - own->seen.samples;
         own->kept = samples ? FADE : 1;
         own->weight = own->weight * own->kept + (stratum.weight - own->seen.weight);
         stratum.weight = own->weight;
@@ -62,6 +64,8 @@ static void take_leaves(struct recent *recent, const struct profile *profile)
             own->weighted.launches * kept + (leaf->weighted_count - own->seen.launches),
             own->weighted.gpu_ns * kept + (leaf->weighted_ns - own->seen.gpu_ns)};
         own->seen = (struct usage){leaf->weighted_count, leaf->weighted_ns};
+        if (is_superseded(profile, table_value(&profile->cells, leaf->cell)))
+            own->weighted = (struct usage){0};
     }
 }
 

@@ -2,14 +2,23 @@
 #pragma once
 
 #include "collector/capture/targets.h"
+#include "collector/recording/tracing.h"
 #include "collector/serve/selector.h"
 #include "collector/serve/series.h"
 
 enum agent_state {
-    AGENT_WAITING, /* for its agent to answer, or to start CUPTI */
+    AGENT_WAITING, /* for its agent to answer, or to start */
     AGENT_COLLECTING,
     AGENT_OFF,
     AGENT_STATES
+};
+
+/* What a process last said of CUPTI's place in it. */
+struct tracing_state {
+    bool is_known;
+    uint64_t segment; /* the serial of the one that heard it */
+    enum tracing_mode mode;
+    uint64_t visits, leaked_bytes, leak_limit_bytes;
 };
 
 struct registry_entry {
@@ -20,6 +29,7 @@ struct registry_entry {
     unsigned holders;  /* segments that point to this entry */
     bool is_shown;     /* from its first event until a last scrape has had time to come */
     bool is_leaking;
+    struct tracing_state tracing;
 
     struct series series;
     double overhead_ns, untimed_launches;

@@ -1,5 +1,6 @@
 /* The report as JSON; docs/commands.md lists the fields. */
 #include "collector/advice/stalls.h"
+#include "collector/profile/timing.h"
 #include "collector/util/demangle.h"
 #include "collector/views/advice_json.h"
 #include "collector/views/views.h"
@@ -13,6 +14,14 @@ static void put_gpu_time(struct json *json, struct interval gpu_ns)
     json_rounded(json, "gpu_ns", gpu_ns.value);
     json_rounded(json, "gpu_ns_low", interval_low(gpu_ns));
     json_rounded(json, "gpu_ns_high", interval_high(gpu_ns));
+}
+
+static void put_timing(struct json *json, const double timing_ns[TIMINGS], double gpu_ns)
+{
+    json_begin_object(json, "timing");
+    for (int timing = 0; timing < TIMINGS; timing++)
+        json_fixed(json, timing_name(timing), percent_of(timing_ns[timing], gpu_ns) / 100, 6);
+    json_end_object(json);
 }
 
 static void put_occupancy(struct json *json, struct occupancy occupancy)
@@ -82,6 +91,7 @@ static void put_kernel(struct json *json, const struct estimate *estimate,
     json_bool(json, "timed", row->samples);
     put_gpu_time(json, row->gpu_ns);
     json_fixed(json, "share", percent_of(row->gpu_ns.value, estimate->gpu_ns.value) / 100, 6);
+    put_timing(json, row->timing_ns, row->gpu_ns.value);
     json_rounded(json, "mean_ns", row->mean_ns.value);
     json_uint(json, "p50_ns", row->p50_ns);
     json_uint(json, "p99_ns", row->p99_ns);
@@ -128,6 +138,8 @@ static void put_graph(struct json *json, const struct profile *profile,
 static void put_process(struct json *json, const struct profile *profile,
                         const struct profiled_process *process)
 {
+    struct process_tracing tracing = timing_of_process(profile, process);
+
     json_break_line(json);
     json_begin_object(json, NULL);
     json_uint(json, "pid", process->pid);
@@ -139,17 +151,25 @@ static void put_process(struct json *json, const struct profile *profile,
     json_end_object(json);
     json_uint(json, "cupti_version", process->cupti_version);
     json_bool(json, "continuous_tracing", process->flags & GPUTAP_CONTINUOUS);
+    json_string(json, "tracing", tracing_mode_name(tracing.mode));
+    json_string(json, "tracing_note", tracing.note);
+    json_uint(json, "visit_leak_bytes", process->leaked_bytes);
+    json_uint(json, "visit_leak_limit_bytes", process->leak_limit_bytes);
     json_string(json, "off",
                 process->off_reason ? profile_text(profile, process->off_reason) : NULL);
     json_end_object(json);
 }
 
-static void put_amounts(struct json *json, const char *key, const struct table *amounts)
+/* `expected`, unless it is NULL, is listed even if the recording is too old to have it. */
+static void put_amounts(struct json *json, const char *key, const struct table *amounts,
+                        const char *expected)
 {
     json_break_line(json);
     json_begin_object(json, key);
     table_each (id, amounts)
         json_uint(json, table_key(amounts, id), *(const uint64_t *)table_value(amounts, id));
+    if (expected && table_find(amounts, expected, strlen(expected)) == NO_ID)
+        json_uint(json, expected, 0);
     json_end_object(json);
 }
 
@@ -168,6 +188,12 @@ static void put_summary(struct json *json, const struct estimate *estimate)
     json_rounded(json, "launches", estimate->launches);
     json_uint(json, "samples", estimate->samples);
     put_gpu_time(json, estimate->gpu_ns);
+    json_break_line(json);
+    put_timing(json, estimate->timing_ns, estimate->gpu_ns.value);
+
+    char *timed_by = timing_describe(estimate);
+    json_string(json, "timed_by", timed_by);
+    free(timed_by);
     if (profile->pc_factor) {
         json_break_line(json);
         json_uint(json, "pc_sampling_factor", profile->pc_factor);
@@ -206,8 +232,8 @@ int view_json(FILE *out, const struct report *report, const struct view_options 
         put_graph(json, profile, graph);
     json_end_array(json);
 
-    put_amounts(json, "lost", &profile->losses);
-    put_amounts(json, "counters", &profile->counters);
+    put_amounts(json, "lost", &profile->losses, NULL);
+    put_amounts(json, "counters", &profile->counters, "visits");
 
     begin_list(json, "notes");
     vec_each (note, &report->notes) {

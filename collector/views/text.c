@@ -1,5 +1,6 @@
 /* The report as tables for a terminal. */
 #include "collector/profile/locations.h"
+#include "collector/profile/timing.h"
 #include "collector/util/escape.h"
 #include "collector/views/advice_text.h"
 #include "collector/views/kernel_text.h"
@@ -57,6 +58,11 @@ static void put_heading(FILE *out, const struct report *report, const char *titl
     fprintf(out, "\nGPU time %s ± %s in %s kernels, of which %s were timed\n",
             as_time(estimate->gpu_ns.value).text, as_margin(estimate->gpu_ns).text,
             as_count(estimate->launches).text, as_count((double)estimate->samples).text);
+
+    char *timed_by = timing_describe(estimate);
+    if (timed_by)
+        fprintf(out, "%s\n", timed_by);
+    free(timed_by);
     put_notes(out, report);
 }
 

@@ -24,9 +24,9 @@ def name(number, text):
     return message(2, struct.pack("<Q", number), text)
 
 
-def kernel(start, end, correlation, stream):
+def kernel(start, end, correlation, stream, kernel_name=9):
     shape = 4, 1, 1, 0, 128, 1, 1, 32
-    return struct.pack("<QQQ4I4I4H", start, end, 9, correlation, 0, 0, stream, *shape)
+    return struct.pack("<QQQ4I4I4H", start, end, kernel_name, correlation, 0, 0, stream, *shape)
 
 
 def call(start, end, correlation, kind, stream=0):
@@ -40,6 +40,21 @@ def samples():
         + array(5, kernel(2, 9, 5, 7))
         + array(3, SITE + struct.pack("<Q", 3))
     )
+
+
+def visits():
+    """A graph that is timed whole and then split, in a process that is coarse for a time."""
+    graph = struct.pack("<QQII", 2, 0, 0, 1)
+    data = name(12, b"[whole graph]") + name(13, b"a reason")
+    for correlation, timing, kernel_name in (6, 2, 12), (7, 1, 9), (8, 2, 12):
+        data += message(4, graph + struct.pack("<QdIiII", 1, 2.0, correlation, -514, 1, 0))
+        fixed = struct.pack("<II", timing, 50_000)
+        data += array(5, kernel(2, 9, correlation, 7, kernel_name), fixed=fixed)
+    return data + array(3, graph + struct.pack("<Q", 6))
+
+
+def coarse_status():
+    return message(1, struct.pack("<QII416xQQQ", 2, 1, 1 << 8, 13, 1 << 20, 1 << 25))
 
 
 def timeline():
@@ -93,6 +108,7 @@ def main(directory):
         "reader/file": recording,
         "reader/chunk": zlib.decompressobj().decompress(recording[20:]),
         "events/samples": session(samples()),
+        "events/visits": session(samples() + visits() + coarse_status()),
         "events/timeline": session(timeline(), wants_timeline=True),
         "events/pc-samples": session(samples() + pc_samples()),
     }

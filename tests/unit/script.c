@@ -33,7 +33,8 @@ struct joined_kernel script_kernel(struct script *script, uint32_t kernel, uint6
     return (struct joined_kernel){1, ns,
                                   dictionary_variant(&script->dictionary, &script->process,
                                                      &(struct gputap_kernel){0},
-                                                     name_of(script, kernel))};
+                                                     name_of(script, kernel)),
+                                  GPUTAP_TRACED, 0};
 }
 
 void script_launch(struct script *script, uint32_t id, uint32_t site, double weight, bool is_graph)

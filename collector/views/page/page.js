@@ -31,7 +31,7 @@ const byId = id => /** @type {HTMLInputElement} */ (document.getElementById(id))
 
 /**
  * @type {Timed & {recording: string, simulated: boolean, duration_ns: number, launches: number,
- *     samples: number, kernels: Kernel[], graphs: Graph[], notes: string[],
+ *     samples: number, kernels: Kernel[], graphs: Graph[], notes: string[], timed_by: string | null,
  *     processes: {name: string, pid: number}[], lost: Record<string, number>,
  *     findings: Finding[], concurrency: Concurrency[]}}
  */
@@ -96,6 +96,8 @@ function drawHeader() {
     add(group, "dt", term);
     add(group, "dd", value);
   }
+  byId("timing").textContent = report.timed_by;
+  byId("timing").hidden = !report.timed_by;
   for (const note of report.notes) add(byId("notes"), "li", note);
   for (const [kind, text] of Object.entries({
     range: "NVTX range", python: "Python", native: "native", graph: "graph", kernel: "kernel",
