@@ -22,9 +22,6 @@ spec:
           value: /gputap/libgputap.so
         - name: NVTX_INJECTION64_PATH
           value: /gputap/libgputap.so
-        # Start CUPTI only after the program has made its graphs, or it can leak: see docs/safety.md.
-        - name: GPUTAP_START
-          value: 15m
       resources:
         limits:
           nvidia.com/gpu: "1"

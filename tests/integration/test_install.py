@@ -117,6 +117,7 @@ def test_deb_installs_works_and_goes(packages, public):
     assert_profiled(public / "root")
     assert_profiled(public / "nobody")
     assert "export CUDA_INJECTION64_PATH=/usr/lib/libgputap.so\n" in result.stdout
+    assert "GPUTAP_START" not in result.stdout
     assert result.stdout.endswith("left:\n") and "gputap.service" not in result.stderr
 
 
