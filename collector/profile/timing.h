@@ -1,12 +1,10 @@
-/* Says how a profile was timed, and where that makes it coarser. */
+/* Says how a profile and each of its processes were timed. */
 #pragma once
 
-#include "collector/profile/notes.h"
+#include "collector/profile/estimate.h"
 
 /* A line for a report's heading, which the caller frees; NULL if CUPTI traced every sample. */
 char *timing_describe(const struct estimate *estimate);
-
-void timing_add_notes(struct notes *notes, const struct estimate *estimate);
 
 struct process_tracing {
     enum tracing_mode mode;

@@ -2,6 +2,7 @@
 #include <math.h>
 #include <unistd.h>
 
+#include "collector/profile/notes.h"
 #include "collector/profile/reader.h"
 #include "collector/profile/timing.h"
 #include "collector/recorder/migration.h"
