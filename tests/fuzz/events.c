@@ -5,6 +5,10 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
+enum {
+    LONG_EVENT = 1 << 6 /* in the type's byte: 256 bytes more, so that a whole status fits */
+};
+
 /* The input is a list of events, each a byte of type, a byte of size and the payload. */
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
@@ -16,7 +20,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct recorder *recorder = recorder_new((struct recorder_options){
         profile_feed, &profile, .wants_stacks = true, .wants_timeline = size % 2});
     while (size >= 2) {
-        struct gputap_event head = {data[0] % 5, (uint32_t)MIN(data[1], size - 2),
+        size_t wanted = data[1] + (data[0] & LONG_EVENT ? 256U : 0);
+        struct gputap_event head = {(data[0] & (LONG_EVENT - 1)) % 5,
+                                    (uint32_t)MIN(wanted, size - 2),
                                     .pid = FOREIGN_PID | data[0] >> 7};
         char *bytes = allocate(1, sizeof head + head.size);
 

@@ -13,7 +13,8 @@ FRAMES = struct.pack("<HHQ", 1, 8, 4096) + struct.pack("<HHI", 2, 7, 3) + b"f\0g
 
 def message(kind, fixed=b"", tail=b"", stride=0):
     body = struct.pack("<HHHHQ", kind, 16 + len(fixed), stride, stride and len(tail) // stride, 1)
-    return bytes([1, len(body + fixed + tail)]) + body + fixed + tail
+    is_long, size = divmod(len(body + fixed + tail), 256)
+    return bytes([1 | is_long << 6, size]) + body + fixed + tail
 
 
 def array(kind, *elements, fixed=b""):
