@@ -4,8 +4,17 @@
 
 #define NOTE(...) vec_push(notes, format_text(__VA_ARGS__))
 
+#define NO_SAFE_MOMENT                                                                             \
+    "no safe moment came to start CUPTI. The program stayed inside a driver call or a stream "     \
+    "capture, or its GPU never went idle. Record for longer, with -d."
+
+#define COARSE_PERCENT 5
+#define COARSE_MEANING                                                                             \
+    "Short kernels may be microseconds off, and graphs are not split into kernels."
+
 enum {
-    MAX_FAULTS_NOTED = 8
+    MAX_FAULTS_NOTED = 8,
+    MOST_PROCESSES_NOTED = 4,
 };
 
 static void note_processes(struct notes *notes, const struct estimate *estimate)
@@ -35,6 +44,86 @@ static void note_processes(struct notes *notes, const struct estimate *estimate)
                  ? " It goes on doing so until the program ends; CUPTI 13.0 Update 1 and later "
                    "trace only picked launches."
                  : "");
+}
+
+static const char *because(uint32_t note)
+{
+    return note ? ", because " : "";
+}
+
+static char *coarse_note(const struct profile *profile, const struct profiled_process *process)
+{
+    /* A live view is about the present. */
+    if (!(process->flags & (profile->by_process ? GPUTAP_COARSE : PROCESS_WAS_COARSE)))
+        return NULL;
+    return format_text(
+        "Coarser profile: PID %u was timed by CUDA events alone%s%s%s. " COARSE_MEANING,
+        process->pid, process->flags & GPUTAP_COARSE ? "" : " for a time",
+        because(process->coarse_note), profile_text(profile, process->coarse_note));
+}
+
+static char *presence_note(const struct profile *profile, const struct profiled_process *process)
+{
+    const char *reason = profile_text(profile, process->note);
+
+    if (process->flags & GPUTAP_STAYING)
+        return format_text("CUPTI could not safely leave PID %u after a visit%s%s. The program "
+                           "pays for its presence until it can.",
+                           process->pid, because(process->note), reason);
+    if (process->flags & GPUTAP_RESIDENT && process->note)
+        return format_text("CUPTI is resident in PID %u, because %s. The program pays for its "
+                           "presence until it ends.",
+                           process->pid, reason);
+    return NULL;
+}
+
+/* Returns how many processes have such a note. `rest` begins the sentence for those left out. */
+static size_t note_each(struct notes *notes, const struct profile *profile,
+                        char *(*note_of)(const struct profile *, const struct profiled_process *),
+                        const char *rest)
+{
+    size_t count = 0;
+
+    vec_each (process, &profile->processes) {
+        bool is_shown = process->kept && (!profile->by_process || process->counts.seconds > 0);
+        char *note = is_shown ? note_of(profile, process) : NULL;
+
+        if (note && count++ < MOST_PROCESSES_NOTED)
+            vec_push(notes, note);
+        else
+            free(note);
+    }
+    if (count > MOST_PROCESSES_NOTED)
+        NOTE("%s %zu more.", rest, count - MOST_PROCESSES_NOTED);
+    return count;
+}
+
+static void note_timing(struct notes *notes, const struct estimate *estimate)
+{
+    const struct profile *profile = estimate->profile;
+    double percent = percent_of(estimate->timing_ns[GPUTAP_EVENTS_ONLY], estimate->gpu_ns.value);
+
+    if (!note_each(notes, profile, coarse_note, "The profile is also coarser for") &&
+        percent > COARSE_PERCENT)
+        NOTE("Coarser profile: %.0f%% of the GPU time comes from CUDA events "
+             "alone, because no visit of CUPTI has seen those launches. " COARSE_MEANING,
+             percent);
+    note_each(notes, profile, presence_note, "CUPTI also stays in");
+}
+
+static void note_start(struct notes *notes, const struct profile *profile)
+{
+    bool is_blocked =
+        profile_has_flag(profile, PROCESS_TIMELINE) && profile_has_flag(profile, GPUTAP_BLOCKED);
+
+    if (profile_has_flag(profile, GPUTAP_DELAYED))
+        NOTE("The program is still within the delay that its GPUTAP_START sets. Try again later.");
+    else if (is_blocked)
+        NOTE("The timeline never began: " NO_SAFE_MOMENT);
+    else if (profile_has_flag(profile, GPUTAP_WAITING))
+        NOTE("Tracing is still waiting: " NO_SAFE_MOMENT);
+    else if (profile_has_flag(profile, PROCESS_STARTING))
+        NOTE("The agent did not finish starting in time. Try again, or record for longer.");
 }
 
 static void note_untimed(struct notes *notes, const struct estimate *estimate)
@@ -87,23 +176,14 @@ void notes_compute(struct notes *notes, const struct estimate *estimate)
         NOTE("Unweighted: provider parcagpu gives no launch counts, so launches and times cover "
              "the sampled launches alone, not the whole run.");
     note_processes(notes, estimate);
+    note_timing(notes, estimate);
     if (profile_has_flag(profile, GPUTAP_LEAKING))
         NOTE(
             "CUPTI is probably leaking 32 bytes of the program's memory at each launch. For a long "
             "run, start profiling only after the program has made its graphs: see docs/safety.md.");
     if (profile->by_process) /* a live view, which is not over yet */
         return;
-    if (profile_has_flag(profile, GPUTAP_DELAYED))
-        NOTE("The program is still within the delay that its GPUTAP_START sets. Try again later.");
-    else if (profile_has_flag(profile, GPUTAP_WAITING))
-        NOTE("The program kept making CUDA graphs, and starting to profile then could crash it. "
-             "Try again later, or start the program with GPUTAP_START=load.");
-    else if (profile_has_flag(profile, PROCESS_STARTING))
-        NOTE("CUPTI did not finish starting in time, which can happen while many threads launch "
-             "without a pause. Try again, or start the program with GPUTAP_START=load.");
-    if (profile_has_flag(profile, PROCESS_TIMELINE) && profile_has_flag(profile, GPUTAP_BLOCKED))
-        NOTE("The timeline never began: the program stayed inside a copy call or a stream capture, "
-             "and starting it then could crash the program. Record for longer, with -d.");
+    note_start(notes, profile);
     if (!profile->ended)
         NOTE("The recording is cut short or damaged; this is the part that could be read.");
     note_untimed(notes, estimate);
