@@ -18,6 +18,8 @@ AGENT = BUILD / "libgputap.so"
 SIMLOAD = BUILD / "simload"
 INJECTED = {"CUDA_INJECTION64_PATH": AGENT}
 NO_BUDGET = {"GPUTAP_OVERHEAD_BUDGET": "off"}
+DEBUG = {"PARCAGPU_DEBUG": 1}
+WINDOWS = {"GPUTAP_TRACING": "windows"}
 NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 TORCH_LOOPS = [sys.executable, "-m", "tests.bench.torch_loops"]
 # Otherwise the leak checker of gcc 12 crashes on the thread-local data of a dlopened library.
@@ -81,6 +83,14 @@ def wait_for(condition, what):
     while not (result := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
         time.sleep(0.02)
+    return result
+
+
+def comes_true(condition, seconds):
+    """Like wait_for, but leaves it to the caller to fail."""
+    deadline = time.monotonic() + seconds
+    while not (result := condition()) and time.monotonic() < deadline:
+        time.sleep(0.03)
     return result
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from tests.gpu.spares import Spares
 from tests.gpu.suite import Lane
-from tests.harness import BUILD
+from tests.harness import BUILD, WINDOWS
 
 LONG = bool(os.environ.get("LONG"))
 LOGS = Path(os.environ.get("GPU_LOGS", BUILD / "tests/gpu-logs"))
@@ -54,24 +54,34 @@ def version_of(path):
     return version.value
 
 
-def environment_for(path):
-    """Before 12.9, CUPTI must start with the program. 12.9 is used only on request."""
-    version, env = version_of(path), {"GPUTAP_CUPTI_PATH": path}
-    if version < 27:
-        return env | {"GPUTAP_START": "load"}
-    return env | ({"GPUTAP_TRACING": "continuous"} if version < 130000 else {})
+def resident_on(path):
+    """Before 13.0, CUPTI cannot trace in windows."""
+    return WINDOWS if version_of(path) >= 130000 else {"GPUTAP_TRACING": "continuous"}
 
 
-CUPTIS = {"default": {}} | {
-    path: environment_for(path) for path in os.environ.get("CUPTIS", "").split()
+def short_name(path):
+    return "/".join(Path(path).parts[-2:])
+
+
+PATHS = os.environ.get("CUPTIS", "").split()
+CUPTIS = {"default": {}} | {path: {"GPUTAP_CUPTI_PATH": path} for path in PATHS}
+RESIDENT = {"default": WINDOWS} | {path: CUPTIS[path] | resident_on(path) for path in PATHS}
+# A resident CUPTI 12.9 is unsafe under threads that launch graphs.
+FOR_THREADS = {
+    name: env for name, env in RESIDENT.items() if name == "default" or version_of(name) != 27
 }
-FOR_THREADS = {name: env for name, env in CUPTIS.items() if "GPUTAP_TRACING" not in env}
 
 
-@pytest.fixture(params=CUPTIS, ids=lambda path: "/".join(Path(path).parts[-2:]))
+@pytest.fixture(params=CUPTIS, ids=short_name)
 def cupti(request):
     """The environment that selects one CUPTI."""
     return CUPTIS[request.param]
+
+
+@pytest.fixture(params=RESIDENT, ids=short_name)
+def resident(request):
+    """The same, and it stays in the process."""
+    return RESIDENT[request.param]
 
 
 @pytest.fixture(scope="session")

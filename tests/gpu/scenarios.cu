@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include <atomic>
-#include <chrono>
 #include <fstream>
 #include <map>
 #include <mutex>
@@ -74,18 +73,11 @@ __global__ void stir(unsigned *state, unsigned salt)
 }
 
 // Every round computes the same number, so any harm shows as a second one. Each makes and destroys
-// a graph, except for a second from the time given.
-static void checksums(double pause_at)
+// a graph.
+static void checksums()
 {
     std::set<unsigned> results;
     std::mutex lock;
-    std::chrono::steady_clock::time_point start;
-    std::once_flag started;
-    const auto is_pausing = [&] {
-        const double now =
-            std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-        return now > pause_at && now < pause_at + 1;
-    };
 
     run_threads([&](unsigned) {
         cudaStream_t stream = new_stream();
@@ -93,12 +85,7 @@ static void checksums(double pause_at)
 
         CHECK(cudaMalloc(&state, 64 * sizeof *state));
         CHECK(cudaMallocHost(&result, sizeof *result));
-        std::call_once(started, [&] { start = std::chrono::steady_clock::now(); });
         while (!stop) {
-            while (is_pausing()) {
-                stir<<<1, 64, 0, stream>>>(state, 0);
-                CHECK(cudaStreamSynchronize(stream));
-            }
             cudaGraphExec_t graph = instantiate(capture(stream, [&] {
                 for (unsigned salt = 0; salt < 20; salt++)
                     stir<<<1, 64, 0, stream>>>(state, salt);
@@ -404,7 +391,7 @@ int main(int argc, char **argv)
 {
     const std::map<std::string, std::function<void()>> scenarios = {
         {"known-durations", [] { run_threads(launch_known_durations); }},
-        {"checksums", [] { checksums(2); }},
+        {"checksums", checksums},
         {"replays", replays},
         {"crowded-replays", crowded_replays},
         {"flushed-replays", flushed_replays},

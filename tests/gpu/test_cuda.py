@@ -13,6 +13,7 @@ from tests.harness import (
     GPUTAP,
     INJECTED,
     NO_BUDGET,
+    WINDOWS,
     assert_books_balance,
     by_name,
     finish,
@@ -33,14 +34,14 @@ def spin(microseconds):
 
 
 @pytest.fixture
-def for_threads(cupti):
-    if cupti not in FOR_THREADS.values():
+def for_threads(resident):
+    if resident not in FOR_THREADS.values():
         pytest.skip("this CUPTI is unsafe under threads that launch graphs")
 
 
-def test_no_duration_is_wrong_and_graphs_are_whole(cupti, for_threads):
+def test_no_duration_is_wrong_and_graphs_are_whole(resident, for_threads):
     """Fault 5 too: the graphs are older than the collector."""
-    with start(SCENARIOS, "known-durations", env=INJECTED | cupti | FAST) as program:
+    with start(SCENARIOS, "known-durations", env=INJECTED | resident | FAST) as program:
         assert program.stdout.readline() == "ready\n"
         lines = run(GPUTAP, "events", "-p", program.pid, "-d", 3).stdout.splitlines()
         finish(program)
@@ -84,17 +85,17 @@ def growth(profile):
 
 
 @pytest.mark.parametrize("scenario", ["replays", "crowded-replays"])
-def test_memory_is_flat_over_replays_with_copies(recording, cupti, scenario):
+def test_memory_is_flat_over_replays_with_copies(recording, resident, scenario):
     """Fault 2. At these limits a leak at each traced replay would show."""
     limits = NO_BUDGET | {"PARCAGPU_RATE_LIMIT": 1000, "PARCAGPU_GRAPH_RATE_LIMIT": 1000}
-    profile = record(recording, SCENARIOS, scenario, env=cupti | limits)
+    profile = record(recording, SCENARIOS, scenario, env=resident | limits)
     kernel, (host, gpu) = by_name(profile)[spin(10)], growth(profile)
     assert kernel["launches"] == 100_000 and 9000 < kernel["p50_ns"] <= kernel["p99_ns"] < 14000
     assert host < 512 << 10 and gpu == 0 and losses(profile) == {}
 
 
-def test_half_written_records_are_counted(recording, cupti, for_threads):
-    profile = record(recording, SCENARIOS, "flushed-replays", options=["--all"], env=cupti)
+def test_half_written_records_are_counted(recording, resident, for_threads):
+    profile = record(recording, SCENARIOS, "flushed-replays", options=["--all"], env=resident)
     print(profile["samples"], "timed;", losses(profile))
     assert profile["result"].stdout == "150000\n" and not profile["processes"][0]["off"]
     assert profile["launches"] == 150_000 and profile["samples"] > 100_000
@@ -102,13 +103,14 @@ def test_half_written_records_are_counted(recording, cupti, for_threads):
 
 
 @pytest.mark.side_by_side
-def test_leak_after_a_graph_is_announced(recording, cupti):
-    profile = record(recording, SCENARIOS, "launches-after-a-graph", env=cupti)
+def test_leak_after_a_graph_is_announced(recording, resident):
+    profile = record(recording, SCENARIOS, "launches-after-a-graph", env=resident)
     assert growth(profile)[0] < 1 << 20 or "leaking" in profile["result"].stderr
 
 
 def test_delayed_start_avoids_that_leak(recording):
-    profile = record(recording, SCENARIOS, "launches-after-a-graph", env={"GPUTAP_START": "1.5s"})
+    env = WINDOWS | {"GPUTAP_START": "1.5s"}
+    profile = record(recording, SCENARIOS, "launches-after-a-graph", env=env)
     assert growth(profile)[0] < 1 << 20 and profile["launches"] > 200_000
 
 

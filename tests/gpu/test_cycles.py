@@ -1,37 +1,60 @@
 """Fault 4: collectors come and go while programs launch. All of the programs run at once."""
 
 import concurrent.futures
+import itertools
 import os
 import time
 from pathlib import Path
 
 import pytest
 
-from tests.gpu.conftest import FOR_THREADS, LONG
+from tests.gpu.conftest import CUPTIS, FOR_THREADS, LONG, short_name
 from tests.gpu.test_cuda import SCENARIOS
 from tests.harness import (
+    DEBUG,
     INJECTED,
+    WINDOWS,
     ask,
     ask_all,
     attached_probes,
+    comes_true,
     finish,
     losses,
-    record_running,
+    recording_of,
+    report,
     run,
     start,
-    wait_for,
 )
 
-CYCLES = int(os.environ.get("CYCLES", 100 if LONG else 15))
-LATE_STARTS = 16 if LONG else 8
-DEBUG = INJECTED | {"PARCAGPU_DEBUG": 1}
+CYCLES = int(os.environ.get("CYCLES", 100 if LONG else 10))
+LATE_STARTS = 16 if LONG else 4
+LOGGED = INJECTED | DEBUG
+THREADED = {short_name(name): env for name, env in CUPTIS.items()}
+PYTORCH = {"PyTorch": {}}
+if LONG:
+    THREADED |= {f"{short_name(name)}-resident": env for name, env in FOR_THREADS.items()}
+    PYTORCH["PyTorch-resident"] = WINDOWS
+
+
+def record_briefly(recording, pid, *options):
+    """The time that an agent takes to start depends on the program's size, so this waits."""
+    with recording_of(pid, recording, "-d", "1m", *options):
+        time.sleep(0.15)
+        comes_true(lambda: report(recording)["samples"], 3)
+    return report(recording)
+
+
+def has_all_nodes(graph):
+    """Events time a graph that no visit has seen as one kernel."""
+    names = [kernel["name"] for kernel in graph["kernels"]]
+    return graph["nodes"] in (0, 20, 21, 243) or "[whole graph]" in names
 
 
 def cycle(pid, directory):
     empty = []
     for number in range(CYCLES):
         options = ["--timeline"] if number % 10 == 4 else []
-        profile = record_running(directory / "cycle.gputap", pid, 0.15, *options)
+        profile = record_briefly(directory / "cycle.gputap", pid, *options)
         assert attached_probes(pid) == set()
         is_stuck = profile["lost"]["unfinished_launches"] > 20
         if is_stuck or not profile["samples"]:
@@ -41,9 +64,8 @@ def cycle(pid, directory):
         assert len(empty) < 4, empty
         # Wrong correlation ids would show as these.
         assert profile["lost"]["unmatched_kernels"] <= 300, (number, losses(profile))
-        assert options or all(
-            graph["nodes"] in (0, 20, 21, 243) for graph in profile["graphs"]
-        ), number
+        broken = [graph for graph in profile["graphs"] if not has_all_nodes(graph)]
+        assert options or not broken, (number, broken[:2])
         time.sleep(0.15)  # for the agent to rest
     assert empty == []
 
@@ -51,12 +73,12 @@ def cycle(pid, directory):
 def log_of(path):
     text = path.read_text()
     assert "profiling is off" not in text, text
-    return {word: text.count(word) for word in ("waiting for a lull", "collecting", "resting")}
+    return {word: text.count(word) for word in ("collecting", "began", "ended", "resting")}
 
 
 def cycle_threads(directory, cupti):
     with (directory / "log").open("w") as log, start(
-        SCENARIOS, "checksums", env=DEBUG | cupti, stderr=log
+        SCENARIOS, "checksums", env=LOGGED | cupti, stderr=log
     ) as program:
         program.stdout.readline()
         try:
@@ -68,10 +90,10 @@ def cycle_threads(directory, cupti):
     return log_of(directory / "log")
 
 
-def cycle_pytorch(directory, spares):
+def cycle_pytorch(directory, spares, name):
     workloads = "eager-decode,graph-decode"
-    with spares.take("cycled") as program:
-        with spares.take("uncycled") as bare:
+    with spares.take(name) as program:
+        with spares.take(f"{name}-bare") as bare:
             expected, first = ask_all([bare, program], "digests", workloads, 0)
         assert first == expected
         with concurrent.futures.ThreadPoolExecutor() as pool:
@@ -80,32 +102,24 @@ def cycle_pytorch(directory, spares):
                 assert ask(program, "digests", workloads, 2) == expected
             cycles.result()
         finish(program)
-    return log_of(spares.log("cycled"))
+    return log_of(spares.log(name))
 
 
 @pytest.fixture(scope="module")
 def runs(tmp_path_factory, spares):
     """Each program's directory and outcome, once all have ended."""
-    directories = {name: tmp_path_factory.mktemp("cycles") for name in ["PyTorch", *FOR_THREADS]}
+    directories = {name: tmp_path_factory.mktemp("cycles") for name in [*PYTORCH, *THREADED]}
     with concurrent.futures.ThreadPoolExecutor(len(directories)) as pool:
         futures = {
             name: pool.submit(cycle_threads, directories[name], cupti)
-            for name, cupti in FOR_THREADS.items()
-        }
-        # These have one short lull in which to start CUPTI, so PyTorch loads after that.
-        wait_for(
-            lambda: all(
-                future.done() or (directories[name] / "progress").exists()
-                for name, future in futures.items()
-            ),
-            "the first cycles",
-        )
-        futures["PyTorch"] = pool.submit(cycle_pytorch, directories["PyTorch"], spares)
+            for name, cupti in THREADED.items()
+        } | {name: pool.submit(cycle_pytorch, directories[name], spares, name) for name in PYTORCH}
     return {name: (directories[name], future) for name, future in futures.items()}
 
 
-@pytest.mark.spares({"cycled": DEBUG, "uncycled": {}})
-@pytest.mark.parametrize("name", ["PyTorch", *FOR_THREADS], ids=lambda name: name[-24:])
+@pytest.mark.spares({name: LOGGED | env for name, env in PYTORCH.items()})
+@pytest.mark.spares({f"{name}-bare": {} for name in PYTORCH})
+@pytest.mark.parametrize("name", [*PYTORCH, *THREADED])
 def test_results_are_identical_and_every_cycle_has_data(runs, name):
     directory, future = runs[name]
     if future.exception():
@@ -114,17 +128,18 @@ def test_results_are_identical_and_every_cycle_has_data(runs, name):
     print(future.result())
 
 
-def attach_while_graphs_are_made(recording):
-    with start(SCENARIOS, "checksums", env=DEBUG) as program:
+def attach_while_graphs_are_made(recording, resident):
+    with start(SCENARIOS, "checksums", env=LOGGED | resident) as program:
         program.stdout.readline()
-        profile = record_running(recording, program.pid, 1)
+        profile = record_briefly(recording, program.pid)
         results, log = finish(program)
-    assert len(results.split()) == 1 and "waiting for a lull" in log, log
-    assert profile["samples"], (profile["notes"], log)
+    assert len(results.split()) == 1, (resident, results, log)
+    assert profile["samples"], (resident, profile["notes"], log)
+    assert profile["processes"][0]["tracing"] == "resident"
 
 
-def test_late_start_waits_for_a_lull(tmp_path):
+def test_late_start_is_safe_while_graphs_are_made(tmp_path):
+    recordings = (tmp_path / str(number) for number in range(LATE_STARTS))
+    environments = itertools.cycle(FOR_THREADS.values())
     with concurrent.futures.ThreadPoolExecutor(4) as pool:
-        list(
-            pool.map(attach_while_graphs_are_made, (tmp_path / str(n) for n in range(LATE_STARTS)))
-        )
+        list(pool.map(attach_while_graphs_are_made, recordings, environments))

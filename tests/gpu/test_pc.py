@@ -6,11 +6,13 @@ import time
 
 import pytest
 
+from tests.gpu.conftest import LONG
 from tests.gpu.test_cuda import SCENARIOS
 from tests.harness import (
     BUILD,
     INJECTED,
     ROOT,
+    comes_true,
     finish,
     losses,
     record,
@@ -71,13 +73,6 @@ def pc_samples(profile):
     return sum(kernel.get("pc_samples", 0) for kernel in profile["kernels"])
 
 
-def comes_true(condition):
-    deadline = time.monotonic() + CYCLE_PATIENCE
-    while not (result := condition()) and time.monotonic() < deadline:
-        time.sleep(0.03)
-    return result
-
-
 def cycle(recording, scenario, cycles):
     """Checks that each collector gets kernel times and PC samples. Returns the program's output.
 
@@ -100,12 +95,13 @@ def cycle(recording, scenario, cycles):
         for number in range(cycles):
             started = time.monotonic()
             with recording_of(program.pid, recording, "--pc"):
-                comes_true(lambda: has_samples(report(recording)))
+                comes_true(lambda: has_samples(report(recording)), CYCLE_PATIENCE)
             profile = report(recording)
             print(f"{pc_samples(profile)} in {time.monotonic() - started:.1f} s", end="; ")
             facts = f"cycle {number}: {profile['samples']} timed, {losses(profile)}"
             assert has_samples(profile), f"{facts}, {profile['notes']}\n{log.read_text()[-2000:]}"
-            assert comes_true(is_at_rest), f"{facts}\n{log.read_text()[-2000:]}"
+            is_resting = comes_true(is_at_rest, CYCLE_PATIENCE)
+            assert is_resting, f"{facts}\n{log.read_text()[-2000:]}"
         print()
         results, _ = finish(program)
     assert "is off" not in log.read_text() and "PC sampling off" in log.read_text()
@@ -113,8 +109,8 @@ def cycle(recording, scenario, cycles):
 
 
 def test_collectors_come_and_go(recording):
-    cycle(recording, "known-durations", 20)
+    cycle(recording, "known-durations", 20 if LONG else 4)
 
 
 def test_stream_captures_are_unharmed(recording):
-    assert len(cycle(recording, "checksums", 5).split()) == 1
+    assert len(cycle(recording, "checksums", 5 if LONG else 3).split()) == 1

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import importlib.util
+import itertools
 import sys
 from pathlib import Path
 
@@ -21,7 +22,6 @@ from tests.harness import (
     folded,
     losses,
     record,
-    record_running,
     recording_of,
     report,
     start,
@@ -29,9 +29,11 @@ from tests.harness import (
 
 SECONDS = 15 if LONG else 8
 # Kernels of a microsecond differ by 5% from one process to the next, so they get a median.
+DECODERS = tuple(f"decode-reference-{number}" for number in range(3))
 REFERENCES = {
-    "training": ["training-reference"],
-    "graph-decode": [f"graph-decode-reference-{number}" for number in range(3)],
+    "training": ("training-reference",),
+    "graph-decode": DECODERS,
+    "eager-decode": DECODERS,
 }
 
 
@@ -54,35 +56,43 @@ def test_unmodified_program_leads_from_python_line_to_kernel(recording):
 
 
 @functools.cache
-def reference_runs(spares, workload):
+def reference_runs(spares, names):
     """Also fault 6: a dormant agent leaves torch.profiler working."""
-    is_training, runs = workload == "training", []
+    runs = {workload: [] for workload in REFERENCES if REFERENCES[workload] == names}
     with contextlib.ExitStack() as stack:
-        programs = [stack.enter_context(spares.take(name)) for name in REFERENCES[workload]]
-        ask_all(programs, "run", workload, 0)
-        for program in programs:
-            ask(program, "run", workload, 3 if is_training or LONG else 1.5)  # the clocks settle
+        programs = [stack.enter_context(spares.take(name)) for name in names]
+        for workload in runs:
+            ask_all(programs, "run", workload, 0)
+        for program, workload in itertools.product(programs, runs):
+            is_training = workload == "training"
+            ask(program, "run", workload, 3 if is_training or LONG else 1)  # the clocks settle
             kernels = ask(program, "profile", workload, 3 if is_training else 0.5)
-            runs.append({name.replace(" ", ""): value for name, value in kernels.items()})
+            runs[workload].append({name.replace(" ", ""): value for name, value in kernels.items()})
     return runs
 
 
-def accuracy_case(title, workload, options=(), env=None):
+def comparison(name, kernel, runs):
+    theirs = "/".join(f"{ns / count / 1e3:.2f}" for count, ns in (each[name] for each in runs))
+    if not kernel:
+        return f"missing, against {theirs} µs: {name[:90]}"
+    return (
+        f"{kernel['mean_ns'] / 1e3:.2f} against {theirs} µs, {kernel['samples']} timed, "
+        f"{kernel.get('timing', '')} {kernel['short_name'][:50]}"
+    )
+
+
+def accuracy_case(title, workload, options=()):
     name = "".join([workload, *options])
-    programs = {name: INJECTED | (env or {})} | dict.fromkeys(REFERENCES[workload], INJECTED)
+    programs = dict.fromkeys([name, *REFERENCES[workload]], INJECTED)
     return pytest.param(name, workload, options, id=title, marks=pytest.mark.spares(programs))
 
 
-@pytest.mark.parametrize(
-    "spare, workload, options",
-    [
-        accuracy_case("training", "training"),
-        accuracy_case(
-            "training with PC sampling", "training", ["--pc"], {"PARCAGPU_PC_SAMPLING_RATE": 50_000}
-        ),
-        accuracy_case("graph-decode", "graph-decode"),
-    ],
-)
+ACCURACY_CASES = [accuracy_case(workload, workload) for workload in REFERENCES]
+if LONG:
+    ACCURACY_CASES.append(accuracy_case("training with PC sampling", "training", ["--pc"]))
+
+
+@pytest.mark.parametrize("spare, workload, options", ACCURACY_CASES)
 def test_estimates_match_torch_profiler(recording, spares, spare, workload, options):
     with spares.take(spare) as program:
         ask(program, "run", workload, 2)
@@ -90,7 +100,7 @@ def test_estimates_match_torch_profiler(recording, spares, spare, workload, opti
             steps = len(ask(program, "run", workload, SECONDS))
     profile = report(recording)
     kernels = {name.replace(" ", ""): kernel for name, kernel in by_name(profile).items()}
-    runs = reference_runs(spares, workload)
+    runs = reference_runs(spares, REFERENCES[workload])[workload]
     truth = {
         name: sorted((each[name] for each in runs), key=lambda v: v[1])[len(runs) // 2]
         for name in runs[0]
@@ -99,27 +109,29 @@ def test_estimates_match_torch_profiler(recording, spares, spare, workload, opti
         {name: ns * steps for name, (_, ns) in truth.items()},
         {name: kernel["gpu_ns"] for name, kernel in kernels.items()},
     )
-    print(
-        f"{steps} steps, {profile['samples']} timed, total {total:+.2%}, {profile['notes']}, "
-        + ", ".join(f"{error:+.1%}" for error in sorted(each.values())),
-        profile["counters"],
-    )
+    print(f"{steps} steps, {profile['samples']} timed, total {total:+.2%}", profile.get("timing"))
+    print(profile["notes"], profile["counters"], losses(profile))
+    for name in sorted(each, key=each.get):
+        print(f"{each[name]:+6.1%}", comparison(name, kernels.get(name), runs))
     assert abs(total) < 0.03 and ("pc_samples" in profile["kernels"][0]) == bool(options)
     assert {name[:90]: error for name, error in each.items() if abs(error) > 0.05} == {}
     assert profile["launches"] == pytest.approx(steps * sum(n for n, _ in truth.values()), rel=0.01)
 
 
 @pytest.mark.side_by_side
-def test_steps_aside_for_torch_profiler(recording):
+def test_goes_on_after_torch_profiler(recording):
     """Fault 6."""
     with start(*TORCH_LOOPS, env=INJECTED) as program:
         ask(program, "run", "eager-decode", 0)
         before = ask(program, "profile", "eager-decode", 0)
-        profile = record_running(recording, program.pid, 0.3)
+        with recording_of(program.pid, recording):
+            ask(program, "run", "eager-decode", 1.5)
         assert before and ask(program, "profile", "eager-decode", 0).keys() == before.keys()
         _, errors = finish(program)
-    print(profile["processes"])
-    assert "holds CUPTI" in profile["processes"][0]["off"] and errors.count("gputap[") == 1
+    profile = report(recording)
+    print(profile["processes"], profile["notes"], errors[-500:])
+    assert profile["samples"] and not profile["processes"][0]["off"]
+    assert "another tool" in " ".join(profile["notes"]) and errors.count("gputap[") <= 1
 
 
 @pytest.mark.side_by_side
@@ -131,9 +143,7 @@ def test_uses_the_frameworks_cupti_and_survives_a_later_profiler(recording):
         ask(program, "run", "eager-decode", 0)
         with recording_of(program.pid, recording):
             ask(program, "run", "eager-decode", 0.5)
-            print(
-                len(ask(program, "profile", "eager-decode", 0.2)), "kernels seen by torch.profiler"
-            )
+            assert ask(program, "profile", "eager-decode", 0.2), "torch.profiler saw no kernel"
             ask(program, "run", "eager-decode", 1)
         maps = Path(f"/proc/{program.pid}/maps").read_text().split()
         assert len({word for word in maps if "libcupti" in word}) == 1
