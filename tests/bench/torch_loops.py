@@ -6,6 +6,7 @@ import functools
 import hashlib
 import importlib
 import json
+import select
 import sys
 import time
 
@@ -50,6 +51,19 @@ def run(name, seconds):
     return times
 
 
+def steps(name, count):
+    return [run(name, 0)[0] for _ in range(int(count))]
+
+
+def unsynchronized(name):
+    """Never waits for the GPU, until there is more input. Returns the number of steps."""
+    step, count = step_of(name), 0
+    while not select.select([sys.stdin], [], [], 0)[0]:
+        step()
+        count += 1
+    return count
+
+
 def call(library, function):
     return ctypes.CDLL(library)[function]()
 
@@ -66,18 +80,18 @@ def profile(name, seconds):
     """Each kernel's launches and nanoseconds in one step, by torch.profiler."""
     kernels = collections.defaultdict(lambda: [0, 0])
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profiler:
-        steps = len(run(name, seconds))
+        count = len(run(name, seconds))
     for event in gpu_events(profiler):
         if not event.name().startswith(("Memcpy", "Memset")):
-            kernels[event.name()][0] += 1 / steps
-            kernels[event.name()][1] += event.duration_ns() / steps
+            kernels[event.name()][0] += 1 / count
+            kernels[event.name()][1] += event.duration_ns() / count
     return kernels
 
 
-def transfers(name, steps):
+def transfers(name, count):
     """Runs steps that also copy to and from the GPU. Returns the seconds that each took."""
     step, times, tokens = step_of(name), [], torch.ones(1 << 10)
-    for _ in range(int(steps)):
+    for _ in range(int(count)):
         start = time.perf_counter()
         tokens.cuda()
         step().cpu()
@@ -85,10 +99,10 @@ def transfers(name, steps):
     return times
 
 
-def traced_transfers(name, steps):
+def traced_transfers(name, count):
     """The same under torch.profiler, and how often that saw each operation."""
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profiler:
-        times = transfers(name, steps)
+        times = transfers(name, count)
     return times, collections.Counter(event.name() for event in gpu_events(profiler))
 
 
@@ -107,10 +121,8 @@ if __name__ == "__main__":
         print(torch.cuda.is_available(), flush=True)  # starts the driver, but makes no context
     else:
         torch.cuda.init()
+    commands = run, steps, unsynchronized, call, profile, digests, transfers, traced_transfers
+    verbs = {each.__name__: each for each in commands}
     for line in sys.stdin:
         verb, *words = line.split()
-        verbs = {
-            each.__name__: each
-            for each in (run, call, profile, digests, transfers, traced_transfers)
-        }
         print(json.dumps(verbs[verb](*words)), flush=True)

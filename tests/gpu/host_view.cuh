@@ -2,7 +2,8 @@
 #include <cuda_runtime.h>
 #include <device_launch_parameters.h>
 
-void __syncthreads(); // NOLINT(bugprone-reserved-identifier)
+void __syncthreads();        // NOLINT(bugprone-reserved-identifier)
+void __threadfence_system(); // NOLINT(bugprone-reserved-identifier)
 long long clock64();
 template <typename Number> Number atomicAdd(Number *sum, Number value);
 void cudaGraphSetConditional(cudaGraphConditionalHandle handle, unsigned value);

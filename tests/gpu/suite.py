@@ -20,7 +20,9 @@ from tests.harness import BUILD, ROOT
 ALONE = "alone"
 LANES = min(len(os.sched_getaffinity(0)), 16)
 FILES = BUILD / "tests/gpu-files"
-HANG_SECONDS = 900 if os.environ.get("LONG") else 120  # then a lane's log gets its stacks
+HANG_SECONDS = (
+    900 if {"LONG", "VISITS", "TIMELINES"} & set(os.environ) else 120
+)  # then a lane's log gets its stacks
 
 
 class Lane:
