@@ -131,11 +131,17 @@ $(T)/gpu_stalls: tests/gpu/stalls.cu tests/gpu/common.cuh
 $(T)/loops: tests/bench/loops.cu tests/gpu/common.cuh
 	$(CUDA_COMPILE)
 
-$(T)/libbaseline.so: $(call objects,tests/bench/baseline.c common/cupti_find.c)
-	@mkdir -p $(@D)
-	$(LINK) -shared $^ -o $@
+$(T)/gpu_visits: tests/gpu/visits.cu tests/gpu/common.cuh
+	$(CUDA_COMPILE)
 
-gpu-programs: all examples $(BUILD)/heat $(T)/gpu_scenarios $(T)/gpu_stalls $(T)/loops $(T)/libbaseline.so
+$(T)/gpu_visits_per_thread: tests/gpu/visits.cu tests/gpu/common.cuh
+	$(CUDA_COMPILE) --default-stream per-thread
+
+$(T)/libgpu_late.so: tests/gpu/late_library.cu
+	$(CUDA_COMPILE) -shared -Xcompiler -fPIC
+
+gpu-programs: all examples $(BUILD)/heat $(addprefix $(T)/,gpu_scenarios gpu_stalls gpu_visits \
+	gpu_visits_per_thread libgpu_late.so loops)
 
 LOGS ?= $(T)/gpu-logs
 
@@ -144,6 +150,6 @@ test-gpu:
 	BUILD=$(BUILD) $(GPU_PYTHON) -B -m tests.gpu.suite $(LOGS) $(TESTS)
 
 bench: gpu-programs
-	BUILD=$(BUILD) $(GPU_PYTHON) -m tests.bench.overhead
+	BUILD=$(BUILD) $(GPU_PYTHON) -m tests.bench.overhead $(OVERHEAD)
 	BUILD=$(BUILD) $(GPU_PYTHON) -m tests.bench.timeline
 	BUILD=$(BUILD) $(GPU_PYTHON) -m tests.bench.pc_sampling

@@ -1,4 +1,5 @@
-// The C workloads of the overhead benchmark. tests/harness.py describes the commands that it reads.
+// The C workloads of the overhead benchmark. `steps WORKLOAD COUNT` gives each step's seconds, and
+// `call LIBRARY FUNCTION` its result.
 #include <dlfcn.h>
 
 #include <chrono>
@@ -45,7 +46,7 @@ int main()
         const Clock::time_point start = Clock::now();
         double elapsed = 0;
         std::vector<double> times;
-        for (const double seconds = std::stod(detail); times.empty() || elapsed < seconds;) {
+        for (const size_t count = std::stoul(detail); times.size() < count;) {
             const double before = elapsed;
             steps.at(subject)();
             CHECK(cudaStreamSynchronize(stream));
