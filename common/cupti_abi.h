@@ -117,6 +117,7 @@ struct cupti_geometry {
 struct cupti_kernel_parameters {
     void *function;
     struct cupti_geometry geometry;
+    void *stream;
 };
 
 struct cupti_kernel_ex_parameters {
@@ -125,7 +126,7 @@ struct cupti_kernel_ex_parameters {
 };
 
 struct cupti_graph_parameters {
-    void *graph;
+    void *graph, *stream;
 };
 
 /* The first 160 bytes of a kernel activity record, which all its versions share. */
@@ -230,6 +231,7 @@ typedef void cupti_buffer_done(void *context, __u32 stream, __u8 *buffer, size_t
     X(GetGraphId, (void *graph, __u32 *id))                                                        \
     X(GetCallbackName, (__u32 domain, __u32 id, const char **name))                                \
     X(GetStreamIdEx, (void *context, void *stream, __u8 is_per_thread, __u32 *id))                 \
+    X(Finalize, (void))                                                                            \
     X(ActivityDisable, (__u32 kind))                                                               \
     X(ActivityFlushAll, (__u32 flags))                                                             \
     X(ActivityGetNextRecord, (__u8 * buffer, size_t used, struct cupti_kernel * *record))          \

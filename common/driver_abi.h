@@ -1,6 +1,8 @@
 /* The little of the CUDA driver's interface that the agent calls. tests/abi.c checks it. */
 #pragma once
 
+#include "common/cupti_abi.h"
+
 /* X(NVIDIA's name, its number) */
 #define DEVICE_ATTRIBUTES(X)                                                                       \
     X(CLOCK_RATE, 13)                                                                              \
@@ -15,3 +17,66 @@ enum device_attribute {
 #define DECLARE_ATTRIBUTE(name, id) DEVICE_##name = (id),
     DEVICE_ATTRIBUTES(DECLARE_ATTRIBUTE)
 };
+
+enum driver_result {
+    DRIVER_OK = 0,
+    DRIVER_NOT_READY = 600,
+    DRIVER_CAPTURE_INVALIDATED = 901, /* this and the next end a capture all the same */
+    DRIVER_CAPTURE_UNJOINED = 904,
+};
+
+enum {
+    DRIVER_EVENT_WITHOUT_TIMING = 2,
+    DRIVER_CAPTURE_MODE_RELAXED = 2,
+    DRIVER_FIND_LEGACY_STREAM = 1, /* flags of cuGetProcAddress */
+    DRIVER_FIND_PER_THREAD_STREAM = 2,
+    DRIVER_FUNCTION_SHARED_BYTES = 1,
+    DRIVER_FUNCTION_REGISTERS = 4,
+    DRIVER_ATTRIBUTE_DEPENDENT_LAUNCH = 6,
+};
+
+#define DRIVER_LEGACY_STREAM ((void *)1)
+#define DRIVER_PER_THREAD_STREAM ((void *)2)
+
+struct driver_launch_attribute {
+    unsigned id, padding;
+    int value;
+    char rest[60];
+};
+
+/* The first parameter of cuLaunchKernelEx. */
+struct driver_launch_config {
+    struct cupti_geometry geometry;
+    void *stream;
+    const struct driver_launch_attribute *attributes;
+    unsigned attribute_count;
+};
+
+/* X(name without "cu", parameters). Each returns an enum driver_result. */
+#define DRIVER_FUNCTIONS(X)                                                                        \
+    X(DriverGetVersion, (int *version))                                                            \
+    X(GetProcAddress_v2,                                                                           \
+      (const char *name, void **function, int version, __u64 flags, int *status))                  \
+    X(DeviceGetCount, (int *count))                                                                \
+    X(DeviceGetName, (char *name, int size, int device))                                           \
+    X(DeviceGetUuid_v2, (__u8 * uuid, int device))                                                 \
+    X(DeviceGetAttribute, (int *value, int attribute, int device))                                 \
+    X(DevicePrimaryCtxGetState, (int device, unsigned *flags, int *is_active))                     \
+    X(DevicePrimaryCtxRetain, (void **context, int device))                                        \
+    X(DevicePrimaryCtxRelease_v2, (int device))                                                    \
+    X(CtxGetCurrent, (void **context))                                                             \
+    X(CtxSetCurrent, (void *context))                                                              \
+    X(CtxGetDevice, (int *device))                                                                 \
+    X(MemGetInfo_v2, (size_t * available, size_t * total))                                         \
+    X(ThreadExchangeStreamCaptureMode, (int *mode))                                                \
+    X(StreamIsCapturing, (void *stream, int *status))                                              \
+    X(StreamGetId, (void *stream, __u64 *id))                                                      \
+    X(EventCreate, (void **event, unsigned flags))                                                 \
+    X(EventRecord, (void *event, void *stream))                                                    \
+    X(EventQuery, (void *event))                                                                   \
+    X(EventElapsedTime, (float *milliseconds, void *start, void *end))                             \
+    X(EventDestroy_v2, (void *event))                                                              \
+    X(FuncGetAttribute, (int *value, int attribute, const void *function))                         \
+    X(KernelGetAttribute, (int *value, int attribute, const void *kernel, int device))             \
+    X(FuncGetName, (const char **name, const void *function))                                      \
+    X(KernelGetName, (const char **name, const void *kernel))

@@ -32,7 +32,7 @@ def race_graphs():
         beside(lambda own=Stream(): [graph.launch(own) for _ in range(300)])
 """
 SLOW_CALLS = {"SIM_CALL_NS": 2_000_000}
-OLD_AND_HELD = {"SIM_CUPTI_VERSION": 26, "SIM_LATE_START": "held"}
+OLD_AND_HELD = {"SIM_CUPTI_VERSION": 26}
 
 
 def simulate(source, **options):
@@ -56,7 +56,7 @@ HARMS = [
     ("finalized during a stream", "default_stream.capture(1); cupti.cuptiFinalize()"),
     ("inside the driver", "stay_inside(); cupti.cuptiFinalize()"),
     ("turned off", "tool = Profiler(); tool.start(); tool.stop(); cupti.cuptiFinalize()"),
-    ("started late", "subscribe()", {"SIM_CUPTI_VERSION": 26}),
+    ("started late", "subscribe()", {"SIM_CUPTI_VERSION": 25}),
     ("started late", "stay_inside(); subscribe()", OLD_AND_HELD),
     ("at once", "subscribe(); cupti.cuptiFinalize(); subscribe(); race_graphs()", SLOW_CALLS),
     ("at once", "subscribe(); race_graphs()", SLOW_CALLS | {"SIM_GRAPH_RACE": 1}),
@@ -100,8 +100,8 @@ def test_events_read_as_on_a_gpu():
             assert driver.cuEventElapsedTime(byref(ms), start, end) == 0
             return ms.value * 1000 - 2000
         for work in Kernel("long", 2 * 10**6), Graph([Kernel("node", 10**6)] * 2):
-            assert 2.49 < excess_us(work, True) < 3.51
-            assert 5.49 < min(excess_us(work, False) for _ in range(20)) < 100
+            assert 1.69 < excess_us(work, True) < 2.71
+            assert 4.69 < min(excess_us(work, False) for _ in range(20)) < 100
         assert events_recorded() == 84
         """
     )

@@ -27,10 +27,9 @@ static struct {
     uint64_t from_call;
     int result;
     uint32_t version;
-    bool may_start_held, has_subscribe_race;
 } settings;
 
-static atomic_bool was_tracing_turned_off;
+atomic_bool was_tracing_turned_off;
 
 __attribute__((constructor)) static void read_settings(void)
 {
@@ -39,8 +38,6 @@ __attribute__((constructor)) static void read_settings(void)
     settings.from_call = sim_setting("SIM_FROM_CALL", 1);
     settings.result = (int)sim_setting("SIM_RESULT", UNKNOWN_ERROR);
     settings.version = (uint32_t)sim_setting("SIM_CUPTI_VERSION", CUPTI_VERSION_13_0_UPDATE_1);
-    settings.may_start_held = strcmp(getenv("SIM_LATE_START") ?: "", "held") == 0;
-    settings.has_subscribe_race = sim_setting("SIM_SUBSCRIBE_RACE", 0);
 }
 
 void start_cupti(void)
@@ -85,13 +82,6 @@ int cuptiGetTimestamp(__u64 *time)
     return CUPTI_OK;
 }
 
-/* For a subscriber that holds no threads, and can only wait for a lull. */
-static void check_lull(void)
-{
-    if (settings.has_subscribe_race && now_ns() < sim_hooks.graph_made_ns + 100 * NS_PER_MS)
-        harm("a graph was being made during cuptiSubscribe");
-}
-
 int cuptiSubscribe(void **subscriber, cupti_callback *callback, void *user)
 {
     cupti_callback *none = NULL;
@@ -99,12 +89,13 @@ int cuptiSubscribe(void **subscriber, cupti_callback *callback, void *user)
     MAY_FAIL();
     if (sim_hooks.callback)
         return CUPTI_E_ALREADY_SUBSCRIBED;
-    if (settings.version < CUPTI_VERSION_12_9 && sim_hooks.is_initialized &&
-        (!settings.may_start_held || sim_is_another_thread_inside()))
+    if (sim_hooks.is_initialized &&
+        (settings.version < CUPTI_VERSION_12_8 ||
+         (settings.version < CUPTI_VERSION_12_9 && sim_is_another_thread_inside())))
         harm("CUPTI was started late");
-    if (settings.has_subscribe_race && sim_is_another_thread_in_graph_call())
+    if (sim_is_another_thread_in_graph_call())
         harm("another thread was in a graph call during cuptiSubscribe");
-    check_lull();
+    sim_wait_for_all_contexts();
     if (!atomic_compare_exchange_strong(&sim_hooks.callback, &none, callback))
         return CUPTI_E_ALREADY_SUBSCRIBED;
     sim_hooks.user = user;
@@ -154,6 +145,7 @@ int cuptiFinalize(void)
     for (size_t kind = 0; kind < COUNT_OF(sim_hooks.traced); kind++)
         sim_hooks.traced[kind] = false;
     buffers_end();
+    sim_hooks.next_correlation_id = 1;
     sim_hooks.is_cupti_started = false;
     sim_hooks.is_finalizing = false;
     return CUPTI_OK;

@@ -1,6 +1,7 @@
 /* What the parts of the simulated CUPTI share. */
 #pragma once
 
+#include <stdatomic.h>
 #include <stdbool.h>
 
 #include "common/cupti_abi.h"
@@ -10,7 +11,6 @@
 CUPTI_FUNCTIONS(DECLARE)
 CUPTI_PC_FUNCTIONS(DECLARE)
 int cuptiEnableDomain(__u32 enable, void *subscriber, __u32 domain);
-int cuptiFinalize(void);
 int cuptiGetGraphExecId(void *graph, __u32 *id);
 int cuptiGetTimestamp(__u64 *time);
 int cuptiUnsubscribe(void *subscriber);
@@ -33,3 +33,4 @@ int injected_result(const char *function);
     } while (0)
 
 bool is_pc_sampling(void);
+extern atomic_bool was_tracing_turned_off;

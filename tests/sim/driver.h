@@ -133,7 +133,7 @@ struct sim_hooks {
     atomic_int cupti_starts;
     _Atomic uint64_t call_ns; /* how long a call that does any work keeps its thread */
     _Atomic uint32_t streams; /* made so far */
-    _Atomic uint64_t graph_made_ns;
+    _Atomic uint32_t next_correlation_id;
     atomic_int captures, global_captures;
     atomic_bool graphs_have_copies; /* all do, once a copy has been captured */
     atomic_int copy_calls;          /* that threads are in */

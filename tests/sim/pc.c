@@ -62,7 +62,8 @@ int cuptiPCSamplingEnable(struct cupti_pc_call *call)
     factor = 20;
     memset(kernels, 0, sizeof kernels);
     pthread_mutex_unlock(&lock);
-    knows_code |= !sim_hooks.has_module; /* it can name only what is loaded after this */
+    /* Code that first ran in a resident session, with sampling disabled, stays unnamed. */
+    knows_code |= !sim_hooks.has_module || !was_tracing_turned_off;
     sim_hooks.run = sample;
     return CUPTI_OK;
 }

@@ -11,7 +11,6 @@ static struct seat {
 
 static atomic_int in_graph_calls;
 static atomic_bool is_started, do_graphs_always_race;
-static _Atomic uint32_t next_correlation_id = 1;
 static pthread_key_t exit_key;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
@@ -59,7 +58,7 @@ __attribute__((constructor)) static void watch_threads(void)
 
 void calls_start(void)
 {
-    next_correlation_id = (uint32_t)sim_setting("SIM_FIRST_ID", 1);
+    sim_hooks.next_correlation_id = (uint32_t)sim_setting("SIM_FIRST_ID", 1);
     do_graphs_always_race = sim_setting("SIM_GRAPH_RACE", 0);
     sim_hooks.call_ns = sim_setting("SIM_CALL_NS", 0);
     is_started = true;
@@ -89,7 +88,7 @@ static uint32_t correlation_id_of(struct sim_call *call)
     struct sim_call *owner = self.intent.call ?: call;
 
     if (!owner->has_correlation_id)
-        owner->data.correlation_id = next_correlation_id++;
+        owner->data.correlation_id = sim_hooks.next_correlation_id++;
     owner->has_correlation_id = true;
     return owner->data.correlation_id;
 }

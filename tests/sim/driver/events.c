@@ -4,9 +4,9 @@
  */
 #include "tests/sim/driver/gpu.h"
 
-#define EVENT_NS 3000
+#define EVENT_NS 2200
 #define NOISE_NS 500
-#define EVENT_LATENCY_NS (LAUNCH_LATENCY_NS - EVENT_NS)
+#define EVENT_LATENCY_NS (LAUNCH_LATENCY_NS - 3000) /* on an idle stream, events read 3 us more */
 #define SPOILS_CAPTURE "an event was read during a global stream capture"
 
 enum {

@@ -113,7 +113,6 @@ int do_cuGraphInstantiateWithFlags(void **executable, void *graph, unsigned long
     }
     made->id = source->has_lent_id ? next_id++ : sim_graph_id(source);
     source->has_lent_id = true;
-    sim_hooks.graph_made_ns = now_ns();
     *executable = made;
     return SIM_OK;
 }

@@ -1,6 +1,7 @@
 /* Kernels: their handles, and their launches. */
 #include <string.h>
 
+#include "common/hash.h"
 #include "tests/sim/driver/gpu.h"
 
 #define IN_LIBRARY ((uintptr_t)1 << 62) /* in a handle: it is a CUkernel */
@@ -13,20 +14,39 @@ enum {
 
 static const char nameless;
 
+/* As a real one, a handle is readable. It points to the name's address, with IN_LIBRARY or without.
+ */
+static _Atomic uintptr_t handles[1 << 20];
+
 void *sim_kernel_handle(const struct sim_kernel *kernel)
 {
-    return (void *)((uintptr_t)(kernel->name ?: &nameless) |
-                    (kernel->is_in_library ? IN_LIBRARY : 0));
+    uintptr_t wanted =
+        (uintptr_t)(kernel->name ?: &nameless) | (kernel->is_in_library ? IN_LIBRARY : 0);
+
+    for (uint64_t slot = hash_mix(wanted, 0);; slot++) {
+        _Atomic uintptr_t *handle = &handles[slot % COUNT_OF(handles)];
+        uintptr_t found = *handle;
+
+        if ((!found && atomic_compare_exchange_strong(handle, &found, wanted)) || found == wanted)
+            return (void *)handle;
+    }
+}
+
+static uintptr_t contents_of(const void *handle)
+{
+    return (uintptr_t)handle - (uintptr_t)handles < sizeof handles
+               ? *(const _Atomic uintptr_t *)handle
+               : 0;
 }
 
 static bool is_of_kind(const void *handle, uintptr_t kind)
 {
-    return handle && ((uintptr_t)handle & IN_LIBRARY) == kind;
+    return contents_of(handle) && (contents_of(handle) & IN_LIBRARY) == kind;
 }
 
 static int get_name(const char **name, const void *handle, uintptr_t kind)
 {
-    const char *text = (const char *)((uintptr_t)handle & ~IN_LIBRARY);
+    const char *text = (const char *)(contents_of(handle) & ~IN_LIBRARY);
 
     if (!is_of_kind(handle, kind))
         return SIM_E_INVALID_HANDLE;
