@@ -2,15 +2,19 @@
 
 #include <string.h>
 
+#include "agent/base/barrier.h"
+#include "agent/base/driver.h"
 #include "agent/base/log.h"
 #include "agent/base/options.h"
 #include "agent/base/problems.h"
 #include "agent/cupti/activity.h"
-#include "agent/cupti/late_start.h"
 #include "agent/cupti/session.h"
 #include "agent/cupti/tracing.h"
+#include "agent/front/contexts.h"
+#include "agent/front/front.h"
 #include "agent/output/errors.h"
 #include "agent/output/ring.h"
+#include "agent/presence.h"
 #include "agent/requests.h"
 #include "agent/sources/dispatch.h"
 #include "agent/sources/kernels/kernels.h"
@@ -18,6 +22,7 @@
 #include "agent/sources/timeline/timeline.h"
 #include "agent/status.h"
 
+#define TICK_NS (100 * NS_PER_MS)
 #define POLL_NS (190 * NS_PER_MS) /* every second tick: a flush holds a lock that launches need */
 #define LAST_RECORDS_NS (300 * NS_PER_MS)
 
@@ -29,68 +34,80 @@ static const struct source_type *const source_types[SOURCES] = {
 
 static struct {
     struct source_set sources;
-    struct session_options session;
-    struct late_start late_start;
-    void (*after_cupti_starts)(void);
-    bool is_loaded;
-    bool is_ready;  /* the session is open, and the sources have it */
+    struct presence presence;
+    bool is_set_up;
     bool is_active; /* collection has started, and has not been stopped */
-    uint64_t polled_ns;
+    uint64_t next_tick_ns, polled_ns;
 } control;
 
 static void send_status(enum gputap_state state, uint32_t flags)
 {
-    if (control.is_ready && sources_are_blocked(&control.sources))
+    if (control.is_set_up && sources_are_blocked(&control.sources))
         flags |= GPUTAP_BLOCKED;
-    status_send(&control.sources.context, control.session.cupti, state, flags);
+    status_send(&control.presence, state, flags);
 }
 
 /* The agent's own memory comes first, so that a failure there leaves CUPTI untouched. */
-static int load(bool is_late)
+static int set_up(void)
 {
-    send_status(agent.state, 0); /* starting CUPTI can take a while, and a collector should wait */
-    control.session.listener = dispatch_listener(&control.sources);
-    control.session.thread_offset = cupti_add_thread_part();
+    struct session_options *session = &control.presence.session;
 
-    int error = names_init() ?: sources_init(&control.sources, source_types) ?: threads_init();
+    session->listener = dispatch_listener(&control.sources);
+    cupti_add_thread_part(session);
+
+    int error = names_init() ?: sources_init(&control.sources, source_types)
+                ?: front_init(session->listener.launches) ?: threads_init();
     if (error) {
         fault(-error, "cannot set up: %s", strerror(-error));
         return error;
     }
+    driver_init();
+    barrier_init();
     stack_init();
-    return cupti_load(&control.session.cupti) ?: cupti_choose_tracing(&control.session, is_late);
+    control.is_set_up = true;
+    return 0;
 }
 
-/* `is_late`: the program may be using CUDA already. -EAGAIN asks for a call at the next tick. */
-static int open_session(bool is_late)
+/* From here on the front and CUPTI's callbacks leave the worker's own driver calls alone. */
+static void introduce_worker(void)
+{
+    struct thread *self = thread_self();
+
+    if (self && !self->is_worker) {
+        self->is_worker = true;
+        contexts_prepare_worker();
+    }
+}
+
+/* `is_late`: the program may be using CUDA already. Returns whether collecting can start. */
+static bool prepare(bool is_late)
 {
     if (now_ns() < options.start_ns) {
         send_status(agent.state, GPUTAP_DELAYED);
-        return -EAGAIN;
+        return false;
     }
-    if (!control.is_loaded && load(is_late))
-        return -EIO;
-    control.is_loaded = true;
-    if (is_late && !late_start_is_safe(&control.late_start, control.session.cupti)) {
-        send_status(agent.state, GPUTAP_WAITING);
-        return -EAGAIN;
+    /* What follows can take a while, and a collector should wait for it. */
+    if (!control.presence.obstacle)
+        send_status(GPUTAP_DORMANT, 0);
+    if (!control.is_set_up && set_up()) {
+        send_status(agent.state, 0);
+        return false;
     }
-
-    struct cupti_session *session = cupti_open(&control.session);
-    if (!session || sources_take_session(&control.sources, session, is_late))
-        return -EIO;
-    control.is_ready = true;
-    control.after_cupti_starts();
-    return 0;
+    if (is_late)
+        introduce_worker();
+    if (presence_update(&control.presence, true, is_late) && agent.state != GPUTAP_OFF)
+        return true;
+    send_status(agent.state == GPUTAP_OFF ? GPUTAP_OFF : GPUTAP_DORMANT, 0);
+    return false;
 }
 
 static void start_collecting(bool is_late)
 {
     enum gputap_state from = agent.state;
 
-    if (!control.is_ready && open_session(is_late) == -EAGAIN)
+    if (!prepare(is_late))
         return;
-    if (control.is_ready && !sources_begin(&control.sources)) {
+    if (!sources_begin(&control.sources)) {
         /* The status is the collector's baseline, so it comes before any launch is picked. */
         send_status(GPUTAP_COLLECTING, 0);
         control.is_active = true;
@@ -105,36 +122,42 @@ static void start_collecting(bool is_late)
 static void stop_collecting(void)
 {
     state_change(GPUTAP_COLLECTING, GPUTAP_RESTING);
-    if (control.is_ready)
+    if (control.is_set_up)
         sources_update(&control.sources);
     if (!control.is_active)
         return;
     control.is_active = false;
     log_debug("resting");
-    activity_describe(control.sources.context.session);
+    if (control.sources.context.session)
+        activity_describe(control.sources.context.session);
 }
 
 static void follow_requests(bool is_late)
 {
     const struct requests *requests = &control.sources.context.requests;
 
-    if (agent.state == GPUTAP_OFF || !requests->has_collector)
+    if (agent.state == GPUTAP_OFF || !requests->has_collector) {
         stop_collecting();
-    else if (agent.state == GPUTAP_COLLECTING)
+        if (control.is_set_up && is_late)
+            presence_update(&control.presence, false, true);
+    } else if (agent.state == GPUTAP_COLLECTING) {
+        presence_update(&control.presence, true, true);
         sources_update(&control.sources);
-    else
+    } else {
         start_collecting(is_late);
+    }
     errors_announce(requests->listeners.errors);
 }
 
 void control_start(void (*after_cupti_starts)(void))
 {
-    control.after_cupti_starts = after_cupti_starts;
+    presence_init(&control.presence, &control.sources, after_cupti_starts);
+    control.next_tick_ns = now_ns() + TICK_NS;
     ring_open();
     requests_init();
     control.sources.context.requests = requests_read();
     if (options.starts_at_load)
-        open_session(false);
+        prepare(false);
     follow_requests(false);
 }
 
@@ -144,8 +167,8 @@ static void tick_sources(void)
     uint64_t now = now_ns();
 
     sources_flush(&control.sources);
-    if (now - control.polled_ns >= POLL_NS ||
-        context->requests.set & (REQUEST_ALL | REQUEST_TIMELINE)) {
+    if (context->session && (now - control.polled_ns >= POLL_NS ||
+                             context->requests.set & (REQUEST_ALL | REQUEST_TIMELINE))) {
         control.polled_ns = now;
         activity_poll(context->session);
         /* The launches of those records, before a collector takes the status as its end. */
@@ -154,29 +177,57 @@ static void tick_sources(void)
     sources_tick(&control.sources);
 }
 
-void control_tick(void)
+static void tick(void)
 {
     agent.ticks++;
     ring_tend();
     control.sources.context.requests = requests_read();
-    if (control.is_ready)
+    if (control.is_set_up) {
+        introduce_worker();
         tick_sources();
+    }
     if (control.is_active || agent.state == GPUTAP_OFF)
         send_status(agent.state, 0);
-    if (control.is_ready)
+    if (control.sources.context.session)
         tracing_tend(control.sources.context.session);
     follow_requests(true);
+    control.next_tick_ns = now_ns() + TICK_NS;
+}
+
+uint64_t control_next_ns(void)
+{
+    return MIN(control.next_tick_ns, presence_next_ns(&control.presence));
+}
+
+void control_step(void)
+{
+    if (now_ns() >= control.next_tick_ns) {
+        tick();
+        return;
+    }
+    introduce_worker();
+    presence_step(&control.presence);
+}
+
+void control_give_up(void)
+{
+    front_retire();
+    stop_collecting();
+    send_status(agent.state, GPUTAP_EXITING);
 }
 
 /* Tracing stays as it is: other threads may be launching, and CUPTI is about to end. */
 void control_end(void)
 {
+    if (control.is_set_up)
+        introduce_worker();
     if (agent.state == GPUTAP_OFF)
         stop_collecting();
     state_change(GPUTAP_COLLECTING, GPUTAP_RESTING);
     if (control.is_active) {
         sources_flush(&control.sources); /* now, while the collector can still read our mappings */
-        activity_finish(control.sources.context.session, LAST_RECORDS_NS);
+        if (control.sources.context.session)
+            activity_finish(control.sources.context.session, LAST_RECORDS_NS);
         sources_flush(&control.sources);
         sources_finish(&control.sources);
     }

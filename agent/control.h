@@ -1,18 +1,27 @@
 /*
  * The agent's state machine: it follows the collectors' requests from Dormant to Collecting and
- * Resting, and opens CUPTI's session when the first comes. Worker only, except that control_start
+ * Resting. Worker only, except that control_start
  * runs in cuInit, before the worker exists.
  */
 #pragma once
 
+#include <stdint.h>
+
 /*
  * Starts collecting at once if a collector is waiting. `after_cupti_starts` is called each time
- * that CUPTI has been started.
+ * that CUPTI has been loaded or started.
  */
 void control_start(void (*after_cupti_starts)(void));
 
-/* Sends what the sources have, and the status; then acts on the present requests. */
-void control_tick(void);
+/*
+ * A tick, every 100 ms, sends what the sources have and the status, and acts on the requests. Steps
+ * in between only tend a visit.
+ */
+uint64_t control_next_ns(void);
+void control_step(void);
 
-/* The process is exiting, or there will be no worker: sends what is left, and the last status. */
+/* In cuInit, after a fault: there will be no worker. */
+void control_give_up(void);
+
+/* The process is exiting: sends what is left, and the last status. */
 void control_end(void);

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "agent/base/driver.h"
 #include "agent/base/problems.h"
 #include "agent/cupti/leaks.h"
 #include "agent/cupti/tracing.h"
@@ -11,7 +12,7 @@
 
 static uint32_t flags_of(const struct cupti_session *session)
 {
-    if (!session)
+    if (!session || cupti_is_visit(session))
         return 0;
     return (tracing_is_continuous(session) ? GPUTAP_CONTINUOUS : 0) |
            (leaks_are_likely(session) ? GPUTAP_LEAKING : 0);
@@ -27,23 +28,26 @@ static void repeat_names(const struct requests *requests)
     listeners_before = requests->listeners.messages;
 }
 
-void status_send(const struct source_context *context, const struct cupti_library *cupti,
-                 enum gputap_state state, uint32_t flags)
+void status_send(struct presence *presence, enum gputap_state state, uint32_t flags)
 {
+    const struct source_context *context = &presence->sources->context;
+    const struct cupti_library *cupti = presence->session.cupti;
     struct {
         struct gputap_status status;
         __u64 counters[GPUTAP_COUNTERS];
-    } message = {.status = {
-                     .head = MESSAGE_HEAD(GPUTAP_MSG_STATUS, struct gputap_status),
-                     .time_ns = now_ns(),
-                     .state = state,
-                     .flags = flags | flags_of(context->session) |
-                              (cupti_is_simulated(cupti) ? GPUTAP_SIMULATED : 0) |
-                              (context->requests.set & REQUEST_ALL ? GPUTAP_ALL : 0),
-                     .cupti_version = cupti_version(cupti),
-                     .mailbox = (uintptr_t)requests_mailbox(),
-                 }};
+    } message = {
+        .status = {
+            .head = MESSAGE_HEAD(GPUTAP_MSG_STATUS, struct gputap_status),
+            .time_ns = now_ns(),
+            .state = state,
+            .flags = flags | flags_of(context->session) |
+                     (driver.is_simulated ? GPUTAP_SIMULATED : 0) |
+                     (context->requests.set & REQUEST_ALL && context->session ? GPUTAP_ALL : 0),
+            .cupti_version = cupti_version(cupti),
+            .mailbox = (uintptr_t)requests_mailbox(),
+        }};
 
+    presence_describe(presence, &message.status);
     repeat_names(&context->requests);
     snprintf(message.status.reason, sizeof message.status.reason, "%s", fault_reason());
     message.status.head.stride = sizeof message.counters[0];

@@ -10,23 +10,22 @@
 #include "agent/base/state.h"
 #include "agent/control.h"
 
-#define TICK_NS (100 * NS_PER_MS)
 #define EXIT_PATIENCE_NS (2 * NS_PER_S)
 
 enum {
     STACK_BYTES = 1 << 20
 };
 
-static atomic_bool exiting, running;
+static atomic_bool running;
 static sem_t wake_up, finished;
 
-static bool sleep_unless_exiting(uint64_t ns)
+static bool sleep_unless_exiting(uint64_t until_ns)
 {
-    struct timespec until = to_timespec(now_ns() + ns);
+    struct timespec until = to_timespec(until_ns);
 
-    while (!exiting && sem_clockwait(&wake_up, CLOCK_MONOTONIC, &until) && errno == EINTR)
+    while (!agent.is_exiting && sem_clockwait(&wake_up, CLOCK_MONOTONIC, &until) && errno == EINTR)
         ;
-    return !exiting;
+    return !agent.is_exiting;
 }
 
 /* The worker does the last flush, so that a CUPTI that hangs can delay the exit but not stop it. */
@@ -35,7 +34,7 @@ static void at_exit(void)
     int saved_errno = errno, cancel_state;
     struct timespec until = to_timespec(now_ns() + EXIT_PATIENCE_NS);
 
-    if (agent.forked || atomic_exchange(&exiting, true) || !running)
+    if (agent.forked || atomic_exchange(&agent.is_exiting, true) || !running)
         return;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
     sem_post(&wake_up);
@@ -61,8 +60,8 @@ static void precede_cuptis_exit(void)
 static void *work(void *unused)
 {
     pthread_setname_np(pthread_self(), "gputap");
-    while (sleep_unless_exiting(TICK_NS))
-        control_tick();
+    while (sleep_unless_exiting(control_next_ns()))
+        control_step();
     control_end();
     sem_post(&finished);
     return unused;
@@ -106,7 +105,7 @@ void worker_start(void)
     running = !error;
     if (error) {
         fault(error, "cannot start a thread: %s", strerror(error));
-        control_end();
+        control_give_up();
     }
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 }

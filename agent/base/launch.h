@@ -1,4 +1,4 @@
-/* A launch call that one of the program's threads is making, as sources are told of it. */
+/* A launch call that one of the program's threads is making, as the front or CUPTI reports it. */
 #pragma once
 
 #include <stdbool.h>
@@ -6,21 +6,45 @@
 
 #include "common/cupti_abi.h"
 
+struct thread;
+
 enum launch_kind {
     EAGER,
     GRAPH,
     LAUNCH_KINDS
 };
 
+/* What a launch function's parameters look like. */
+enum parameter_layout {
+    LAYOUT_OPAQUE,
+    LAYOUT_KERNEL,
+    LAYOUT_KERNEL_EX,
+    LAYOUT_GRAPH
+};
+
 struct launch {
     enum launch_kind kind;
-    int32_t cbid; /* CUPTI's id of the outermost call; negated for the driver API */
-    uint32_t correlation_id, context_id;
+    int32_t cbid;       /* CUPTI's id of the outermost call; negated for the driver API */
     const void *handle; /* of the function or the graph; NULL for a legacy launch call */
+    void *stream;       /* unknown for a legacy launch call */
+    bool is_from_front; /* CUPTI is not in the process, and so cannot trace it */
 
-    /* Eager launches only. Either may be NULL, and `symbol` may point anywhere. */
-    const char *symbol;
+    /* Eager launches only. Either pointer may be NULL, and `symbol` may point anywhere. */
+    bool is_dependent; /* it may begin before the kernel ahead of it in its stream has ended */
     const struct cupti_geometry *geometry;
+    const char *symbol;
 
-    const char *api; /* the name of the outermost call, once the launch has ended */
+    /* From CUPTI only. */
+    uint32_t correlation_id, context_id;
+
+    /* Once the launch has ended. */
+    uint32_t graph_id; /* unlike a graph's handle, it is never reused */
+    const char *api;   /* the name of the outermost call */
+};
+
+/* On the program's threads. A launch that begins always ends, before the thread's next one. */
+struct launch_listener {
+    void *context;
+    void (*begin)(void *context, struct thread *thread, const struct launch *launch);
+    void (*end)(void *context, struct thread *thread, const struct launch *launch, bool has_run);
 };

@@ -84,6 +84,27 @@ static const char *read_start(const char *value)
     return NULL;
 }
 
+static const char *read_visit_leak(const char *value)
+{
+    double megabytes = INFINITY;
+
+    if (!value_is(value, "off") && parse_number(value, &megabytes))
+        return "expected megabytes, such as 32, or \"off\" to lift the bound";
+    options.visit_leak_mb = megabytes;
+    return NULL;
+}
+
+static const char *read_visit_interval(const char *value)
+{
+    double seconds = 0;
+    bool is_zero = !parse_number(value, &seconds) && seconds == 0;
+    const char *why = is_zero ? NULL : parse_duration(value, &seconds);
+
+    options.visits_regularly = !why;
+    options.visit_every_ns = (uint64_t)(MIN(seconds, LONGEST_DELAY_SECONDS) * 1e9);
+    return why;
+}
+
 static const char *read_cupti_path(const char *value)
 {
     size_t length;
@@ -159,6 +180,8 @@ static const struct option_spec specs[] = {
     {"GPUTAP_STACKS", "on", read_stacks},
     {"GPUTAP_TRACING", "auto", read_tracing},
     {"GPUTAP_START", "demand", read_start},
+    {"GPUTAP_VISIT_LEAK_MB", "32", read_visit_leak},
+    {"GPUTAP_VISIT_EVERY", NULL, read_visit_interval},
     {"GPUTAP_CUPTI_PATH", NULL, read_cupti_path},
     {"CUDA_DEVICE_MAX_CONNECTIONS", NULL, read_connections},
 };

@@ -21,8 +21,11 @@ struct options {
     bool starts_at_load; /* CUPTI starts with the program, not with the first collector */
     uint64_t start_ns;   /* CUPTI does not start before this time */
     enum tracing_mode tracing;
-    unsigned connections; /* the driver's CUDA_DEVICE_MAX_CONNECTIONS, or 0 */
-    double pc_rate;       /* pairs of instruction and reason a second; 0 when not asked for */
+    double visit_leak_mb;    /* that visits may leak in the first day; infinite when off */
+    bool visits_regularly;   /* whether or not a visit is needed, */
+    uint64_t visit_every_ns; /* this long after the last */
+    unsigned connections;    /* the driver's CUDA_DEVICE_MAX_CONNECTIONS, or 0 */
+    double pc_rate;          /* pairs of instruction and reason a second; 0 when not asked for */
     unsigned pc_factor, pc_buffer_mb;
     char cupti_path[PATH_MAX];
 };

@@ -13,10 +13,15 @@ struct agent {
     _Atomic enum gputap_state state;
     atomic_bool forked; /* this process is a child, which has no worker and may hold no lock */
     atomic_uint module_epoch; /* rises when function handles and name pointers may be reused */
+    atomic_bool is_exiting;   /* the worker must not begin anything that takes long */
     atomic_uint ticks;        /* of the worker */
 
     /* The open session, or NULL. CUPTI's buffer callbacks have no parameter that could carry it. */
     struct cupti_session *_Atomic session;
+
+    /* CUPTI's correlation ids start again in each session. Those that the agent sends go on rising.
+     */
+    _Atomic uint32_t last_correlation_id;
 
     uint64_t instance;
     _Alignas(64) _Atomic uint64_t counters[GPUTAP_COUNTERS];

@@ -74,7 +74,8 @@ static struct thread *take_slot(void)
             thread->taken = false;
             return NULL;
         }
-        thread->has_made_node = false;
+        thread->has_made_node = thread->is_worker = false;
+        thread->captures = 0;
         thread->tid = (uint32_t)gettid();
         thread->error_number = &errno;
         thread->owner = __builtin_thread_pointer();

@@ -19,6 +19,9 @@ struct thread {
     const void *_Atomic owner; /* the thread pointer of the thread that has the slot */
     int *error_number;         /* that thread's errno */
     uint32_t tid, index;
+    bool is_in_front; /* in one of its wrappers */
+    atomic_bool is_worker;
+    unsigned captures;         /* stream captures that it has begun and not ended */
     atomic_bool is_in_driver;  /* see barrier.h */
     atomic_bool has_made_node; /* see agent/cupti/leaks.h */
 };

@@ -2,6 +2,7 @@
 
 #include "agent/base/log.h"
 #include "agent/base/problems.h"
+#include "agent/cupti/ids.h"
 #include "agent/cupti/leaks.h"
 #include "agent/cupti/state.h"
 #include "agent/cupti/tracing.h"
@@ -49,6 +50,7 @@ static bool read_buffer(struct cupti_session *session, __u8 *buffer, size_t used
     while ((result = session->cupti->ActivityGetNextRecord(buffer, used, &record)) == CUPTI_OK) {
         if (record->kind == CUPTI_KIND_COPY || record->kind == CUPTI_KIND_MEMSET)
             leaks_note_transfer(session, (const void *)record);
+        ids_translate(session, record);
         has_unfinished |= is_kernel_record(record) && !record->end;
         batch->records[batch->count++] = record;
         if (batch->count == COUNT_OF(batch->records))

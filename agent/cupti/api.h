@@ -13,10 +13,8 @@ struct cupti_library {
     CUPTI_FUNCTIONS(DECLARE_FUNCTION)
     CUPTI_PC_FUNCTIONS(DECLARE_FUNCTION)
     int (*GetGraphExecId)(const void *graph, uint32_t *id); /* NULL before CUPTI 12.3 */
-    int (*Finalize)(void);
 
     uint32_t version;
-    bool is_simulated;
 };
 
 #define CUPTI_CURE                                                                                 \
@@ -25,6 +23,10 @@ struct cupti_library {
 
 /* NVIDIA's name for a result. */
 const char *cupti_result_name(const struct cupti_library *cupti, int result);
+
+/* Says that the function failed, and what to do about it. */
+void cupti_explain(const struct cupti_library *cupti, int result, const char *function, char *why,
+                   size_t size);
 
 /* Returns 0 for CUPTI_OK. Any other result is a fault, explained with its cure, and -EIO. */
 int cupti_check(const struct cupti_library *cupti, int result, const char *function);

@@ -3,12 +3,21 @@
 #include <string.h>
 
 #include "agent/base/barrier.h"
+#include "agent/base/captures.h"
 #include "agent/cupti/launches.h"
 #include "agent/cupti/leaks.h"
 #include "agent/cupti/state.h"
 #include "common/base.h"
 
 #define UNSEEN_CALLS_NS (100 * NS_PER_MS)
+
+/* What a driver call means to the barrier. */
+enum passage {
+    UNWATCHED,
+    GPU_WORK, /* any call that launches, copies or loads code */
+    CAPTURE_START,
+    CAPTURE_END,
+};
 
 static const struct launch_api launches[] = {
 #define CALL(domain, id, name, layout) {CUPTI_##domain, id, LAYOUT_##layout},
@@ -47,13 +56,29 @@ static const struct call_family {
     {"cuDevicePrimaryCtxRe", .passage = GPU_WORK}, /* Retain, Release and Reset */
 };
 
-RARE static void pass_barrier(struct thread *thread, enum passage passage,
-                              const struct cupti_call *call)
+/* In a visit the thread has passed the barrier at the front, unless it found a way round. */
+static void pass_barrier(struct cupti_session *session, struct thread *thread, enum passage passage,
+                         const struct cupti_call *call)
 {
-    if (call->site == CUPTI_ENTER)
-        barrier_enter(thread, passage);
-    else
-        barrier_leave(thread, passage, call->result ? *call->result : 0);
+    const void *stream = passage >= CAPTURE_START ? *(void *const *)call->parameters : NULL;
+    int result = call->site == CUPTI_EXIT && call->result ? *call->result : 0;
+
+    if (thread->is_in_front)
+        return;
+    if (RELAXED(session->is_visit)) {
+        if (call->site == CUPTI_ENTER)
+            session->callbacks.bypass = call->function;
+    } else if (call->site == CUPTI_EXIT) {
+        if (passage == CAPTURE_START)
+            captures_after_begin(thread, stream, result);
+        else if (passage == CAPTURE_END)
+            captures_after_end(thread, stream, result);
+        barrier_leave(thread);
+    } else if (passage == CAPTURE_START) {
+        barrier_enter_capture(thread, stream);
+    } else {
+        barrier_enter(thread);
+    }
 }
 
 static void on_host_call(struct cupti_session *session, struct thread *thread,
@@ -66,7 +91,7 @@ static void on_host_call(struct cupti_session *session, struct thread *thread,
         .has_returned = call->site == CUPTI_EXIT,
         .has_failed = call->site == CUPTI_EXIT && call->result && *call->result,
         .function = call->function,
-        .correlation_id = call->correlation_id,
+        .correlation_id = session->ids.correlation_base + call->correlation_id,
         .context = call->context,
         .has_stream = stream_at,
         .stream = stream_at ? parameters[stream_at - 1] : NULL,
@@ -87,16 +112,16 @@ static void on_call(struct cupti_session *session, struct thread *thread, enum c
             counter_add(GPUTAP_THREADS_FULL, 1);
     } else if (api) {
         if (domain == CUPTI_DRIVER && RELAXED(session->callbacks.enabled) & GPU_WORK_CALLS)
-            pass_barrier(thread, GPU_WORK, call);
+            pass_barrier(session, thread, GPU_WORK, call);
         if (enters)
             launches_enter(session, thread, api, call);
         else
             launches_exit(session, thread, api, call);
-    } else if (domain == CUPTI_DRIVER) {
+    } else if (domain == CUPTI_DRIVER && !RELAXED(thread->is_worker)) {
         const struct call_family *family = session->callbacks.families[id];
 
         if (family && family->passage != UNWATCHED)
-            pass_barrier(thread, family->passage, call);
+            pass_barrier(session, thread, family->passage, call);
         if (family && family->call.kind)
             on_host_call(session, thread, family, call);
     }
@@ -142,14 +167,18 @@ static int enable(struct cupti_session *session, enum cupti_domain domain, __u32
     return CUPTI_CALL(session->cupti, EnableCallback, true, session->subscriber, domain, id);
 }
 
-int callbacks_subscribe(struct cupti_session *session)
+int callbacks_subscribe(struct cupti_session *session, char *why, size_t size)
 {
     void *subscriber = NULL;
 
     for (size_t i = 0; i < COUNT_OF(launches); i++)
         session->callbacks.launches[launches[i].domain][launches[i].id] = &launches[i];
-    if (CUPTI_CALL(session->cupti, Subscribe, &subscriber, dispatch, NULL))
+
+    int result = session->cupti->Subscribe(&subscriber, dispatch, NULL);
+    if (result) {
+        cupti_explain(session->cupti, result, "cuptiSubscribe", why, size);
         return -EIO;
+    }
     session->subscriber = subscriber;
     return enable(session, CUPTI_RESOURCE, CUPTI_GRAPH_NODE_CREATED)
                ?: enable(session, CUPTI_RESOURCE, CUPTI_MODULE_UNLOADING);
@@ -231,7 +260,7 @@ int callbacks_watch_calls(struct cupti_session *session)
 {
     int error = callbacks_enable(session, DRIVER_LAUNCHES | GPU_WORK_CALLS);
 
-    if (!session->callbacks.has_awaited_unseen_calls && agent.ticks)
+    if (!session->callbacks.has_awaited_unseen_calls && agent.ticks && !session->is_visit)
         sleep_ns(UNSEEN_CALLS_NS);
     session->callbacks.has_awaited_unseen_calls = true;
     return error;

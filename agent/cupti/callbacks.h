@@ -7,6 +7,8 @@
  */
 #pragma once
 
+#include <stddef.h>
+
 struct cupti_session;
 
 enum callback_set {
@@ -22,7 +24,8 @@ enum callback_set {
     LOADED_CODE = 1 << 4,    /* contexts, modules and stream captures */
 };
 
-int callbacks_subscribe(struct cupti_session *session);
+/* If CUPTI refuses the subscription, that is no fault, and `why` says so. */
+int callbacks_subscribe(struct cupti_session *session, char *why, size_t size);
 
 /* Takes any sets together. Repeating does nothing. */
 int callbacks_enable(struct cupti_session *session, unsigned sets);

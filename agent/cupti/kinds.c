@@ -14,7 +14,8 @@ static int switch_kind(struct cupti_session *session, size_t kind)
     if (is_held && !*is_on) {
         error = CUPTI_CALL(session->cupti, ActivityEnable, numbers[kind]);
         *is_on = !error;
-    } else if (!is_held && *is_on && !has_quirk(session->cupti, QUIRK_CANNOT_STOP_TRACING)) {
+    } else if (!is_held && *is_on && !session->is_visit &&
+               !has_quirk(session->cupti, QUIRK_CANNOT_STOP_TRACING)) {
         error = CUPTI_CALL(session->cupti, ActivityDisable, numbers[kind]);
         *is_on = false;
     }

@@ -10,7 +10,8 @@ enum kinds {
     STREAM_RECORDS = 16,
 };
 
-/* A hold that fails must still be released. Where CUPTI cannot stop tracing, a kind stays on. */
+/* A hold that fails must still be released. In a visit, and where CUPTI cannot stop tracing,
+ * a kind stays on. */
 int kinds_hold(struct cupti_session *session, unsigned set);
 void kinds_release(struct cupti_session *session, unsigned set);
 

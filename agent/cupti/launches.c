@@ -1,6 +1,9 @@
 #include "agent/cupti/launches.h"
 
+#include "agent/base/driver.h"
+#include "agent/cupti/ids.h"
 #include "agent/cupti/state.h"
+#include "common/base.h"
 
 static int32_t signed_cbid(const struct launch_api *api)
 {
@@ -12,6 +15,11 @@ static enum launch_kind kind_of(const struct launch_api *api)
     return api->layout == LAYOUT_GRAPH ? GRAPH : EAGER;
 }
 
+static uint32_t id_of(const struct cupti_session *session, const struct cupti_call *call)
+{
+    return session->ids.correlation_base + call->correlation_id;
+}
+
 static void read_parameters(struct launch *launch, enum parameter_layout layout,
                             const struct cupti_call *call)
 {
@@ -19,12 +27,16 @@ static void read_parameters(struct launch *launch, enum parameter_layout layout,
     const struct cupti_kernel_ex_parameters *extended = call->parameters;
     const struct cupti_graph_parameters *graph = call->parameters;
 
-    launch->context_id = call->context_id;
     launch->symbol = call->symbol;
     if (layout == LAYOUT_KERNEL) {
         launch->handle = plain->function;
         launch->geometry = &plain->geometry;
-    } else if (layout == LAYOUT_KERNEL_EX) {
+        launch->stream = plain->stream;
+    } else if (layout == LAYOUT_KERNEL_EX && extended->geometry) {
+        const struct driver_launch_config *config = (const void *)extended->geometry;
+
+        launch->stream = config->stream;
+        launch->is_dependent = is_dependent_launch(config);
         launch->handle = extended->function;
         launch->geometry = extended->geometry;
     } else if (layout == LAYOUT_GRAPH) {
@@ -36,7 +48,8 @@ static void end(struct cupti_session *session, struct thread *thread,
                 struct launch_tracker *tracker, bool has_run)
 {
     if (tracker->has_begun)
-        session->listener.end_launch(session->listener.context, thread, &tracker->launch, has_run);
+        session->listener.launches.end(session->listener.launches.context, thread, &tracker->launch,
+                                       has_run);
     tracker->is_open = tracker->has_begun = false;
 }
 
@@ -46,17 +59,19 @@ void launches_enter(struct cupti_session *session, struct thread *thread,
     struct launch_tracker *tracker = thread_part(thread, session->thread_offset);
     struct launch *launch = &tracker->launch;
 
-    if (!tracker->is_open || launch->correlation_id != call->correlation_id) {
+    if (!tracker->is_open || launch->correlation_id != id_of(session, call)) {
         end(session, thread, tracker, false);
         *tracker = (struct launch_tracker){.launch = {.kind = kind_of(api),
                                                       .cbid = signed_cbid(api),
-                                                      .correlation_id = call->correlation_id},
+                                                      .correlation_id = id_of(session, call)},
                                            .is_open = true};
     }
     if (api->domain == CUPTI_DRIVER && !tracker->has_begun && launch->kind == kind_of(api)) {
         tracker->has_begun = true;
+        /* The front has no context ids, and a site must be the same in a visit and between. */
+        launch->context_id = RELAXED(session->is_visit) ? 0 : call->context_id;
         read_parameters(launch, api->layout, call);
-        session->listener.begin_launch(session->listener.context, thread, launch);
+        session->listener.launches.begin(session->listener.launches.context, thread, launch);
     }
 }
 
@@ -66,10 +81,15 @@ void launches_exit(struct cupti_session *session, struct thread *thread,
     struct launch_tracker *tracker = thread_part(thread, session->thread_offset);
 
     if (!tracker->is_open || tracker->launch.cbid != signed_cbid(api) ||
-        tracker->launch.correlation_id != call->correlation_id)
+        tracker->launch.correlation_id != id_of(session, call))
         return;
     tracker->launch.api = call->function;
-    end(session, thread, tracker, !tracker->is_captured && !(call->result && *call->result));
+
+    bool has_run = !tracker->is_captured && !(call->result && *call->result);
+    /* Only now is a graph's handle known to be valid. */
+    if (has_run && tracker->has_begun && tracker->launch.kind == GRAPH)
+        tracker->launch.graph_id = ids_of_graph(session, tracker->launch.handle);
+    end(session, thread, tracker, has_run);
 }
 
 void launches_note_node(struct cupti_session *session, struct thread *thread)
@@ -81,11 +101,27 @@ void launches_note_node(struct cupti_session *session, struct thread *thread)
         tracker->is_captured = true;
 }
 
-void launches_abandon(void *unused, struct thread *thread)
+/* The session cannot be closed under a thread that is in a launch. */
+void launches_abandon(void *offset, struct thread *thread)
 {
-    struct cupti_session *session = agent.session;
+    struct launch_tracker *tracker = thread_part(thread, *(const size_t *)offset);
 
-    (void)unused;
-    if (session)
-        end(session, thread, thread_part(thread, session->thread_offset), false);
+    if (tracker->has_begun)
+        end(agent.session, thread, tracker, false);
+    tracker->is_open = false;
+}
+
+uint32_t launches_last_id(const struct cupti_session *session)
+{
+    uint32_t base = session->ids.correlation_base, highest = 0;
+    struct thread *thread;
+
+    for (unsigned i = 0; (thread = thread_at(i)); i++) {
+        struct launch_tracker *tracker = thread_part(thread, session->thread_offset);
+
+        if (tracker->launch.cbid)
+            highest = MAX(highest, tracker->launch.correlation_id - base);
+        tracker->launch.cbid = 0;
+    }
+    return base + highest;
 }

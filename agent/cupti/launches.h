@@ -11,13 +11,6 @@
 
 struct cupti_session;
 
-enum parameter_layout {
-    LAYOUT_OPAQUE,
-    LAYOUT_KERNEL,
-    LAYOUT_KERNEL_EX,
-    LAYOUT_GRAPH
-};
-
 /* One of the functions that launch. */
 struct launch_api {
     enum cupti_domain domain;
@@ -42,4 +35,7 @@ void launches_exit(struct cupti_session *session, struct thread *thread,
 void launches_note_node(struct cupti_session *session, struct thread *thread);
 
 /* For a thread that ends. If it was cancelled in a launch, the exit callback never came. */
-void launches_abandon(void *unused, struct thread *thread);
+void launches_abandon(void *offset, struct thread *thread);
+
+/* As the session closes, with the threads held: the correlation id of its last launch. */
+uint32_t launches_last_id(const struct cupti_session *session);

@@ -32,7 +32,7 @@ bool leaks_are_likely(const struct cupti_session *session)
 
 void leaks_count(struct cupti_session *session, const struct thread *thread, uint64_t launches)
 {
-    if (!thread->has_made_node || !session->leaks.has_seen_transfer_node ||
+    if (session->is_visit || !thread->has_made_node || !session->leaks.has_seen_transfer_node ||
         !has_quirk(session->cupti, QUIRK_LEAKS_AT_EAGER_LAUNCHES) || leaks_are_likely(session))
         return;
     session->leaks.launches += launches;

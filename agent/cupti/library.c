@@ -9,7 +9,6 @@
 #include "agent/base/driver.h"
 #include "agent/base/log.h"
 #include "agent/base/options.h"
-#include "agent/base/problems.h"
 #include "agent/cupti/api.h"
 #include "common/cupti_find.h"
 
@@ -44,15 +43,13 @@ static bool open_library(const char *path, void *context)
 /* A CUPTI of a later major version than the driver's cannot work. */
 static int newest_usable_major(void)
 {
-    int (*get_version)(int *) = driver_function("cuDriverGetVersion");
     int version = 0;
 
-    if (get_version)
-        get_version(&version);
+    driver.DriverGetVersion(&version);
     return version && version < 13000 ? 12 : 13;
 }
 
-static void *find_library(void)
+static void *find_library(char *why, size_t size)
 {
     struct loaded_copies copies = {0};
     int major = newest_usable_major();
@@ -60,26 +57,26 @@ static void *find_library(void)
 
     dl_iterate_phdr(note_copy, &copies);
     if (copies.count > 1) {
-        fault(EEXIST,
-              "the program has loaded two copies of CUPTI, %.140s and %.140s; make it "
-              "use one",
-              copies.paths[0], copies.paths[1]);
+        snprintf(why, size,
+                 "the program has loaded two copies of CUPTI, %.140s and %.140s; make it "
+                 "use one",
+                 copies.paths[0], copies.paths[1]);
     } else if (copies.count) {
         if (!open_library(copies.paths[0], &library))
-            fault(ENOENT, "cannot use the program's CUPTI: %.200s", dlerror());
+            snprintf(why, size, "cannot use the program's CUPTI: %.200s", dlerror());
     } else if (*options.cupti_path) {
         if (!cupti_find_at(options.cupti_path, major, open_library, &library))
-            fault(ENOENT,
-                  "GPUTAP_CUPTI_PATH=%.120s: %.140s; set it to libcupti.so or its "
-                  "directory",
-                  options.cupti_path, dlerror());
+            snprintf(why, size,
+                     "GPUTAP_CUPTI_PATH=%.120s: %.140s; set it to libcupti.so or its "
+                     "directory",
+                     options.cupti_path, dlerror());
     } else if (!cupti_find(major, open_library, &library)) {
-        fault(ENOENT, "libcupti.so was not found; " CUPTI_CURE);
+        snprintf(why, size, "libcupti.so was not found; " CUPTI_CURE);
     }
     return library;
 }
 
-static int resolve(struct cupti_library *cupti, void *library)
+static int resolve(struct cupti_library *cupti, void *library, char *why, size_t size)
 {
     static const struct {
         const char *name;
@@ -91,46 +88,47 @@ static int resolve(struct cupti_library *cupti, void *library)
     for (size_t i = 0; i < COUNT_OF(functions); i++) {
         void *function = dlsym(library, functions[i].name);
         if (!function) {
-            fault(ENOSYS, "this CUPTI has no %s; " CUPTI_CURE, functions[i].name);
+            snprintf(why, size, "this CUPTI has no %s; " CUPTI_CURE, functions[i].name);
             return -ENOSYS;
         }
         memcpy((char *)cupti + functions[i].offset, &function, sizeof function);
     }
-    cupti->Finalize = dlsym(library, "cuptiFinalize");
     cupti->GetGraphExecId = dlsym(library, "cuptiGetGraphExecId");
-    cupti->is_simulated = dlsym(library, "simulatedCupti");
     return 0;
 }
 
-static int check_version(struct cupti_library *cupti)
+static int check_version(struct cupti_library *cupti, char *why, size_t size)
 {
     char name[32];
+    int result = cupti->GetVersion(&cupti->version);
 
-    if (CUPTI_CALL(cupti, GetVersion, &cupti->version))
+    if (result) {
+        cupti_explain(cupti, result, "cuptiGetVersion", why, size);
         return -EIO;
+    }
     cupti_version_name(cupti->version, name);
     if (has_quirk(cupti, QUIRK_UNSUPPORTED)) {
-        fault(ENOTSUP, "CUPTI %s is not supported, only 12 and 13; " CUPTI_CURE, name);
+        snprintf(why, size, "CUPTI %s is not supported, only 12 and 13; " CUPTI_CURE, name);
         return -ENOTSUP;
     }
-    log_debug("CUPTI %s%s", name, cupti->is_simulated ? " (simulated)" : "");
+    log_debug("CUPTI %s%s", name, driver.is_simulated ? " (simulated)" : "");
     return 0;
 }
 
-int cupti_load(const struct cupti_library **loaded)
+int cupti_load(const struct cupti_library **loaded, char *why, size_t size)
 {
     struct cupti_library *cupti = calloc(1, sizeof *cupti);
 
     *loaded = cupti;
     if (!cupti) {
-        fault(ENOMEM, "out of memory for CUPTI's functions");
+        snprintf(why, size, "out of memory for CUPTI's functions");
         return -ENOMEM;
     }
 
-    void *library = find_library();
-    int error = library ? resolve(cupti, library) : -ENOENT;
+    void *library = find_library(why, size);
+    int error = library ? resolve(cupti, library, why, size) : -ENOENT;
     dlerror(); /* or the program might take our failed look-ups for its own */
-    return error ?: check_version(cupti);
+    return error ?: check_version(cupti, why, size);
 }
 
 uint32_t cupti_version(const struct cupti_library *cupti)
@@ -138,7 +136,12 @@ uint32_t cupti_version(const struct cupti_library *cupti)
     return cupti ? cupti->version : 0;
 }
 
-bool cupti_is_simulated(const struct cupti_library *cupti)
+bool cupti_can_visit(const struct cupti_library *cupti)
 {
-    return cupti && cupti->is_simulated;
+    return !has_quirk(cupti, QUIRK_CANNOT_VISIT);
+}
+
+bool cupti_can_stop_tracing(const struct cupti_library *cupti)
+{
+    return !has_quirk(cupti, QUIRK_CANNOT_STOP_TRACING);
 }

@@ -2,13 +2,16 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 struct cupti_library;
 
-/* Raises a fault if there is no usable CUPTI. The library is never unloaded. */
-int cupti_load(const struct cupti_library **loaded);
+/* Says why if there is no usable CUPTI. The library is never unloaded. */
+int cupti_load(const struct cupti_library **loaded, char *why, size_t size);
 
-/* These accept NULL, and what a failed cupti_load has left. */
+/* This accepts NULL, and what a failed cupti_load has left. */
 uint32_t cupti_version(const struct cupti_library *cupti);
-bool cupti_is_simulated(const struct cupti_library *cupti);
+
+bool cupti_can_visit(const struct cupti_library *cupti);
+bool cupti_can_stop_tracing(const struct cupti_library *cupti);

@@ -25,10 +25,9 @@ struct record_batch {
 struct cupti_listener {
     void *context;
 
-    /* On the program's threads. A launch that begins always ends, before the thread's next one. */
-    void (*begin_launch)(void *context, struct thread *thread, const struct launch *launch);
-    void (*end_launch)(void *context, struct thread *thread, const struct launch *launch,
-                       bool has_run);
+    struct launch_listener launches;
+
+    /* On the program's threads. */
     void (*on_call)(void *context, struct thread *thread, const struct host_call *call);
     void (*on_resource)(void *context, uint32_t id, const struct cupti_resource *resource);
 

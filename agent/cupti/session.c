@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "agent/base/graph_ids.h"
 #include "agent/base/log.h"
 #include "agent/base/options.h"
 #include "agent/base/problems.h"
@@ -9,11 +10,12 @@
 #include "agent/cupti/callbacks.h"
 #include "agent/cupti/launches.h"
 #include "agent/cupti/state.h"
+#include "agent/cupti/tracing.h"
 
-size_t cupti_add_thread_part(void)
+void cupti_add_thread_part(struct session_options *session)
 {
-    return threads_add_part(
-        (struct thread_part){sizeof(struct launch_tracker), .release = launches_abandon});
+    session->thread_offset = threads_add_part((struct thread_part){
+        sizeof(struct launch_tracker), &session->thread_offset, .release = launches_abandon});
 }
 
 int cupti_choose_tracing(struct session_options *session, bool is_late)
@@ -50,7 +52,7 @@ int cupti_choose_tracing(struct session_options *session, bool is_late)
     return 0;
 }
 
-struct cupti_session *cupti_open(const struct session_options *wanted)
+struct cupti_session *cupti_open(const struct session_options *wanted, char *why, size_t size)
 {
     struct cupti_session *session = calloc(1, sizeof *session);
 
@@ -61,28 +63,60 @@ struct cupti_session *cupti_open(const struct session_options *wanted)
     session->cupti = wanted->cupti;
     session->listener = wanted->listener;
     session->thread_offset = wanted->thread_offset;
-    session->tracing.is_continuous = wanted->is_continuous;
+    session->tracing.is_continuous = wanted->is_continuous || wanted->is_visit;
+    session->is_visit = wanted->is_visit;
+    session->ids.correlation_base = agent.last_correlation_id;
+    session->ids.graph_base = graph_ids_highest();
     pthread_mutex_init(&session->kinds.lock, NULL);
     pthread_mutex_init(&session->activity.lock, NULL);
     agent.session = session;
-    if (!buffers_init(&session->buffers) && !callbacks_subscribe(session) &&
-        !activity_register(session))
+    if (!buffers_init(&session->buffers) && !callbacks_subscribe(session, why, size))
+        activity_register(session);
+    if (session->subscriber)
         return session;
-
-    /* Once CUPTI has the session, the program's threads may be in its callbacks, so it stays. */
-    if (!session->subscriber)
-        cupti_close(session);
+    cupti_close(session);
     return NULL;
 }
 
-void cupti_close(struct cupti_session *session)
+/* The calls that the barrier watches are enabled only to see whether any gets round the front. */
+int cupti_begin_visit(struct cupti_session *session)
+{
+    return callbacks_enable(session, DRIVER_LAUNCHES | GPU_WORK_CALLS)
+               ?: tracing_begin_visit(session);
+}
+
+int cupti_close(struct cupti_session *session)
 {
     if (session->subscriber) {
         CUPTI_CALL(session->cupti, ActivityFlushAll, CUPTI_FLUSH_FORCED);
         if (CUPTI_CALL(session->cupti, Finalize))
-            return; /* CUPTI may still use the session */
+            return -EIO;
+        agent.last_correlation_id = launches_last_id(session);
     }
     agent.session = NULL;
     buffers_free(&session->buffers);
     free(session);
+    return 0;
+}
+
+void cupti_settle(struct cupti_session *session, bool is_continuous)
+{
+    session->ids.graph_base = graph_ids_highest();
+    session->is_visit = false;
+    tracing_settle(session, is_continuous);
+}
+
+bool cupti_is_visit(const struct cupti_session *session)
+{
+    return session->is_visit;
+}
+
+bool cupti_has_bypass(const struct cupti_session *session)
+{
+    return session->callbacks.bypass;
+}
+
+const char *cupti_take_bypass(struct cupti_session *session)
+{
+    return atomic_exchange(&session->callbacks.bypass, NULL);
 }

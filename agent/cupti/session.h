@@ -13,23 +13,38 @@ struct session_options {
     const struct cupti_library *cupti;
     struct cupti_listener listener;
     size_t thread_offset; /* from cupti_add_thread_part */
-    bool is_continuous;   /* every kernel is traced, where otherwise trace windows would open */
+    bool is_visit;
+    bool is_continuous; /* every kernel is traced, where otherwise trace windows would open */
 };
 
-/* Once, before threads_init. */
-size_t cupti_add_thread_part(void);
+/* Once, before threads_init. `session` must stay. */
+void cupti_add_thread_part(struct session_options *session);
 
 /*
- * Sets `is_continuous` from GPUTAP_TRACING and CUPTI's version, or raises a fault if no way of
- * tracing is safe. `is_late`: the program may be using CUDA already.
+ * For a resident session: sets `is_continuous` from GPUTAP_TRACING and CUPTI's version, or raises a
+ * fault if no way of tracing is safe. `is_late`: the program may be using CUDA already.
  */
 int cupti_choose_tracing(struct session_options *session, bool is_late);
 
-/* Starts CUPTI, with nothing traced yet. Raises a fault and returns NULL if that fails. */
-struct cupti_session *cupti_open(const struct session_options *wanted);
+/*
+ * Starts CUPTI, with nothing traced yet. The GPU must be idle, and no other thread in the driver.
+ * Returns NULL if CUPTI refuses, which `why` then explains. A later failure raises a fault.
+ */
+struct cupti_session *cupti_open(const struct session_options *wanted, char *why, size_t size);
+
+/* Once the listener is ready: traces everything. */
+int cupti_begin_visit(struct cupti_session *session);
 
 /*
- * Hands over the last records, ends CUPTI and frees the session. No other thread may be in the
- * driver, the GPU must be idle, and tracing must never have been turned off.
+ * Hands over a visit's last records, ends CUPTI and frees the session, on the same conditions. If
+ * it fails, it has raised a fault and the session stays.
  */
-void cupti_close(struct cupti_session *session);
+int cupti_close(struct cupti_session *session);
+
+/* Makes a visit's session resident. It can never be closed after that. */
+void cupti_settle(struct cupti_session *session, bool is_continuous);
+bool cupti_is_visit(const struct cupti_session *session);
+
+/* A function that CUPTI saw being called round the front, since the last cupti_take_bypass. */
+bool cupti_has_bypass(const struct cupti_session *session);
+const char *cupti_take_bypass(struct cupti_session *session);

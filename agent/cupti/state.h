@@ -15,6 +15,7 @@
 enum {
     RECORD_KINDS = 5,
     TRACE_FLAGS = 5,
+    GRAPH_ALIASES = 4096,
 };
 
 struct cupti_session {
@@ -23,9 +24,19 @@ struct cupti_session {
     size_t thread_offset; /* of a struct launch_tracker */
     void *subscriber;     /* NULL until CUPTI has accepted the session */
 
+    /* Everything is traced from start to end, and the front has the threads pass the barrier. */
+    atomic_bool is_visit;
+
+    struct {
+        uint32_t correlation_base;              /* added to CUPTI's */
+        _Atomic uint32_t graph_base;            /* likewise, once resident */
+        _Atomic uint64_t graphs[GRAPH_ALIASES]; /* in a visit: CUPTI's id above the agent's */
+    } ids;
+
     struct {
         _Atomic unsigned enabled; /* enum callback_set */
         bool has_awaited_unseen_calls;
+        const char *_Atomic bypass; /* a function that was called round the front in a visit */
         const struct launch_api *launches[CUPTI_RUNTIME + 1][CUPTI_CALL_LIMIT];
         const struct call_family *_Atomic families[CUPTI_CALL_LIMIT];
     } callbacks;
@@ -37,7 +48,8 @@ struct cupti_session {
     } kinds;
 
     struct {
-        bool is_continuous, has_transfers, has_warned;
+        atomic_bool is_continuous;
+        bool has_transfers, has_warned;
         unsigned continuous_hold;
         _Atomic unsigned holders[TRACE_FLAGS]; /* of each enum trace_flag */
     } tracing;

@@ -21,17 +21,19 @@ bool tracing_is_held(const struct cupti_session *session, enum trace_flag flag)
     return session->tracing.holders[__builtin_ctz(flag)];
 }
 
-bool tracing_open_window(struct cupti_session *session)
+enum window tracing_open_window(struct cupti_session *session)
 {
-    if (session->tracing.is_continuous || !kinds_hold(session, KERNEL_RECORDS))
-        return true;
+    if (session->tracing.is_continuous)
+        return WINDOW_NOT_NEEDED;
+    if (!kinds_hold(session, KERNEL_RECORDS))
+        return WINDOW_OPEN;
     kinds_release(session, KERNEL_RECORDS);
-    return false;
+    return NO_WINDOW;
 }
 
-void tracing_close_window(struct cupti_session *session)
+void tracing_close_window(struct cupti_session *session, enum window window)
 {
-    if (!session->tracing.is_continuous)
+    if (window == WINDOW_OPEN)
         kinds_release(session, KERNEL_RECORDS);
 }
 
@@ -53,7 +55,7 @@ static bool close_barrier_between_copies(void)
 static int trace_transfers(struct cupti_session *session, bool on)
 {
     if (on == session->tracing.has_transfers ||
-        (!on && has_quirk(session->cupti, QUIRK_CANNOT_STOP_TRACING)))
+        (!on && (session->is_visit || has_quirk(session->cupti, QUIRK_CANNOT_STOP_TRACING))))
         return 0;
     if (callbacks_watch_calls(session))
         return -EIO;
@@ -114,15 +116,15 @@ static int start_sampling(struct cupti_session *session)
                            TRACE_KERNELS | TRACE_TRANSFERS_IF_LEAKY);
     if (session->leaks.has_seen_node && need_transfers(session, TRACE_TRANSFERS_IF_LEAKY))
         trace_transfers(session, true);
-    if (!tracing_open_window(session))
-        return -EIO;
-    tracing_close_window(session);
-    return 0;
+
+    enum window window = tracing_open_window(session);
+    tracing_close_window(session, window);
+    return window ? 0 : -EIO;
 }
 
 static void stop_sampling(struct cupti_session *session)
 {
-    if (!has_quirk(session->cupti, QUIRK_CANNOT_STOP_TRACING)) {
+    if (session->is_visit || !has_quirk(session->cupti, QUIRK_CANNOT_STOP_TRACING)) {
         change_hold(session, &session->tracing.continuous_hold, 0);
     } else if (!session->tracing.has_warned && !*fault_reason()) {
         log_warning(
@@ -140,6 +142,20 @@ int tracing_hold(struct cupti_session *session, unsigned *held, unsigned wanted)
     if (stops && !tracing_is_held(session, TRACE_PICKS))
         stop_sampling(session);
     return error;
+}
+
+int tracing_begin_visit(struct cupti_session *session)
+{
+    session->tracing.has_transfers = true;
+    return kinds_hold(session, KERNEL_RECORDS | TRANSFER_RECORDS);
+}
+
+void tracing_settle(struct cupti_session *session, bool is_continuous)
+{
+    session->tracing.is_continuous = is_continuous;
+    if (!is_continuous)
+        change_hold(session, &session->tracing.continuous_hold, 0);
+    kinds_release(session, KERNEL_RECORDS);
 }
 
 /* A forced flush would take buffers away from under the copies that are filling them, too. */

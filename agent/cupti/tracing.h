@@ -2,7 +2,8 @@
  * When CUPTI traces. Tracing is what costs, so it is on only inside trace windows. A picked launch
  * opens a short one as it enters the driver, and a source can hold a long one open.
  *
- * In a continuous session, every kernel is traced for as long as anybody samples.
+ * In a continuous session, every kernel is traced for as long as anybody samples. A visit is one,
+ * since CUPTI cannot be finalized once tracing has been turned off.
  */
 #pragma once
 
@@ -35,6 +36,16 @@ void tracing_force_flush(struct cupti_session *session);
 bool tracing_is_continuous(const struct cupti_session *session);
 bool tracing_is_held(const struct cupti_session *session, enum trace_flag flag);
 
-/* Launching threads. Windows may overlap. Close one only if it opened. */
-bool tracing_open_window(struct cupti_session *session);
-void tracing_close_window(struct cupti_session *session);
+/* For session.c: everything is traced from the start of a visit, until it ends or CUPTI settles. */
+int tracing_begin_visit(struct cupti_session *session);
+void tracing_settle(struct cupti_session *session, bool is_continuous);
+
+enum window {
+    NO_WINDOW,
+    WINDOW_OPEN,
+    WINDOW_NOT_NEEDED, /* the launch is traced without one */
+};
+
+/* Launching threads. Windows may overlap. */
+enum window tracing_open_window(struct cupti_session *session);
+void tracing_close_window(struct cupti_session *session, enum window window);

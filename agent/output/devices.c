@@ -11,29 +11,21 @@ static struct {
     struct gputap_device devices[64];
 } message;
 
-static int (*get_attribute)(int *value, int attribute, int device);
-
 static __u32 attribute_of(int device, enum device_attribute attribute)
 {
     int value = 0;
-    return get_attribute(&value, attribute, device) ? 0 : (__u32)value;
+    return driver.DeviceGetAttribute(&value, attribute, device) ? 0 : (__u32)value;
 }
 
 /* These calls need no context, and so make none. */
 static void describe_devices(void)
 {
-    int (*get_name)(char *name, int size, int device) = driver_function("cuDeviceGetName");
-    int (*get_uuid)(__u8 * uuid, int device) = driver_function("cuDeviceGetUuid_v2");
-
     message.head = ARRAY_HEAD(GPUTAP_MSG_DEVICE, struct gputap_device);
-    get_attribute = driver_function("cuDeviceGetAttribute");
-    if (!get_name || !get_uuid || !get_attribute)
-        return;
     for (int number = 0; number < (int)COUNT_OF(message.devices); number++) {
         struct gputap_device *device = &message.devices[number];
 
-        if (get_uuid(device->uuid, number) ||
-            get_name(device->name, sizeof device->name - 1, number))
+        if (driver.DeviceGetUuid_v2(device->uuid, number) ||
+            driver.DeviceGetName(device->name, sizeof device->name - 1, number))
             return;
         device->device = (__u32)number;
         device->multiprocessors = attribute_of(number, DEVICE_MULTIPROCESSOR_COUNT);

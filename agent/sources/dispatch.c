@@ -1,6 +1,5 @@
 #include "agent/sources/dispatch.h"
 
-#include "agent/cupti/ids.h"
 #include "common/base.h"
 
 static struct source *first_of(const struct source_set *set, unsigned sources)
@@ -19,6 +18,8 @@ static void begin_launch(void *context, struct thread *thread, const struct laun
     own->site = launch->kind == GRAPH ? site_of_graph_handle(&own->sites, launch->handle)
                                       : site_foreseen(&own->sites, launch)
                                             ?: site_of_kernel(&own->sites, launch, own->scratch);
+    if (launch->is_dependent || own->sites.has_dependents)
+        site_note_order(&own->sites, own->site, launch);
     for (unsigned rest = own->told; rest; rest &= rest - 1) {
         struct source *source = first_of(set, rest);
 
@@ -37,11 +38,8 @@ static void end_launch(void *context, struct thread *thread, const struct launch
     if (!own->told)
         return;
     own->returned_ns = own->called_ns ? clock_ns(CLOCK_REALTIME) : 0;
-    /* Only now is a graph's handle known to be valid. */
     if (has_run && launch->kind == GRAPH)
-        own->site = site_of_graph(&own->sites, launch->handle,
-                                  cupti_graph_id(set->context.session, launch->handle)
-                                      ?: GPUTAP_OTHER_GRAPHS);
+        own->site = site_of_graph(&own->sites, launch->handle, launch->graph_id);
     if (has_run)
         site_count_launch(&own->sites, own->site, launch->kind);
     for (unsigned rest = own->told; rest; rest &= rest - 1) {
@@ -94,6 +92,6 @@ static bool awaits_records(void *context)
 
 struct cupti_listener dispatch_listener(struct source_set *set)
 {
-    return (struct cupti_listener){set,         begin_launch, end_launch,    on_call,
-                                   on_resource, on_records,   awaits_records};
+    return (struct cupti_listener){
+        set, {set, begin_launch, end_launch}, on_call, on_resource, on_records, awaits_records};
 }

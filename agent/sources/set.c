@@ -36,6 +36,7 @@ int sources_init(struct source_set *set, const struct source_type *const types[s
             (struct thread_part){type->thread_size, source, .take = take_own_part});
         set->told_of_launches |= (unsigned)(type->begin_launch || type->end_launch) << id;
         set->need_launch_times |= (unsigned)type->needs.launch_times << id;
+        set->need_session |= (unsigned)type->needs.session << id;
 
         int error = CALL_IF_SET(source, init);
         if (error)
@@ -51,9 +52,23 @@ int sources_take_session(struct source_set *set, struct cupti_session *session, 
     int error = 0;
 
     set->context.session = session;
-    for (enum source_id id = 0; id < SOURCES && !error; id++)
+    set->context.visit.is_ending = false;
+    for (enum source_id id = 0; id < SOURCES && !error; id++) {
         error = CALL_IF_SET(set->at[id], on_session, is_late);
+        if (!error && set->started >> id & 1)
+            error = callbacks_enable(session, set->at[id]->type->needs.callbacks);
+    }
     return error;
+}
+
+void sources_drop_session(struct source_set *set)
+{
+    set->context.session = NULL;
+    for (enum source_id id = 0; id < SOURCES; id++) {
+        set->at[id]->held = 0;
+        if (set->at[id]->type->after_session)
+            set->at[id]->type->after_session(set->at[id]);
+    }
 }
 
 static bool conflict(const struct source_set *set, enum source_id id, unsigned others)
@@ -65,7 +80,7 @@ static bool conflict(const struct source_set *set, enum source_id id, unsigned o
     return false;
 }
 
-static unsigned wanted_sources(const struct source_set *set)
+static unsigned requested_sources(const struct source_set *set)
 {
     const struct requests *requests = &set->context.requests;
     unsigned wanted = 0;
@@ -76,22 +91,52 @@ static unsigned wanted_sources(const struct source_set *set)
     return wanted;
 }
 
+static unsigned wanted_sources(const struct source_set *set)
+{
+    bool has_session = set->context.session && !set->context.visit.is_ending;
+
+    return requested_sources(set) & ~(has_session ? 0 : set->need_session);
+}
+
+bool sources_need_session(const struct source_set *set)
+{
+    return set->context.requests.set & REQUEST_ALL || requested_sources(set) & set->need_session;
+}
+
+bool sources_use_session(const struct source_set *set)
+{
+    return set->started & set->need_session;
+}
+
+static int hold_tracing(struct source *source, bool on)
+{
+    struct cupti_session *session = session_of(source);
+
+    return session ? tracing_hold(session, &source->held, on ? source->type->needs.tracing : 0) : 0;
+}
+
+static int meet_needs(struct source *source)
+{
+    struct cupti_session *session = session_of(source);
+
+    return hold_tracing(source, true)
+               ?: session ? callbacks_enable(session, source->type->needs.callbacks)
+                          : 0;
+}
+
 /* A source has records from before tracing starts and calls from after, so no call lacks its own.
  */
 static int start(struct source_set *set, enum source_id id)
 {
     struct source *source = set->at[id];
-    struct cupti_session *session = set->context.session;
 
     source->is_running = true;
 
-    int error = tracing_hold(session, &source->held, source->type->needs.tracing)
-                    ?: callbacks_enable(session, source->type->needs.callbacks)
-                    ?: CALL_IF_SET(source, start);
+    int error = meet_needs(source) ?: CALL_IF_SET(source, start);
     source->is_blocked = error == -EAGAIN;
     source->is_running = !error;
     if (error)
-        tracing_hold(session, &source->held, 0);
+        hold_tracing(source, false);
     else
         set->started |= 1U << id;
     return error;
@@ -105,7 +150,7 @@ static void stop(struct source_set *set, enum source_id id)
         return;
     set->started &= ~(1U << id);
     source->is_running = false;
-    tracing_hold(set->context.session, &source->held, 0);
+    hold_tracing(source, false);
 }
 
 int sources_begin(struct source_set *set)
@@ -133,7 +178,10 @@ int sources_update(struct source_set *set)
     }
     for (enum source_id id = 0; id < SOURCES; id++) {
         bool is_due = (wanted & ~set->started) >> id & 1 && !conflict(set, id, set->started);
-        int error = is_due ? start(set, id) : 0;
+        /* One that is running may have a new session under it. */
+        int error = is_due                              ? start(set, id)
+                    : (wanted & set->started) >> id & 1 ? meet_needs(set->at[id])
+                                                        : 0;
 
         if (error && error != -EAGAIN)
             return error;

@@ -9,13 +9,20 @@ struct source_set {
 
     /* A bit for each source. Launching threads read these. */
     _Atomic unsigned started;
-    unsigned told_of_launches, need_launch_times;
+    unsigned told_of_launches, need_launch_times, need_session;
 };
 
 /* Once, before threads_init. Sources last as long as the process, whose threads call into them. */
 int sources_init(struct source_set *set, const struct source_type *const types[static SOURCES]);
 
 int sources_take_session(struct source_set *set, struct cupti_session *session, bool is_late);
+
+/* With the threads held, once the session has been closed. */
+void sources_drop_session(struct source_set *set);
+
+/* Whether the requests need a session, and whether a source that needs one is still running. */
+bool sources_need_session(const struct source_set *set);
+bool sources_use_session(const struct source_set *set);
 
 /* Readies CUPTI for the sources that are wanted, and starts the first: kernel samples. */
 int sources_begin(struct source_set *set);

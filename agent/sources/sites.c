@@ -1,5 +1,6 @@
 #include "agent/sources/sites.h"
 
+#include "agent/base/driver.h"
 #include "agent/base/state.h"
 #include "common/base.h"
 #include "common/hash.h"
@@ -72,7 +73,8 @@ struct site *site_of_kernel(struct site_table *table, const struct launch *launc
     struct handle *handle = find_handle(table, function, launch->symbol, &known);
 
     if (!known || !function)
-        handle->name = name_intern_untrusted(launch->symbol, scratch);
+        handle->name = launch->is_from_front ? name_intern(driver_kernel_name(function))
+                                             : name_intern_untrusted(launch->symbol, scratch);
 
     const struct name *name = handle->name;
     struct gputap_site key = {.name = name_id(name), .shape = shape_of(geometry)};
@@ -92,6 +94,23 @@ struct site *site_of_kernel(struct site_table *table, const struct launch *launc
         site = find_site(table, (struct gputap_site){.id = key.name, .name = key.name}, name,
                          MAX_SITES - LAST_RESORTS);
     return site ? site : find_site(table, (struct gputap_site){0}, NULL, MAX_SITES);
+}
+
+/* CUPTI gives the default streams as NULL, and the front by their own handles. */
+void site_note_order(struct site_table *table, struct site *site, const struct launch *launch)
+{
+    uintptr_t stream = launch->stream > DRIVER_PER_THREAD_STREAM ? (uintptr_t)launch->stream : 0;
+    struct site **last =
+        &table->last_in_stream[hash_mix(stream, 0) % COUNT_OF(table->last_in_stream)];
+    struct site *ahead = table->has_dependents ? *last : table->last;
+
+    table->has_dependents = true;
+    *last = launch->kind == EAGER ? site : NULL;
+    if (!launch->is_dependent)
+        return;
+    SET_RELAXED(site->has_dependency, true);
+    if (ahead && !ahead->key.graph_id)
+        SET_RELAXED(ahead->has_dependency, true);
 }
 
 static struct gputap_site graph_key(uint32_t graph_id)

@@ -32,9 +32,13 @@ struct site {
     struct gputap_site key;
     const struct name *name;
     _Atomic uint64_t launches;
-    uint64_t launches_sent; /* worker only */
-    bool is_fine;           /* the site implies the kernel before it */
-    _Atomic float need;     /* how much it is worth timing; 0 until it has been timed */
+    uint64_t launches_sent;     /* worker only */
+    bool is_fine;               /* the site implies the kernel before it */
+    atomic_bool has_dependency; /* it is a dependent launch, or the kernel just ahead of one */
+    atomic_bool is_calibrated;
+    unsigned visit;                  /* the last in which it was launched */
+    struct calibration *calibration; /* see agent/sources/kernels/calibration.h */
+    _Atomic float need;              /* how much it is worth timing; 0 until it has been timed */
 };
 
 /* What a function's or graph's handle stood for when it was last seen. */
@@ -51,6 +55,8 @@ struct site_table {
     uint32_t previous[2]; /* the last two kernels, which tell uses of one kernel apart */
 
     struct site *last;
+    bool has_dependents;
+    struct site *last_in_stream[16]; /* by a hash of the stream, once `has_dependents` */
     uint16_t index[2 * MAX_SITES];
     struct handle handles[HANDLE_SETS][2];
     struct site sites[MAX_SITES];
@@ -63,6 +69,10 @@ struct site *site_of_graph(struct site_table *table, const void *graph, uint32_t
 
 /* The site that this handle had at its last launch, or NULL. Only a hint: handles are reused. */
 struct site *site_of_graph_handle(struct site_table *table, const void *graph);
+
+/* Marks a dependent launch and the kernel ahead of it. Call it for each launch from the first on.
+ */
+void site_note_order(struct site_table *table, struct site *site, const struct launch *launch);
 
 /* What site_of_kernel would return, if that is the last site's successor; otherwise NULL. */
 static inline struct site *site_foreseen(const struct site_table *table,

@@ -35,11 +35,20 @@ struct requests {
 
 /* What all sources share. */
 struct source_context {
-    struct cupti_session *_Atomic session;
-    size_t thread_offset; /* of a struct launching_thread */
+    struct cupti_session *_Atomic session; /* NULL while CUPTI is away */
+    size_t thread_offset;                  /* of a struct launching_thread */
 
     /* Worker only. */
     struct requests requests;
+    struct {
+        bool is_wanted;   /* by a source, for what it would learn */
+        bool is_possible; /* so that a source may wait a moment for one */
+        bool is_ending;   /* sources that need a session must stop */
+
+        /* Launching threads set these: of the visit's first launch, and of the last at a new site.
+         */
+        _Atomic uint64_t first_launch_ns, newest_site_ns;
+    } visit;
     double long_window_ns; /* what long trace windows have cost the program so far */
 };
 
@@ -75,6 +84,7 @@ struct source_type {
     struct {
         unsigned callbacks; /* enum callback_set */
         unsigned tracing;   /* enum trace_flag */
+        bool session;       /* CUPTI must visit for as long as the source runs */
         bool launch_times;
     } needs;
     unsigned conflicts; /* a bit for each enum source_id that cannot run beside it */
@@ -84,6 +94,7 @@ struct source_type {
     bool (*is_wanted)(const struct requests *requests);
     int (*init)(struct source *self);
     int (*on_session)(struct source *self, bool is_late); /* CUPTI has started */
+    void (*after_session)(struct source *self); /* it has left, and the threads are held */
     int (*make_way)(struct source *self); /* undoes whatever would keep tracing from starting */
     int (*start)(struct source *self);
     int (*stop)(struct source *self);

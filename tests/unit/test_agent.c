@@ -2,11 +2,15 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "agent/allowance.h"
+#include "agent/base/captures.h"
+#include "agent/base/options.h"
 #include "agent/base/state.h"
 #include "agent/sources/kernels/correlation.h"
 #include "agent/sources/kernels/picker.h"
 #include "agent/sources/sites.h"
 #include "common/base.h"
+#include "common/driver_abi.h"
 #include "common/hash.h"
 #include "tests/unit/unit.h"
 
@@ -146,6 +150,61 @@ TEST(full_site_table_still_counts_each_kernel_by_name)
     assert_int_equal(site_of_graph(&table, &table, 5)->key.graph_id, GPUTAP_OTHER_GRAPHS);
 }
 
+TEST(own_visits_leak_no_more_than_each_day_allows)
+{
+    const uint64_t day_ns = 86400 * NS_PER_S;
+    struct allowance allowance;
+    uint64_t now = NS_PER_S, before = 0;
+
+    options_read(NULL);
+    allowance_init(&allowance, now);
+    for (int day = 0; day < 3; day++) {
+        double limit = (day ? 4 : 32) << 20;
+
+        for (uint64_t end = now + day_ns; now < end; now += NS_PER_S) {
+            if (allowance_check(&allowance, now, 1) == NOT_REFUSED)
+                allowance_charge_leak(&allowance, now, 1);
+            assert_true(allowance.leaked_bytes <= allowance_limit_bytes(&allowance, now));
+            if (now == 60 * NS_PER_S)
+                assert_between((double)allowance.leaked_bytes, limit / 4, limit / 2);
+        }
+        assert_between((double)(allowance.leaked_bytes - before), 0.8 * limit, limit);
+        before = allowance.leaked_bytes;
+    }
+}
+
+TEST(own_visits_take_a_third_of_the_overhead_budget)
+{
+    struct allowance allowance;
+    double spent_ns = 0;
+
+    options_read((char *[]){"GPUTAP_VISIT_LEAK_MB=off", NULL});
+    allowance_init(&allowance, 0);
+    for (uint64_t now = 0; now < 3600 * NS_PER_S; now += NS_PER_S) {
+        if (allowance_check(&allowance, now, 1) == NOT_REFUSED) {
+            allowance_charge_time(&allowance, 40e6);
+            spent_ns += 40e6;
+        }
+    }
+    assert_between(spent_ns / 3600e9, 0.0033, 0.0035);
+}
+
+TEST(captures_are_known_by_stream)
+{
+    static struct thread thread;
+    static char first, second, joined;
+
+    captures_add(&thread, &first);
+    captures_after_end(&thread, &second, DRIVER_OK); /* it began before the agent was watching */
+    assert_int_equal(captures.open, 1);
+    captures_after_end(&thread, &first, DRIVER_OK);
+    assert_int_equal(captures.open, 0);
+    captures_observe(&thread, &joined, true);
+    assert_int_equal(captures.open, 1);
+    captures_after_end(&thread, &second, DRIVER_CAPTURE_INVALIDATED);
+    assert_int_equal(captures.open, 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -154,6 +213,9 @@ int main(void)
         cmocka_unit_test(picks_are_even_over_a_bursty_step_and_weights_add_up),
         cmocka_unit_test(map_is_bounded_and_its_books_balance),
         cmocka_unit_test(full_site_table_still_counts_each_kernel_by_name),
+        cmocka_unit_test(own_visits_leak_no_more_than_each_day_allows),
+        cmocka_unit_test(own_visits_take_a_third_of_the_overhead_budget),
+        cmocka_unit_test(captures_are_known_by_stream),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -8,12 +8,11 @@
 
 /* Costs inside CUPTI and the GPU, which the agent cannot time. Rough figures, from an H100. */
 #define CALLBACKS_NS 300.0        /* the two callbacks of one launch */
-#define TRACED_LAUNCH_NS 1500.0   /* what tracing adds to an eager launch call */
+#define WRAPPER_NS 50.0           /* or the front's wrapper */
+#define TRACED_LAUNCH_NS 1500.0   /* what tracing, or two events, add to an eager launch */
 #define TRACED_NODE_NS 400.0      /* what it adds to a graph's kernel on the GPU */
 #define TRACED_NODE_CALL_NS 800.0 /* what it adds to a graph's launch call, for each node */
 
-/* A kernel that waits this long was queued behind others: delaying its launch delays nothing. */
-#define QUEUED_NS 200000
 #define LEAST_EXPOSURE 0.05
 
 /* So that p99 latency stays as it was, under 1% of replays may be slowed by more than 4%. */
@@ -56,15 +55,15 @@ void budget_charge_graph_kernels(struct budget *budget, uint64_t count, bool in_
         budget->spent[GRAPH].ns += (uint64_t)((double)count * TRACED_NODE_NS);
 }
 
-void budget_note_kernel(struct budget *budget, double weight, int64_t waited_ns,
-                        uint64_t duration_ns)
+void budget_note_kernel(struct budget *budget, double weight, bool has_found_gpu_waiting,
+                        float duration_ns)
 {
     const double keep = 1 - 1.0 / 256;
 
-    budget->exposed_weight = budget->exposed_weight * keep + (waited_ns < QUEUED_NS ? weight : 0);
+    budget->exposed_weight = budget->exposed_weight * keep + (has_found_gpu_waiting ? weight : 0);
     budget->total_weight = budget->total_weight * keep + weight;
     budget->typical_duration =
-        budget->typical_duration + ((float)duration_ns - budget->typical_duration) / 64;
+        budget->typical_duration + (duration_ns - budget->typical_duration) / 64;
     SET_RELAXED(budget->untimed_need, UNTIMED_BOOST * budget->typical_duration + 1);
 }
 
@@ -108,7 +107,9 @@ double budget_update(struct budget *budget, const struct workload *workload)
                       (TRACED_NODE_NS + TRACED_NODE_CALL_NS);
     double launches_ns = workload->is_all_traced ? launches * TRACED_LAUNCH_NS : 0;
 
-    counter_add(GPUTAP_OVERHEAD_NS, (uint64_t)(launches * CALLBACKS_NS + launches_ns + nodes_ns));
+    counter_add(GPUTAP_OVERHEAD_NS,
+                (uint64_t)(launches * (workload->has_callbacks ? CALLBACKS_NS : WRAPPER_NS) +
+                           launches_ns + nodes_ns));
     for (enum launch_kind kind = 0; kind < LAUNCH_KINDS; kind++) {
         double ns = cost_per_pick(budget, kind) * (kind == EAGER ? exposure : 1);
         double picks = ns > 0 ? ns_per_second / ns : INFINITY;

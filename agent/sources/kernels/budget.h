@@ -43,14 +43,16 @@ void budget_charge(struct budget *budget, enum launch_kind kind, bool picked, ui
 /* Record readers: graph kernels that were traced, kept or not. */
 void budget_charge_graph_kernels(struct budget *budget, uint64_t count, bool in_long_window);
 
-/* Record readers, one at a time: a kept eager kernel, and how long it waited for the GPU. */
-void budget_note_kernel(struct budget *budget, double weight, int64_t waited_ns,
-                        uint64_t duration_ns);
+/* One thread at a time: a timed eager kernel. Delaying its launch matters only if the GPU waited.
+ */
+void budget_note_kernel(struct budget *budget, double weight, bool has_found_gpu_waiting,
+                        float duration_ns);
 
 /* What the worker saw in one tick. */
 struct workload {
     uint64_t launches[LAUNCH_KINDS], ns;
     unsigned threads[LAUNCH_KINDS]; /* that have launched lately */
+    bool has_callbacks;             /* CUPTI is in the process */
     bool is_all_traced;             /* a long trace window is open */
     bool is_unlimited;              /* a collector has lifted the budget */
 };

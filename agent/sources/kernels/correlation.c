@@ -158,6 +158,19 @@ static void sweep(struct correlation *map, uint64_t now, enum gputap_counter cau
         recycle(map);
 }
 
+void correlation_settle(struct correlation *map,
+                        bool (*is_done)(void *context, struct admission *admission), void *context)
+{
+    correlation_lock(map);
+    for (uint32_t i = 0, count = map->pool.touched; i < count; i++) {
+        struct admission *admission = pool_item(&map->pool, i);
+
+        if (admission->stage == STAGE_LAUNCHED && is_done(context, admission))
+            retire(map, admission, GPUTAP_EXPIRED);
+    }
+    correlation_unlock(map);
+}
+
 void correlation_sweep(struct correlation *map, uint64_t now)
 {
     sweep(map, now, GPUTAP_EXPIRED);

@@ -21,13 +21,15 @@ enum {
 };
 
 struct site;
+struct stopwatch;
 
 /* What the launching thread knows before the launch. */
 struct pick {
     uint32_t correlation_id;
     float weight;
-    const void *graph; /* NULL for an eager launch */
-    struct site *site; /* NULL for a graph launch */
+    const void *graph;           /* NULL for an eager launch */
+    struct site *site;           /* for a traced graph launch, only a hint */
+    struct stopwatch *stopwatch; /* NULL if CUPTI traces the launch */
     uint64_t monotonic_ns, realtime_ns;
 };
 
@@ -73,5 +75,9 @@ void correlation_note_record(struct admission *admission, bool timed, uint64_t n
 /* Worker only, without the lock: expires old entries, or all of them, and recycles their memory. */
 void correlation_sweep(struct correlation *map, uint64_t now);
 void correlation_abandon_all(struct correlation *map);
+
+/* Worker only, without the lock: offers each confirmed launch, and retires those that are done. */
+void correlation_settle(struct correlation *map,
+                        bool (*is_done)(void *context, struct admission *admission), void *context);
 
 uint32_t correlation_size(const struct correlation *map);

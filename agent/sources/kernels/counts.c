@@ -1,9 +1,30 @@
 #include "agent/sources/kernels/counts.h"
 
+#include <math.h>
+
 #include "agent/cupti/leaks.h"
 #include "common/base.h"
 
 #define ACTIVE_NS (2 * NS_PER_S)
+
+/* A visit is wanted when the sites that ask for one have this share of the recent GPU time. */
+#define WORTH_A_VISIT 0.005
+#define LEAST_ASKING_NS 1e3
+#define MEMORY_SECONDS 1.0
+#define UNTIMED_KERNEL_NS 10e3
+#define UNTIMED_GRAPH_NS 1e6
+
+/* A site that is seen in one tick only would be gone before a visit came. */
+static void weigh_site(struct kernels *kernels, struct site *site, uint64_t launches)
+{
+    double ns = site->calibration ? site->calibration->recent_ns : 0;
+
+    ns = (double)launches * (ns ?: site->key.graph_id ? UNTIMED_GRAPH_NS : UNTIMED_KERNEL_NS);
+    kernels->recent_gpu_ns += ns;
+    if (site->launches_sent &&
+        calibration_asks_for_visit(&kernels->calibrations, site, kernels->counted_ns))
+        kernels->asking_gpu_ns += ns;
+}
 
 /* Adds the thread's new launches to `launches`, from the very counts that are sent. */
 static void send_sites(struct kernels *kernels, struct site_table *table,
@@ -16,6 +37,8 @@ static void send_sites(struct kernels *kernels, struct site_table *table,
         uint64_t fresh = RELAXED(site->launches) - site->launches_sent;
         if (!fresh)
             continue;
+        if (!session_of(&kernels->source))
+            weigh_site(kernels, site, fresh);
         site->launches_sent += fresh;
         launches[site->key.graph_id ? GRAPH : EAGER] += fresh;
         kernels->counts.at[head->count++] = (struct gputap_count){site->key, fresh};
@@ -50,6 +73,9 @@ struct workload counts_send(struct kernels *kernels)
     struct thread *thread;
 
     kernels->counted_ns = now;
+    kernels->recent_gpu_ns *= exp(-to_seconds(workload.ns) / MEMORY_SECONDS);
+    kernels->asking_gpu_ns *= exp(-to_seconds(workload.ns) / MEMORY_SECONDS);
+    correlation_lock(&kernels->correlation);
     for (unsigned i = 0; (thread = thread_at(i)); i++) {
         struct site_table *table = &launching(kernels->source.context, thread)->sites;
         uint64_t eager_before = workload.launches[EAGER];
@@ -57,9 +83,14 @@ struct workload counts_send(struct kernels *kernels)
         if (!is_active(sampling(kernels, thread), table, now, &workload))
             continue;
         send_sites(kernels, table, workload.launches);
-        leaks_count(session_of(&kernels->source), thread, workload.launches[EAGER] - eager_before);
+        if (session_of(&kernels->source))
+            leaks_count(session_of(&kernels->source), thread,
+                        workload.launches[EAGER] - eager_before);
     }
+    correlation_unlock(&kernels->correlation);
     message_flush(&kernels->counts.head);
+    kernels->source.context->visit.is_wanted =
+        kernels->asking_gpu_ns > MAX(WORTH_A_VISIT * kernels->recent_gpu_ns, LEAST_ASKING_NS);
     counter_add(GPUTAP_EAGER_LAUNCHES, workload.launches[EAGER]);
     counter_add(GPUTAP_GRAPH_LAUNCHES, workload.launches[GRAPH]);
     return workload;

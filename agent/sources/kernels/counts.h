@@ -1,7 +1,8 @@
-/* Gathers the threads' launch counts, and sends them to collectors. Worker only. */
+/* Gathers the threads' launch counts, sends them, and sees whether a visit is wanted. Worker only.
+ */
 #pragma once
 
 #include "agent/sources/kernels/state.h"
 
-/* Sends the counts since the last call. */
+/* Sends the counts since the last call. Takes the correlation lock. */
 struct workload counts_send(struct kernels *kernels);

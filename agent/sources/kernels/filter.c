@@ -9,6 +9,9 @@
 
 #define CLOCK_SLACK_NS (50 * NS_PER_MS)
 
+/* A kernel that waits this long was queued behind others: delaying its launch delays nothing. */
+#define QUEUED_NS 200000
+
 struct clocks {
     uint64_t monotonic, realtime;
 };
@@ -35,42 +38,28 @@ static void flush_batch(struct kernels *kernels)
 static void deliver(struct kernels *kernels, const struct cupti_kernel *kernel)
 {
     const struct name *name = name_intern(kernel->name);
-    struct gputap_message *head = &kernels->message.head;
 
-    counter_add(GPUTAP_KERNELS_SENT, 1);
     probe_kernel_executed(kernel, name ? name->text : kernel->name);
     kernels->batch[kernels->batch_count++] = kernel;
     if (kernels->batch_count == ACTIVITY_BATCH_MAX)
         flush_batch(kernels);
-    kernels->message.at[head->count++] = kernel_as_message(kernel, name);
-    if (head->count == COUNT_OF(kernels->message.at))
-        message_flush(head);
-}
-
-/* Long kernels are worth timing more often, so the site that launched this one is told. */
-static void learn_from(struct kernels *kernels, const struct cupti_kernel *kernel,
-                       const struct pick *pick)
-{
-    float duration = (float)(kernel->end - kernel->start) + 1, before = RELAXED(pick->site->need);
-
-    SET_RELAXED(pick->site->need, before ? before + (duration - before) / 4 : duration);
-    budget_note_kernel(&kernels->budget, pick->weight, (int64_t)(kernel->start - pick->realtime_ns),
-                       kernel->end - kernel->start);
+    kernels_add_to_message(kernels, kernel_as_message(kernel, name));
 }
 
 static void filter(struct kernels *kernels, const struct cupti_kernel *kernel, struct clocks now)
 {
     struct admission *admission = correlation_find(&kernels->correlation, kernel->correlation_id);
 
-    if (!admission)
+    if (!admission || admission->pick.stopwatch)
         return;
 
     bool timed = has_usable_times(kernel, &admission->pick, now);
     correlation_note_record(admission, timed, now.monotonic);
     if (!timed)
         return;
-    if (admission->pick.site)
-        learn_from(kernels, kernel, &admission->pick);
+    if (!admission->pick.graph)
+        kernels_note_duration(kernels, &admission->pick, (double)(kernel->end - kernel->start),
+                              (int64_t)(kernel->start - admission->pick.realtime_ns) < QUEUED_NS);
     deliver(kernels, kernel);
 }
 
@@ -84,11 +73,13 @@ void filter_records(struct source *self, const struct record_batch *batch)
     for (size_t i = 0; i < batch->count; i++) {
         if (is_kernel_record(batch->records[i])) {
             graph_kernels += batch->records[i]->graph_id != 0;
+            if (RELAXED(kernels->calibrations.visit))
+                calibrations_note_record(&kernels->calibrations, batch->records[i]);
             filter(kernels, batch->records[i], now);
         }
     }
     flush_batch(kernels);
-    message_flush(&kernels->message.head);
+    message_flush(&kernels->message.fixed.head);
     correlation_unlock(&kernels->correlation);
     budget_charge_graph_kernels(&kernels->budget, graph_kernels,
                                 tracing_is_held(session_of(self), TRACE_KERNELS));

@@ -3,23 +3,28 @@
 #include "agent/base/log.h"
 #include "agent/base/options.h"
 #include "agent/cupti/callbacks.h"
-#include "agent/cupti/tracing.h"
+#include "agent/cupti/session.h"
+#include "agent/front/stopwatch.h"
 #include "agent/sources/kernels/counts.h"
 #include "agent/sources/kernels/filter.h"
+#include "agent/sources/kernels/readings.h"
 #include "agent/sources/kernels/sampler.h"
 #include "agent/sources/kernels/state.h"
 #include "common/hash.h"
 
 #define SWEEP_NS (190 * NS_PER_MS)
+#define LAST_READINGS_NS (300 * NS_PER_MS)
 
 static bool is_wanted(const struct requests *requests)
 {
     return requests->has_collector;
 }
 
-static void forget_followup(void *context, const struct pick *pick)
+static void on_retire(void *context, const struct pick *pick)
 {
-    if (pick->graph)
+    if (pick->stopwatch)
+        stopwatch_free(pick->stopwatch);
+    else if (pick->graph)
         followup_forget(context, pick->graph, pick->correlation_id);
 }
 
@@ -27,10 +32,47 @@ static int init(struct source *self)
 {
     struct kernels *kernels = kernels_of(self);
 
-    kernels->message.head = ARRAY_HEAD(GPUTAP_MSG_KERNELS, struct gputap_kernel);
+    kernels->message.fixed.head = ARRAY_HEAD(GPUTAP_MSG_KERNELS, struct gputap_kernel);
+    kernels->message.fixed.head.tail = sizeof kernels->message.fixed;
     kernels->counts.head = ARRAY_HEAD(GPUTAP_MSG_COUNTS, struct gputap_count);
     budget_init(&kernels->budget);
-    return correlation_init(&kernels->correlation, forget_followup, &kernels->followups);
+    calibrations_init(&kernels->calibrations);
+    return correlation_init(&kernels->correlation, on_retire, &kernels->followups);
+}
+
+static int on_session(struct source *self, bool is_late)
+{
+    (void)is_late;
+    self->context->visit.first_launch_ns = self->context->visit.newest_site_ns = 0;
+    if (cupti_is_visit(session_of(self)))
+        calibrations_begin_visit(&kernels_of(self)->calibrations);
+    return 0;
+}
+
+static void learn_from_visit(struct kernels *kernels)
+{
+    correlation_lock(&kernels->correlation);
+    calibrations_end_visit(&kernels->calibrations);
+    correlation_unlock(&kernels->correlation);
+    kernels->asking_gpu_ns = 0;
+    kernels->source.context->visit.is_wanted = false;
+}
+
+static bool is_traced(void *unused, struct admission *admission)
+{
+    (void)unused;
+    return !admission->pick.stopwatch;
+}
+
+/* No more records can come. */
+static void after_session(struct source *self)
+{
+    struct kernels *kernels = kernels_of(self);
+
+    kernels->keeps_all = false;
+    kernels->held_for_all = 0;
+    learn_from_visit(kernels);
+    correlation_settle(&kernels->correlation, is_traced, NULL);
 }
 
 static void on_thread(struct source *self, struct thread *thread)
@@ -50,8 +92,10 @@ static int follow_requests(struct kernels *kernels)
     const struct requests *requests = &kernels->source.context->requests;
     struct cupti_session *session = session_of(&kernels->source);
 
-    kernels->keeps_all = requests->set & REQUEST_ALL;
+    kernels->keeps_all = requests->set & REQUEST_ALL && session;
     kernels->picks_evenly = requests->listeners.launches || requests->listeners.kernels;
+    if (!session)
+        return 0;
     return tracing_hold(session, &kernels->held_for_all, kernels->keeps_all ? TRACE_KERNELS : 0)
                ?: callbacks_enable(session, requests->listeners.launches ? RUNTIME_LAUNCHES : 0);
 }
@@ -59,8 +103,10 @@ static int follow_requests(struct kernels *kernels)
 static void close_tick(struct kernels *kernels)
 {
     struct workload workload = counts_send(kernels);
+    const struct cupti_session *session = session_of(&kernels->source);
 
-    workload.is_all_traced = tracing_is_held(session_of(&kernels->source), TRACE_KERNELS);
+    workload.has_callbacks = session;
+    workload.is_all_traced = session && tracing_is_held(session, TRACE_KERNELS);
     workload.is_unlimited = kernels->keeps_all;
     kernels->source.context->long_window_ns += budget_update(&kernels->budget, &workload);
 }
@@ -77,7 +123,8 @@ static int stop(struct source *self)
 {
     struct kernels *kernels = kernels_of(self);
 
-    tracing_hold(session_of(self), &kernels->held_for_all, 0);
+    if (session_of(self))
+        tracing_hold(session_of(self), &kernels->held_for_all, 0);
     correlation_abandon_all(&kernels->correlation);
     return 0;
 }
@@ -99,17 +146,27 @@ static void tick(struct source *self)
         kernels->swept_ns = now;
         correlation_sweep(&kernels->correlation, now);
     }
+    if (kernels->calibrations.visit && session_of(self) && !cupti_is_visit(session_of(self)))
+        learn_from_visit(kernels); /* CUPTI has become resident */
     if (!self->is_running)
         return;
     if (agent.state == GPUTAP_COLLECTING)
         follow_requests(kernels);
     close_tick(kernels);
+    readings_send(kernels, true);
 }
 
 static void finish(struct source *self)
 {
-    correlation_abandon_all(&kernels_of(self)->correlation);
-    close_tick(kernels_of(self));
+    struct kernels *kernels = kernels_of(self);
+
+    learn_from_visit(kernels);
+    for (uint64_t deadline = now_ns() + LAST_READINGS_NS;
+         readings_send(kernels, false) && now_ns() < deadline;)
+        sleep_ns(5 * NS_PER_MS);
+    flush(self);
+    correlation_abandon_all(&kernels->correlation);
+    close_tick(kernels);
     log_debug("exiting: %llu launches admitted, %llu kernels sent",
               (unsigned long long)agent.counters[GPUTAP_ADMITTED],
               (unsigned long long)agent.counters[GPUTAP_KERNELS_SENT]);
@@ -126,6 +183,8 @@ const struct source_type kernels_source = {
     .needs = {.callbacks = DRIVER_LAUNCHES, .tracing = TRACE_PICKS},
     .is_wanted = is_wanted,
     .init = init,
+    .on_session = on_session,
+    .after_session = after_session,
     .start = start,
     .stop = stop,
     .flush = flush,

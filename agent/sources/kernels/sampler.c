@@ -1,7 +1,7 @@
 #include "agent/sources/kernels/sampler.h"
 
 #include "agent/base/options.h"
-#include "agent/cupti/tracing.h"
+#include "agent/front/stopwatch.h"
 #include "agent/sources/kernels/state.h"
 #include "common/base.h"
 
@@ -38,23 +38,24 @@ static struct admission *admit(struct kernels *kernels, struct thread *thread,
                                const struct launch *launch)
 {
     const struct sampling_thread *own = sampling(kernels, thread);
-    bool is_graph = launch->kind == GRAPH;
     struct pick pick = {
-        .correlation_id = launch->correlation_id,
+        .correlation_id = own->stopwatch ? ++agent.last_correlation_id : launch->correlation_id,
         .weight = (float)own->weight,
-        .graph = is_graph ? launch->handle : NULL,
-        .site = is_graph ? NULL : launching(kernels->source.context, thread)->site,
+        .graph = launch->kind == GRAPH ? launch->handle : NULL,
+        .site = launching(kernels->source.context, thread)->site,
+        .stopwatch = own->stopwatch,
         .monotonic_ns = own->entered_ns,
         .realtime_ns = clock_ns(CLOCK_REALTIME),
     };
+    bool needs_followup = pick.graph && !own->stopwatch;
 
-    if (is_graph && !followup_expect(&kernels->followups, pick.graph, pick.correlation_id)) {
+    if (needs_followup && !followup_expect(&kernels->followups, pick.graph, pick.correlation_id)) {
         counter_add(GPUTAP_MAP_FULL, 1);
         return NULL;
     }
 
     struct admission *admission = correlation_add(&kernels->correlation, &pick);
-    if (!admission && is_graph)
+    if (!admission && needs_followup)
         followup_forget(&kernels->followups, pick.graph, pick.correlation_id);
     return admission;
 }
@@ -64,9 +65,35 @@ RARE static void trace(struct kernels *kernels, struct thread *thread, const str
     struct sampling_thread *own = sampling(kernels, thread);
 
     own->entered_ns = now_ns();
-    own->is_traced = tracing_open_window(session_of(&kernels->source));
-    if (own->is_traced && own->weight)
+    own->window = tracing_open_window(session_of(&kernels->source));
+    if (own->window && own->weight)
         own->admission = admit(kernels, thread, launch);
+    own->entry_cost_ns = now_ns() - own->entered_ns;
+}
+
+/*
+ * An event between a dependent launch and the kernel ahead of it would keep them from overlapping.
+ * In a thread that makes such launches, a site is spared until it is known what comes after it.
+ */
+static bool may_use_events(const struct launching_thread *shared, const struct launch *launch)
+{
+    if (launch->kind == GRAPH)
+        return true;
+    return launch->handle && !RELAXED(shared->site->has_dependency) &&
+           (!shared->sites.has_dependents || RELAXED(shared->site->launches) > 1);
+}
+
+RARE static void time_by_events(struct kernels *kernels, struct thread *thread,
+                                const struct launch *launch)
+{
+    const struct launching_thread *shared = launching(kernels->source.context, thread);
+    struct sampling_thread *own = sampling(kernels, thread);
+    bool uses_events = may_use_events(shared, launch);
+
+    if (!uses_events && !RELAXED(shared->site->is_calibrated))
+        return;
+    own->entered_ns = now_ns();
+    own->stopwatch = stopwatch_start(launch, uses_events);
     own->entry_cost_ns = now_ns() - own->entered_ns;
 }
 
@@ -79,9 +106,13 @@ void sampler_begin(struct source *self, struct thread *thread, const struct laun
     if (RELAXED(agent.state) == GPUTAP_COLLECTING)
         own->weight = weigh(kernels, &own->pickers[launch->kind],
                             launching(self->context, thread)->site, launch->kind);
-    if (own->weight ||
-        (launch->kind == GRAPH && followup_is_due(&kernels->followups, launch->handle)))
+    if (launch->is_from_front) {
+        if (own->weight)
+            time_by_events(kernels, thread, launch);
+    } else if (own->weight ||
+               (launch->kind == GRAPH && followup_is_due(&kernels->followups, launch->handle))) {
         trace(kernels, thread, launch);
+    }
 }
 
 static void announce(struct kernels *kernels, struct thread *thread, const struct launch *launch)
@@ -90,8 +121,9 @@ static void announce(struct kernels *kernels, struct thread *thread, const struc
     struct sampling_thread *own = sampling(kernels, thread);
     size_t size = sizeof shared->message;
 
-    probe_cuda_correlation(launch->correlation_id, launch->cbid,
-                           shared->site->name ? shared->site->name->text : launch->api);
+    if (!launch->is_from_front)
+        probe_cuda_correlation(launch->correlation_id, launch->cbid,
+                               shared->site->name ? shared->site->name->text : launch->api);
     if (!messages_are_heard())
         return;
     shared->message = (struct gputap_launch){
@@ -99,7 +131,7 @@ static void announce(struct kernels *kernels, struct thread *thread, const struc
         .site = shared->site->key,
         .time_ns = own->entered_ns,
         .weight = own->weight,
-        .correlation_id = launch->correlation_id,
+        .correlation_id = own->admission->pick.correlation_id,
         .cbid = launch->cbid,
         .tid = thread->tid,
     };
@@ -109,47 +141,80 @@ static void announce(struct kernels *kernels, struct thread *thread, const struc
     queue_put(&own->queue, &shared->message.head, size);
 }
 
-static void end_traced(struct kernels *kernels, struct thread *thread, const struct launch *launch,
-                       bool has_run)
+static void end_traced(struct kernels *kernels, const struct sampling_thread *own,
+                       const struct launch *launch, bool has_run)
+{
+    tracing_close_window(session_of(&kernels->source), own->window);
+    if (has_run && launch->kind == GRAPH)
+        followup_done(&kernels->followups, launch->handle, launch->correlation_id);
+}
+
+/* No record can come before the worker reads the events, so the launch is admitted only now. */
+static void end_timed(struct kernels *kernels, struct thread *thread, const struct launch *launch,
+                      bool has_run)
 {
     struct sampling_thread *own = sampling(kernels, thread);
-    /* Tracing makes a graph's launch call many times slower, so all of that call is charged. */
-    uint64_t since = launch->kind == GRAPH ? own->entered_ns : now_ns() - own->entry_cost_ns;
 
-    tracing_close_window(session_of(&kernels->source));
-    if (has_run && launch->kind == GRAPH) {
-        followup_done(&kernels->followups, launch->handle, launch->correlation_id);
-        if (own->admission)
-            SET_RELAXED(launching(kernels->source.context, thread)->site->need, 1.0F);
-    }
-    if (own->admission) {
-        if (has_run)
-            announce(kernels, thread, launch);
-        correlation_confirm(own->admission, has_run);
-    }
-    if (has_run)
-        budget_charge(&kernels->budget, launch->kind, own->admission, now_ns() - since);
+    stopwatch_stop(own->stopwatch, launch, has_run);
+    own->admission = has_run ? admit(kernels, thread, launch) : NULL;
+    if (!own->admission)
+        stopwatch_free(own->stopwatch);
 }
 
 RARE static void end_picked(struct kernels *kernels, struct thread *thread,
                             const struct launch *launch, bool has_run)
 {
     struct sampling_thread *own = sampling(kernels, thread);
+    /* A trace window makes a graph's launch call many times slower, so all of that is charged. */
+    bool is_call_slowed = launch->kind == GRAPH && own->window == WINDOW_OPEN;
+    uint64_t since = is_call_slowed ? own->entered_ns : now_ns() - own->entry_cost_ns;
 
-    if (own->is_traced)
-        end_traced(kernels, thread, launch, has_run);
+    if (own->window)
+        end_traced(kernels, own, launch, has_run);
+    else if (own->stopwatch)
+        end_timed(kernels, thread, launch, has_run);
+    if (own->admission && has_run) {
+        if (launch->kind == GRAPH)
+            SET_RELAXED(launching(kernels->source.context, thread)->site->need, 1.0F);
+        announce(kernels, thread, launch);
+    }
+    if (own->admission)
+        correlation_confirm(own->admission, has_run);
+    if (has_run && (own->window || own->stopwatch))
+        budget_charge(&kernels->budget, launch->kind, own->admission, now_ns() - since);
     if (own->weight && !(has_run && own->admission) && !RELAXED(kernels->keeps_all))
         picker_refund(&own->pickers[launch->kind]);
     own->weight = 0;
-    own->is_traced = false;
+    own->window = NO_WINDOW;
+    own->stopwatch = NULL;
     own->admission = NULL;
+}
+
+/* A visit ends once its launches bring no new site. */
+static void note_in_visit(struct kernels *kernels, struct site *site, uint32_t correlation_id,
+                          unsigned visit)
+{
+    struct source_context *context = kernels->source.context;
+
+    calibrations_note_launch(&kernels->calibrations, site, correlation_id);
+    if (site->visit == visit)
+        return;
+    site->visit = visit;
+    context->visit.newest_site_ns = now_ns();
+    atomic_compare_exchange_strong(&context->visit.first_launch_ns, &(uint64_t){0},
+                                   context->visit.newest_site_ns);
 }
 
 void sampler_end(struct source *self, struct thread *thread, const struct launch *launch,
                  bool has_run)
 {
-    const struct sampling_thread *own = sampling(kernels_of(self), thread);
+    struct kernels *kernels = kernels_of(self);
+    const struct sampling_thread *own = sampling(kernels, thread);
+    unsigned visit = launch->is_from_front ? 0 : RELAXED(kernels->calibrations.visit);
 
-    if (own->weight || own->is_traced)
-        end_picked(kernels_of(self), thread, launch, has_run);
+    if (visit && has_run)
+        note_in_visit(kernels, launching(self->context, thread)->site, launch->correlation_id,
+                      visit);
+    if (own->weight || own->window)
+        end_picked(kernels, thread, launch, has_run);
 }

@@ -1,4 +1,5 @@
-/* Picks launches, traces them, and announces them with their stacks. On the program's threads. */
+/* Picks launches, has CUPTI or events time them, and announces them with their stacks. On the
+ * program's threads. */
 #pragma once
 
 #include "agent/sources/source.h"

@@ -5,13 +5,16 @@
  */
 #pragma once
 
+#include "agent/cupti/tracing.h"
 #include "agent/output/probes.h"
 #include "agent/output/queue.h"
 #include "agent/sources/kernels/budget.h"
+#include "agent/sources/kernels/calibration.h"
 #include "agent/sources/kernels/correlation.h"
 #include "agent/sources/kernels/followups.h"
 #include "agent/sources/kernels/picker.h"
 #include "agent/sources/source.h"
+#include "common/base.h"
 
 /* The source's part of a thread's slot. */
 struct sampling_thread {
@@ -19,9 +22,10 @@ struct sampling_thread {
 
     /* Of the launch that the thread is in. */
     double weight;                      /* 0 unless it was picked */
-    bool is_traced;                     /* it has a trace window */
+    enum window window;                 /* if CUPTI traces it */
+    struct stopwatch *stopwatch;        /* if events time it */
     struct admission *admission;        /* if it was picked, and the correlation map had room */
-    uint64_t entered_ns, entry_cost_ns; /* if it is traced */
+    uint64_t entered_ns, entry_cost_ns; /* if it is picked or traced */
 
     struct {
         uint64_t launches, at_ns;
@@ -39,10 +43,13 @@ struct kernels {
     struct budget budget;
     struct correlation correlation;
     struct followups followups;
+    struct calibrations calibrations;
 
     /* Worker only. */
     unsigned held_for_all; /* enum trace_flag */
     uint64_t counted_ns, swept_ns;
+    double recent_gpu_ns,
+        asking_gpu_ns; /* fading sums: of all sites, and those that ask for a visit */
     struct {
         struct gputap_message head;
         struct gputap_count at[250];
@@ -50,7 +57,7 @@ struct kernels {
 
     /* The rest is guarded by correlation.lock. */
     struct {
-        struct gputap_message head;
+        struct gputap_kernels fixed;
         struct gputap_kernel at[250];
     } message;
 
@@ -67,4 +74,25 @@ static inline struct kernels *kernels_of(struct source *source)
 static inline struct sampling_thread *sampling(const struct kernels *kernels, struct thread *thread)
 {
     return thread_part(thread, kernels->source.thread_offset);
+}
+
+/* Hold the correlation lock for these two. */
+static inline void kernels_add_to_message(struct kernels *kernels, struct gputap_kernel kernel)
+{
+    struct gputap_message *head = &kernels->message.fixed.head;
+
+    counter_add(GPUTAP_KERNELS_SENT, 1);
+    kernels->message.at[head->count++] = kernel;
+    if (head->count == COUNT_OF(kernels->message.at))
+        message_flush(head);
+}
+
+/* Long kernels are worth timing more often, so the site that launched this one is told. */
+static inline void kernels_note_duration(struct kernels *kernels, const struct pick *pick,
+                                         double ns, bool has_found_gpu_waiting)
+{
+    float duration = (float)ns + 1, before = RELAXED(pick->site->need);
+
+    SET_RELAXED(pick->site->need, before ? before + (duration - before) / 4 : duration);
+    budget_note_kernel(&kernels->budget, pick->weight, has_found_gpu_waiting, (float)ns);
 }

@@ -83,6 +83,15 @@ void cubins_remove(struct cubins *cubins, struct cupti_session *session,
     pthread_mutex_unlock(&cubins->lock);
 }
 
+void cubins_remove_all(struct cubins *cubins)
+{
+    if (!cubins->slots_used)
+        return;
+    for (size_t slot = 0; slot < cubins->slots_used; slot++)
+        cubins->at[slot].modules = 0;
+    cubins_announce(cubins, false);
+}
+
 static struct source_line look_up(struct cubins *cubins, struct cupti_session *session,
                                   const struct cupti_pc *pc, __u64 offset)
 {

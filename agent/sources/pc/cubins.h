@@ -43,6 +43,9 @@ void cubins_add(struct cubins *cubins, struct cupti_session *session,
 void cubins_remove(struct cubins *cubins, struct cupti_session *session,
                    const struct cupti_module *module);
 
+/* Worker only, with the threads held: CUPTI has left, and will not say what is unloaded. */
+void cubins_remove_all(struct cubins *cubins);
+
 /* Worker only. */
 struct source_line cubins_source_of(struct cubins *cubins, struct cupti_session *session,
                                     const struct cupti_pc *pc, __u64 offset);

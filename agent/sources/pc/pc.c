@@ -8,7 +8,9 @@
 #include "agent/base/options.h"
 #include "agent/base/problems.h"
 #include "agent/cupti/callbacks.h"
+#include "agent/cupti/session.h"
 #include "agent/cupti/tracing.h"
+#include "agent/front/contexts.h"
 #include "agent/output/devices.h"
 #include "agent/sources/pc/samples.h"
 
@@ -39,7 +41,7 @@ struct pc {
     atomic_bool has_news; /* a sampler has been enabled since the last announcement */
 
     /* Worker only. */
-    bool is_possible; /* CUPTI started with the program */
+    bool is_possible; /* see on_session */
     unsigned held;    /* enum trace_flag */
     double credit_ns, pair_credit, long_window_ns;
     uint64_t tended_ns, repeated_ns;
@@ -56,16 +58,6 @@ static bool is_wanted(const struct requests *requests)
 {
     return requests->set & REQUEST_PC_SAMPLING ||
            (options.pc_rate && (requests->listeners.messages || requests->listeners.pc_samples));
-}
-
-/* CUPTI can name only code whose loading it saw. */
-static int on_session(struct source *self, bool is_late)
-{
-    struct pc *pc = pc_of(self);
-
-    pc->is_learning = pc->is_possible =
-        !is_late && (options.pc_rate || self->context->requests.set & REQUEST_PC_SAMPLING);
-    return pc->is_possible ? callbacks_enable(session_of(self), LOADED_CODE) : 0;
 }
 
 static void give_up(struct pc *pc, int code, const char *why)
@@ -106,13 +98,48 @@ static void enable(struct pc *pc, struct pc_sampler *sampler)
 static void add_context(struct pc *pc, void *context)
 {
     pthread_mutex_lock(&pc->lock);
-    struct pc_sampler *sampler = sampler_of(pc, NULL);
+    struct pc_sampler *sampler = sampler_of(pc, context) ? NULL : sampler_of(pc, NULL);
     if (sampler) {
         sampler->context = context;
         if (pc->is_open || pc->is_learning)
             enable(pc, sampler);
     }
     pthread_mutex_unlock(&pc->lock);
+}
+
+/*
+ * CUPTI cannot name code that first runs while it is in and PC sampling is disabled. So a resident
+ * session must have had it from the program's start. A visit is young enough at any time.
+ */
+static int on_session(struct source *self, bool is_late)
+{
+    struct pc *pc = pc_of(self);
+
+    pc->is_learning = pc->is_possible =
+        !is_late && (options.pc_rate || self->context->requests.set & REQUEST_PC_SAMPLING);
+    return pc->is_possible ? callbacks_enable(session_of(self), LOADED_CODE) : 0;
+}
+
+static int join_visit(struct pc *pc)
+{
+    int error = callbacks_enable(session_of(&pc->source), LOADED_CODE);
+
+    for (size_t i = 0, count = contexts_discover(); i < count; i++)
+        add_context(pc, contexts_at(i));
+    pc->is_possible = true;
+    return error;
+}
+
+static void after_session(struct source *self)
+{
+    struct pc *pc = pc_of(self);
+
+    for (size_t i = 0; i < MOST_CONTEXTS; i++)
+        pc->samplers[i] = (struct pc_sampler){.buffers = pc->samplers[i].buffers};
+    cubins_remove_all(&pc->sender.cubins);
+    pc->is_possible = pc->is_learning = false;
+    pc->held = 0;
+    *pc->problem = '\0';
 }
 
 static void remove_context(struct pc *pc, void *context)
@@ -283,8 +310,12 @@ static void tend(struct pc *pc, bool is_new)
 
 static int start(struct source *self)
 {
-    tend(pc_of(self), true);
-    return 0;
+    struct pc *pc = pc_of(self);
+    int error = !pc->is_possible && cupti_is_visit(session_of(self)) ? join_visit(pc) : 0;
+
+    if (!error)
+        tend(pc, true);
+    return error;
 }
 
 static void tick(struct source *self)
@@ -319,9 +350,11 @@ static void finish(struct source *self)
 
 const struct source_type pc_source = {
     .size = sizeof(struct pc),
+    .needs.session = true,
     .conflicts = 1U << SOURCE_TIMELINE, /* CUPTI would refuse a timeline's kinds of record */
     .is_wanted = is_wanted,
     .on_session = on_session,
+    .after_session = after_session,
     .make_way = make_way,
     .start = start,
     .stop = stop,

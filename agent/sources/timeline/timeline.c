@@ -103,6 +103,7 @@ const struct source_type timeline_source = {
     .thread_size = sizeof(struct call_log),
     .needs = {.callbacks = HOST_CALLS,
               .tracing = TRACE_KERNELS | TRACE_TRANSFERS | TRACE_STREAMS,
+              .session = true,
               .launch_times = true},
     .is_wanted = is_wanted,
     .init = init,

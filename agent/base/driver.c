@@ -1,0 +1,52 @@
+#include "agent/base/driver.h"
+
+#include <dlfcn.h>
+#include <string.h>
+
+#include "agent/base/memory.h"
+#include "common/base.h"
+
+enum {
+    NOT_SUPPORTED = 801
+};
+
+struct driver driver;
+
+static int missing_function(void)
+{
+    return NOT_SUPPORTED;
+}
+
+void driver_init(void)
+{
+    static const struct {
+        const char *name;
+        size_t offset;
+    } functions[] = {
+#define FUNCTION(name, parameters) {"cu" #name, offsetof(struct driver, name)},
+        DRIVER_FUNCTIONS(FUNCTION)};
+    void *library = dlopen(DRIVER_LIBRARY, RTLD_LAZY | RTLD_NOLOAD);
+
+    driver.is_complete = true;
+    for (size_t i = 0; i < COUNT_OF(functions); i++) {
+        void *function = library ? dlsym(library, functions[i].name) : NULL;
+
+        driver.is_complete &= function != NULL;
+        function = function ?: (void *)missing_function;
+        memcpy((char *)&driver + functions[i].offset, &function, sizeof function);
+    }
+    driver.CtxRecordEvent = library ? dlsym(library, "cuCtxRecordEvent") : NULL;
+    driver.is_simulated = library && dlsym(library, "simulatedDriver");
+    dlerror(); /* or the program might take our failed look-ups for its own */
+}
+
+/* The driver refuses a handle of the other kind, and any readable rubbish, but reads it first. */
+const char *driver_kernel_name(const void *handle)
+{
+    const char *name = NULL;
+    char first_byte;
+
+    if (!handle || (!peek(&first_byte, handle, 1) && peek_works()))
+        return NULL;
+    return !driver.KernelGetName(&name, handle) || !driver.FuncGetName(&name, handle) ? name : NULL;
+}

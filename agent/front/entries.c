@@ -1,0 +1,237 @@
+#include "agent/front/entries.h"
+
+#include <ctype.h>
+#include <dlfcn.h>
+#include <gnu/lib-names.h>
+#include <stdatomic.h>
+#include <string.h>
+
+#include "agent/base/driver.h"
+#include "agent/base/state.h"
+#include "common/base.h"
+
+enum {
+    INDEX_BITS = 13,
+    OLDEST_VERSION = 7000, /* what cuGetProcAddress gives for older ones is exported too */
+};
+
+/* The first prefix that fits gives the role. */
+static const struct {
+    const char *prefix;
+    enum role role;
+} roles[] = {
+    {"cuStreamSynchronize", ROLE_SYNCHRONIZE},
+    {"cuCtxSynchronize", ROLE_SYNCHRONIZE},
+    {"cuEventSynchronize", ROLE_SYNCHRONIZE},
+    {"cuStreamBeginCapture", ROLE_BEGIN_CAPTURE},
+    {"cuStreamEndCapture", ROLE_END_CAPTURE},
+    {"cuStreamDestroy", ROLE_DESTROY_STREAM},
+    {"cuGraphExecDestroy", ROLE_DESTROY_GRAPH},
+    {"cuModuleUnload", ROLE_UNLOAD_CODE},
+    {"cuLibraryUnload", ROLE_UNLOAD_CODE},
+    {"cuCtxDestroy", ROLE_END_CONTEXT},
+    {"cuCtxDetach", ROLE_END_CONTEXT},
+    {"cuGreenCtxDestroy", ROLE_END_CONTEXT},
+    {"cuDevicePrimaryCtxRelease", ROLE_END_CONTEXT},
+    {"cuDevicePrimaryCtxReset", ROLE_END_CONTEXT},
+    {"cuGetProcAddress", ROLE_LOOK_UP},
+    {"cupti", ROLE_OTHER_TOOL},
+    /* These can load code, and so take long. */
+    {"cuModuleGet", ROLE_PLAIN},
+    {"cuLibraryGet", ROLE_PLAIN},
+};
+
+static const char *const cheap_words[] = {"Get",        "IsCapturing", "Query",      "Occupancy",
+                                          "SetCurrent", "PushCurrent", "PopCurrent", "SetAttribute",
+                                          "TensorMap",  "ElapsedTime", "CaptureMode"};
+
+/* Those that take a float, which a stub would overwrite; and those that do not start CUPTI. */
+static const char *const unwrapped[] = {"cuTexRefSet",          "cuParamSetf",
+                                        "cuptiGetVersion",      "cuptiGetTimestamp",
+                                        "cuptiGetResultString", "cuptiGetErrorMessage"};
+
+static const struct {
+    const char *name;
+    enum cupti_domain domain;
+    int id;
+    enum parameter_layout layout;
+} launches[] = {
+#define CALL(domain, id, name, layout) {#name, CUPTI_##domain, id, LAYOUT_##layout},
+    CUPTI_LAUNCH_CALLS(CALL)};
+
+struct entry entries[STUB_COUNT];
+static atomic_uint entry_count;
+static _Atomic uint16_t by_address[1 << INDEX_BITS]; /* an entry's number plus 1, or 0 */
+
+static bool starts_with(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+static bool is_wrapped(const char *name)
+{
+    for (size_t i = 0; i < COUNT_OF(unwrapped); i++)
+        if (starts_with(name, unwrapped[i]))
+            return false;
+    return starts_with(name, "cupti") || (starts_with(name, "cu") && isupper(name[2]));
+}
+
+static struct entry describe(const char *name, bool is_per_thread)
+{
+    struct entry entry = {.name = name,
+                          .role = ROLE_PLAIN,
+                          .is_per_thread = is_per_thread,
+                          .is_graph_call = starts_with(name, "cuGraph")};
+    size_t length = strcspn(name, "_");
+
+    for (size_t i = 0; i < COUNT_OF(launches); i++) {
+        if (launches[i].domain == CUPTI_DRIVER && strncmp(launches[i].name, name, length) == 0 &&
+            strcmp(launches[i].name + length, is_per_thread ? "_ptsz" : "") == 0) {
+            entry.role = ROLE_LAUNCH;
+            entry.layout = launches[i].layout;
+            entry.cbid = (int16_t)-launches[i].id;
+            return entry;
+        }
+    }
+    for (size_t i = 0; i < COUNT_OF(roles); i++) {
+        if (starts_with(name, roles[i].prefix)) {
+            entry.role = roles[i].role;
+            return entry;
+        }
+    }
+    for (size_t i = 0; i < COUNT_OF(cheap_words); i++)
+        if (strstr(name, cheap_words[i]))
+            entry.role = ROLE_CHEAP;
+    return entry;
+}
+
+static _Atomic uint16_t *slot_of(const void *real)
+{
+    for (size_t slot = (uintptr_t)real * 0x9e3779b97f4a7c15U >> (64 - INDEX_BITS);; slot++) {
+        _Atomic uint16_t *number = &by_address[slot % COUNT_OF(by_address)];
+        unsigned found = atomic_load_explicit(number, memory_order_acquire);
+
+        if (!found || entries[found - 1].real == real)
+            return number;
+    }
+}
+
+static void add(struct entry entry, void *real)
+{
+    _Atomic uint16_t *slot = slot_of(real);
+
+    if (!real || *slot || entry_count == STUB_COUNT)
+        return;
+    entry.real = real;
+    entries[entry_count] = entry;
+    *slot = (uint16_t)++entry_count;
+}
+
+const struct entry *entry_at(const void *address)
+{
+    size_t offset = (uintptr_t)address - (uintptr_t)entry_stubs;
+
+    if (offset < sizeof entry_stubs)
+        return offset % STUB_BYTES || offset / STUB_BYTES >= entry_count
+                   ? NULL
+                   : &entries[offset / STUB_BYTES];
+
+    unsigned number = *slot_of(address == dlsym_stub ? (const void *)real_dlsym : address);
+    return number ? &entries[number - 1] : NULL;
+}
+
+const struct entry *entry_named(const char *name)
+{
+    const struct entry *found = NULL;
+
+    if (!is_wrapped(name) && strcmp(name, "dlsym") != 0)
+        return NULL;
+    for (const struct entry *entry = entries; entry < entries + entry_count; entry++) {
+        if (!entry->name || strcmp(entry->name, name) != 0)
+            continue;
+        if (found || entry->is_ambiguous)
+            return NULL;
+        found = entry;
+    }
+    return found;
+}
+
+/* A CUPTI may be unloaded again, so its names are copied. */
+static void add_exports(const struct object *object, bool copies_names)
+{
+    for (size_t i = 0, count = object_count_symbols(object); i < count; i++) {
+        const ElfW(Sym) *symbol = &object->symbols[i];
+        const char *name = object->strings + symbol->st_name;
+        void *real = (void *)(object->info->dlpi_addr + symbol->st_value);
+
+        if (symbol->st_shndx == SHN_UNDEF || ELF64_ST_TYPE(symbol->st_info) != STT_FUNC ||
+            !is_wrapped(name) || entry_at(real))
+            continue;
+
+        struct entry entry = describe(name, strstr(name, "_ptsz") || strstr(name, "_ptds"));
+        entry.name = copies_names ? strdup(name) : name;
+        add(entry, real);
+    }
+}
+
+void entries_add_cupti(const struct object *cupti)
+{
+    add_exports(cupti, true);
+}
+
+static int add_driver(struct dl_phdr_info *info, size_t size, void *unused)
+{
+    struct object object = {.info = info};
+
+    (void)size;
+    (void)unused;
+    if (!object_has(&object, PT_LOAD, (uintptr_t)driver.EventRecord))
+        return 0;
+    object = object_read(info);
+    add_exports(&object, false);
+    return 1;
+}
+
+/* The runtime gets its pointers from cuGetProcAddress, which need not return what is exported. */
+static void add_looked_up(const char *name, int newest)
+{
+    for (int flags = DRIVER_FIND_LEGACY_STREAM; flags <= DRIVER_FIND_PER_THREAD_STREAM; flags++) {
+        for (int version = OLDEST_VERSION; version <= newest;
+             version += version % 100 < 90 ? 10 : 910) {
+            void *real = NULL;
+            int status;
+
+            if (driver.GetProcAddress_v2(name, &real, version, (__u64)flags, &status) || !real ||
+                entry_at(real))
+                continue;
+
+            struct entry entry = describe(name, flags == DRIVER_FIND_PER_THREAD_STREAM);
+            entry.name = NULL; /* the loader binds no name to it */
+            add(entry, real);
+        }
+    }
+}
+
+bool entries_init(void)
+{
+    void *libc = dlopen(LIBC_SO, RTLD_LAZY | RTLD_NOLOAD);
+    bool has_launch = false;
+    int newest = 0;
+
+    dl_iterate_phdr(add_driver, NULL);
+    real_dlsym = libc ? dlsym(libc, "dlsym") : NULL;
+    add((struct entry){.name = "dlsym", .role = ROLE_DLSYM}, (void *)real_dlsym);
+    driver.DriverGetVersion(&newest);
+    for (struct entry *entry = entries, *end = entries + entry_count; entry < end; entry++) {
+        void *global = dlsym(RTLD_DEFAULT, entry->name);
+        char base_name[128] = "";
+
+        entry->is_ambiguous = global && global != entry->real;
+        has_launch |= entry->role == ROLE_LAUNCH;
+        memcpy(base_name, entry->name, MIN(strcspn(entry->name, "_"), sizeof base_name - 1));
+        if (entry->role != ROLE_DLSYM && !entry->is_per_thread)
+            add_looked_up(base_name, newest);
+    }
+    dlerror(); /* or the program might take our failed look-ups for its own */
+    return has_launch;
+}

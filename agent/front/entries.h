@@ -1,0 +1,55 @@
+/*
+ * The entry points that the front wraps: the driver's public functions, those of any CUPTI that is
+ * loaded, and dlsym. Entries are only ever added, by one thread at a time; any thread may look.
+ */
+#pragma once
+
+#include "agent/base/launch.h"
+#include "agent/front/object.h"
+#include "agent/front/stubs.h"
+
+enum role {
+    ROLE_CHEAP, /* a getter, which is called too often to be wrapped outside a visit */
+    ROLE_PLAIN,
+    ROLE_LAUNCH,
+    ROLE_SYNCHRONIZE,
+    ROLE_BEGIN_CAPTURE,
+    ROLE_END_CAPTURE,
+    ROLE_DESTROY_STREAM,
+    ROLE_DESTROY_GRAPH,
+    ROLE_UNLOAD_CODE,
+    ROLE_END_CONTEXT,
+    ROLE_LOOK_UP,
+    ROLE_OTHER_TOOL, /* a call into CUPTI that does not come from the agent */
+    ROLE_DLSYM,
+};
+
+struct entry {
+    void *real;
+    const char *name;
+    uint8_t role;       /* enum role */
+    uint8_t layout;     /* enum parameter_layout, for a launch */
+    int16_t cbid;       /* as in struct launch */
+    bool is_per_thread; /* NULL means the thread's own default stream */
+    bool is_graph_call;
+    bool is_ambiguous; /* its name alone may mean another function, such as a preloaded one */
+};
+
+extern struct entry entries[STUB_COUNT];
+
+/* Worker only, once. Returns whether the driver has launch functions to wrap. */
+bool entries_init(void);
+
+/* Adds the functions of a CUPTI. Repeating does nothing. Call it inside dl_iterate_phdr. */
+void entries_add_cupti(const struct object *cupti);
+
+/* The entry with this function or stub, or NULL. */
+const struct entry *entry_at(const void *address);
+
+/* What the loader would bind this name to, or NULL if that is not sure to be an entry. */
+const struct entry *entry_named(const char *name);
+
+static inline const void *stub_of(const struct entry *entry)
+{
+    return entry->role == ROLE_DLSYM ? dlsym_stub : entry_stubs[entry - entries];
+}

@@ -1,0 +1,166 @@
+#include "agent/front/front.h"
+
+#include "agent/base/captures.h"
+#include "agent/base/graph_ids.h"
+#include "agent/base/log.h"
+#include "agent/front/contexts.h"
+#include "agent/front/entries.h"
+#include "agent/front/repoint.h"
+#include "agent/front/state.h"
+#include "agent/front/stopwatch.h"
+#include "agent/front/wrappers.h"
+
+/* A getter that was called just before it was wrapped has this long to return. */
+#define UNSEEN_CALLS_NS (5 * NS_PER_MS)
+
+/* How long a capture may stay unnoticed, in a program that launches and in one that does not. */
+#define LAUNCHING_NS (150 * NS_PER_MS)
+#define SILENT_NS (30 * NS_PER_S)
+
+static struct {
+    bool has_entries, is_supported, is_from_start;
+    enum coverage coverage;
+    uint64_t since_ns, late_finds;
+} placement;
+
+int front_init(struct launch_listener listener)
+{
+    front.listener = listener;
+    front.thread_offset = threads_add_part(
+        (struct thread_part){sizeof(struct front_thread), .release = wrappers_release_thread});
+    return stopwatches_init() ?: repoint_init();
+}
+
+static bool cover(enum coverage coverage)
+{
+    front.has_handed_out = false;
+    if (!repoint_all(coverage))
+        return false;
+    placement.coverage = coverage;
+    return true;
+}
+
+/* While the front was away, handles may have been freed and given out again. */
+static void forget_handles(void)
+{
+    agent.module_epoch++;
+    graph_ids_forget_all();
+    captures_forget_all();
+}
+
+int front_place(bool is_late)
+{
+    if (placement.coverage) {
+        /* A look-up hands out stubs for getters too, in case the program keeps them on the heap. */
+        if (front.has_handed_out && placement.coverage == COVER_WORK)
+            cover(COVER_WORK);
+        else
+            repoint_new_objects(true);
+        return 0;
+    }
+    if (!placement.has_entries)
+        placement.is_supported = entries_init();
+    placement.has_entries = true;
+    if (!placement.is_supported)
+        return -ENOTSUP;
+    if (!cover(COVER_WORK))
+        return -EAGAIN;
+    repoint_describe();
+    forget_handles();
+    front.has_seen_launch = front.has_stray = false;
+    front.mode = FRONT_COUNTING;
+    placement.since_ns = now_ns();
+    placement.is_from_start = !is_late;
+    return 0;
+}
+
+void front_retire(void)
+{
+    front.mode = FRONT_OFF;
+}
+
+void front_remove(void)
+{
+    if (!placement.coverage)
+        return;
+
+    bool is_alone = contexts_begin_ending();
+    stopwatches_drop_events(is_alone);
+    contexts_forget_all(is_alone);
+    front.mode = FRONT_OFF;
+    contexts_finish_ending(is_alone);
+    if (cover(COVER_NONE))
+        log_debug("the front is gone");
+}
+
+uint64_t front_age_ns(void)
+{
+    return placement.coverage ? now_ns() - placement.since_ns : 0;
+}
+
+bool front_has_seen_launch(void)
+{
+    return front.has_seen_launch;
+}
+
+bool front_knows_captures(void)
+{
+    return placement.is_from_start ||
+           front_age_ns() > (front.has_seen_launch ? LAUNCHING_NS : SILENT_NS);
+}
+
+bool front_widen(bool is_late)
+{
+    if (placement.coverage == COVER_ALL)
+        return true;
+    if (!cover(COVER_ALL))
+        return false;
+    if (is_late)
+        sleep_ns(UNSEEN_CALLS_NS);
+    return true;
+}
+
+void front_narrow(void)
+{
+    if (placement.coverage == COVER_ALL)
+        cover(COVER_WORK);
+}
+
+bool front_find_missed(void)
+{
+    uint64_t before = placement.late_finds;
+
+    cover(placement.coverage);
+    placement.late_finds = repoint_late_finds();
+    return placement.late_finds != before;
+}
+
+bool front_claim_cupti(void)
+{
+    front.is_cupti_ours = true;
+    if (!front.has_other_tool)
+        return true;
+    front.is_cupti_ours = false;
+    return false;
+}
+
+void front_yield_cupti(void)
+{
+    front.is_cupti_ours = false;
+}
+
+bool front_has_other_tool(void)
+{
+    return front.has_other_tool;
+}
+
+void front_set_visited(bool is_visited)
+{
+    front.mode = is_visited ? FRONT_VISITED : FRONT_COUNTING;
+    placement.late_finds = repoint_late_finds();
+}
+
+bool front_has_stray(void)
+{
+    return front.has_stray;
+}

@@ -1,0 +1,295 @@
+#include "agent/sources/kernels/calibration.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "common/base.h"
+#include "common/hash.h"
+
+/* What events add to a kernel, and how sure that is before any visit; from an H100. */
+#define BUSY_OFFSET_NS 2200.0F
+#define IDLE_OFFSET_NS 5200.0F
+#define BUSY_ERROR_NS 700.0
+#define IDLE_ERROR_NS 1500.0
+#define OFFSET_RANGE_NS 4000.0F
+#define SHORTEST_NS 300.0
+
+#define LONG_NS 40e3     /* from here on, events time a kernel better than an old visit does */
+#define OUTLIER_NS 100e3 /* no error of the events makes a short kernel read this much too long */
+#define USUAL_HOST_NS 15e3F
+#define HOST_SLACK_NS 10e3
+
+/* Readings have moved if this many in a row are further from the visit's mean than the tolerance.
+ */
+#define DISPUTE 3
+#define EAGER_TOLERANCE 0.15
+#define GRAPH_TOLERANCE 0.10
+#define LEAST_TOLERANCE_NS 3000.0
+
+/* Errors that no number of samples reduces. */
+#define SHORT_KERNEL_ERROR 0.02
+#define GRAPH_ERROR 0.01
+#define LOOSE_ERROR 0.05
+
+#define MOST_ASKS 3
+#define FIRST_REFRESH_NS (20 * NS_PER_S)
+
+void calibrations_init(struct calibrations *all)
+{
+    all->offset_ns[false] = BUSY_OFFSET_NS;
+    all->offset_ns[true] = IDLE_OFFSET_NS;
+    all->random = agent.instance;
+}
+
+struct calibration *calibration_of(struct site *site)
+{
+    if (!site->calibration && (site->calibration = calloc(1, sizeof *site->calibration))) {
+        site->calibration->site = site;
+        site->calibration->correction = 1;
+    }
+    return site->calibration;
+}
+
+void calibrations_begin_visit(struct calibrations *all)
+{
+    all->visit = ++all->visits;
+}
+
+void calibrations_note_launch(struct calibrations *all, struct site *site, uint32_t correlation_id)
+{
+    struct traced_launch *launch = &all->launches[correlation_id % REMEMBERED_LAUNCHES];
+
+    SET_RELAXED(launch->has_record, false);
+    SET_RELAXED(launch->site, site);
+    atomic_store_explicit(&launch->id, correlation_id, memory_order_release);
+}
+
+void calibrations_note_record(struct calibrations *all, const struct cupti_kernel *kernel)
+{
+    struct traced_launch *launch = &all->launches[kernel->correlation_id % REMEMBERED_LAUNCHES];
+    struct site *site = launch->id == kernel->correlation_id ? launch->site : NULL;
+    bool is_usable = site && site->key.graph_id != GPUTAP_OTHER_GRAPHS && kernel->start &&
+                     kernel->end >= kernel->start;
+    struct calibration *own = is_usable ? calibration_of(site) : NULL;
+    double ns = (double)(kernel->end - kernel->start);
+
+    if (!own)
+        return;
+    if (!own->launches) {
+        own->next_traced = all->traced;
+        all->traced = own;
+    }
+    own->launches += !own->launches || !RELAXED(launch->has_record);
+    SET_RELAXED(launch->has_record, true);
+    own->sum_ns += ns;
+    own->squares += ns * ns;
+    if (site->key.graph_id) {
+        split_add(&own->split, kernel, &all->split_nodes);
+        return;
+    }
+
+    uint64_t place = own->launches <= KEPT_DURATIONS ? own->launches - 1
+                                                     : random_next(&all->random) % own->launches;
+    if (place < KEPT_DURATIONS)
+        own->new_durations[place] = (float)ns + 1;
+}
+
+static void keep_durations(struct calibration *own)
+{
+    unsigned count = (unsigned)MIN(own->launches, KEPT_DURATIONS);
+    float sum = 0;
+
+    for (unsigned i = 0; i < KEPT_DURATIONS; i++)
+        sum += own->durations[i] = own->new_durations[i % count];
+    for (unsigned i = 0; i < KEPT_DURATIONS; i++)
+        own->durations[i] *= KEPT_DURATIONS / sum;
+}
+
+static bool is_disputed(const struct calibration *own)
+{
+    return abs(own->disagreements) >= DISPUTE;
+}
+
+/*
+ * If the readings had moved and yet the visit finds the durations as they were, the events include
+ * something else, such as waiting for another stream's kernels.
+ */
+static void teach(struct calibrations *all, struct calibration *own, uint64_t now)
+{
+    double launches = (double)own->launches, mean = MAX(own->sum_ns / launches, 1);
+    bool is_graph = own->site->key.graph_id;
+    bool is_as_before = fabs(mean - own->mean_ns) < GRAPH_TOLERANCE * mean;
+
+    if (is_graph && !split_finish(&own->split, own->launches, &all->split_nodes))
+        return;
+    if (!is_graph)
+        keep_durations(own);
+    if (!is_as_before)
+        own->correction = 1;
+    else if (is_disputed(own) && own->recent_ns > 0)
+        own->correction = (float)mean / own->recent_ns;
+    own->mean_ns = (float)mean;
+    own->spread_ns = is_graph ? 0 : (float)sqrt(MAX(own->squares / launches - mean * mean, 0));
+    own->standard_error =
+        (float)(launches > 1 ? own->spread_ns / sqrt(launches - 1) / mean : LOOSE_ERROR);
+    own->first_taught_ns = own->first_taught_ns ?: now;
+    own->taught_ns = now;
+    own->disagreements = 0;
+    own->reading_count = own->asks = 0;
+    own->recent_ns = own->mean_ns / own->correction;
+    own->site->is_calibrated = true;
+    if (!is_graph)
+        SET_RELAXED(own->site->need, own->mean_ns);
+}
+
+void calibrations_end_visit(struct calibrations *all)
+{
+    uint64_t now = now_ns();
+
+    all->visit = 0;
+    for (struct calibration *own; (own = all->traced); all->traced = own->next_traced) {
+        teach(all, own, now);
+        own->launches = 0;
+        own->sum_ns = own->squares = 0;
+    }
+}
+
+/*
+ * On an idle stream the first event fires at once, so the reading includes whatever then delayed
+ * the launch on the host, such as loading the kernel. Returns that delay if it is unusual and
+ * matters.
+ */
+static double host_delay(struct calibration *own, const struct reading *reading)
+{
+    float host_ns = (float)reading->host_ns;
+
+    own->usual_host_ns = own->usual_host_ns ?: MIN(host_ns, USUAL_HOST_NS);
+
+    double delay = host_ns - own->usual_host_ns;
+    own->usual_host_ns += (MIN(host_ns, 2 * own->usual_host_ns) - own->usual_host_ns) / 8;
+    return reading->was_idle && delay > HOST_SLACK_NS && delay > (double)reading->elapsed_ns / 50
+               ? delay
+               : 0;
+}
+
+static int compare_floats(const void *left, const void *right)
+{
+    return (*(const float *)left > *(const float *)right) -
+           (*(const float *)left < *(const float *)right);
+}
+
+/* A graph's time differs from its kernels' by their gaps and overlaps, which the first readings
+ * show. */
+static void settle_correction(struct calibration *own, double ns)
+{
+    own->first_readings[own->reading_count++] = (float)ns;
+    qsort(own->first_readings, own->reading_count, sizeof *own->first_readings, compare_floats);
+    own->recent_ns = own->first_readings[(own->reading_count - 1) / 2];
+    own->correction = own->mean_ns / own->recent_ns;
+}
+
+/* On an idle stream, any of the time that the launch call took may be in the reading. */
+static void compare(struct calibration *own, double ns, const struct reading *reading)
+{
+    bool is_graph = own->site->key.graph_id;
+    double excess = ns * own->correction - own->mean_ns;
+    double tolerance =
+        MAX(own->mean_ns * (is_graph ? GRAPH_TOLERANCE : EAGER_TOLERANCE), LEAST_TOLERANCE_NS) +
+        2 * own->spread_ns;
+
+    if (excess > tolerance + (reading->was_idle ? (double)reading->host_ns : 0))
+        own->disagreements = CLAMP(own->disagreements + 1, 1, 2 * DISPUTE);
+    else if (excess < -tolerance)
+        own->disagreements = CLAMP(own->disagreements - 1, -2 * DISPUTE, -1);
+    else
+        own->disagreements /= 2;
+}
+
+static struct judgement recall(struct calibration *own, double least_error)
+{
+    float share =
+        own->site->key.graph_id ? 1 : own->durations[own->next_duration++ % KEPT_DURATIONS];
+
+    double error = sqrt(own->standard_error * own->standard_error + least_error * least_error);
+
+    return (struct judgement){own->mean_ns * share, error, GPUTAP_CALIBRATED};
+}
+
+/* A short kernel that always takes the same time shows what the events add. */
+static void learn_offset(struct calibrations *all, const struct calibration *own, double ns,
+                         bool was_idle)
+{
+    float excess = (float)ns - own->mean_ns;
+
+    if (fabsf(excess) < OFFSET_RANGE_NS && own->spread_ns < OFFSET_RANGE_NS / 4)
+        all->offset_ns[was_idle] += excess / 64;
+}
+
+struct judgement calibration_judge(struct calibrations *all, struct site *site,
+                                   const struct reading *reading)
+{
+    struct calibration unremembered = {.site = site}, *own = calibration_of(site) ?: &unremembered;
+    bool is_graph = site->key.graph_id;
+
+    if (!reading)
+        return recall(own, LOOSE_ERROR);
+
+    double delay = host_delay(own, reading);
+    double raw_ns =
+        (double)reading->elapsed_ns - delay - all->offset_ns[reading->was_idle && !is_graph];
+    double ns = MAX(raw_ns, SHORTEST_NS);
+    double error = ((reading->was_idle ? IDLE_ERROR_NS : BUSY_ERROR_NS) + delay / 4) / ns;
+
+    if (!delay || !own->mean_ns)
+        own->recent_ns += ((float)ns - own->recent_ns) / (own->recent_ns ? 4.0F : 1.0F);
+    if (!own->mean_ns)
+        return (struct judgement){ns, MIN(error + (is_graph ? LOOSE_ERROR : 0), 1),
+                                  GPUTAP_EVENTS_ONLY};
+    if (delay)
+        ns = own->recent_ns;
+    else if (is_graph && own->reading_count < FIRST_READINGS)
+        settle_correction(own, ns);
+    else
+        compare(own, raw_ns, reading);
+
+    ns *= own->correction;
+    if (own->mean_ns < LONG_NS && !is_disputed(own) && ns < own->mean_ns + OUTLIER_NS) {
+        if (!is_graph && !delay && own->correction == 1)
+            learn_offset(all, own, raw_ns, reading->was_idle);
+        return recall(own, SHORT_KERNEL_ERROR);
+    }
+    if (fabs(ns - own->mean_ns) < IDLE_ERROR_NS)
+        ns = own->mean_ns; /* the events cannot tell them apart, and CUPTI is the more exact */
+    if (is_graph)
+        error = is_disputed(own) ? LOOSE_ERROR : GRAPH_ERROR;
+    else
+        error = own->correction == 1 ? BUSY_ERROR_NS / ns : LOOSE_ERROR;
+    return (struct judgement){ns, MIN(error, 1), GPUTAP_CALIBRATED};
+}
+
+bool calibration_would_help(const struct site *site, const struct reading *reading)
+{
+    return !site->is_calibrated && site->key.graph_id != GPUTAP_OTHER_GRAPHS &&
+           (site->key.graph_id || !reading ||
+            (double)reading->elapsed_ns < OUTLIER_NS + (double)reading->host_ns);
+}
+
+/* No event watches a site with a dependent launch, so it is traced anew, ever more rarely. */
+static bool is_stale(const struct calibration *own, uint64_t now)
+{
+    return own->site->has_dependency &&
+           now - own->taught_ns > MAX(FIRST_REFRESH_NS, own->taught_ns - own->first_taught_ns);
+}
+
+bool calibration_asks_for_visit(struct calibrations *all, struct site *site, uint64_t now)
+{
+    struct calibration *own =
+        site->key.graph_id == GPUTAP_OTHER_GRAPHS ? NULL : calibration_of(site);
+
+    if (!own || (own->mean_ns && !is_disputed(own) && !is_stale(own, now)))
+        return false;
+    if (own->asked_in != all->visits + 1)
+        own->asks++;
+    own->asked_in = all->visits + 1;
+    return own->asks <= MOST_ASKS;
+}

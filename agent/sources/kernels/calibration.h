@@ -1,0 +1,95 @@
+/*
+ * What visits have taught about each site, and how that corrects the readings of CUDA events.
+ * docs/accuracy.md explains the rules. Hold the correlation lock, except where stated.
+ */
+#pragma once
+
+#include "agent/sources/kernels/split.h"
+#include "agent/sources/sites.h"
+
+enum {
+    KEPT_DURATIONS = 8,
+    FIRST_READINGS = 5,
+    REMEMBERED_LAUNCHES = 1 << 17,
+};
+
+/* One site's. For a graph, a duration is the sum of its kernels'. */
+struct calibration {
+    /* From the last visit that saw the site. `mean_ns` is 0 until one has. */
+    float mean_ns, spread_ns;
+    float standard_error; /* of the mean, relative to it */
+    uint64_t first_taught_ns, taught_ns;
+    struct split split;
+
+    /* A random few of an eager site's traced durations, relative to their mean. */
+    float durations[KEPT_DURATIONS];
+    unsigned next_duration;
+
+    /* From events. */
+    float recent_ns;  /* a moving mean of the readings */
+    float correction; /* turns a reading into a duration */
+    float usual_host_ns;
+    float first_readings[FIRST_READINGS]; /* of a graph, since the visit */
+    unsigned reading_count;
+    int disagreements; /* readings in a row that were too high, or too low if negative */
+
+    /* Of the visit in progress. */
+    struct calibration *next_traced;
+    struct site *site;
+    uint64_t launches;
+    double sum_ns, squares;
+    float new_durations[KEPT_DURATIONS];
+
+    unsigned asked_in, asks; /* the visits that it has asked for and that have not seen it */
+};
+
+struct calibrations {
+    atomic_uint visit; /* the number of the one in progress, or 0 */
+    unsigned visits;
+    struct calibration *traced; /* in that visit */
+    size_t split_nodes;         /* in all graphs */
+    float offset_ns[2];         /* what events add to a kernel, on a busy stream and an idle one */
+    uint64_t random;
+
+    /* The sites of the visit's launches, by correlation id. Launching threads write these. */
+    struct traced_launch {
+        _Atomic uint32_t id;
+        atomic_bool has_record;
+        struct site *_Atomic site;
+    } launches[REMEMBERED_LAUNCHES];
+};
+
+/* What two events said of one launch. */
+struct reading {
+    uint64_t elapsed_ns, host_ns;
+    bool was_idle;
+};
+
+/* A launch's duration, as far as it is known. */
+struct judgement {
+    double ns, shared_error; /* the second is relative; see struct gputap_kernels */
+    enum gputap_timing timing;
+};
+
+void calibrations_init(struct calibrations *all);
+void calibrations_begin_visit(struct calibrations *all);
+
+/* On a launching thread, without the lock. */
+void calibrations_note_launch(struct calibrations *all, struct site *site, uint32_t correlation_id);
+void calibrations_note_record(struct calibrations *all, const struct cupti_kernel *kernel);
+
+/* Turns what the visit has traced into what is known. */
+void calibrations_end_visit(struct calibrations *all);
+
+/* NULL if there is no memory for it. */
+struct calibration *calibration_of(struct site *site);
+
+/* `reading` is NULL for a launch without events, whose site must then be calibrated. */
+struct judgement calibration_judge(struct calibrations *all, struct site *site,
+                                   const struct reading *reading);
+
+/* Whether the site's durations are so short that events alone say little. */
+bool calibration_would_help(const struct site *site, const struct reading *reading);
+
+/* Whether the site asks for a visit: it is new, or its readings have moved. */
+bool calibration_asks_for_visit(struct calibrations *all, struct site *site, uint64_t now);

@@ -1,0 +1,115 @@
+#include "agent/sources/kernels/readings.h"
+
+#include <math.h>
+
+#include "agent/front/stopwatch.h"
+#include "common/base.h"
+
+/* A site asks for a visit once it has been seen in two ticks. A collector waits 1.5 s at its end.
+ */
+#define AWAIT_REQUEST_NS (350 * NS_PER_MS)
+#define AWAIT_VISIT_NS (1200 * NS_PER_MS)
+
+struct round {
+    struct kernels *kernels;
+    uint64_t now, patience_ns;
+    size_t running;
+};
+
+static void add_kernel(struct round *round, struct admission *admission,
+                       struct gputap_kernel kernel, double offset_ns, double ns)
+{
+    const struct pick *pick = &admission->pick;
+
+    kernel.start_ns = pick->realtime_ns + (uint64_t)offset_ns;
+    kernel.end_ns = kernel.start_ns + (uint64_t)llround(ns);
+    kernel.correlation_id = pick->correlation_id;
+    kernel.graph_id = pick->site->key.graph_id;
+    kernel.device = pick->stopwatch->launched.device;
+    kernel.stream = pick->stopwatch->launched.stream;
+    correlation_note_record(admission, true, round->now);
+    kernels_add_to_message(round->kernels, kernel);
+}
+
+/* A node in a conditional part runs a fraction of times in each launch, which adds up over picks.
+ */
+static void add_split(struct round *round, struct admission *admission, double ns)
+{
+    struct calibration *calibration = admission->pick.site->calibration;
+    const struct split_table *split = &calibration->split.known;
+    double scale = ns / calibration->mean_ns, offset_ns = 0;
+
+    for (struct split_node *node = split->at; node < split->at + split->count; node++) {
+        for (node->runs_due += node->runs; node->runs_due >= 0.5F; node->runs_due--) {
+            add_kernel(round, admission, node->kernel, offset_ns, scale * node->ns);
+            offset_ns += scale * node->ns;
+        }
+    }
+}
+
+static void send_judgement(struct round *round, struct admission *admission,
+                           struct judgement judgement)
+{
+    struct kernels *kernels = round->kernels;
+    const struct site *site = admission->pick.site;
+    struct gputap_kernel kernel = admission->pick.stopwatch->launched;
+
+    kernels->message.fixed.timing = judgement.timing;
+    kernels->message.fixed.shared_error = (__u32)(judgement.shared_error * 1e6);
+    if (site->key.graph_id && judgement.timing == GPUTAP_CALIBRATED) {
+        add_split(round, admission, judgement.ns);
+    } else {
+        kernel.name =
+            site->key.graph_id ? name_id(name_intern(GPUTAP_WHOLE_GRAPH)) : site->key.name;
+        add_kernel(round, admission, kernel, 0, judgement.ns);
+    }
+    message_flush(&kernels->message.fixed.head);
+    kernels->message.fixed.timing = GPUTAP_TRACED;
+    kernels->message.fixed.shared_error = 0;
+}
+
+/* Returns whether the launch is done with. */
+static bool settle(void *context, struct admission *admission)
+{
+    struct round *round = context;
+    const struct pick *pick = &admission->pick;
+    const struct stopwatch *stopwatch = pick->stopwatch;
+
+    if (!stopwatch)
+        return false;
+
+    enum stopwatch_state state = stopwatch_read(pick->stopwatch);
+    if (state == STOPWATCH_RUNNING) {
+        round->running++;
+        return false;
+    }
+
+    struct reading read = {stopwatch->elapsed_ns, stopwatch->host_ns, stopwatch->was_idle};
+    const struct reading *reading = state == STOPWATCH_READ ? &read : NULL;
+    if (round->now < pick->monotonic_ns + round->patience_ns &&
+        calibration_would_help(pick->site, reading))
+        return false;
+    if (!reading && !pick->site->is_calibrated) {
+        correlation_note_record(admission, false, round->now);
+        return true;
+    }
+
+    struct judgement judgement =
+        calibration_judge(&round->kernels->calibrations, pick->site, reading);
+    send_judgement(round, admission, judgement);
+    if (!pick->graph)
+        kernels_note_duration(round->kernels, pick, judgement.ns, !reading || reading->was_idle);
+    return true;
+}
+
+size_t readings_send(struct kernels *kernels, bool may_wait)
+{
+    const struct source_context *context = kernels->source.context;
+    struct round round = {kernels, now_ns(), 0, 0};
+
+    if (may_wait && (context->session || context->visit.is_possible))
+        round.patience_ns =
+            context->session || context->visit.is_wanted ? AWAIT_VISIT_NS : AWAIT_REQUEST_NS;
+    correlation_settle(&kernels->correlation, settle, &round);
+    return round.running;
+}
