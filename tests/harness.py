@@ -116,7 +116,8 @@ def has_process(recording):
 
 
 def is_collecting(recording):
-    return has_process(recording) and "GPUTAP_START" not in " ".join(report(recording)["notes"])
+    waits = "GPUTAP_START|did not finish starting|safe moment"
+    return has_process(recording) and not re.search(waits, " ".join(report(recording)["notes"]))
 
 
 @contextlib.contextmanager

@@ -1,9 +1,6 @@
 """PyTorch, Triton and JAX on the GPU."""
 
-import contextlib
-import functools
 import importlib.util
-import itertools
 import sys
 from pathlib import Path
 
@@ -15,7 +12,6 @@ from tests.harness import (
     ROOT,
     TORCH_LOOPS,
     ask,
-    ask_all,
     by_name,
     errors_against,
     finish,
@@ -28,13 +24,6 @@ from tests.harness import (
 )
 
 SECONDS = 15 if LONG else 8
-# Kernels of a microsecond differ by 5% from one process to the next, so they get a median.
-DECODERS = tuple(f"decode-reference-{number}" for number in range(3))
-REFERENCES = {
-    "training": ("training-reference",),
-    "graph-decode": DECODERS,
-    "eager-decode": DECODERS,
-}
 
 
 @pytest.mark.side_by_side
@@ -55,24 +44,8 @@ def test_unmodified_program_leads_from_python_line_to_kernel(recording):
     assert losses(profile) == {}
 
 
-@functools.cache
-def reference_runs(spares, names):
-    """Also fault 6: a dormant agent leaves torch.profiler working."""
-    runs = {workload: [] for workload in REFERENCES if REFERENCES[workload] == names}
-    with contextlib.ExitStack() as stack:
-        programs = [stack.enter_context(spares.take(name)) for name in names]
-        for workload in runs:
-            ask_all(programs, "run", workload, 0)
-        for program, workload in itertools.product(programs, runs):
-            is_training = workload == "training"
-            ask(program, "run", workload, 3 if is_training or LONG else 1)  # the clocks settle
-            kernels = ask(program, "profile", workload, 3 if is_training else 0.5)
-            runs[workload].append({name.replace(" ", ""): value for name, value in kernels.items()})
-    return runs
-
-
-def comparison(name, kernel, runs):
-    theirs = "/".join(f"{ns / count / 1e3:.2f}" for count, ns in (each[name] for each in runs))
+def comparison(name, kernel, count, ns):
+    theirs = f"{ns / count / 1e3:.2f}"
     if not kernel:
         return f"missing, against {theirs} µs: {name[:90]}"
     return (
@@ -83,28 +56,29 @@ def comparison(name, kernel, runs):
 
 def accuracy_case(title, workload, options=()):
     name = "".join([workload, *options])
-    programs = dict.fromkeys([name, *REFERENCES[workload]], INJECTED)
+    programs = {name: INJECTED}
     return pytest.param(name, workload, options, id=title, marks=pytest.mark.spares(programs))
 
 
-ACCURACY_CASES = [accuracy_case(workload, workload) for workload in REFERENCES]
+ACCURACY_CASES = [
+    accuracy_case(each, each) for each in ("training", "graph-decode", "eager-decode")
+]
 if LONG:
     ACCURACY_CASES.append(accuracy_case("training with PC sampling", "training", ["--pc"]))
 
 
 @pytest.mark.parametrize("spare, workload, options", ACCURACY_CASES)
 def test_estimates_match_torch_profiler(recording, spares, spare, workload, options):
+    """Both measure one process, since its shortest kernels can differ by 14% from another's."""
     with spares.take(spare) as program:
         ask(program, "run", workload, 2)
         with recording_of(program.pid, recording, *options):
             steps = len(ask(program, "run", workload, SECONDS))
+        ask(program, "run", workload, 1)  # CUPTI leaves, and the clocks stay as they are
+        theirs = ask(program, "profile", workload, 3 if workload == "training" else 0.5)
     profile = report(recording)
     kernels = {name.replace(" ", ""): kernel for name, kernel in by_name(profile).items()}
-    runs = reference_runs(spares, REFERENCES[workload])[workload]
-    truth = {
-        name: sorted((each[name] for each in runs), key=lambda v: v[1])[len(runs) // 2]
-        for name in runs[0]
-    }
+    truth = {name.replace(" ", ""): value for name, value in theirs.items()}
     total, each = errors_against(
         {name: ns * steps for name, (_, ns) in truth.items()},
         {name: kernel["gpu_ns"] for name, kernel in kernels.items()},
@@ -112,7 +86,7 @@ def test_estimates_match_torch_profiler(recording, spares, spare, workload, opti
     print(f"{steps} steps, {profile['samples']} timed, total {total:+.2%}", profile.get("timing"))
     print(profile["notes"], profile["counters"], losses(profile))
     for name in sorted(each, key=each.get):
-        print(f"{each[name]:+6.1%}", comparison(name, kernels.get(name), runs))
+        print(f"{each[name]:+6.1%}", comparison(name, kernels.get(name), *truth[name]))
     assert abs(total) < 0.03 and ("pc_samples" in profile["kernels"][0]) == bool(options)
     assert {name[:90]: error for name, error in each.items() if abs(error) > 0.05} == {}
     assert profile["launches"] == pytest.approx(steps * sum(n for n, _ in truth.values()), rel=0.01)

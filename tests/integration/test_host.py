@@ -10,6 +10,7 @@ from tests.harness import (
     GPUTAP,
     INJECTED,
     NO_BUDGET,
+    WINDOWS,
     SIMLOAD,
     assert_books_balance,
     by_name,
@@ -28,6 +29,7 @@ from tests.integration.programs import (
     unsanitized,
 )
 
+EVENTS_ONLY = {"GPUTAP_VISIT_LEAK_MB": 0}
 FAULTS = {"LD_PRELOAD": BUILD / "tests/libfaults.so"}
 
 
@@ -59,9 +61,10 @@ def live(recording, life, *options, env=None):
         ("init-only", {"kernel": None}),
     ],
 )
-def test_process_life(recording, life, expected):
+@pytest.mark.parametrize("mode", [{}, WINDOWS, EVENTS_ONLY], ids=["visits", "resident", "events"])
+def test_process_life(recording, life, expected, mode):
     """Faults 8 and 18."""
-    profile = live(recording, life)
+    profile = live(recording, life, env=mode)
     assert {name: launches(profile).get(name) for name in expected} == expected
     assert len(profile["processes"]) == 1 and profile["messages"] == []
     assert profile["samples"] or life == "init-only"
@@ -86,14 +89,37 @@ def test_process_life(recording, life, expected):
     ],
 )
 def test_each_cupti_call_failing(recording, function, call):
-    profile = live(recording, "state", env={"SIM_FAIL": f"cupti{function}", "SIM_FROM_CALL": call})
+    failure = {"SIM_FAIL": f"cupti{function}", "SIM_FROM_CALL": call}
+    profile = live(recording, "state", env=WINDOWS | failure)
     (message,) = profile["messages"]
     assert f"profiling is off: cupti{function} failed" in message
     assert profile["processes"][0]["off"] in message
 
 
+@pytest.mark.parametrize(
+    "function, call, is_off",
+    [
+        ("GetVersion", 1, False),
+        ("Subscribe", 1, False),
+        ("EnableCallback", 5, True),
+        ("ActivityRegisterCallbacks", 1, True),
+        ("ActivityEnable", 4, True),
+        ("ActivityFlushAll", 1, True),
+        ("Finalize", 1, True),
+    ],
+)
+def test_each_cupti_call_failing_in_a_visit(recording, function, call, is_off):
+    failure = {"SIM_FAIL": f"cupti{function}", "SIM_FROM_CALL": call}
+    profile = record(recording, SIMLOAD, "--seconds", 0.8, env=failure)
+    (message,) = agent_messages(profile["result"].stderr)
+    assert f"{'is off' if is_off else 'coarser'}: cupti{function} failed" in message
+    assert is_off or (profile["samples"] and profile["processes"][0]["tracing"] == "events-only")
+
+
 def test_graph_ids_failing(recording):
-    profile = record(recording, SIMLOAD, "--seconds", 0.3, env={"SIM_FAIL": "cuptiGetGraphExecId"})
+    profile = record(
+        recording, SIMLOAD, "--seconds", 0.3, env=WINDOWS | {"SIM_FAIL": "cuptiGetGraphExecId"}
+    )
     assert [graph["launches"] for graph in profile["graphs"]] == [30]
 
 
@@ -155,7 +181,7 @@ def test_seccomp_denying_safe_reads(recording):
         ),
         ({"SIM_FAIL": "cuptiSubscribe", "SIM_RESULT": 35}, "denies profiling", "NVreg_"),
         ({"SIM_FAIL": "cuptiSubscribe", "SIM_RESULT": 39}, "another tool", "run without it"),
-        ({"SIM_CUPTI_VERSION": 28}, "12.9", "GPUTAP_TRACING=continuous"),
+        ({"SIM_CUPTI_VERSION": 28, "GPUTAP_START": "load"}, "12.9", "GPUTAP_TRACING=continuous"),
         ({"SIM_CUPTI_VERSION": 28, "GPUTAP_TRACING": "windows"}, "unsafe", "13.0 Update 1"),
     ],
 )
@@ -166,7 +192,7 @@ def test_unusable_cupti_is_explained(recording, env, cause, cure):
 
 
 def test_oldest_cupti_is_never_started_late(recording):
-    with running(env={"SIM_CUPTI_VERSION": 26}) as program:
+    with running(env={"SIM_CUPTI_VERSION": 25, "GPUTAP_TRACING": "continuous"}) as program:
         assert (
             "GPUTAP_START=load"
             in record_running(recording, program.pid, 0.2)["processes"][0]["off"]
@@ -199,7 +225,7 @@ def test_cupti_that_hangs_cannot_stop_the_exit(recording):
 
 
 def test_cupti_that_never_starts_is_explained(recording):
-    with running(env={"SIM_HANG": "cuptiGetGraphId"}) as program:
+    with running(env=WINDOWS | {"SIM_HANG": "cuptiSubscribe"}) as program:
         assert "did not finish starting" in " ".join(
             record_running(recording, program.pid, 0.1)["notes"]
         )

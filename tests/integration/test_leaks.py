@@ -1,8 +1,8 @@
-"""How the agent keeps clear of CUPTI's leaks."""
+"""How the agent keeps clear of a resident CUPTI's leaks."""
 
 import pytest
 
-from tests.harness import SIMLOAD, by_name, record
+from tests.harness import WINDOWS, SIMLOAD, by_name, record
 from tests.integration.programs import agent_messages, python
 
 
@@ -22,7 +22,7 @@ def test_replays_are_traced_with_their_copies(recording, options):
         print(driver.sim_leaking_replays())
         """
     )
-    profile = record(recording, *command, options=options)
+    profile = record(recording, *command, options=options, env=WINDOWS)
     assert by_name(profile)["node"]["samples"] and profile["result"].stdout == "0\n"
 
 
@@ -37,7 +37,7 @@ def test_copies_are_left_alone_if_cupti_saw_no_graph_made(recording):
         print(traced)
         """
     )
-    profile = record(recording, *command)
+    profile = record(recording, *command, env=WINDOWS)
     assert profile["samples"] and profile["result"].stdout == "0\n"
 
 
@@ -63,7 +63,7 @@ def test_leak_after_a_graph_with_a_copy_is_announced(recording, node, version, l
         """
     )
     env = {"SIM_CUPTI_VERSION": version} | (
-        {"GPUTAP_TRACING": "continuous"} if version < 99 else {}
+        {"GPUTAP_TRACING": "continuous"} if version < 99 else WINDOWS
     )
     profile = record(recording, *command, env=env)
     assert any("leaking" in note for note in profile["notes"]) == leaks

@@ -8,6 +8,7 @@ from tests.harness import (
     GPUTAP,
     INJECTED,
     NO_BUDGET,
+    WINDOWS,
     ROOT,
     SIMLOAD,
     by_name,
@@ -155,7 +156,7 @@ def test_refusal_gets_one_message_and_timing_goes_on(recording, function, result
 
 
 def test_late_start_is_explained(recording):
-    with running() as program:
+    with running(env=WINDOWS) as program:
         profile = record_running(recording, program.pid, 0.3, "--pc")
     assert profile["samples"] and "PARCAGPU_PC_SAMPLING_RATE" in profile["notes"][1]
 

@@ -9,6 +9,7 @@ from tests.harness import (
     GPUTAP,
     INJECTED,
     NO_BUDGET,
+    WINDOWS,
     SIMLOAD,
     assert_books_balance,
     by_name,
@@ -64,16 +65,26 @@ def test_rate_below_one(recording):
 def test_budget_spaces_the_picks(recording):
     command = SIMLOAD, "--seconds", 3, "--eager-rate", 0, "--graph-nodes", 3000
     free, bound = (
-        record(recording, *command, env=env)["graphs"][0]["samples"] for env in (NO_BUDGET, {})
+        record(recording, *command, env=WINDOWS | env)["graphs"][0]["samples"]
+        for env in (NO_BUDGET, {})
     )
     assert free > 40 and 1 <= bound < free / 3
 
 
 @pytest.mark.threads
 @pytest.mark.parametrize("pattern", ["steady", "bursty"])
-def test_estimates_match_the_truth(recording, tmp_path, pattern):
+@pytest.mark.parametrize("env", [{}, WINDOWS], ids=["visits", "resident"])
+def test_estimates_match_the_truth(recording, tmp_path, pattern, env):
     profile = record(
-        recording, SIMLOAD, "--pattern", pattern, "--threads", 2, "--truth", tmp_path / "truth"
+        recording,
+        SIMLOAD,
+        "--pattern",
+        pattern,
+        "--threads",
+        2,
+        "--truth",
+        tmp_path / "truth",
+        env=env,
     )
     truth = json.loads((tmp_path / "truth").read_text())
     assert launches(profile) == launches(truth)
@@ -88,7 +99,8 @@ def test_estimates_match_the_truth(recording, tmp_path, pattern):
         32,
         1024,
     )
-    assert 65_000 < kernel["p50_ns"] < kernel["p99_ns"] <= 77_000
+    events_error = 0 if env else 12_000  # their noise, and host delays too short to be noticed
+    assert 65_000 < kernel["p50_ns"] < kernel["p99_ns"] <= 77_000 + events_error
     assert_books_balance(profile)
 
 
@@ -102,8 +114,8 @@ def test_all_times_every_launch(recording, tmp_path):
         assert kernel["gpu_ns"] == kernel["gpu_ns_high"] == truth["gpu_ns"]
 
 
-def test_picked_replays_are_drained():
-    """Without draining, the simulator overwrites these end times, as a GPU does."""
+def test_picked_replays_have_follow_ups():
+    """Without them, the simulator overwrites these end times, as a GPU does."""
     events = events_of(
         *python(
             """
@@ -120,7 +132,7 @@ def test_picked_replays_are_drained():
             thread.join()
         """
         ),
-        env=NO_BUDGET,
+        env=WINDOWS | NO_BUDGET,
     )
     nodes = [event for event in events if event["type"] == "kernel" and event["graph_id"]]
     assert 50 <= len(nodes) < 3000

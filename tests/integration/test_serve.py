@@ -13,6 +13,7 @@ from tests.harness import (
     AGENT,
     BUILD,
     GPUTAP,
+    WINDOWS,
     SIMLOAD,
     by_name,
     finish,
@@ -289,7 +290,7 @@ def test_a_full_disk_stops_only_the_store(node, tmp_path):
 
 def test_an_agent_that_is_off_is_shown_with_its_reason(node):
     node.serve()
-    program = node.simload(env={"SIM_FAIL": "cuptiSubscribe"})
+    program = node.simload(env=WINDOWS | {"SIM_FAIL": "cuptiSubscribe"})
     node.wait_for("processes", state="off")
     assert node.stop().count(f"profiling went off in PID {program.pid}: ") == 1
 
@@ -325,7 +326,7 @@ def test_a_killed_collector_harms_nothing_and_its_successor_carries_on(node, tmp
 
 def test_a_leaking_process_shows_in_the_metrics(node):
     node.serve()
-    program = obedient(node)
+    program = obedient(node, env=WINDOWS)
     order(program, "default_stream.capture(1); default_stream.copy(8); default_stream.capture(0)")
     order(program, "kernel = Kernel('eager', 1); graph = Graph([kernel])")
     order(program, "for _ in range(1000): graph.launch(); time.sleep(0.001)")
@@ -334,3 +335,12 @@ def test_a_leaking_process_shows_in_the_metrics(node):
     assert not is_leaking
     order(program, "for _ in range(510_000): kernel.launch()")
     node.wait_for("process_cupti_leaking", pid=program.pid)
+
+
+def test_visits_and_their_leak_show_in_the_metrics(node):
+    node.serve()
+    program = node.simload()
+    metrics = node.wait_for("process_visits_total", pid=program.pid)
+    assert metrics.sum("process_tracing", mode="visits") == 1
+    assert 0 < metrics.sum("process_visit_leak_bytes") < 4 * 2**20
+    assert metrics.sum("process_visit_leak_limit_bytes") == 32 * 2**20

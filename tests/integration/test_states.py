@@ -29,7 +29,7 @@ from tests.harness import (
     tell,
     wait_for,
 )
-from tests.integration.programs import python, read_until, running, unsanitized
+from tests.integration.programs import LIVES, has_thread, python, read_until, running, unsanitized
 
 
 def has_cupti(pid):
@@ -49,7 +49,8 @@ def test_dormant_agent_leaves_cupti_alone_while_another_is_recorded(recording):
 
 @pytest.mark.threads
 @pytest.mark.parametrize(
-    "version, tracing", [(130001, "auto"), (130000, "auto"), (28, "continuous")]
+    "version, tracing",
+    [(130001, "windows"), (130000, "continuous"), (28, "continuous"), (26, "continuous")],
 )
 def test_collectors_come_and_go(recording, version, tracing):
     """Faults 3, 4, 5 and 17. On the old versions, turning tracing off would abort."""
@@ -181,28 +182,12 @@ def test_preload_alone(recording):
         assert record_running(recording, program.pid, 0.3)["samples"]
 
 
-def test_late_start_waits_until_no_graph_is_being_made(recording):
-    command = python(
-        """
-        import select
-        kernel = Kernel("node")
-        print(flush=True)
-        while not select.select([sys.stdin], [], [], 0.002)[0]:
-            graph = Graph([kernel])
-        for _ in range(60000):
-            graph.launch()
-            time.sleep(0.002)
-        """
-    )
-    with start(*command, env=INJECTED | {"SIM_SUBSCRIBE_RACE": 1}) as program:
-        program.stdout.readline()
-        with start(GPUTAP, "record", "-q", "-o", recording, "-p", program.pid) as collector:
-            wait_for(
-                lambda: has_process(recording) and "kept making" in str(report(recording)["notes"]),
-                "the agent to say that it waits",
-            )
-            tell(program, "stop")
-            wait_for(lambda: report(recording)["samples"], "samples")
-            collector.terminate()
-            finish(collector)
-        assert program.poll() is None and "kept making" not in str(report(recording)["notes"])
+@pytest.mark.parametrize("version, tracing", [(130001, "windows"), (26, "continuous")])
+def test_late_start_holds_threads_that_make_graphs(recording, version, tracing):
+    """The simulator aborts if CUPTI starts under such a thread."""
+    env = INJECTED | {"SIM_CUPTI_VERSION": version, "GPUTAP_TRACING": tracing}
+    with start(LIVES, "hostile", 100, 4, env=env) as program:
+        wait_for(lambda: has_thread(program.pid, "gputap"), "the agent's thread")
+        profile = record_running(recording, program.pid, 0.5)
+        assert program.poll() is None
+    assert profile["samples"] and profile["processes"][0]["tracing"] == "resident"

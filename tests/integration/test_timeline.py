@@ -13,6 +13,7 @@ from tests import perfetto
 from tests.harness import (
     GPUTAP,
     INJECTED,
+    WINDOWS,
     ROOT,
     SIMLOAD,
     ask,
@@ -208,7 +209,7 @@ def test_report_says_if_a_capture_kept_it_from_beginning(recording):
             print(0, flush=True)
         """
     )
-    with start(*command, env=INJECTED) as program:
+    with start(*command, env=INJECTED | WINDOWS) as program:
         program.stdout.readline()
         assert not never_began()
         ask(program, 1)
