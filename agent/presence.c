@@ -203,6 +203,12 @@ static bool is_front_tight(struct presence *presence)
     return false;
 }
 
+static bool is_staying(const struct presence *presence)
+{
+    return presence->whereabouts == CUPTI_VISITING && presence->overdue_ns &&
+           now_ns() > presence->overdue_ns + STAYING_NS;
+}
+
 static void end_visit(struct presence *presence)
 {
     struct source_context *context = context_of(presence);
@@ -217,6 +223,10 @@ static void end_visit(struct presence *presence)
                                : "the program may be inside a stream capture that the front missed";
     if (obstacle) {
         postpone(presence, obstacle, front_has_other_tool() || !front_knows_captures());
+        if (is_staying(presence) && front_knows_captures() && !presence->has_said_it_stays) {
+            log_warning("CUPTI cannot safely leave yet, since %s; it will try again", obstacle);
+            presence->has_said_it_stays = true;
+        }
         return;
     }
     if (cupti_has_bypass(context->session)) {
@@ -412,8 +422,7 @@ void presence_describe(struct presence *presence, struct gputap_status *status)
         note = presence->why_resident;
     } else if (presence->whereabouts == CUPTI_AWAY && presence->has_looked) {
         status->flags |= describe_absence(presence, &note);
-    } else if (presence->whereabouts == CUPTI_VISITING && presence->overdue_ns &&
-               now > presence->overdue_ns + STAYING_NS) {
+    } else if (is_staying(presence)) {
         status->flags |= GPUTAP_STAYING;
         note = presence->obstacle;
     }

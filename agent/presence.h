@@ -35,6 +35,7 @@ struct presence {
 
     /* Of the present visit, or the last. */
     unsigned visits;
+    bool has_said_it_stays;
     bool is_from_start; /* it began in cuInit */
     uint64_t began_ns, ended_ns, overdue_ns;
     double cost_before_ns;

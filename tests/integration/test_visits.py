@@ -122,13 +122,15 @@ def test_kernel_that_waits_for_the_host_causes_no_deadlock(recording, until_laun
 
 
 def test_cupti_stays_while_a_kernel_never_ends_and_says_why(recording):
-    with start(*python(OBEDIENT), env=INJECTED | BACK_TO_BACK) as program:
+    with start(*python(OBEDIENT), env=INJECTED) as program:
         ask(program, "bool(busy := Stream())")
+        with recording_of(program.pid, recording, "--all"):
+            ask(program, "bool(busy.block())")
+        read_until(program.stderr, "cannot safely leave yet, since the GPU has not finished")
         with recording_of(program.pid, recording):
-            wait_for(lambda: ask(program, "is_cupti_started() and bool(busy.block())"), "a visit")
-            wait_for(lambda: "not finished" in str(report(recording)["notes"]), "the reason")
-            assert ask(program, "is_cupti_started()")
-            ask(program, "busy.release()")
+            wait_for(lambda: "could not safely leave" in notes_of(recording), "the reason")
+        assert ask(program, "is_cupti_started()")
+        ask(program, "busy.release()")
         wait_for(lambda: not ask(program, "is_cupti_started()"), "CUPTI to leave")
 
 
