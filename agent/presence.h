@@ -6,40 +6,7 @@
  */
 #pragma once
 
-#include "agent/allowance.h"
-#include "agent/cupti/session.h"
-#include "agent/front/hold.h"
-#include "agent/sources/set.h"
-
-enum whereabouts {
-    CUPTI_AWAY,
-    CUPTI_VISITING,
-    CUPTI_RESIDENT,
-};
-
-struct presence {
-    struct source_set *sources;
-    void (*after_cupti_starts)(void);
-    struct session_options session;
-    enum whereabouts whereabouts;
-    struct allowance allowance;
-    struct hold hold;
-
-    bool has_looked;            /* for CUPTI's library */
-    char unusable[400];         /* why CUPTI can never start, or "" */
-    bool has_warned;            /* of that */
-    bool is_wanted, is_refused; /* by a collector; and by the allowance, or for want of memory */
-    const char *why_refused, *why_resident;
-    const char *obstacle; /* to the last attempt to come or go, or NULL if that worked */
-    uint64_t retry_ns, backoff_ns;
-
-    /* Of the present visit, or the last. */
-    unsigned visits;
-    bool has_said_it_stays;
-    bool is_from_start; /* it began in cuInit */
-    uint64_t began_ns, ended_ns, overdue_ns;
-    double cost_before_ns;
-};
+#include "agent/presence_state.h"
 
 /* `after_cupti_starts` is called each time that CUPTI has been loaded or started. */
 void presence_init(struct presence *presence, struct source_set *sources,

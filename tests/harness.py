@@ -19,6 +19,8 @@ SIMLOAD = BUILD / "simload"
 INJECTED = {"CUDA_INJECTION64_PATH": AGENT}
 NO_BUDGET = {"GPUTAP_OVERHEAD_BUDGET": "off"}
 DEBUG = {"PARCAGPU_DEBUG": 1}
+# With regular visits, the first of a command ends 0.3 s after its first launch.
+SHORT_FIRST_VISIT = {"GPUTAP_VISIT_EVERY": "1h"}
 WINDOWS = {"GPUTAP_TRACING": "windows"}
 NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 TORCH_LOOPS = [sys.executable, "-m", "tests.bench.torch_loops"]

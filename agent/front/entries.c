@@ -7,8 +7,6 @@
 #include <string.h>
 
 #include "agent/base/driver.h"
-#include "agent/base/state.h"
-#include "common/base.h"
 
 enum {
     INDEX_BITS = 13,
@@ -60,6 +58,7 @@ static const struct {
     CUPTI_LAUNCH_CALLS(CALL)};
 
 struct entry entries[STUB_COUNT];
+atomic_bool entry_regions[1 << 13];
 static atomic_uint entry_count;
 static _Atomic uint16_t by_address[1 << INDEX_BITS]; /* an entry's number plus 1, or 0 */
 
@@ -124,6 +123,7 @@ static void add(struct entry entry, void *real)
         return;
     entry.real = real;
     entries[entry_count] = entry;
+    *region_of(real) = *region_of(stub_of(&entries[entry_count])) = true;
     *slot = (uint16_t)++entry_count;
 }
 

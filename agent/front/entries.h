@@ -5,8 +5,10 @@
 #pragma once
 
 #include "agent/base/launch.h"
+#include "agent/base/state.h"
 #include "agent/front/object.h"
 #include "agent/front/stubs.h"
+#include "common/base.h"
 
 enum role {
     ROLE_CHEAP, /* a getter, which is called too often to be wrapped outside a visit */
@@ -42,6 +44,19 @@ bool entries_init(void);
 
 /* Adds the functions of a CUPTI. Repeating does nothing. Call it inside dl_iterate_phdr. */
 void entries_add_cupti(const struct object *cupti);
+
+/* A quick test before entry_at: whether any entry or stub lies in that megabyte, or one like it. */
+extern atomic_bool entry_regions[1 << 13];
+
+static inline atomic_bool *region_of(const void *address)
+{
+    return &entry_regions[((uintptr_t)address >> 20) % COUNT_OF(entry_regions)];
+}
+
+static inline bool may_be_entry(const void *address)
+{
+    return RELAXED(*region_of(address));
+}
 
 /* The entry with this function or stub, or NULL. */
 const struct entry *entry_at(const void *address);

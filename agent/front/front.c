@@ -17,10 +17,12 @@
 #define LAUNCHING_NS (150 * NS_PER_MS)
 #define SILENT_NS (30 * NS_PER_S)
 
+#define RESCAN_NS (2 * NS_PER_S)
+
 static struct {
     bool has_entries, is_supported, is_from_start;
     enum coverage coverage;
-    uint64_t since_ns, late_finds;
+    uint64_t since_ns, covered_ns, late_finds;
 } placement;
 
 int front_init(struct launch_listener listener)
@@ -31,11 +33,13 @@ int front_init(struct launch_listener listener)
     return stopwatches_init() ?: repoint_init();
 }
 
-static bool cover(enum coverage coverage)
+/* Where a look-up's result was stored is not known, so the pass after one reads everything. */
+static bool cover(enum coverage coverage, bool is_thorough)
 {
-    front.has_handed_out = false;
-    if (!repoint_all(coverage))
+    is_thorough |= atomic_exchange(&front.has_handed_out, false);
+    if (!repoint_all(coverage, !is_thorough))
         return false;
+    placement.covered_ns = now_ns();
     placement.coverage = coverage;
     return true;
 }
@@ -44,16 +48,19 @@ static bool cover(enum coverage coverage)
 static void forget_handles(void)
 {
     agent.module_epoch++;
+    stopwatches_drop_events(false);
+    contexts_forget_all(false);
     graph_ids_forget_all();
     captures_forget_all();
 }
 
 int front_place(bool is_late)
 {
-    if (placement.coverage) {
+    if (front.mode != FRONT_OFF) {
         /* A look-up hands out stubs for getters too, in case the program keeps them on the heap. */
-        if (front.has_handed_out && placement.coverage == COVER_WORK)
-            cover(COVER_WORK);
+        if (front.has_handed_out && placement.coverage == COVER_WORK &&
+            now_ns() > placement.covered_ns + RESCAN_NS)
+            cover(COVER_WORK, true);
         else
             repoint_new_objects(true);
         return 0;
@@ -63,7 +70,7 @@ int front_place(bool is_late)
     placement.has_entries = true;
     if (!placement.is_supported)
         return -ENOTSUP;
-    if (!cover(COVER_WORK))
+    if (!cover(COVER_WORK, true))
         return -EAGAIN;
     repoint_describe();
     forget_handles();
@@ -74,14 +81,10 @@ int front_place(bool is_late)
     return 0;
 }
 
+/* From now on a context could end unseen, so the agent lets go of its events first. */
 void front_retire(void)
 {
-    front.mode = FRONT_OFF;
-}
-
-void front_remove(void)
-{
-    if (!placement.coverage)
+    if (front.mode == FRONT_OFF)
         return;
 
     bool is_alone = contexts_begin_ending();
@@ -89,7 +92,12 @@ void front_remove(void)
     contexts_forget_all(is_alone);
     front.mode = FRONT_OFF;
     contexts_finish_ending(is_alone);
-    if (cover(COVER_NONE))
+}
+
+void front_remove(void)
+{
+    front_retire();
+    if (placement.coverage && cover(COVER_NONE, false))
         log_debug("the front is gone");
 }
 
@@ -113,7 +121,7 @@ bool front_widen(bool is_late)
 {
     if (placement.coverage == COVER_ALL)
         return true;
-    if (!cover(COVER_ALL))
+    if (!cover(COVER_ALL, false))
         return false;
     if (is_late)
         sleep_ns(UNSEEN_CALLS_NS);
@@ -123,14 +131,14 @@ bool front_widen(bool is_late)
 void front_narrow(void)
 {
     if (placement.coverage == COVER_ALL)
-        cover(COVER_WORK);
+        cover(COVER_WORK, false);
 }
 
 bool front_find_missed(void)
 {
     uint64_t before = placement.late_finds;
 
-    cover(placement.coverage);
+    cover(placement.coverage, true);
     placement.late_finds = repoint_late_finds();
     return placement.late_finds != before;
 }

@@ -24,16 +24,24 @@
 enum {
     PAGES_AT_ONCE = 2048,
     BYTES_AT_ONCE = 64 << 10, /* a whole number of pages on any machine */
-    MOST_OBJECTS = 8192,
     ATTEMPTS = 8,
+    KNOWN_PAGE_BITS = 1 << 18,
+};
+
+enum extent {
+    EVERY_PAGE,
+    KNOWN_PAGES, /* and new objects */
+    NEW_OBJECTS,
 };
 
 /* One pass over the loaded objects. */
 struct pass {
     enum coverage coverage;
-    bool is_for_new_objects;
+    enum extent extent;
     unsigned long long loads; /* the loader's count, while no object was half loaded */
     bool is_spoilt;           /* that count has changed since */
+    size_t objects_left;
+    bool is_object_new;
     int pagemap;
     uint64_t changed, bytes_read, ns;
 };
@@ -41,9 +49,7 @@ struct pass {
 /* Guarded by the loader's lock. */
 static struct {
     enum coverage coverage;
-    unsigned long long unloads;
-    const void *seen[MOST_OBJECTS]; /* each object's program headers, in the loader's order */
-    size_t seen_count;
+    uint8_t known_pages[KNOWN_PAGE_BITS / 8]; /* a bit for each that had a pointer, by a hash */
     uint64_t pages[PAGES_AT_ONCE];
     const void *words[BYTES_AT_ONCE / sizeof(void *)];
 } scan;
@@ -105,6 +111,11 @@ exchange(const struct object *object, const void **slot, const void *old, const 
     return is_done;
 }
 
+static size_t known_bit(uintptr_t page)
+{
+    return page % KNOWN_PAGE_BITS;
+}
+
 static bool is_covered(const struct entry *entry, enum coverage coverage)
 {
     return coverage >= (entry->role == ROLE_CHEAP ? COVER_ALL : COVER_WORK);
@@ -114,7 +125,9 @@ static void set_slot(struct pass *pass, const struct object *object, const void 
                      const void *old, const struct entry *entry)
 {
     const void *new = is_covered(entry, pass->coverage) ? stub_of(entry) : entry->real;
+    size_t bit = known_bit((uintptr_t)slot / page_bytes);
 
+    scan.known_pages[bit / 8] |= 1 << bit % 8;
     if (new == old || !exchange(object, slot, old, new))
         return;
     pass->changed++;
@@ -131,7 +144,7 @@ scan_words(struct pass *pass, const struct object *object, uintptr_t start, size
     pass->bytes_read += size;
     for (size_t i = 0; i < (peek_works() ? count : size / sizeof *slots); i++) {
         const void *word = words[i];
-        const struct entry *entry = word ? entry_at(word) : NULL;
+        const struct entry *entry = may_be_entry(word) ? entry_at(word) : NULL;
 
         if (entry)
             set_slot(pass, object, &slots[i], word, entry);
@@ -149,12 +162,20 @@ static void scan_pages(struct pass *pass, const struct object *object, uintptr_t
 {
     size_t first = start / page_bytes, count = howmany(end, page_bytes) - first;
     ssize_t size = (ssize_t)(count * sizeof *scan.pages);
-    bool is_known =
-        pread(pass->pagemap, scan.pages, (size_t)size, (off_t)(first * sizeof *scan.pages)) == size;
 
+    if (pass->extent == KNOWN_PAGES && !pass->is_object_new) {
+        for (size_t page = 0; page < count; page++) {
+            size_t bit = known_bit(first + page);
+            scan.pages[page] = scan.known_pages[bit / 8] >> bit % 8 & 1 ? PAGE_PRESENT : 0;
+        }
+    } else if (pread(pass->pagemap, scan.pages, (size_t)size,
+                     (off_t)(first * sizeof *scan.pages)) != size) {
+        for (size_t page = 0; page < count; page++)
+            scan.pages[page] = PAGE_PRESENT;
+    }
     for (size_t page = 0, run; page < count; page += run ?: 1) {
         for (run = 0; page + run < count && run < BYTES_AT_ONCE / page_bytes; run++)
-            if (is_known && !may_be_written(scan.pages[page + run]))
+            if (!may_be_written(scan.pages[page + run]))
                 break;
 
         uintptr_t from = MAX((first + page) * page_bytes, start);
@@ -216,40 +237,54 @@ static void scan_object(struct pass *pass, const struct object *object)
     }
 }
 
-static bool is_new(const struct dl_phdr_info *info)
+static int count_object(struct dl_phdr_info *info, size_t size, void *count)
 {
-    for (size_t i = 0; i < scan.seen_count; i++)
-        if (scan.seen[i] == info->dlpi_phdr)
-            return false;
-    return true;
-}
-
-static int learn_cupti(struct dl_phdr_info *info, size_t size, void *unused)
-{
-    struct object object = object_read(info);
-
+    (void)info;
     (void)size;
-    (void)unused;
-    if (is_cupti(&object) && is_new(info))
-        entries_add_cupti(&object);
+    ++*(size_t *)count;
     return 0;
 }
 
-static int visit_object(struct dl_phdr_info *info, size_t size, void *context)
+/* The loader lists objects in the order in which it loaded them. */
+static bool is_next_object_new(struct pass *pass)
+{
+    return pass->objects_left-- <= pass->loads - loads_seen;
+}
+
+static int learn_cupti(struct dl_phdr_info *info, size_t size, void *context)
 {
     struct pass *pass = context;
-    bool is_first_time = is_new(info);
 
     (void)size;
-    if (is_first_time && scan.seen_count < MOST_OBJECTS)
-        scan.seen[scan.seen_count++] = info->dlpi_phdr;
-    if (is_first_time || !pass->is_for_new_objects) {
+    if (is_next_object_new(pass)) {
+        struct object object = object_read(info);
+
+        if (is_cupti(&object))
+            entries_add_cupti(&object);
+    }
+    return 0;
+}
+
+static int scan_if_due(struct dl_phdr_info *info, size_t size, void *context)
+{
+    struct pass *pass = context;
+
+    (void)size;
+    pass->is_object_new = is_next_object_new(pass);
+    if (pass->is_object_new || pass->extent != NEW_OBJECTS) {
         struct object object = object_read(info);
 
         if (!is_exempt(&object))
             scan_object(pass, &object);
     }
     return 0;
+}
+
+static void for_each_object(struct pass *pass,
+                            int (*function)(struct dl_phdr_info *, size_t, void *))
+{
+    dl_iterate_phdr(count_object, &pass->objects_left);
+    dl_iterate_phdr(function, pass);
 }
 
 /* The loader's lock is recursive, so this holds it over the whole pass. */
@@ -259,16 +294,13 @@ static int run_pass(struct dl_phdr_info *first, size_t size, void *context)
 
     (void)size;
     pass->is_spoilt = first->dlpi_adds != pass->loads;
-    if (pass->is_for_new_objects)
+    if (pass->extent == NEW_OBJECTS)
         pass->coverage = scan.coverage;
-    if (pass->is_spoilt || (pass->is_for_new_objects && !pass->coverage))
+    if (pass->is_spoilt || (pass->extent == NEW_OBJECTS && !pass->coverage))
         return 1;
-    if (first->dlpi_subs != scan.unloads) /* a new object may lie where an old one did */
-        scan.seen_count = 0;
-    scan.unloads = first->dlpi_subs;
     pass->pagemap = open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
-    dl_iterate_phdr(learn_cupti, NULL);
-    dl_iterate_phdr(visit_object, pass);
+    for_each_object(pass, learn_cupti);
+    for_each_object(pass, scan_if_due);
     if (pass->pagemap >= 0)
         close(pass->pagemap);
     scan.coverage = pass->coverage;
@@ -301,7 +333,7 @@ static bool try_pass(struct pass *pass, bool is_worker)
 {
     for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
         iterate(read_loads, &pass->loads, is_worker);
-        if (pass->is_for_new_objects && pass->loads == loads_seen)
+        if (pass->extent == NEW_OBJECTS && pass->loads == loads_seen)
             return true;
 
         void *program = dlopen(NULL, RTLD_LAZY);
@@ -314,11 +346,11 @@ static bool try_pass(struct pass *pass, bool is_worker)
     return false;
 }
 
-bool repoint_all(enum coverage coverage)
+bool repoint_all(enum coverage coverage, bool only_known_pages)
 {
     uint64_t start = now_ns();
 
-    last_pass = (struct pass){.coverage = coverage};
+    last_pass = (struct pass){coverage, only_known_pages ? KNOWN_PAGES : EVERY_PAGE, .pagemap = -1};
 
     bool is_done = try_pass(&last_pass, true);
     last_pass.ns = now_ns() - start;
@@ -330,7 +362,7 @@ void repoint_new_objects(bool is_worker)
     int saved_errno = errno, cancel_state;
 
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-    try_pass(&(struct pass){.is_for_new_objects = true}, is_worker);
+    try_pass(&(struct pass){.extent = NEW_OBJECTS}, is_worker);
     pthread_setcancelstate(cancel_state, NULL);
     errno = saved_errno;
 }

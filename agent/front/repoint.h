@@ -19,8 +19,11 @@ enum coverage {
 /* Worker only, once. */
 int repoint_init(void);
 
-/* Worker only. Goes through every object. False if the loader was too busy; try again later. */
-bool repoint_all(enum coverage coverage);
+/*
+ * Worker only. Goes through every object, which for PyTorch means reading 100 MB; or through only
+ * the pages that had a pointer before. False if the loader was too busy; try again later.
+ */
+bool repoint_all(enum coverage coverage, bool only_known_pages);
 
 /* Any thread. Brings the objects that were loaded since the last pass to the present coverage. */
 void repoint_new_objects(bool is_worker);

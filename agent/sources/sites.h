@@ -36,7 +36,8 @@ struct site {
     bool is_fine;               /* the site implies the kernel before it */
     atomic_bool has_dependency; /* it is a dependent launch, or the kernel just ahead of one */
     atomic_bool is_calibrated;
-    unsigned visit;                  /* the last in which it was launched */
+    atomic_bool is_settled; /* a short kernel whose last reading agreed with its calibration */
+    unsigned visit;         /* the last in which it was launched */
     struct calibration *calibration; /* see agent/sources/kernels/calibration.h */
     _Atomic float need;              /* how much it is worth timing; 0 until it has been timed */
 };

@@ -22,6 +22,7 @@ from tests.harness import (
     INJECTED,
     NO_BUDGET,
     ROOT,
+    SHORT_FIRST_VISIT,
     answer_of,
     ask,
     comes_true,
@@ -265,7 +266,9 @@ def test_another_tool_starts_part_way(recording, tmp_path, tool, options):
         result = run(*PYTHON, tool, tmp_path / "bare", status=None)
         return f"without gputap: {result.returncode}, {result.stdout} {result.stderr[-500:]}"
 
-    with recorded(recording, *PYTHON, tool, tmp_path, env={}, options=options) as program:
+    with recorded(
+        recording, *PYTHON, tool, tmp_path, env=SHORT_FIRST_VISIT, options=options
+    ) as program:
         if not options:
             comes_true(program.log.visits, 10)
         facts = program.end()
@@ -307,7 +310,7 @@ def test_timelines_in_a_row_all_have_data(recording, spares):
 
 
 def test_slowdown_shows_within_seconds(recording):
-    with recorded(recording, C, "slowing", env={}) as program:
+    with recorded(recording, C, "slowing", env=SHORT_FIRST_VISIT) as program:
         facts = program.end()
         change = (facts["changed at"] - described(recording)["started_unix_ns"]) // 10**6
 

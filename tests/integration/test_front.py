@@ -10,6 +10,7 @@ from tests.harness import (
     GPUTAP,
     INJECTED,
     NO_BUDGET,
+    SHORT_FIRST_VISIT,
     SIMLOAD,
     ask,
     assert_books_balance,
@@ -28,7 +29,6 @@ from tests.harness import (
 from tests.integration.programs import agent_messages, python, read_until, unsanitized
 
 NO_VISITS = {"GPUTAP_VISIT_LEAK_MB": 0}
-# The first visit of a command ends 0.3 s after its first launch.
 AFTER_THE_FIRST_VISIT = """
         Kernel("first").launch()
         while is_cupti_started():
@@ -88,7 +88,7 @@ def test_new_sites_are_timed_at_once(recording):
         Graph([Kernel("node", 5_000_000)] * 2).launch()
         """
     )
-    kernels = by_name(record(recording, *command))
+    kernels = by_name(record(recording, *command, env=SHORT_FIRST_VISIT))
     assert kernels["once"]["gpu_ns"] == pytest.approx(20e6, rel=0.02)
     assert kernels["[whole graph]"]["gpu_ns"] == pytest.approx(10e6, rel=0.02)
     assert kernels["once"]["gpu_ns_low"] < kernels["once"]["gpu_ns"]
@@ -108,7 +108,7 @@ def test_slower_graphs_and_kernels_are_followed(recording):
                 kernel.mean_ns = int(kernel.mean_ns * (3 if kernel.name == b"short" else factor))
         """
     )
-    profile = record(recording, *command, env=NO_BUDGET)
+    profile = record(recording, *command, env=NO_BUDGET | SHORT_FIRST_VISIT)
     change = (int(profile["result"].stdout.split()[0]) - profile["started_unix_ns"]) // 10**6
 
     def means(*span):
@@ -132,7 +132,7 @@ def test_handles_that_come_back_are_other_graphs(recording):
             graph.destroy()
         """
     )
-    graphs = record(recording, *command)["graphs"]
+    graphs = record(recording, *command, env=SHORT_FIRST_VISIT)["graphs"]
     assert sorted(graph["launches"] for graph in graphs) == [10, 20, 30]
 
 
@@ -149,7 +149,7 @@ def test_no_event_comes_before_a_dependent_launch(recording):
         print(events_recorded())
         """
     )
-    profile = record(recording, *command, env=NO_BUDGET)
+    profile = record(recording, *command, env=NO_BUDGET | SHORT_FIRST_VISIT)
     assert int(profile["result"].stdout) > 0 and losses(profile) == {}
     assert by_name(profile)["ahead"]["gpu_ns"] == pytest.approx(50e6, rel=0.001)
 
@@ -164,7 +164,7 @@ def test_pointers_that_are_looked_up_later_are_wrapped_too(recording, way):
             kernel.{way}
         """
     )
-    assert launches(record(recording, *command))["late"] == 100
+    assert launches(record(recording, *command, env=SHORT_FIRST_VISIT))["late"] == 100
 
 
 def test_contexts_may_end_under_running_stopwatches(recording):
@@ -258,7 +258,7 @@ def test_look_ups_mean_what_they_meant(recording):
 
 
 def test_events_say_how_each_kernel_was_timed():
-    lines = run(GPUTAP, "events", "--", SIMLOAD, "--seconds", 1).stdout.splitlines()
+    lines = run(GPUTAP, "events", "--", SIMLOAD, "--seconds", 2).stdout.splitlines()
     kernels = [event for event in map(json.loads, lines) if event["type"] == "kernel"]
     assert {"traced", "calibrated"} <= {kernel["timing"] for kernel in kernels}
 

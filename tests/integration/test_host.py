@@ -11,6 +11,7 @@ from tests.harness import (
     INJECTED,
     NO_BUDGET,
     WINDOWS,
+    SHORT_FIRST_VISIT,
     SIMLOAD,
     assert_books_balance,
     by_name,
@@ -105,12 +106,13 @@ def test_each_cupti_call_failing(recording, function, call):
         ("ActivityRegisterCallbacks", 1, True),
         ("ActivityEnable", 4, True),
         ("ActivityFlushAll", 1, True),
+        ("Unsubscribe", 1, True),
         ("Finalize", 1, True),
     ],
 )
 def test_each_cupti_call_failing_in_a_visit(recording, function, call, is_off):
     failure = {"SIM_FAIL": f"cupti{function}", "SIM_FROM_CALL": call}
-    profile = record(recording, SIMLOAD, "--seconds", 0.8, env=failure)
+    profile = record(recording, SIMLOAD, "--seconds", 0.8, env=failure | SHORT_FIRST_VISIT)
     (message,) = agent_messages(profile["result"].stderr)
     assert f"{'is off' if is_off else 'coarser'}: cupti{function} failed" in message
     assert is_off or (profile["samples"] and profile["processes"][0]["tracing"] == "events-only")

@@ -10,6 +10,7 @@ from tests.harness import (
     GPUTAP,
     INJECTED,
     NO_BUDGET,
+    SHORT_FIRST_VISIT,
     SIMLOAD,
     ask,
     assert_books_balance,
@@ -44,7 +45,7 @@ def notes_of(recording):
 
 
 def test_steady_program_gets_one_visit_and_exact_counts(recording, tmp_path):
-    profile = record(recording, SIMLOAD, "--seconds", 2, "--truth", tmp_path / "truth")
+    profile = record(recording, SIMLOAD, "--seconds", 3, "--truth", tmp_path / "truth")
     (process,) = profile["processes"]
     assert launches(profile) == launches(json.loads((tmp_path / "truth").read_text()))
     assert profile["counters"]["visits"] == 1 and process["tracing"] == "visits"
@@ -161,7 +162,7 @@ def test_another_tool_works_and_counts_stay_exact(recording, like_proton, option
         print(tool.error, tool.kernels)
         """
     )
-    profile = record(recording, *command, options=options)
+    profile = record(recording, *command, options=options, env=SHORT_FIRST_VISIT)
     assert profile["result"].stdout == "0 400\n" and losses(profile) == {}
     assert launches(profile) == {"before": 400, "during": 400, "after": 400}
     assert by_name(profile)["during"]["mean_ns"] == pytest.approx(100_000, rel=0.15)
@@ -214,16 +215,13 @@ def test_leak_is_bounded_but_a_request_is_met(recording):
         assert record_running(recording, program.pid, 0.3, "--timeline")["concurrency"]
 
 
-def test_thread_that_made_a_graph_is_not_left_with_cupti(recording):
+def test_short_command_is_traced_whole(recording):
     command = python(
         """
-        default_stream.capture(True)
-        default_stream.copy(8)
-        graph, kernel, traced = Graph(captured_on=default_stream), Kernel("eager"), 0
-        for _ in range(1500):
-            graph.launch(), kernel.launch(), time.sleep(0.001)
-            traced += is_cupti_started()
-        print(traced)
+        Kernel("first").launch()
+        time.sleep(1)
+        Graph([Kernel("node")] * 3).launch()
         """
     )
-    assert int(record(recording, *command)["result"].stdout) < 900
+    profile = record(recording, *command)
+    assert launches(profile) == {"first": 1, "node": 3} and profile["timing"]["traced"] == 1

@@ -13,7 +13,6 @@ CUPTI_PC_FUNCTIONS(DECLARE)
 int cuptiEnableDomain(__u32 enable, void *subscriber, __u32 domain);
 int cuptiGetGraphExecId(void *graph, __u32 *id);
 int cuptiGetTimestamp(__u64 *time);
-int cuptiUnsubscribe(void *subscriber);
 
 void start_cupti(void);
 int injected_result(const char *function);

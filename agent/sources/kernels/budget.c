@@ -13,6 +13,10 @@
 #define TRACED_NODE_NS 400.0      /* what it adds to a graph's kernel on the GPU */
 #define TRACED_NODE_CALL_NS 800.0 /* what it adds to a graph's launch call, for each node */
 
+/* Of the budget, for the picks of each kind. With the front, visits take a share too. */
+#define RESIDENT_SHARE (1.0 / 3)
+#define FRONT_SHARE 0.2
+
 #define LEAST_EXPOSURE 0.05
 
 /* So that p99 latency stays as it was, under 1% of replays may be slowed by more than 4%. */
@@ -98,7 +102,10 @@ static double rare_enough(struct budget *budget, const struct workload *workload
 
 double budget_update(struct budget *budget, const struct workload *workload)
 {
-    double ns_per_second = workload->is_unlimited ? INFINITY : options.budget * 1e9 / 3;
+    double ns_per_second =
+        workload->is_unlimited
+            ? INFINITY
+            : options.budget * 1e9 * (workload->has_callbacks ? RESIDENT_SHARE : FRONT_SHARE);
     double exposure = budget->total_weight > 0
                           ? MAX(budget->exposed_weight / budget->total_weight, LEAST_EXPOSURE)
                           : 1;

@@ -1,5 +1,5 @@
 /*
- * The overhead budget. A third of it each may go to timing eager launches and to timing graphs,
+ * The overhead budget. A share of it each may go to timing eager launches and to timing graphs,
  * by what a pick is measured to cost as the program runs. The rest is left for counting launches.
  */
 #pragma once

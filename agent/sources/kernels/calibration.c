@@ -16,6 +16,7 @@
 
 #define LONG_NS 40e3     /* from here on, events time a kernel better than an old visit does */
 #define OUTLIER_NS 100e3 /* no error of the events makes a short kernel read this much too long */
+#define IDLE_OUTLIER_NS 5e6 /* the same on an idle stream, which may wait for another process */
 #define USUAL_HOST_NS 15e3F
 #define HOST_SLACK_NS 10e3
 
@@ -138,6 +139,7 @@ static void teach(struct calibrations *all, struct calibration *own, uint64_t no
     own->reading_count = own->asks = 0;
     own->recent_ns = own->mean_ns / own->correction;
     own->site->is_calibrated = true;
+    own->site->is_settled = !is_graph && mean < LONG_NS;
     if (!is_graph)
         SET_RELAXED(own->site->need, own->mean_ns);
 }
@@ -232,7 +234,7 @@ struct judgement calibration_judge(struct calibrations *all, struct site *site,
     bool is_graph = site->key.graph_id;
 
     if (!reading)
-        return recall(own, LOOSE_ERROR);
+        return recall(own, site->has_dependency ? LOOSE_ERROR : SHORT_KERNEL_ERROR);
 
     double delay = host_delay(own, reading);
     double raw_ns =
@@ -253,7 +255,9 @@ struct judgement calibration_judge(struct calibrations *all, struct site *site,
         compare(own, raw_ns, reading);
 
     ns *= own->correction;
-    if (own->mean_ns < LONG_NS && !is_disputed(own) && ns < own->mean_ns + OUTLIER_NS) {
+    site->is_settled = !is_graph && own->mean_ns < LONG_NS && !own->disagreements;
+    if (own->mean_ns < LONG_NS && !is_disputed(own) &&
+        ns < own->mean_ns + (reading->was_idle ? IDLE_OUTLIER_NS : OUTLIER_NS)) {
         if (!is_graph && !delay && own->correction == 1)
             learn_offset(all, own, raw_ns, reading->was_idle);
         return recall(own, SHORT_KERNEL_ERROR);

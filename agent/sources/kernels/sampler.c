@@ -8,6 +8,7 @@
 /* A graph that has never been picked is this much more wanted than one that has. */
 #define UNTIMED_GRAPH_NEED 8.0F
 #define UNCLOCKED_LAUNCHES 15
+#define PICKS_PER_READING 4
 
 /* Returns the launch's weight if it is picked, or else 0. */
 static double weigh(struct kernels *kernels, struct picker *picker, const struct site *site,
@@ -92,6 +93,10 @@ RARE static void time_by_events(struct kernels *kernels, struct thread *thread,
 
     if (!uses_events && !RELAXED(shared->site->is_calibrated))
         return;
+    /* For a short kernel, events can only confirm what a visit found, and a few of them will do. */
+    if (launch->kind == EAGER && RELAXED(shared->site->is_settled) &&
+        ++own->unwatched_picks % PICKS_PER_READING)
+        uses_events = false;
     own->entered_ns = now_ns();
     own->stopwatch = stopwatch_start(launch, uses_events);
     own->entry_cost_ns = now_ns() - own->entered_ns;

@@ -19,6 +19,7 @@
 /* The source's part of a thread's slot. */
 struct sampling_thread {
     struct picker pickers[LAUNCH_KINDS];
+    unsigned unwatched_picks;
 
     /* Of the launch that the thread is in. */
     double weight;                      /* 0 unless it was picked */
