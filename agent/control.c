@@ -180,6 +180,7 @@ static void tick_sources(void)
 static void tick(void)
 {
     agent.ticks++;
+    agent.shortcut_epoch++;
     ring_tend();
     control.sources.context.requests = requests_read();
     if (control.is_set_up) {

@@ -60,6 +60,7 @@ static bool open_session(struct presence *presence, bool is_visit, bool is_late)
         front_yield_cupti();
     if (!session)
         return false;
+    front_note_cupti(cupti_handle(presence->session.cupti));
     presence->whereabouts = is_visit ? CUPTI_VISITING : CUPTI_RESIDENT;
     presence->after_cupti_starts();
     sources_take_session(presence->sources, session, is_late);

@@ -47,6 +47,7 @@ static void at_exit(void)
 static void in_forked_child(void)
 {
     agent.forked = true;
+    agent.shortcut_epoch++;
     agent.state = GPUTAP_OFF;
 }
 

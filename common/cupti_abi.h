@@ -223,7 +223,6 @@ typedef void cupti_buffer_done(void *context, __u32 stream, __u8 *buffer, size_t
     X(GetVersion, (__u32 * version))                                                               \
     X(GetResultString, (int result, const char **text))                                            \
     X(Subscribe, (void **subscriber, cupti_callback *callback, void *user))                        \
-    X(Unsubscribe, (void *subscriber))                                                             \
     X(EnableCallback, (__u32 enable, void *subscriber, __u32 domain, __u32 id))                    \
     X(ActivityRegisterCallbacks, (cupti_buffer_request * request, cupti_buffer_done * done))       \
     X(ActivitySetAttribute, (__u32 attribute, size_t * size, void *value))                         \

@@ -87,6 +87,7 @@ static bool raise_to(enum barrier_level level, uint64_t patience_ns)
     if (barrier.level == BARRIER_OPEN)
         barrier.held_since_ns = 0;
     barrier.level = level;
+    agent.shortcut_epoch++;
     if (!barrier.needs_fence)
         syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0, 0);
     while (!is_clear(level)) {

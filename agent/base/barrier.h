@@ -58,8 +58,10 @@ static inline void barrier_leave(struct thread *thread)
 /* Before barrier_leave, after a call that waited for the GPU. */
 static inline void barrier_note_sync(void)
 {
-    if (RELAXED(barrier.closes_at_sync) && atomic_exchange(&barrier.closes_at_sync, false))
+    if (RELAXED(barrier.closes_at_sync) && atomic_exchange(&barrier.closes_at_sync, false)) {
         barrier.level = BARRIER_CLOSED;
+        agent.shortcut_epoch++;
+    }
 }
 
 /*

@@ -28,6 +28,7 @@ static bool put(unsigned index, const void *key)
         return false;
     }
     captures.epoch++;
+    agent.shortcut_epoch++;
     return true;
 }
 

@@ -12,9 +12,10 @@
 struct agent {
     _Atomic enum gputap_state state;
     atomic_bool forked; /* this process is a child, which has no worker and may hold no lock */
-    atomic_uint module_epoch; /* rises when function handles and name pointers may be reused */
-    atomic_bool is_exiting;   /* the worker must not begin anything that takes long */
-    atomic_uint ticks;        /* of the worker */
+    atomic_uint module_epoch;   /* rises when function handles and name pointers may be reused */
+    atomic_bool is_exiting;     /* the worker must not begin anything that takes long */
+    atomic_uint shortcut_epoch; /* rises when a shortcut may be out of date; see shortcut.h */
+    atomic_uint ticks;          /* of the worker */
 
     /* The open session, or NULL. CUPTI's buffer callbacks have no parameter that could carry it. */
     struct cupti_session *_Atomic session;
@@ -32,6 +33,13 @@ extern struct agent agent;
 static inline void counter_add(enum gputap_counter counter, uint64_t amount)
 {
     atomic_fetch_add_explicit(&agent.counters[counter], amount, memory_order_relaxed);
+}
+
+/* Function handles and name pointers may now stand for other kernels. */
+static inline void forget_kernel_handles(void)
+{
+    agent.module_epoch++;
+    agent.shortcut_epoch++;
 }
 
 /* Fails if a fault came in between, since Off is final. */

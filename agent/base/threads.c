@@ -18,7 +18,7 @@ static size_t part_count, slot_size = sizeof(struct thread);
 /* A key and not __thread, whose first use in a loaded library allocates, and aborts if it fails. */
 static pthread_key_t key;
 static struct thread *_Atomic slots[MAX_THREADS];
-struct thread *_Atomic thread_shortcuts[1 << SHORTCUT_BITS];
+struct thread *_Atomic thread_cache[1 << THREAD_CACHE_BITS];
 
 size_t threads_add_part(struct thread_part part)
 {
@@ -75,7 +75,7 @@ static struct thread *take_slot(void)
             return NULL;
         }
         thread->has_made_node = thread->is_worker = false;
-        thread->captures = 0;
+        thread->captures = thread->shortcut.launches_left = 0;
         thread->tid = (uint32_t)gettid();
         thread->error_number = &errno;
         thread->owner = __builtin_thread_pointer();
@@ -87,16 +87,17 @@ static struct thread *take_slot(void)
     return NULL;
 }
 
-/* Of two threads with one shortcut the first keeps it, or they would fight over its cache line. */
+/* Of two threads with one cache entry the first keeps it, or they would fight over its cache line.
+ */
 struct thread *thread_look_up(void)
 {
     int saved_errno = errno;
-    struct thread *_Atomic *shortcut = shortcut_of(__builtin_thread_pointer());
-    struct thread *thread = pthread_getspecific(key) ?: take_slot(), *other = *shortcut;
+    struct thread *_Atomic *entry = cache_entry_of(__builtin_thread_pointer());
+    struct thread *thread = pthread_getspecific(key) ?: take_slot(), *other = *entry;
     const void *owner = other ? other->owner : NULL;
 
-    if (!owner || shortcut_of(owner) != shortcut)
-        *shortcut = thread;
+    if (!owner || cache_entry_of(owner) != entry)
+        *entry = thread;
     errno = saved_errno;
     return thread;
 }

@@ -6,12 +6,11 @@
 
 #include <stddef.h>
 
-#include "agent/base/launch.h"
-#include "agent/base/state.h"
+#include "agent/base/shortcut.h"
 
 enum {
     MAX_THREADS = 1024,
-    SHORTCUT_BITS = 12,
+    THREAD_CACHE_BITS = 12,
 };
 
 struct thread {
@@ -24,6 +23,7 @@ struct thread {
     unsigned captures;         /* stream captures that it has begun and not ended */
     atomic_bool is_in_driver;  /* see barrier.h */
     atomic_bool has_made_node; /* see agent/cupti/leaks.h */
+    struct shortcut shortcut;
 };
 
 /* A part is all zero at first, and keeps its contents from one thread to the next. */
@@ -46,20 +46,25 @@ static inline void *thread_part(struct thread *thread, size_t offset)
 }
 
 /* A cache before the thread-specific key, which takes two calls to read. */
-extern struct thread *_Atomic thread_shortcuts[1 << SHORTCUT_BITS];
+extern struct thread *_Atomic thread_cache[1 << THREAD_CACHE_BITS];
 struct thread *thread_look_up(void);
 
-static inline struct thread *_Atomic *shortcut_of(const void *owner)
+static inline struct thread *_Atomic *cache_entry_of(const void *owner)
 {
-    return &thread_shortcuts[(uintptr_t)owner * 0x9e3779b97f4a7c15U >> (64 - SHORTCUT_BITS)];
+    return &thread_cache[(uintptr_t)owner * 0x9e3779b97f4a7c15U >> (64 - THREAD_CACHE_BITS)];
+}
+
+static inline struct thread *thread_if_cached(void)
+{
+    const void *self = __builtin_thread_pointer();
+    struct thread *thread = atomic_load_explicit(cache_entry_of(self), memory_order_acquire);
+    return thread && RELAXED(thread->owner) == self ? thread : NULL;
 }
 
 /* The calling thread's slot. The first call takes one; NULL if there is none to be had. */
 static inline struct thread *thread_self(void)
 {
-    const void *self = __builtin_thread_pointer();
-    struct thread *thread = atomic_load_explicit(shortcut_of(self), memory_order_acquire);
-    return thread && RELAXED(thread->owner) == self ? thread : thread_look_up();
+    return thread_if_cached() ?: thread_look_up();
 }
 
 /* For the worker: slots are numbered from 0, and the first NULL ends them. */

@@ -14,6 +14,7 @@ struct cupti_library {
     CUPTI_PC_FUNCTIONS(DECLARE_FUNCTION)
     int (*GetGraphExecId)(const void *graph, uint32_t *id); /* NULL before CUPTI 12.3 */
 
+    void *handle; /* from dlopen */
     uint32_t version;
 };
 

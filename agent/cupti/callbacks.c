@@ -139,7 +139,7 @@ RARE static void on_resource(struct cupti_session *session, __u32 id,
         return;
     }
     if (id == CUPTI_MODULE_UNLOADING)
-        agent.module_epoch++;
+        forget_kernel_handles();
     if (session->callbacks.enabled & LOADED_CODE)
         session->listener.on_resource(session->listener.context, id, resource);
 }

@@ -125,7 +125,7 @@ int cupti_load(const struct cupti_library **loaded, char *why, size_t size)
         return -ENOMEM;
     }
 
-    void *library = find_library(why, size);
+    void *library = cupti->handle = find_library(why, size);
     int error = library ? resolve(cupti, library, why, size) : -ENOENT;
     dlerror(); /* or the program might take our failed look-ups for its own */
     return error ?: check_version(cupti, why, size);
@@ -134,6 +134,11 @@ int cupti_load(const struct cupti_library **loaded, char *why, size_t size)
 uint32_t cupti_version(const struct cupti_library *cupti)
 {
     return cupti ? cupti->version : 0;
+}
+
+void *cupti_handle(const struct cupti_library *cupti)
+{
+    return cupti->handle;
 }
 
 bool cupti_can_visit(const struct cupti_library *cupti)

@@ -13,5 +13,6 @@ int cupti_load(const struct cupti_library **loaded, char *why, size_t size);
 /* This accepts NULL, and what a failed cupti_load has left. */
 uint32_t cupti_version(const struct cupti_library *cupti);
 
+void *cupti_handle(const struct cupti_library *cupti); /* from dlopen */
 bool cupti_can_visit(const struct cupti_library *cupti);
 bool cupti_can_stop_tracing(const struct cupti_library *cupti);

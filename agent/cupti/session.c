@@ -89,9 +89,7 @@ int cupti_close(struct cupti_session *session)
 {
     if (session->subscriber) {
         CUPTI_CALL(session->cupti, ActivityFlushAll, CUPTI_FLUSH_FORCED);
-        /* Without cuptiUnsubscribe, another copy of CUPTI, such as Proton's, would be refused. */
-        if (CUPTI_CALL(session->cupti, Unsubscribe, session->subscriber) ||
-            CUPTI_CALL(session->cupti, Finalize))
+        if (CUPTI_CALL(session->cupti, Finalize))
             return -EIO;
         agent.last_correlation_id = launches_last_id(session);
     }

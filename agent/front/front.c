@@ -47,7 +47,7 @@ static bool cover(enum coverage coverage, bool is_thorough)
 /* While the front was away, handles may have been freed and given out again. */
 static void forget_handles(void)
 {
-    agent.module_epoch++;
+    forget_kernel_handles();
     stopwatches_drop_events(false);
     contexts_forget_all(false);
     graph_ids_forget_all();
@@ -91,19 +91,21 @@ void front_retire(void)
     stopwatches_drop_events(is_alone);
     contexts_forget_all(is_alone);
     front.mode = FRONT_OFF;
+    agent.shortcut_epoch++;
     contexts_finish_ending(is_alone);
 }
 
 void front_remove(void)
 {
     front_retire();
-    if (placement.coverage && cover(COVER_NONE, false))
+    if (placement.coverage >= COVER_WORK &&
+        cover(front.visited_cupti && repoint_has_seen_triton() ? COVER_DLSYM : COVER_NONE, false))
         log_debug("the front is gone");
 }
 
 uint64_t front_age_ns(void)
 {
-    return placement.coverage ? now_ns() - placement.since_ns : 0;
+    return placement.coverage >= COVER_WORK ? now_ns() - placement.since_ns : 0;
 }
 
 bool front_has_seen_launch(void)
@@ -152,6 +154,11 @@ bool front_claim_cupti(void)
     return false;
 }
 
+void front_note_cupti(void *library)
+{
+    front.visited_cupti = library;
+}
+
 void front_yield_cupti(void)
 {
     front.is_cupti_ours = false;
@@ -165,6 +172,7 @@ bool front_has_other_tool(void)
 void front_set_visited(bool is_visited)
 {
     front.mode = is_visited ? FRONT_VISITED : FRONT_COUNTING;
+    agent.shortcut_epoch++;
     placement.late_finds = repoint_late_finds();
 }
 

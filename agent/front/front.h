@@ -16,7 +16,11 @@ int front_init(struct launch_listener listener);
  */
 int front_place(bool is_late);
 
-/* Puts every pointer back, and destroys the agent's events. Repeating does nothing. */
+/*
+ * Puts every pointer back, and destroys the agent's events. Repeating does nothing. Only dlsym
+ * stays wrapped, and only in a program with Triton that CUPTI has been in, so that Proton can still
+ * start.
+ */
 void front_remove(void);
 
 /* For how long it has been in place, or 0 if it is not. */
@@ -43,6 +47,7 @@ bool front_find_missed(void);
  */
 bool front_claim_cupti(void);
 void front_yield_cupti(void);
+void front_note_cupti(void *library); /* it has been started */
 bool front_has_other_tool(void);
 
 /* With the threads held: CUPTI reports launches from now on, or the front does again. */

@@ -56,6 +56,7 @@ static struct {
 
 static _Atomic unsigned long long loads_seen;
 static _Atomic uint64_t late_finds;
+static atomic_bool is_covering, has_seen_triton;
 static struct pass last_pass;
 static size_t page_bytes;
 
@@ -118,7 +119,9 @@ static size_t known_bit(uintptr_t page)
 
 static bool is_covered(const struct entry *entry, enum coverage coverage)
 {
-    return coverage >= (entry->role == ROLE_CHEAP ? COVER_ALL : COVER_WORK);
+    return coverage >= (entry->role == ROLE_CHEAP   ? COVER_ALL
+                        : entry->role == ROLE_DLSYM ? COVER_DLSYM
+                                                    : COVER_WORK);
 }
 
 static void set_slot(struct pass *pass, const struct object *object, const void **slot,
@@ -203,9 +206,9 @@ bind_calls(struct pass *pass, const struct object *object)
     }
 }
 
-static bool is_cupti(const struct object *object)
+static bool is_named(const struct object *object, const char *prefix)
 {
-    return strncmp(object->soname, "libcupti", strlen("libcupti")) == 0;
+    return strncmp(object->soname, prefix, strlen(prefix)) == 0;
 }
 
 /* The driver's and CUPTI's own calls must never wait for the agent. */
@@ -215,7 +218,7 @@ static bool is_exempt(const struct object *object)
                                            "libcudadebugger", "ld-linux", "linux-vdso"};
 
     for (size_t i = 0; i < COUNT_OF(prefixes); i++)
-        if (strncmp(object->soname, prefixes[i], strlen(prefixes[i])) == 0)
+        if (is_named(object, prefixes[i]))
             return true;
     return object_has(object, PT_LOAD, (uintptr_t)&scan);
 }
@@ -251,7 +254,7 @@ static bool is_next_object_new(struct pass *pass)
     return pass->objects_left-- <= pass->loads - loads_seen;
 }
 
-static int learn_cupti(struct dl_phdr_info *info, size_t size, void *context)
+static int note_if_new(struct dl_phdr_info *info, size_t size, void *context)
 {
     struct pass *pass = context;
 
@@ -259,8 +262,10 @@ static int learn_cupti(struct dl_phdr_info *info, size_t size, void *context)
     if (is_next_object_new(pass)) {
         struct object object = object_read(info);
 
-        if (is_cupti(&object))
+        if (is_named(&object, "libcupti"))
             entries_add_cupti(&object);
+        if (is_named(&object, "libtriton") || is_named(&object, "libproton"))
+            has_seen_triton = true;
     }
     return 0;
 }
@@ -298,12 +303,14 @@ static int run_pass(struct dl_phdr_info *first, size_t size, void *context)
         pass->coverage = scan.coverage;
     if (pass->is_spoilt || (pass->extent == NEW_OBJECTS && !pass->coverage))
         return 1;
+    is_covering = true; /* the first pointers that change may be called at once */
     pass->pagemap = open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
-    for_each_object(pass, learn_cupti);
+    for_each_object(pass, note_if_new);
     for_each_object(pass, scan_if_due);
     if (pass->pagemap >= 0)
         close(pass->pagemap);
     scan.coverage = pass->coverage;
+    is_covering = pass->coverage;
     loads_seen = pass->loads;
     return 1;
 }
@@ -361,10 +368,17 @@ void repoint_new_objects(bool is_worker)
 {
     int saved_errno = errno, cancel_state;
 
+    if (!is_covering)
+        return;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
     try_pass(&(struct pass){.extent = NEW_OBJECTS}, is_worker);
     pthread_setcancelstate(cancel_state, NULL);
     errno = saved_errno;
+}
+
+bool repoint_has_seen_triton(void)
+{
+    return has_seen_triton;
 }
 
 uint64_t repoint_late_finds(void)

@@ -12,6 +12,7 @@
 /* Which entry points are wrapped. */
 enum coverage {
     COVER_NONE,
+    COVER_DLSYM,
     COVER_WORK, /* all but the cheap getters */
     COVER_ALL,
 };
@@ -27,6 +28,8 @@ bool repoint_all(enum coverage coverage, bool only_known_pages);
 
 /* Any thread. Brings the objects that were loaded since the last pass to the present coverage. */
 void repoint_new_objects(bool is_worker);
+
+bool repoint_has_seen_triton(void);
 
 /* How many pointers have been found that should have been wrapped earlier. */
 uint64_t repoint_late_finds(void);

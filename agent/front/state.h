@@ -25,6 +25,7 @@ struct front {
     atomic_bool has_stray;       /* a thread without a slot has called, and cannot be held */
     atomic_bool has_other_tool;
     atomic_bool is_cupti_ours;
+    void *_Atomic visited_cupti; /* its handle from dlopen, once it has been started */
 
     /* CUPTI crashes if two threads make, launch or destroy graphs at once. */
     pthread_mutex_t graph_lock;

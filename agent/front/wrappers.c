@@ -15,15 +15,21 @@
 #define GRAPH_LOCK_PATIENCE_NS (1 * NS_PER_S)
 #define OTHER_TOOL_PATIENCE_NS (5 * NS_PER_S)
 
-#define CALL_REAL(entry)                                                                           \
-    ((int (*)(CALL_PARAMETERS))(entry)->real)(a0, a1, a2, a3, a4, a5, a6, a7, a8, a9, a10, a11,    \
-                                              a12, a13, a14, a15)
+#define CALL_ARGUMENTS a0, a1, a2, a3, a4, a5, a6, a7, a8, a9, a10, a11, a12, a13, a14, a15
+#define CALL_REAL(entry) not_a_tail_call(((int (*)(CALL_PARAMETERS))(entry)->real)(CALL_ARGUMENTS))
 
 enum {
     READ_PARAMETERS = 9 /* no role looks further than a launch's stream */
 };
 
 struct front front = {.graph_lock = PTHREAD_MUTEX_INITIALIZER};
+
+/* A tail call may store its arguments in the caller's frame, which need not have room for 16. */
+static inline int not_a_tail_call(int result)
+{
+    __asm__ volatile("" : "+r"(result));
+    return result;
+}
 
 /* One wrapped call, from before the driver's function until after it. */
 struct call {
@@ -152,7 +158,7 @@ static void before_context_ends(struct call *call)
     stopwatches_drop_events(call->has_context_lock);
     contexts_forget_all(call->has_context_lock);
     captures.epoch++; /* so that each stream's next launch notes its context again */
-    agent.module_epoch++;
+    forget_kernel_handles();
     errno = saved_errno;
 }
 
@@ -200,7 +206,7 @@ static void after_other(const struct call *call, uintptr_t first, uintptr_t seco
             captures_remove(thread, (const void *)first);
         break;
     case ROLE_UNLOAD_CODE:
-        agent.module_epoch++;
+        forget_kernel_handles();
         break;
     case ROLE_END_CONTEXT:
         contexts_finish_ending(call->has_context_lock);
@@ -258,13 +264,22 @@ static inline void leave(struct thread *thread, struct front_thread *own)
     barrier_leave(thread);
 }
 
-int wrap_call(CALL_PARAMETERS, double stub)
+/*
+ * A shortcut that the listener has offered holds until the epoch changes. That was read before the
+ * barrier, the mode and the captures were, so it covers those too.
+ */
+static inline void accept_shortcut(struct shortcut *shortcut, const struct launch *launch,
+                                   unsigned epoch)
 {
-    size_t number;
+    shortcut->epoch = epoch;
+    shortcut->stream = launch->stream;
+    if (RELAXED(barrier.level) != BARRIER_OPEN || RELAXED(captures.open) || barrier.needs_fence)
+        shortcut->launches_left = 0;
+}
 
-    memcpy(&number, &stub, sizeof number);
-
-    const struct entry *entry = &entries[number];
+static __attribute__((noinline)) int wrap_fully(CALL_PARAMETERS, const struct entry *entry)
+{
+    unsigned epoch = agent.shortcut_epoch;
     struct thread *thread = caller_to_watch(entry);
     if (!thread)
         return CALL_REAL(entry);
@@ -284,21 +299,98 @@ int wrap_call(CALL_PARAMETERS, double stub)
         before_other(&call, mode, a0);
 
     int result = CALL_REAL(entry);
-    if (call.own->is_in_launch)
+    if (call.own->is_in_launch) {
+        thread->shortcut.launches_left = 0;
         end_launch(thread, call.own, result == DRIVER_OK);
-    else
+        accept_shortcut(&thread->shortcut, &call.own->launch, epoch);
+    } else {
         after_other(&call, a0, a1, result);
+    }
     leave(thread, call.own);
     return result;
+}
+
+static inline struct site_head *foresee(const struct shortcut *shortcut, const struct entry *entry,
+                                        const uintptr_t parameters[static READ_PARAMETERS])
+{
+    const struct driver_launch_config *config = (const void *)parameters[0];
+    const __u32 dimensions[] = {(__u32)parameters[1], (__u32)parameters[2], (__u32)parameters[3],
+                                (__u32)parameters[4], (__u32)parameters[5], (__u32)parameters[6]};
+
+    if (entry->layout == LAYOUT_KERNEL && stream_of(entry, parameters[8]) == shortcut->stream)
+        return shortcut_foresee(shortcut, (const void *)parameters[0], dimensions, false);
+    if (entry->layout == LAYOUT_KERNEL_EX && config &&
+        stream_of(entry, (uintptr_t)config->stream) == shortcut->stream)
+        return shortcut_foresee(shortcut, (const void *)parameters[1],
+                                (const void *)&config->geometry, is_dependent_launch(config));
+    return NULL;
+}
+
+/* No launch function takes more than 11 parameters. */
+typedef int launch_function(uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t,
+                            uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t);
+
+int wrap_call(CALL_PARAMETERS, double stub)
+{
+    size_t number;
+
+    memcpy(&number, &stub, sizeof number);
+
+    const struct entry *entry = &entries[number];
+    struct thread *thread = entry->role == ROLE_LAUNCH ? thread_if_cached() : NULL;
+    struct site_head *site = thread && thread->shortcut.launches_left && !thread->is_in_front
+                                 ? foresee(&thread->shortcut, entry,
+                                           (const uintptr_t[]){a0, a1, a2, a3, a4, a5, a6, a7, a8})
+                                 : NULL;
+
+    /* As at the barrier, the mark comes before the look. Closing the barrier changes the epoch. */
+    if (site)
+        SET_RELAXED(thread->is_in_driver, true);
+    atomic_signal_fence(memory_order_seq_cst);
+    if (__builtin_expect(!site || thread->shortcut.epoch != agent.shortcut_epoch, false)) {
+        if (site)
+            barrier_leave(thread);
+        return not_a_tail_call(wrap_fully(CALL_ARGUMENTS, entry));
+    }
+    thread->is_in_front = true;
+
+    int result = ((launch_function *)entry->real)(a0, a1, a2, a3, a4, a5, a6, a7, a8, a9, a10);
+    if (result == DRIVER_OK)
+        shortcut_count(&thread->shortcut, site);
+    thread->is_in_front = false;
+    barrier_leave(thread);
+    return result;
+}
+
+static uint32_t cupti_version_of(void *library)
+{
+    int (*get_version)(uint32_t *) = real_dlsym(library, "cuptiGetVersion");
+    uint32_t version = 0;
+
+    return get_version && !get_version(&version) ? version : UINT32_MAX;
+}
+
+/*
+ * Once one copy of CUPTI has started, an older copy refuses to, even after cuptiFinalize. So a tool
+ * that brings its own, as Proton does, gets the functions of the copy that has visited.
+ */
+static void *library_to_search(void *handle, const char *name)
+{
+    void *visited = front.visited_cupti;
+
+    if (!visited || handle == visited || strncmp(name, "cupti", strlen("cupti")) != 0 ||
+        cupti_version_of(handle) > cupti_version_of(visited) || !real_dlsym(visited, name))
+        return handle;
+    return visited;
 }
 
 /* A program looks into a library that it has just loaded before it calls it. */
 void *wrap_dlsym(void *handle, const char *name)
 {
-    if (front.mode == FRONT_OFF || agent.forked)
+    if (agent.forked)
         return real_dlsym(handle, name);
     repoint_new_objects(false);
-    return hand_out(real_dlsym(handle, name));
+    return hand_out(real_dlsym(library_to_search(handle, name), name));
 }
 
 void wrappers_release_thread(void *unused, struct thread *thread)

@@ -15,6 +15,7 @@ static void begin_launch(void *context, struct thread *thread, const struct laun
     own->told = atomic_load_explicit(&set->started, memory_order_acquire) & set->told_of_launches;
     if (!own->told)
         return;
+    sites_catch_up(&own->sites, &thread->shortcut);
     own->site = launch->kind == GRAPH ? site_of_graph_handle(&own->sites, launch->handle)
                                       : site_foreseen(&own->sites, launch)
                                             ?: site_of_kernel(&own->sites, launch, own->scratch);

@@ -83,25 +83,58 @@ struct site *site_of_kernel(struct site_table *table, const struct launch *launc
     key.id = hash_mix(key.name + key.shape, context + launch->context_id);
     struct site *site = find_site(table, key, name, MAX_FINE_SITES);
     if (site && function && geometry && table->last && table->last->is_fine) {
-        struct successor *next = &table->last->successor;
-        *next = (struct successor){function, launch->symbol, .context = launch->context_id,
-                                   .epoch = handle->epoch, .site = site};
-        memcpy(next->dimensions, geometry, sizeof next->dimensions);
+        struct site *last = table->last;
+
+        last->head.next.function = function;
+        last->head.next.site = &site->head;
+        last->head.next.is_dependent = launch->is_dependent;
+        memcpy(last->head.next.dimensions, geometry, sizeof last->head.next.dimensions);
+        last->next.symbol = launch->symbol;
+        last->next.context = launch->context_id;
+        last->next.epoch = handle->epoch;
     }
-    if (site)
+    if (site) {
         site->is_fine = true;
-    else
+        site->previous = table->previous[0];
+    } else
         site = find_site(table, (struct gputap_site){.id = key.name, .name = key.name}, name,
                          MAX_SITES - LAST_RESORTS);
     return site ? site : find_site(table, (struct gputap_site){0}, NULL, MAX_SITES);
 }
 
 /* CUPTI gives the default streams as NULL, and the front by their own handles. */
+static struct site **last_in_stream(struct site_table *table, const void *handle)
+{
+    uintptr_t stream = handle > DRIVER_PER_THREAD_STREAM ? (uintptr_t)handle : 0;
+
+    return &table->last_in_stream[hash_mix(stream, 0) % COUNT_OF(table->last_in_stream)];
+}
+
+/* A shortcut does not look at each site's epoch, so a new one ends all that was foreseen. */
+bool sites_allow_shortcut(struct site_table *table)
+{
+    unsigned epoch = RELAXED(agent.module_epoch);
+
+    for (uint32_t i = 0; table->forecast_epoch != epoch && i < RELAXED(table->count); i++)
+        if (table->sites[i].next.epoch != epoch)
+            table->sites[i].head.next.site = NULL;
+    table->forecast_epoch = epoch;
+    return table->last && table->last->head.next.site;
+}
+
+void sites_catch_up(struct site_table *table, const struct shortcut *shortcut)
+{
+    if (table->shortcut_launches == RELAXED(shortcut->launches))
+        return;
+    table->shortcut_launches = RELAXED(shortcut->launches);
+    table->last = *last_in_stream(table, shortcut->stream) = (struct site *)shortcut->last;
+    table->previous[1] = table->last->previous;
+    table->previous[0] = site_tag(table->last);
+}
+
 void site_note_order(struct site_table *table, struct site *site, const struct launch *launch)
 {
-    uintptr_t stream = launch->stream > DRIVER_PER_THREAD_STREAM ? (uintptr_t)launch->stream : 0;
-    struct site **last =
-        &table->last_in_stream[hash_mix(stream, 0) % COUNT_OF(table->last_in_stream)];
+    struct site **last = last_in_stream(table, launch->stream);
     struct site *ahead = table->has_dependents ? *last : table->last;
 
     table->has_dependents = true;

@@ -8,8 +8,7 @@
 #include <stdint.h>
 #include <string.h>
 
-#include "agent/base/launch.h"
-#include "agent/base/state.h"
+#include "agent/base/shortcut.h"
 #include "agent/output/names.h"
 
 enum {
@@ -19,19 +18,15 @@ enum {
     HANDLE_SETS = 512,
 };
 
-/* The kernel that was launched after a site last time. In a loop it comes again. */
-struct successor {
-    const void *function, *symbol;
-    __u32 dimensions[6]; /* grid and block */
-    unsigned context, epoch;
-    struct site *site;
-};
-
 struct site {
-    struct successor successor;
+    _Alignas(64) struct site_head head;
+    struct {
+        const void *symbol;
+        unsigned context, epoch;
+    } next;            /* the rest of what must be the same, for head.next to come again */
+    uint32_t previous; /* the kernel before it, as site_table has it, if `is_fine` */
     struct gputap_site key;
     const struct name *name;
-    _Atomic uint64_t launches;
     uint64_t launches_sent;     /* worker only */
     bool is_fine;               /* the site implies the kernel before it */
     atomic_bool has_dependency; /* it is a dependent launch, or the kernel just ahead of one */
@@ -39,7 +34,6 @@ struct site {
     atomic_bool is_settled; /* a short kernel whose last reading agreed with its calibration */
     unsigned visit;         /* the last in which it was launched */
     struct calibration *calibration; /* see agent/sources/kernels/calibration.h */
-    _Atomic float need;              /* how much it is worth timing; 0 until it has been timed */
 };
 
 /* What a function's or graph's handle stood for when it was last seen. */
@@ -56,6 +50,8 @@ struct site_table {
     uint32_t previous[2]; /* the last two kernels, which tell uses of one kernel apart */
 
     struct site *last;
+    uint64_t shortcut_launches; /* that `last` and `previous` account for */
+    unsigned forecast_epoch;    /* no site's head.next is from an earlier module epoch */
     bool has_dependents;
     struct site *last_in_stream[16]; /* by a hash of the stream, once `has_dependents` */
     uint16_t index[2 * MAX_SITES];
@@ -79,22 +75,35 @@ void site_note_order(struct site_table *table, struct site *site, const struct l
 static inline struct site *site_foreseen(const struct site_table *table,
                                          const struct launch *launch)
 {
-    const struct successor *next = table->last ? &table->last->successor : NULL;
+    const struct site *last = table->last;
 
-    if (!next || !launch->geometry || next->function != launch->handle ||
-        next->symbol != launch->symbol || next->context != launch->context_id ||
-        next->epoch != RELAXED(agent.module_epoch) ||
-        memcmp(next->dimensions, launch->geometry, sizeof next->dimensions) != 0)
+    if (!last || !launch->geometry || last->head.next.function != launch->handle ||
+        last->head.next.is_dependent != launch->is_dependent ||
+        last->next.symbol != launch->symbol || last->next.context != launch->context_id ||
+        last->next.epoch != RELAXED(agent.module_epoch) ||
+        memcmp(last->head.next.dimensions, launch->geometry, sizeof last->head.next.dimensions) !=
+            0)
         return NULL;
-    return next->site;
+    return (struct site *)last->head.next.site;
+}
+
+static inline uint32_t site_tag(const struct site *site)
+{
+    return (uint32_t)(site->key.name >> 32) + site->key.shape;
 }
 
 static inline void site_count_launch(struct site_table *table, struct site *site,
                                      enum launch_kind kind)
 {
     SET_RELAXED(table->launches[kind], RELAXED(table->launches[kind]) + 1);
-    SET_RELAXED(site->launches, RELAXED(site->launches) + 1);
+    SET_RELAXED(site->head.launches, RELAXED(site->head.launches) + 1);
     table->previous[1] = table->previous[0];
-    table->previous[0] = (uint32_t)(site->key.name >> 32) + site->key.shape;
+    table->previous[0] = site_tag(site);
     table->last = site;
 }
+
+/* Whether a shortcut may start at the last site. */
+bool sites_allow_shortcut(struct site_table *table);
+
+/* Takes note of the launches that the thread's shortcut has counted since the last call, if any. */
+void sites_catch_up(struct site_table *table, const struct shortcut *shortcut);

@@ -3,6 +3,8 @@
 #include <dlfcn.h>
 #include <link.h>
 #include <pthread.h>
+#include <sys/resource.h>
+#include <unistd.h>
 
 #include "agent/base/memory.h"
 #include "common/base.h"
@@ -13,6 +15,8 @@
 #else
 #define ADDRESS_MASK UINTPTR_MAX
 #endif
+
+#define SURELY_STACK_BYTES (64U << 20) /* the kernel maps nothing else so near the main stack */
 
 struct registers {
     uintptr_t pc, sp, fp;
@@ -40,13 +44,27 @@ void unwinder_reset(struct unwinder *unwinder)
     unwinder->stack_bottom = unwinder->stack_top = 0;
 }
 
-/* Left until the first pick: for the main thread, glibc reads /proc/self/maps to answer. */
+/* glibc would read /proc/self/maps for this, which in a large program takes 25 ms. */
+static void find_main_stack(struct unwinder *unwinder)
+{
+    extern void *__libc_stack_end; // NOLINT(bugprone-reserved-identifier): the loader names it
+    struct rlimit limit = {0};
+
+    getrlimit(RLIMIT_STACK, &limit);
+    unwinder->stack_top = (uintptr_t)__libc_stack_end;
+    unwinder->stack_bottom = unwinder->stack_top - MIN(limit.rlim_cur, SURELY_STACK_BYTES);
+}
+
 static void find_stack(struct unwinder *unwinder)
 {
     pthread_attr_t attributes;
     void *bottom;
     size_t size;
 
+    if (gettid() == getpid()) {
+        find_main_stack(unwinder);
+        return;
+    }
     unwinder->stack_bottom = unwinder->stack_top = 1;
     if (pthread_getattr_np(pthread_self(), &attributes))
         return;

@@ -32,7 +32,8 @@ static double time_round(struct model *model)
 
     for (size_t i = 0; i < MODEL_STEP_LAUNCHES; i++) {
         const struct sim_kernel *kernel = model_kernel(model, i);
-        parameters[i] = (struct cupti_kernel_parameters){(void *)kernel->name, kernel->geometry};
+        parameters[i] =
+            (struct cupti_kernel_parameters){(void *)kernel->name, kernel->geometry, NULL};
         calls[i] = (struct cupti_call){
             .parameters = &parameters[i], .result = &succeeded, .symbol = kernel->symbol};
     }

@@ -13,6 +13,7 @@ from tests.harness import (
     INJECTED,
     NO_BUDGET,
     SIMLOAD,
+    WINDOWS,
     assert_books_balance,
     by_name,
     errors_against,
@@ -33,6 +34,7 @@ def accuracy(recording):
             profile = record(
                 recording,
                 SIMLOAD,
+                WINDOWS,
                 "--seconds",
                 30,
                 "--pattern",
@@ -77,6 +79,7 @@ def load(recording):
         profile = record(
             recording,
             SIMLOAD,
+            WINDOWS,
             "--seconds",
             10,
             "--threads",
@@ -100,6 +103,7 @@ def soak(recording):
     """100 million launches on 10,000 threads."""
     with start(
         SIMLOAD,
+        WINDOWS,
         "--seconds",
         101,
         "--threads",
@@ -146,7 +150,7 @@ def timeline(recording):
 
 
 def launch(recording):
-    program, env = BUILD / "tests/launch_path", {"PARCAGPU_RATE_LIMIT": 1}
+    program, env = BUILD / "tests/launch_path", WINDOWS | {"PARCAGPU_RATE_LIMIT": 1}
     means = {}
     for threads in 1, 32:
         mean, least = record(recording, program, threads, env=env)["result"].stdout.split()

@@ -80,6 +80,34 @@ def test_events_alone_give_a_profile_that_is_labelled_coarser(recording, tmp_pat
     assert any("launch_eager" in frame for path, _ in folded(recording) for frame in path)
 
 
+@pytest.mark.threads
+def test_shortcut_counts_exactly_and_picks_at_the_usual_pace(recording, tmp_path):
+    """Most of these launches are counted by the front alone."""
+    command = SIMLOAD, "--seconds", 3, "--threads", 2, "--eager-rate", 20000, "--graph-rate", 0
+    profile = record(recording, *command, "--truth", tmp_path / "truth", env=NO_BUDGET)
+    truth = json.loads((tmp_path / "truth").read_text())
+    assert launches(profile) == launches(truth)
+    assert 0.8 * 2 * 3 * 90 < profile["samples"] <= 2 * 4 * 100
+    assert profile["gpu_ns"] == pytest.approx(sum(k["gpu_ns"] for k in truth["kernels"]), rel=0.05)
+
+
+def test_shortcut_ends_when_a_handle_gets_another_kernel(recording):
+    command = python(
+        """
+        name = ctypes.create_string_buffer(b"old")
+        kernel = Kernel("")
+        kernel.name = kernel.symbol = ctypes.cast(name, c_char_p)
+        for name.value in b"old", b"new":
+            for _ in range(50):
+                for _ in range(1000):
+                    kernel.launch()
+                time.sleep(0.005)
+            driver.sim_unload_module()
+        """
+    )
+    assert launches(record(recording, *command, env=NO_VISITS)) == {"old": 50000, "new": 50000}
+
+
 def test_new_sites_are_timed_at_once(recording):
     command = python(
         AFTER_THE_FIRST_VISIT

@@ -106,7 +106,6 @@ def test_each_cupti_call_failing(recording, function, call):
         ("ActivityRegisterCallbacks", 1, True),
         ("ActivityEnable", 4, True),
         ("ActivityFlushAll", 1, True),
-        ("Unsubscribe", 1, True),
         ("Finalize", 1, True),
     ],
 )

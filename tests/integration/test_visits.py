@@ -1,11 +1,13 @@
 """CUPTI comes and goes. The simulator aborts at each way of doing that which harmed a GPU."""
 
 import json
+import shutil
 import time
 
 import pytest
 
 from tests.harness import (
+    BUILD,
     DEBUG,
     GPUTAP,
     INJECTED,
@@ -22,6 +24,7 @@ from tests.harness import (
     record_running,
     recording_of,
     report,
+    run,
     start,
     wait_for,
 )
@@ -167,6 +170,22 @@ def test_another_tool_works_and_counts_stay_exact(recording, like_proton, option
     assert launches(profile) == {"before": 400, "during": 400, "after": 400}
     assert by_name(profile)["during"]["mean_ns"] == pytest.approx(100_000, rel=0.15)
     assert "another tool" in " ".join(profile["notes"])
+
+
+def test_proton_with_its_own_cupti_works_during_and_after_collection(recording, tmp_path):
+    """Fault 37. Its copy would be refused, once the agent's has been started."""
+    triton = shutil.copy(BUILD / "sim/libsimplugin.so", tmp_path)
+    run("patchelf", "--set-soname", "libtriton.so", triton)
+    env = {"SIM_PROTON_CUPTI": shutil.copy(BUILD / "sim/libcupti.so.13", tmp_path / "libcupti.so")}
+    tool = "(tool := Profiler(True)).start() and [kernel.launch(), synchronize(), tool.stop()][2]"
+    for is_during in True, False:
+        with start(*python(OBEDIENT), env=INJECTED | DEBUG | env) as program:
+            ask(program, f"bool(ctypes.CDLL('{triton}'))")
+            with recording_of(program.pid, recording):
+                read_until(program.stderr, "visit 1 ended")
+                assert not is_during or ask(program, tool) == 1
+            read_until(program.stderr, "the front is gone")
+            assert is_during or ask(program, tool) == 1
 
 
 def test_tool_that_came_first_is_never_finalized(recording):

@@ -87,7 +87,8 @@ int cuptiSubscribe(void **subscriber, cupti_callback *callback, void *user)
     cupti_callback *none = NULL;
 
     MAY_FAIL();
-    if (sim_hooks.callback)
+    /* Once one copy of CUPTI has started, another is refused for good. */
+    if (sim_hooks.callback || (sim_hooks.first_cupti && sim_hooks.first_cupti != &settings))
         return CUPTI_E_ALREADY_SUBSCRIBED;
     if (sim_hooks.is_initialized &&
         (settings.version < CUPTI_VERSION_12_8 ||
@@ -98,6 +99,7 @@ int cuptiSubscribe(void **subscriber, cupti_callback *callback, void *user)
     sim_wait_for_all_contexts();
     if (!atomic_compare_exchange_strong(&sim_hooks.callback, &none, callback))
         return CUPTI_E_ALREADY_SUBSCRIBED;
+    sim_hooks.first_cupti = &settings;
     sim_hooks.user = user;
     *subscriber = &sim_hooks;
     return CUPTI_OK;

@@ -31,5 +31,6 @@ int injected_result(const char *function);
         MAY_FAIL_UNSTARTED();                                                                      \
     } while (0)
 
+int cuptiUnsubscribe(void *subscriber);
 bool is_pc_sampling(void);
 extern atomic_bool was_tracing_turned_off;

@@ -134,6 +134,7 @@ struct sim_hooks {
     _Atomic uint64_t call_ns; /* how long a call that does any work keeps its thread */
     _Atomic uint32_t streams; /* made so far */
     _Atomic uint32_t next_correlation_id;
+    const void *_Atomic first_cupti; /* an address in the copy that subscribed first */
     atomic_int captures, global_captures;
     atomic_bool graphs_have_copies; /* all do, once a copy has been captured */
     atomic_int copy_calls;          /* that threads are in */

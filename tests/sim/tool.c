@@ -27,7 +27,7 @@ static void *look_up(const char *name)
         abort();
     snprintf(path, sizeof path, "%.*s/libcupti.so.13",
              (int)(strrchr(self.dli_fname, '/') - self.dli_fname), self.dli_fname);
-    return dlsym(dlopen(path, RTLD_NOW), name);
+    return dlsym(dlopen(getenv("SIM_PROTON_CUPTI") ?: path, RTLD_NOW), name);
 }
 
 #define CUPTI(name) ((__typeof__(&cupti##name))look_up("cupti" #name))

@@ -145,7 +145,7 @@ TEST(full_site_table_still_counts_each_kernel_by_name)
         site_count_launch(&table, site_of_kernel(&table, &launch, scratch), EAGER);
     }
     for (uint32_t i = 0; i < table.count; i++)
-        first += table.sites[i].name == name_intern("first") ? table.sites[i].launches : 0;
+        first += table.sites[i].name == name_intern("first") ? table.sites[i].head.launches : 0;
     assert_int_equal(first, 50000);
     assert_int_equal(site_of_graph(&table, &table, 5)->key.graph_id, GPUTAP_OTHER_GRAPHS);
 }

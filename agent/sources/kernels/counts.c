@@ -34,7 +34,7 @@ static void send_sites(struct kernels *kernels, struct site_table *table,
     struct gputap_message *head = &kernels->counts.head;
 
     for (struct site *site = table->sites; site < table->sites + count; site++) {
-        uint64_t fresh = RELAXED(site->launches) - site->launches_sent;
+        uint64_t fresh = RELAXED(site->head.launches) - site->launches_sent;
         if (!fresh)
             continue;
         if (!session_of(&kernels->source))
@@ -48,13 +48,14 @@ static void send_sites(struct kernels *kernels, struct site_table *table,
 }
 
 /* Counts the thread into `workload` for each kind of launch that it has made lately. */
-static bool is_active(struct sampling_thread *own, const struct site_table *table, uint64_t now,
-                      struct workload *workload)
+static bool is_active(struct sampling_thread *own, const struct thread *thread,
+                      const struct site_table *table, uint64_t now, struct workload *workload)
 {
     bool has_launched = false;
 
     for (enum launch_kind kind = 0; kind < LAUNCH_KINDS; kind++) {
-        uint64_t launches = RELAXED(table->launches[kind]);
+        uint64_t launches = RELAXED(table->launches[kind]) +
+                            (kind == EAGER ? RELAXED(thread->shortcut.launches) : 0);
         if (launches != own->last_seen[kind].launches)
             own->last_seen[kind].at_ns = now;
         own->last_seen[kind].launches = launches;
@@ -80,7 +81,7 @@ struct workload counts_send(struct kernels *kernels)
         struct site_table *table = &launching(kernels->source.context, thread)->sites;
         uint64_t eager_before = workload.launches[EAGER];
 
-        if (!is_active(sampling(kernels, thread), table, now, &workload))
+        if (!is_active(sampling(kernels, thread), thread, table, now, &workload))
             continue;
         send_sites(kernels, table, workload.launches);
         if (session_of(&kernels->source))

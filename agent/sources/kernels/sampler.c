@@ -9,12 +9,13 @@
 #define UNTIMED_GRAPH_NEED 8.0F
 #define UNCLOCKED_LAUNCHES 15
 #define PICKS_PER_READING 4
+#define SHORTCUT_LAUNCHES 128
 
 /* Returns the launch's weight if it is picked, or else 0. */
 static double weigh(struct kernels *kernels, struct picker *picker, const struct site *site,
                     enum launch_kind kind)
 {
-    float need = site ? RELAXED(site->need) : 0;
+    float need = site ? RELAXED(site->head.need) : 0;
 
     if (RELAXED(kernels->keeps_all))
         return 1;
@@ -81,7 +82,7 @@ static bool may_use_events(const struct launching_thread *shared, const struct l
     if (launch->kind == GRAPH)
         return true;
     return launch->handle && !RELAXED(shared->site->has_dependency) &&
-           (!shared->sites.has_dependents || RELAXED(shared->site->launches) > 1);
+           (!shared->sites.has_dependents || RELAXED(shared->site->head.launches) > 1);
 }
 
 RARE static void time_by_events(struct kernels *kernels, struct thread *thread,
@@ -102,12 +103,44 @@ RARE static void time_by_events(struct kernels *kernels, struct thread *thread,
     own->entry_cost_ns = now_ns() - own->entered_ns;
 }
 
+static void take_in_shortcut(struct sampling_thread *own, struct shortcut *shortcut)
+{
+    struct picker *picker = &own->pickers[EAGER];
+
+    picker->launches += (double)(RELAXED(shortcut->launches) - own->shortcut_launches);
+    picker->need += shortcut->need;
+    picker->progress += own->shortcut_odds - shortcut->odds_left;
+    picker->unclocked = 0;
+    own->shortcut_launches = RELAXED(shortcut->launches);
+}
+
+/* The odds are those of picker_pick, which hardly change over so few launches among so many. */
+static void offer_shortcut(struct kernels *kernels, struct thread *thread)
+{
+    struct site_table *sites = &launching(kernels->source.context, thread)->sites;
+    struct sampling_thread *own = sampling(kernels, thread);
+    struct shortcut *shortcut = &thread->shortcut;
+    const struct picker *picker = &own->pickers[EAGER];
+
+    if (picker->tokens < 1 || picker->launches < MAX(picker->quota, 10 * SHORTCUT_LAUNCHES) ||
+        RELAXED(kernels->picks_evenly) || !sites_allow_shortcut(sites))
+        return;
+    shortcut->last = &sites->last->head;
+    shortcut->even_odds = (float)(picker->quota / 2 / picker->launches);
+    shortcut->odds_per_need = (float)(picker->quota / 2 / picker->need);
+    shortcut->odds_left = own->shortcut_odds = (float)(picker->mark - picker->progress);
+    shortcut->need = 0;
+    shortcut->launches_left = SHORTCUT_LAUNCHES;
+}
+
 /* A follow-up replay is traced even while the process exits, when nothing is picked any more. */
 void sampler_begin(struct source *self, struct thread *thread, const struct launch *launch)
 {
     struct kernels *kernels = kernels_of(self);
     struct sampling_thread *own = sampling(kernels, thread);
 
+    if (RELAXED(thread->shortcut.launches) != own->shortcut_launches)
+        take_in_shortcut(own, &thread->shortcut);
     if (RELAXED(agent.state) == GPUTAP_COLLECTING)
         own->weight = weigh(kernels, &own->pickers[launch->kind],
                             launching(self->context, thread)->site, launch->kind);
@@ -180,7 +213,7 @@ RARE static void end_picked(struct kernels *kernels, struct thread *thread,
         end_timed(kernels, thread, launch, has_run);
     if (own->admission && has_run) {
         if (launch->kind == GRAPH)
-            SET_RELAXED(launching(kernels->source.context, thread)->site->need, 1.0F);
+            SET_RELAXED(launching(kernels->source.context, thread)->site->head.need, 1.0F);
         announce(kernels, thread, launch);
     }
     if (own->admission)
@@ -222,4 +255,6 @@ void sampler_end(struct source *self, struct thread *thread, const struct launch
                       visit);
     if (own->weight || own->window)
         end_picked(kernels, thread, launch, has_run);
+    if (launch->is_from_front && launch->kind == EAGER && has_run)
+        offer_shortcut(kernels, thread);
 }

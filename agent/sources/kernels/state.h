@@ -21,6 +21,10 @@ struct sampling_thread {
     struct picker pickers[LAUNCH_KINDS];
     unsigned unwatched_picks;
 
+    /* The thread's shortcut, as the sampler last left it. */
+    uint64_t shortcut_launches;
+    float shortcut_odds;
+
     /* Of the launch that the thread is in. */
     double weight;                      /* 0 unless it was picked */
     enum window window;                 /* if CUPTI traces it */
@@ -92,8 +96,8 @@ static inline void kernels_add_to_message(struct kernels *kernels, struct gputap
 static inline void kernels_note_duration(struct kernels *kernels, const struct pick *pick,
                                          double ns, bool has_found_gpu_waiting)
 {
-    float duration = (float)ns + 1, before = RELAXED(pick->site->need);
+    float duration = (float)ns + 1, before = RELAXED(pick->site->head.need);
 
-    SET_RELAXED(pick->site->need, before ? before + (duration - before) / 4 : duration);
+    SET_RELAXED(pick->site->head.need, before ? before + (duration - before) / 4 : duration);
     budget_note_kernel(&kernels->budget, pick->weight, has_found_gpu_waiting, (float)ns);
 }
