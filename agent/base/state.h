@@ -9,6 +9,7 @@
 #define RELAXED(variable) atomic_load_explicit(&(variable), memory_order_relaxed)
 #define SET_RELAXED(variable, value) atomic_store_explicit(&(variable), value, memory_order_relaxed)
 
+// NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): counters have their own cache lines
 struct agent {
     _Atomic enum gputap_state state;
     atomic_bool forked; /* this process is a child, which has no worker and may hold no lock */
@@ -20,8 +21,7 @@ struct agent {
     /* The open session, or NULL. CUPTI's buffer callbacks have no parameter that could carry it. */
     struct cupti_session *_Atomic session;
 
-    /* CUPTI's correlation ids start again in each session. Those that the agent sends go on rising.
-     */
+    /* CUPTI's correlation ids start again in each session. The agent's go on rising. */
     _Atomic uint32_t last_correlation_id;
 
     uint64_t instance;

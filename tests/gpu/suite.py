@@ -20,9 +20,8 @@ from tests.harness import BUILD, ROOT
 ALONE = "alone"
 LANES = min(len(os.sched_getaffinity(0)), 16)
 FILES = BUILD / "tests/gpu-files"
-HANG_SECONDS = (
-    900 if {"LONG", "VISITS", "TIMELINES"} & set(os.environ) else 120
-)  # then a lane's log gets its stacks
+# After this long in one test, a lane's log gets its stacks.
+HANG_SECONDS = 900 if {"LONG", "VISITS", "TIMELINES"} & set(os.environ) else 120
 
 
 class Lane:

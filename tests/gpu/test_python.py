@@ -89,10 +89,7 @@ def test_estimates_match_torch_profiler(recording, spares, spare, workload, opti
         print(f"{each[name]:+6.1%}", comparison(name, kernels.get(name), *truth[name]))
     assert abs(total) < 0.03 and ("pc_samples" in profile["kernels"][0]) == bool(options)
     assert profile["launches"] == pytest.approx(steps * sum(n for n, _ in truth.values()), rel=0.01)
-    misses = {name: error for name, error in each.items() if abs(error) > 0.05}
-    if workload == "eager-decode" and misses and all("lean_reduction" in name for name in misses):
-        pytest.xfail(f"a visit's snapshot misses a kernel that drifts; docs/accuracy.md: {misses}")
-    assert misses == {}
+    assert {name[:90]: error for name, error in each.items() if abs(error) > 0.05} == {}
 
 
 @pytest.mark.side_by_side

@@ -10,6 +10,7 @@
 
 #include "agent/base/launch.h"
 
+// NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): `spent` has its own cache line
 struct budget {
     /* What the budget allows at present. Launching threads read these. */
     _Atomic double picks_per_second[LAUNCH_KINDS]; /* for each thread */

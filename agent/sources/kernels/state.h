@@ -38,6 +38,7 @@ struct sampling_thread {
     struct message_queue queue;
 };
 
+// NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): fields are grouped by their lock
 struct kernels {
     struct source source;
 
