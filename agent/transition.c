@@ -7,8 +7,7 @@
 #include "agent/front/contexts.h"
 #include "agent/front/front.h"
 
-/* How long threads may be held while the GPU works off its queue, in which the GPU loses nothing.
- */
+/* How long threads may be held while the GPU works off its queue, and so loses nothing. */
 #define OWN_HOLD_NS (500 * NS_PER_MS)
 #define NEEDED_HOLD_NS (2 * NS_PER_S)
 
@@ -137,6 +136,16 @@ bool transition_is_overdue(const struct presence *presence)
            now_ns() > presence->overdue_ns + STAYING_NS;
 }
 
+/* A tool that is starting is past start-up and not in a capture, and would fail if CUPTI stayed. */
+static const char *hold_for_end(struct presence *presence)
+{
+    if (!front_has_other_tool() && !front_knows_captures())
+        return "the program may be inside a stream capture that the front missed";
+    if (!front_has_other_tool() && !front_is_past_start_up())
+        return "the program may still be starting CUDA";
+    return hold_threads(&presence->hold, NEEDED_HOLD_NS);
+}
+
 void transition_end_visit(struct presence *presence)
 {
     struct source_context *context = context_of(presence);
@@ -145,14 +154,12 @@ void transition_end_visit(struct presence *presence)
     if (!is_front_tight(presence))
         return;
 
-    /* A tool that is starting is not in a capture, and would fail if CUPTI stayed. */
-    const char *obstacle = front_knows_captures() || front_has_other_tool()
-                               ? hold_threads(&presence->hold, NEEDED_HOLD_NS)
-                               : "the program may be inside a stream capture that the front missed";
+    const char *obstacle = hold_for_end(presence);
     if (obstacle) {
-        postpone(presence, obstacle, front_has_other_tool() || !front_knows_captures());
-        if (transition_is_overdue(presence) && front_knows_captures() &&
-            !presence->has_said_it_stays) {
+        bool is_early = !front_knows_captures() || !front_is_past_start_up();
+
+        postpone(presence, obstacle, front_has_other_tool() || is_early);
+        if (transition_is_overdue(presence) && !is_early && !presence->has_said_it_stays) {
             log_warning("CUPTI cannot safely leave yet, since %s; it will try again", obstacle);
             presence->has_said_it_stays = true;
         }

@@ -49,7 +49,7 @@ static bool has_visit_seen_enough(const struct presence *presence, uint64_t now)
 static bool is_visit_useful(const struct presence *presence, bool is_late, uint64_t now)
 {
     if (options.visits_regularly && now >= presence->ended_ns + options.visit_every_ns)
-        return !is_late || front_knows_captures();
+        return !is_late || (front_is_past_start_up() && front_knows_captures());
     if (!front_has_seen_launch())
         return !presence->visits &&
                (!is_late || (front_age_ns() > SILENCE_NS && contexts_discover()));

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
-COLOURS = {"Floor": "#b9bec7", "Collecting": "#2e8b57", "Always tracing": "#e08a1e"}
-WIDTH, ZERO, PIXELS_PER_POINT, BAR, GAP = 820, 290, 5, 13, 12
+COLOURS = {"Afterwards": "#b9bec7", "Collecting": "#2e8b57", "Resident": "#e08a1e"}
+WIDTH, ZERO, PIXELS_PER_POINT, BAR, GAP = 820, 290, 14, 13, 12
 
 
 def read_table() -> Iterator[dict[str, str]]:
@@ -27,7 +27,7 @@ def bar(cell: str, colour: str, top: int) -> str:
 
 
 def main() -> None:
-    elements = ['<text x="8" y="19">Slower than bare on an H200, with 95% intervals</text>']
+    elements = ['<text x="8" y="19">Slower than bare on an H100, with 95% intervals</text>']
     for number, (mode, colour) in enumerate(COLOURS.items()):
         left = ZERO + 110 + 100 * number
         elements += [

@@ -5,6 +5,14 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+/* LeakSanitizer looks for pointers in a mapping only if it is told of it. */
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+#define MAY_HOLD_POINTERS __lsan_register_root_region
+#else
+#define MAY_HOLD_POINTERS(memory, size)
+#endif
+
 static atomic_bool peek_denied;
 
 void *memory_reserve(size_t size)
@@ -15,6 +23,7 @@ void *memory_reserve(size_t size)
     if (memory == MAP_FAILED)
         return NULL;
     madvise(memory, size, MADV_NOHUGEPAGE); /* or touching one byte would cost 2 MB */
+    MAY_HOLD_POINTERS(memory, size);
     return memory;
 }
 

@@ -13,9 +13,15 @@
 /* A getter that was called just before it was wrapped has this long to return. */
 #define UNSEEN_CALLS_NS (5 * NS_PER_MS)
 
-/* How long a capture may stay unnoticed, in a program that launches and in one that does not. */
+/*
+ * How long a capture or a call that is older than the front may stay unnoticed: in a program that
+ * launches, in one whose many threads can keep the driver's lock from each other, and in one that
+ * does not launch.
+ */
 #define LAUNCHING_NS (150 * NS_PER_MS)
+#define CONTENDED_NS (1 * NS_PER_S)
 #define SILENT_NS (30 * NS_PER_S)
+#define UNCONTENDED_THREADS 4 /* the worker included */
 
 #define RESCAN_NS (2 * NS_PER_S)
 
@@ -115,8 +121,15 @@ bool front_has_seen_launch(void)
 
 bool front_knows_captures(void)
 {
+    uint64_t launching_ns = thread_at(UNCONTENDED_THREADS) ? CONTENDED_NS : LAUNCHING_NS;
+
     return placement.is_from_start ||
-           front_age_ns() > (front.has_seen_launch ? LAUNCHING_NS : SILENT_NS);
+           front_age_ns() > (front.has_seen_launch ? launching_ns : SILENT_NS);
+}
+
+bool front_is_past_start_up(void)
+{
+    return front.has_seen_launch || front_age_ns() > SILENT_NS;
 }
 
 bool front_widen(bool is_late)

@@ -33,12 +33,14 @@ bool front_has_seen_launch(void);
  */
 bool front_knows_captures(void);
 
+/* The runtime starts up through the driver's private functions, where no thread can be held. */
+bool front_is_past_start_up(void);
+
 /* While wide, the front wraps the cheap getters too, as it must before CUPTI comes or goes. */
 bool front_widen(bool is_late);
 void front_narrow(void);
 
-/* Looks again for pointers that were missed, and returns whether any was found since the last call.
- */
+/* Looks again for pointers that were missed. Returns whether any turned up since the last call. */
 bool front_find_missed(void);
 
 /*

@@ -131,8 +131,11 @@ def test_results_are_identical_and_every_cycle_has_data(runs, name):
 def attach_while_graphs_are_made(recording, resident):
     with start(SCENARIOS, "checksums", env=LOGGED | resident) as program:
         program.stdout.readline()
-        profile = record_briefly(recording, program.pid)
-        results, log = finish(program)
+        try:
+            profile = record_briefly(recording, program.pid)
+        finally:  # the program's own end explains a recording that never began
+            results, log = finish(program)
+            print(log[-1000:])
     assert len(results.split()) == 1, (resident, results, log)
     assert profile["samples"], (resident, profile["notes"], log)
     assert profile["processes"][0]["tracing"] == "resident"

@@ -13,8 +13,8 @@ from tests.harness import (
     AGENT,
     BUILD,
     GPUTAP,
-    WINDOWS,
     SIMLOAD,
+    WINDOWS,
     by_name,
     finish,
     losses,
@@ -139,7 +139,8 @@ def test_a_wrapper_does_not_wake_the_excluded_program_that_it_becomes(node):
     assert not has_cupti(wrapper.pid)
 
 
-def test_every_launch_is_booked_once_in_every_output_across_rotations(node, tmp_path):
+@pytest.mark.parametrize("mode, error", [(WINDOWS, 1e-6), ({}, 0.05)], ids=["traced", "events"])
+def test_every_launch_is_booked_once_in_every_output_across_rotations(node, tmp_path, mode, error):
     def all_are_booked():
         """A recording's last few launches may have no timing. Eager ones then have no device."""
         metrics = node.metrics()
@@ -155,7 +156,7 @@ def test_every_launch_is_booked_once_in_every_output_across_rotations(node, tmp_
             *["--rotate", "2s", "--store", store],
             *["--pyroscope", server.url, "--push-interval", "1s"],
         )
-        program = obedient(node, env={"POD_NAME": "web-0", "CUDA_VISIBLE_DEVICES": "6,4"})
+        program = obedient(node, env=mode | {"POD_NAME": "web-0", "CUDA_VISIBLE_DEVICES": "6,4"})
         order(
             program,
             "often, rare, second = Kernel('often', 1000), Kernel('rare', 50000), Stream(1)"
@@ -174,7 +175,7 @@ def test_every_launch_is_booked_once_in_every_output_across_rotations(node, tmp_
     ns = {"often": 1000, "rare": 50000, "node": 2000}
     assert sum(timed.values()) > 6400 and metrics.losses() == {}
     assert metrics.by("kernel", "kernel_gpu_seconds_total") == pytest.approx(
-        {name: count * ns[name] / 1e9 for name, count in timed.items()}
+        {name: count * ns[name] / 1e9 for name, count in timed.items()}, rel=error
     )
     ((labels, _),) = metrics.series("kernel_launches_total", kernel="node")
     assert (labels["cuda_device"], labels["gpu_uuid"][-2:]) == ("1", "04")

@@ -244,3 +244,17 @@ def test_short_command_is_traced_whole(recording):
     )
     profile = record(recording, *command)
     assert launches(profile) == {"first": 1, "node": 3} and profile["timing"]["traced"] == 1
+
+
+def test_no_visit_ends_while_the_program_starts_cuda(recording):
+    """On a GPU, visits in the midst of the runtime's start-up have crashed a program."""
+    source = """
+        kernel = Kernel("kernel", 20_000)
+        time.sleep(0.7)
+        print(cupti_starts(), int(is_cupti_started()))
+        while cupti_starts() < 3:
+            kernel.launch()
+            time.sleep(0.001)
+    """
+    profile = record(recording, *python(source), env=BACK_TO_BACK)
+    assert profile["result"].stdout.split() == ["1", "1"]
