@@ -5,13 +5,9 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-/* LeakSanitizer looks for pointers in a mapping only if it is told of it. */
-#ifdef __SANITIZE_ADDRESS__
-#include <sanitizer/lsan_interface.h>
-#define MAY_HOLD_POINTERS __lsan_register_root_region
-#else
-#define MAY_HOLD_POINTERS(memory, size)
-#endif
+/* A program built with LeakSanitizer fails at exit unless that is told where our pointers are. */
+__attribute__((weak, visibility("default"))) void
+note_leak_roots(const void *memory, size_t size) __asm__("__lsan_register_root_region");
 
 static atomic_bool peek_denied;
 
@@ -23,7 +19,8 @@ void *memory_reserve(size_t size)
     if (memory == MAP_FAILED)
         return NULL;
     madvise(memory, size, MADV_NOHUGEPAGE); /* or touching one byte would cost 2 MB */
-    MAY_HOLD_POINTERS(memory, size);
+    if (note_leak_roots)
+        note_leak_roots(memory, size);
     return memory;
 }
 

@@ -45,8 +45,7 @@ struct source_context {
         bool is_possible; /* so that a source may wait a moment for one */
         bool is_ending;   /* sources that need a session must stop */
 
-        /* Launching threads set these: of the visit's first launch, and of the last at a new site.
-         */
+        /* Launching threads set these: the visit's first launch, and the last at a new site. */
         _Atomic uint64_t first_launch_ns, newest_site_ns;
     } visit;
     double long_window_ns; /* what long trace windows have cost the program so far */
@@ -89,8 +88,7 @@ struct source_type {
     } needs;
     unsigned conflicts; /* a bit for each enum source_id that cannot run beside it */
 
-    /* On the worker. -EAGAIN from make_way, start or stop asks for another call at the next tick.
-     */
+    /* On the worker. -EAGAIN from make_way, start or stop asks for a retry at the next tick. */
     bool (*is_wanted)(const struct requests *requests);
     int (*init)(struct source *self);
     int (*on_session)(struct source *self, bool is_late); /* CUPTI has started */

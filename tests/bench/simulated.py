@@ -34,7 +34,6 @@ def accuracy(recording):
             profile = record(
                 recording,
                 SIMLOAD,
-                WINDOWS,
                 "--seconds",
                 30,
                 "--pattern",
@@ -79,7 +78,6 @@ def load(recording):
         profile = record(
             recording,
             SIMLOAD,
-            WINDOWS,
             "--seconds",
             10,
             "--threads",
@@ -103,7 +101,6 @@ def soak(recording):
     """100 million launches on 10,000 threads."""
     with start(
         SIMLOAD,
-        WINDOWS,
         "--seconds",
         101,
         "--threads",

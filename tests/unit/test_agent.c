@@ -6,6 +6,7 @@
 #include "agent/base/captures.h"
 #include "agent/base/options.h"
 #include "agent/base/state.h"
+#include "agent/sources/kernels/calibration.h"
 #include "agent/sources/kernels/correlation.h"
 #include "agent/sources/kernels/picker.h"
 #include "agent/sources/sites.h"
@@ -205,6 +206,25 @@ TEST(captures_are_known_by_stream)
     assert_int_equal(captures.open, 0);
 }
 
+TEST(graph_launch_whose_first_record_came_early_teaches_nothing)
+{
+    static struct calibrations all;
+    static struct site site = {.key.graph_id = 1};
+    struct cupti_kernel kernel = {.start = 1000, .end = 2000, .graph_id = 1, .name = "node"};
+
+    assert_int_equal(names_init(), 0);
+    calibrations_begin_visit(&all);
+    for (kernel.correlation_id = 1; kernel.correlation_id <= 2; kernel.correlation_id++) {
+        for (kernel.graph_node_id = 1; kernel.graph_node_id <= 2; kernel.graph_node_id++) {
+            if (kernel.graph_node_id == kernel.correlation_id) /* the second launch ends late */
+                calibrations_note_launch(&all, &site, kernel.correlation_id);
+            calibrations_note_record(&all, &kernel);
+        }
+    }
+    calibrations_end_visit(&all);
+    assert_true(site.calibration->mean_ns == 2000 && site.calibration->split.known.at[0].runs == 1);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -216,6 +236,7 @@ int main(void)
         cmocka_unit_test(own_visits_leak_no_more_than_each_day_allows),
         cmocka_unit_test(own_visits_take_a_third_of_the_overhead_budget),
         cmocka_unit_test(captures_are_known_by_stream),
+        cmocka_unit_test(graph_launch_whose_first_record_came_early_teaches_nothing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

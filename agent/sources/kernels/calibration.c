@@ -20,8 +20,7 @@
 #define USUAL_HOST_NS 15e3F
 #define HOST_SLACK_NS 10e3
 
-/* Readings have moved if this many in a row are further from the visit's mean than the tolerance.
- */
+/* Readings have moved if this many in a row miss the visit's mean by more than the tolerance. */
 #define DISPUTE 3
 #define EAGER_TOLERANCE 0.15
 #define GRAPH_TOLERANCE 0.10
@@ -65,10 +64,18 @@ void calibrations_note_launch(struct calibrations *all, struct site *site, uint3
     atomic_store_explicit(&launch->id, correlation_id, memory_order_release);
 }
 
+/* NULL if any of the launch's records came too early, or a graph would seem to lack that kernel. */
+static struct site *site_of_record(struct traced_launch *launch, uint32_t correlation_id)
+{
+    if (launch->id != correlation_id)
+        launch->early_id = correlation_id;
+    return launch->early_id == correlation_id ? NULL : launch->site;
+}
+
 void calibrations_note_record(struct calibrations *all, const struct cupti_kernel *kernel)
 {
     struct traced_launch *launch = &all->launches[kernel->correlation_id % REMEMBERED_LAUNCHES];
-    struct site *site = launch->id == kernel->correlation_id ? launch->site : NULL;
+    struct site *site = site_of_record(launch, kernel->correlation_id);
     bool is_usable = site && site->key.graph_id != GPUTAP_OTHER_GRAPHS && kernel->start &&
                      kernel->end >= kernel->start;
     struct calibration *own = is_usable ? calibration_of(site) : NULL;
@@ -180,8 +187,7 @@ static int compare_floats(const void *left, const void *right)
            (*(const float *)left < *(const float *)right);
 }
 
-/* A graph's time differs from its kernels' by their gaps and overlaps, which the first readings
- * show. */
+/* The first readings show by how much gaps and overlaps set a graph's time off its kernels' sum. */
 static void settle_correction(struct calibration *own, double ns)
 {
     own->first_readings[own->reading_count++] = (float)ns;

@@ -55,6 +55,8 @@ struct calibrations {
     struct traced_launch {
         _Atomic uint32_t id;
         atomic_bool has_record;
+        uint32_t
+            early_id; /* a record of this launch came before its call had ended; readers only */
         struct site *_Atomic site;
     } launches[REMEMBERED_LAUNCHES];
 };

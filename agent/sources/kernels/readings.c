@@ -31,8 +31,7 @@ static void add_kernel(struct round *round, struct admission *admission,
     kernels_add_to_message(round->kernels, kernel);
 }
 
-/* A node in a conditional part runs a fraction of times in each launch, which adds up over picks.
- */
+/* A conditional node runs a fraction of times in each launch, which adds up over picks. */
 static void add_split(struct round *round, struct admission *admission, double ns)
 {
     struct calibration *calibration = admission->pick.site->calibration;
