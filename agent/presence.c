@@ -81,7 +81,7 @@ bool presence_update(struct presence *presence, bool is_wanted, bool is_late)
     }
     if (presence->whereabouts == CUPTI_VISITING)
         visits_tend(presence, is_wanted);
-    if (has_front && presence->whereabouts != CUPTI_VISITING &&
+    if (has_front && !presence->keeps_front && presence->whereabouts != CUPTI_VISITING &&
         (!is_wanted || presence->whereabouts == CUPTI_RESIDENT))
         front_remove();
     if (!is_wanted || presence->whereabouts != CUPTI_AWAY)

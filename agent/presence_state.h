@@ -22,7 +22,8 @@ struct presence {
     enum whereabouts whereabouts;
     struct allowance allowance;
     struct hold hold;
-    bool is_wanted; /* somebody collects */
+    bool is_wanted;   /* somebody collects */
+    bool keeps_front; /* although CUPTI is resident */
 
     bool has_looked;          /* for CUPTI's library */
     char unusable[400];       /* why CUPTI can never start, or "" */

@@ -48,6 +48,19 @@ static const char *hold_for_start(struct presence *presence, bool is_needed)
     return hold_threads_blindly();
 }
 
+/* A CUPTI that has been finalized before can crash unless the front has graph calls take turns. */
+static void retire_front_if_safe(struct presence *presence)
+{
+    presence->keeps_front = RELAXED(agent.counters[GPUTAP_VISITS]);
+    if (!presence->keeps_front) {
+        front_retire();
+        return;
+    }
+    front_set_visited(true);
+    front_narrow();
+    log_debug("the front stays");
+}
+
 static bool open_session(struct presence *presence, bool is_visit, bool is_late)
 {
     struct cupti_session *session = NULL;
@@ -68,7 +81,7 @@ static bool open_session(struct presence *presence, bool is_visit, bool is_late)
     if (is_visit)
         front_set_visited(true);
     else
-        front_retire();
+        retire_front_if_safe(presence);
     return true;
 }
 
@@ -104,7 +117,7 @@ void transition_settle(struct presence *presence, bool is_continuous)
     cupti_settle(context_of(presence)->session, is_continuous);
     presence->whereabouts = CUPTI_RESIDENT;
     front_yield_cupti();
-    front_retire();
+    retire_front_if_safe(presence);
 }
 
 /*

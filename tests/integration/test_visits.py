@@ -215,12 +215,22 @@ def test_parcas_collector_makes_cupti_resident(recording, tmp_path, options):
         with recording_of(program.pid, recording, *options):
             read_until(program.stderr, "visit 1 began" if options else "visit 1 ended")
             parca = record_running(tmp_path / "parca", program.pid, 0.5, "--provider", "parcagpu")
-            read_until(program.stderr, "the front is gone")
+            read_until(program.stderr, "the front is gone" if options else "the front stays")
         profile = report(recording)
         assert len(parca["kernels"]) == len(profile["kernels"]) == 9
         assert {round(graph["nodes"]) for graph in profile["graphs"]} == {63}
         assert "Parca" in profile["processes"][0]["tracing_note"]
         assert record_running(recording, program.pid, 0.3)["timing"]["traced"] == 1
+
+
+def test_graph_calls_take_turns_once_cupti_is_resident_after_a_visit(recording, tmp_path):
+    with start(LIVES, "hostile", 300, 3, env=INJECTED | DEBUG) as program:
+        with recording_of(program.pid, recording, "--all"):
+            read_until(program.stderr, "visit 1 began")
+        read_until(program.stderr, "the front is gone")
+        parca = record_running(tmp_path / "parca", program.pid, 3, "--provider", "parcagpu")
+        assert program.poll() is None, program.stderr.read()
+        assert parca["samples"]
 
 
 def test_leak_is_bounded_but_a_request_is_met(recording):
