@@ -78,23 +78,23 @@ static int share(int connection, int file, size_t size, void **memory)
     return error;
 }
 
+/* The file is made first: that takes a while, and a busy collector drops silent connections. */
 int ring_file_share(const char *path, size_t size, void **memory)
 {
-    int connection = connect_to(path, RING_SOCKET_TYPE);
-
-    if (connection < 0)
-        return connection;
-
     int file = make_file(size);
-    int error = file < 0 ? file : share(connection, file, size, memory);
+    int connection = connect_to(path, RING_SOCKET_TYPE);
+    int error = connection < 0 ? connection
+                : file < 0     ? file
+                               : share(connection, file, size, memory);
+
     if (file >= 0)
         close(file);
-    close(connection);
+    if (connection >= 0)
+        close(connection);
     return error;
 }
 
-/* Connecting with the wrong type shows whether the collector's socket exists, and queues nothing.
- */
+/* Connecting with the wrong type shows if the collector's socket exists, and queues nothing. */
 bool ring_file_is_abandoned(const char *path)
 {
     int result = connect_to(path, SOCK_DGRAM);

@@ -174,8 +174,8 @@ static void on_event(void *context, const void *data, size_t size)
     event_decode(&event, data, size);
     if (event.kind == EVENT_STATUS && event.status.state == GPUTAP_DORMANT)
         session->is_waking = true;
-    else if (!session->first_event_ns)
-        session->first_event_ns = now_ns();
+    else if (!session->first_event_ns && event.kind != EVENT_NAME && event.kind != EVENT_DEVICE)
+        session->first_event_ns = now_ns(); /* an agent that is still starting repeats those two */
     if (event.kind == EVENT_STATUS && session->options.parameters) /* a command has no targets */
         mailbox_deliver(&session->targets, &event, session->options.parameters);
     session->listener.event(session->listener.context, &event);

@@ -72,6 +72,7 @@ def handle_of(stream):
 
 default_stream = Stream()
 every_kernel = []  # records point at their names, so they must stay
+ctypes.pythonapi.Py_IncRef(ctypes.py_object(every_kernel))  # even while the interpreter ends
 
 
 class Kernel(Structure):
