@@ -18,6 +18,7 @@ from tests.harness import (
     NOBODY,
     ROOT,
     SIMLOAD,
+    WINDOWS,
     assert_books_balance,
     finish,
     folded,
@@ -160,7 +161,7 @@ def test_stopped_collector_costs_counted_samples_and_nothing_else(recording):
         input()
         """
     )
-    env = NO_BUDGET | {"PARCAGPU_GRAPH_RATE_LIMIT": 1e6}
+    env = WINDOWS | NO_BUDGET | {"PARCAGPU_GRAPH_RATE_LIMIT": 1e6}  # so that durations are exact
     with collecting(recording, *command, env=env) as collector:
         pid = pid_of(recording)
         collector.send_signal(signal.SIGSTOP)
