@@ -41,7 +41,7 @@ static const char *hold_for_start(struct presence *presence, bool is_needed)
 {
     if (!front_widen(true))
         return "the program keeps loading libraries";
-    while (front_has_seen_launch() && !front_knows_captures()) /* for a moment at most */
+    while (front_is_new()) /* for a second at most */
         sleep_ns(CHECK_NS);
     if (driver.CtxRecordEvent && front_knows_captures())
         return hold_threads(&presence->hold, is_needed ? NEEDED_HOLD_NS : OWN_HOLD_NS);

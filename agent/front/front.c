@@ -119,12 +119,15 @@ bool front_has_seen_launch(void)
     return front.has_seen_launch;
 }
 
+bool front_is_new(void)
+{
+    return !placement.is_from_start &&
+           front_age_ns() <= (thread_at(UNCONTENDED_THREADS) ? CONTENDED_NS : LAUNCHING_NS);
+}
+
 bool front_knows_captures(void)
 {
-    uint64_t launching_ns = thread_at(UNCONTENDED_THREADS) ? CONTENDED_NS : LAUNCHING_NS;
-
-    return placement.is_from_start ||
-           front_age_ns() > (front.has_seen_launch ? launching_ns : SILENT_NS);
+    return placement.is_from_start || (!front_is_new() && front_is_past_start_up());
 }
 
 bool front_is_past_start_up(void)

@@ -27,6 +27,9 @@ void front_remove(void);
 uint64_t front_age_ns(void);
 bool front_has_seen_launch(void);
 
+/* Whether a call that is older than the front, which cannot be held, may well still be running. */
+bool front_is_new(void);
+
 /*
  * Whether a stream capture that is older than the front would have shown itself by now. The driver
  * cannot be asked, and asking whether the GPU is idle would fail that capture.
