@@ -81,6 +81,7 @@ def test_both_transports_give_the_same_recording(tmp_path, mode):
     for transport in "bpf", "memory":
         path = tmp_path / transport
         command = SIMLOAD, "--seconds", 0.4, "--threads", 3, "--truth", tmp_path / "truth"
+        command += "--eager-rate", 1000, "--graph-rate", 10  # which it keeps up under a sanitizer
         profile = record(path, *command, options=[mode, "--transport", transport])
         truth = json.loads((tmp_path / "truth").read_text())["kernels"]
         assert launches(profile) == {kernel["name"]: kernel["launches"] for kernel in truth}
