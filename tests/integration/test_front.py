@@ -87,7 +87,8 @@ def test_shortcut_counts_exactly_and_picks_at_the_usual_pace(recording, tmp_path
     profile = record(recording, *command, "--truth", tmp_path / "truth", env=NO_BUDGET)
     truth = json.loads((tmp_path / "truth").read_text())
     assert launches(profile) == launches(truth)
-    assert 0.8 * 2 * 3 * 90 < profile["samples"] <= 2 * 4 * 100
+    tokens = 100 * (1 + profile["duration_ns"] / 1e9)
+    assert 0.8 * 2 * 3 * 90 < profile["samples"] <= 2 * tokens
     assert profile["gpu_ns"] == pytest.approx(sum(k["gpu_ns"] for k in truth["kernels"]), rel=0.05)
 
 

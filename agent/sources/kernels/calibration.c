@@ -12,9 +12,11 @@
 #define BUSY_ERROR_NS 700.0
 #define IDLE_ERROR_NS 1500.0
 #define OFFSET_RANGE_NS 4000.0F
+#define OFFSET_MEMORY 64U /* readings */
 #define SHORTEST_NS 300.0
 
 #define LONG_NS 40e3     /* from here on, events time a kernel better than an old visit does */
+#define LONG_CALLS 8     /* and on an idle stream, from this many times its launch call */
 #define OUTLIER_NS 100e3 /* no error of the events makes a short kernel read this much too long */
 #define IDLE_OUTLIER_NS 5e6 /* the same on an idle stream, which may wait for another process */
 #define USUAL_HOST_NS 15e3F
@@ -223,14 +225,29 @@ static struct judgement recall(struct calibration *own, double least_error)
     return (struct judgement){own->mean_ns * share, error, GPUTAP_CALIBRATED};
 }
 
-/* A short kernel that always takes the same time shows what the events add. */
+/*
+ * A short kernel that always takes the same time shows what the events add. On an idle stream that
+ * depends on the speed of the host, and can be as much as the whole launch call.
+ */
 static void learn_offset(struct calibrations *all, const struct calibration *own, double ns,
-                         bool was_idle)
+                         const struct reading *reading)
 {
     float excess = (float)ns - own->mean_ns;
+    float range = OFFSET_RANGE_NS + (reading->was_idle ? (float)reading->host_ns : 0);
+    unsigned *lessons = &all->offset_lessons[reading->was_idle];
 
-    if (fabsf(excess) < OFFSET_RANGE_NS && own->spread_ns < OFFSET_RANGE_NS / 4)
-        all->offset_ns[was_idle] += excess / 64;
+    if (fabsf(excess) >= range || own->spread_ns >= OFFSET_RANGE_NS / 4)
+        return;
+    *lessons = MIN(*lessons + 1, OFFSET_MEMORY);
+    all->offset_ns[reading->was_idle] += excess / (float)(*lessons + 1);
+}
+
+/* Whether the visit knows better than the events. On an idle stream, a slow host blurs those. */
+static bool is_short(const struct calibration *own, const struct reading *reading)
+{
+    bool is_blurred = reading->was_idle && !own->site->key.graph_id;
+
+    return own->mean_ns < MAX(LONG_NS, is_blurred ? LONG_CALLS * (double)reading->host_ns : 0);
 }
 
 struct judgement calibration_judge(struct calibrations *all, struct site *site,
@@ -262,10 +279,10 @@ struct judgement calibration_judge(struct calibrations *all, struct site *site,
 
     ns *= own->correction;
     site->is_settled = !is_graph && own->mean_ns < LONG_NS && !own->disagreements;
-    if (own->mean_ns < LONG_NS && !is_disputed(own) &&
+    if (is_short(own, reading) && !is_disputed(own) &&
         ns < own->mean_ns + (reading->was_idle ? IDLE_OUTLIER_NS : OUTLIER_NS)) {
         if (!is_graph && !delay && own->correction == 1)
-            learn_offset(all, own, raw_ns, reading->was_idle);
+            learn_offset(all, own, raw_ns, reading);
         return recall(own, SHORT_KERNEL_ERROR);
     }
     if (fabs(ns - own->mean_ns) < IDLE_ERROR_NS)

@@ -49,6 +49,7 @@ struct calibrations {
     struct calibration *traced; /* in that visit */
     size_t split_nodes;         /* in all graphs */
     float offset_ns[2];         /* what events add to a kernel, on a busy stream and an idle one */
+    unsigned offset_lessons[2]; /* the readings that each has been learnt from */
     uint64_t random;
 
     /* The sites of the visit's launches, by correlation id. Launching threads write these. */
