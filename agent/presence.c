@@ -132,7 +132,8 @@ void presence_describe(struct presence *presence, struct gputap_status *status)
         status->flags |= GPUTAP_RESIDENT;
         note = presence->why_resident;
     } else if (presence->whereabouts == CUPTI_AWAY && presence->has_looked) {
-        status->flags |= describe_absence(presence, &note);
+        status->flags |= describe_absence(presence, &note) |
+                         (visits_why_impossible(presence) ? 0 : GPUTAP_BETWEEN_VISITS);
     } else if (transition_is_overdue(presence)) {
         status->flags |= GPUTAP_STAYING;
         note = presence->obstacle;

@@ -166,16 +166,25 @@ int session_start(struct session *session, struct listener listener)
     return MIN(child, 0);
 }
 
+/* An agent that samples for another collector has not yet begun what this one has asked for. */
+static bool awaits_visit(const struct session *session, const struct gputap_status *status)
+{
+    return (session->options.timeline || session->options.keep_all) &&
+           status->state == GPUTAP_COLLECTING && status->flags & GPUTAP_BETWEEN_VISITS;
+}
+
 static void on_event(void *context, const void *data, size_t size)
 {
     struct session *session = context;
     struct event event;
 
     event_decode(&event, data, size);
+    if (event.kind == EVENT_STATUS && awaits_visit(session, &event.status))
+        event.status.state = GPUTAP_DORMANT;
     if (event.kind == EVENT_STATUS && event.status.state == GPUTAP_DORMANT)
         session->is_waking = true;
-    else if (!session->first_event_ns && event.kind != EVENT_NAME && event.kind != EVENT_DEVICE)
-        session->first_event_ns = now_ns(); /* an agent that is still starting repeats those two */
+    else if (!session->first_event_ns && (event.kind == EVENT_STATUS || event.from_parcagpu))
+        session->first_event_ns = now_ns();
     if (event.kind == EVENT_STATUS && session->options.parameters) /* a command has no targets */
         mailbox_deliver(&session->targets, &event, session->options.parameters);
     session->listener.event(session->listener.context, &event);

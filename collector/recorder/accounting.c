@@ -5,7 +5,7 @@
 #define STATUS_FLAGS 0xffffU
 #define PASSING_FLAGS                                                                              \
     (PROCESS_STARTING | GPUTAP_WAITING | GPUTAP_DELAYED | GPUTAP_BLOCKED | GPUTAP_COARSE |         \
-     GPUTAP_RESIDENT | GPUTAP_STAYING)
+     GPUTAP_RESIDENT | GPUTAP_STAYING | GPUTAP_BETWEEN_VISITS)
 
 static const struct {
     const char *name;

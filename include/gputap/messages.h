@@ -57,6 +57,7 @@ enum gputap_status_flag {
     GPUTAP_COARSE = 1 << 8,     /* no visit can be made, so times come from CUDA events alone */
     GPUTAP_RESIDENT = 1 << 9,   /* CUPTI is in the process until it ends */
     GPUTAP_STAYING = 1 << 10,   /* a visit is over, but CUPTI cannot safely leave yet */
+    GPUTAP_BETWEEN_VISITS = 1 << 11, /* CUPTI is away, and comes if a request needs it */
 };
 
 /*
