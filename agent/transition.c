@@ -150,13 +150,23 @@ bool transition_is_overdue(const struct presence *presence)
 }
 
 /* A tool that is starting is past start-up and not in a capture, and would fail if CUPTI stayed. */
+static const char *why_too_early(void)
+{
+    if (front_has_other_tool())
+        return NULL;
+    if (!front_knows_captures())
+        return "the program may be inside a stream capture that the front missed";
+    return front_is_past_start_up() ? NULL : "the program may still be starting CUDA";
+}
+
+/* A context can end while the barrier closes, so the question is asked on both sides of that. */
 static const char *hold_for_end(struct presence *presence)
 {
-    if (!front_has_other_tool() && !front_knows_captures())
-        return "the program may be inside a stream capture that the front missed";
-    if (!front_has_other_tool() && !front_is_past_start_up())
-        return "the program may still be starting CUDA";
-    return hold_threads(&presence->hold, NEEDED_HOLD_NS);
+    const char *obstacle = why_too_early() ?: hold_threads(&presence->hold, NEEDED_HOLD_NS);
+
+    if (!obstacle && (obstacle = why_too_early()))
+        barrier_open();
+    return obstacle;
 }
 
 void transition_end_visit(struct presence *presence)
@@ -169,7 +179,7 @@ void transition_end_visit(struct presence *presence)
 
     const char *obstacle = hold_for_end(presence);
     if (obstacle) {
-        bool is_early = !front_knows_captures() || !front_is_past_start_up();
+        bool is_early = why_too_early();
 
         postpone(presence, obstacle, front_has_other_tool() || is_early);
         if (transition_is_overdue(presence) && !is_early && !presence->has_said_it_stays) {

@@ -14,12 +14,14 @@
 #define UNSEEN_CALLS_NS (5 * NS_PER_MS)
 
 /*
- * How long a capture or a call that is older than the front may stay unnoticed: in a program that
- * launches, in one whose many threads can keep the driver's lock from each other, and in one that
- * does not launch.
+ * How long a capture or a call that is older than the front may stay unnoticed. The first is for a
+ * few threads that have been seen to launch. The second is for many, which can keep the driver's
+ * lock from each other, and for silent ones, which may be waiting for the GPU or for a processor.
  */
 #define LAUNCHING_NS (150 * NS_PER_MS)
 #define CONTENDED_NS (1 * NS_PER_S)
+
+/* A program that has not launched for this long is taken to be neither starting nor capturing. */
 #define SILENT_NS (30 * NS_PER_S)
 #define UNCONTENDED_THREADS 4 /* the worker included */
 
@@ -81,6 +83,7 @@ int front_place(bool is_late)
     repoint_describe();
     forget_handles();
     front.has_seen_launch = front.has_stray = false;
+    front.starting_since_ns = now_ns();
     front.mode = FRONT_COUNTING;
     placement.since_ns = now_ns();
     placement.is_from_start = !is_late;
@@ -121,18 +124,22 @@ bool front_has_seen_launch(void)
 
 bool front_is_new(void)
 {
-    return !placement.is_from_start &&
-           front_age_ns() <= (thread_at(UNCONTENDED_THREADS) ? CONTENDED_NS : LAUNCHING_NS);
+    bool is_moving = front.has_seen_launch && !thread_at(UNCONTENDED_THREADS);
+
+    return !placement.is_from_start && front_age_ns() <= (is_moving ? LAUNCHING_NS : CONTENDED_NS);
 }
 
 bool front_knows_captures(void)
 {
-    return placement.is_from_start || (!front_is_new() && front_is_past_start_up());
+    return placement.is_from_start ||
+           (!front_is_new() && (front.has_seen_launch || front_age_ns() > SILENT_NS));
 }
 
 bool front_is_past_start_up(void)
 {
-    return front.has_seen_launch || front_age_ns() > SILENT_NS;
+    uint64_t since_ns = front.starting_since_ns;
+
+    return !since_ns || now_ns() - since_ns > SILENT_NS;
 }
 
 bool front_widen(bool is_late)

@@ -7,7 +7,8 @@
 #define BRIEF_NS (20 * NS_PER_MS)
 #define SHORT_QUEUE_NS (5 * NS_PER_MS)
 #define WATCH_NS (250 * NS_PER_MS) /* waits in which nobody is held */
-#define BLIND_HOLD_NS (100 * NS_PER_MS)
+#define BLIND_HOLD_NS                                                                              \
+    (500 * NS_PER_MS) /* well over what a throttled process needs to start CUPTI */
 #define POLL_NS (100 * NS_PER_US)
 
 static const char *obstacle(void)

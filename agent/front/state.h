@@ -20,6 +20,9 @@ struct front {
     size_t thread_offset; /* of a struct front_thread */
     struct launch_listener listener;
 
+    /* When the front was placed or a context ended, if nothing has been launched since; or 0. */
+    _Atomic uint64_t starting_since_ns;
+
     atomic_bool has_seen_launch; /* outside a capture, since the front was placed */
     atomic_bool has_handed_out;  /* a look-up has returned a stub since the last pass */
     atomic_bool has_stray;       /* a thread without a slot has called, and cannot be held */

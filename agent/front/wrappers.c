@@ -96,6 +96,7 @@ RARE static bool ask_if_captured(const struct call *call, void *stream, void **k
         /* While a capture is open, any stream can join it by waiting for an event. */
         *known = captures.open ? NULL : stream;
         SET_RELAXED(front.has_seen_launch, true);
+        SET_RELAXED(front.starting_since_ns, 0);
     }
     errno = saved_errno;
     return status;
@@ -209,6 +210,8 @@ static void after_other(const struct call *call, uintptr_t first, uintptr_t seco
         forget_kernel_handles();
         break;
     case ROLE_END_CONTEXT:
+        front.starting_since_ns = now_ns();
+        captures.epoch++;
         contexts_finish_ending(call->has_context_lock);
         break;
     case ROLE_LOOK_UP:

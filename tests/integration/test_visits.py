@@ -268,3 +268,25 @@ def test_no_visit_ends_while_the_program_starts_cuda(recording):
     """
     profile = record(recording, *python(source), env=BACK_TO_BACK)
     assert profile["result"].stdout.split() == ["1", "1"]
+
+
+def test_no_visit_ends_while_the_runtime_may_be_starting_again(recording):
+    """After a reset, the real runtime goes through private functions until its next launch."""
+    command = python(
+        """
+        kernel = Kernel("kernel")
+        for _ in range(3):
+            kernel.launch()
+            reset_device()
+            while not is_cupti_started():
+                kernel.launch()
+                reset_device()
+            starts = cupti_starts()
+            time.sleep(0.3)
+            assert is_cupti_started() and cupti_starts() == starts
+            while cupti_starts() == starts:
+                kernel.launch()
+                time.sleep(0.001)
+        """
+    )
+    assert record(recording, *command, env=BACK_TO_BACK)["counters"]["visits"] >= 3
