@@ -28,6 +28,7 @@ struct site {
     struct gputap_site key;
     const struct name *name;
     uint64_t launches_sent;     /* worker only */
+    uint8_t picks;              /* counted only while they are few */
     bool is_fine;               /* the site implies the kernel before it */
     atomic_bool has_dependency; /* it is a dependent launch, or the kernel just ahead of one */
     atomic_bool is_calibrated;

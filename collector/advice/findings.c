@@ -286,6 +286,7 @@ static void judge_samples(struct findings *findings, const struct estimate *esti
                           uint32_t process)
 {
     const double short_kernel_ns = 20000, quick_launch_ns = 100000, mostly_idle = 0.7;
+    const double large_hole = 0.1;
     const struct profile *profile = estimate->profile;
     const struct process_counts *counts = &profile->processes.at[process].counts;
     double observed_ns = counts->seconds * 1e9, launches = 0, eager_ns = 0, gpu_ns = 0;
@@ -302,7 +303,7 @@ static void judge_samples(struct findings *findings, const struct estimate *esti
         if (!commonest || path->launches > commonest->launches)
             commonest = path;
     }
-    if (!commonest || eager_ns > launches * short_kernel_ns ||
+    if (!commonest || estimate->untimed_ns[process] > large_hole * gpu_ns || eager_ns > launches * short_kernel_ns ||
         observed_ns > launches * quick_launch_ns || gpu_ns >= mostly_idle * observed_ns)
         return;
     add(findings,

@@ -2,6 +2,8 @@
 
 #include "collector/profile/weights.h"
 
+#define NEGLIGIBLE_PART 0.01
+
 struct work {
     struct estimate *estimate;
     const struct profile *profile;
@@ -61,18 +63,20 @@ static void add_leaves(struct work *work)
         const struct variant_fields *variant = &profile->variants.at[key->variant].fields;
         uint32_t row_id = cell->row;
         struct kernel_row *row = table_value(&work->rows, row_id);
-        double factor = work->weights.strata[key->stratum].factor;
         struct path path = {site->process,
                             site->graph_id,
                             key->stack,
                             key->variant,
-                            leaf->samples,
-                            factor * leaf->weighted_count,
-                            factor * leaf->weighted_ns};
+                            (uint64_t)leaf->count.plain,
+                            weights_apply(&work->weights, key->stratum, leaf->count),
+                            weights_apply(&work->weights, key->stratum, leaf->ns)};
 
         add_path(&paths, path);
         work->cell_counts[leaf->cell] += path.launches;
         *(site->graph_id ? &row->graph_launches : &row->eager_launches) += path.launches;
+        row->is_count_estimated |=
+            site->graph_id && work->weights.strata[key->stratum].launches >
+                                  profile->strata.at[key->stratum].samples;
         row->samples += path.samples;
         row->gpu_ns.value += path.gpu_ns;
         add_place(&row->devices, variant->device);
@@ -102,7 +106,7 @@ static void add_timings(struct work *work)
         double *sums = cell->row == TOTAL_ROW ? work->estimate->timing_ns : row->timing_ns;
 
         for (int timing = 0; timing < TIMINGS && !is_superseded(profile, cell); timing++)
-            sums[timing] += work->weights.strata[cell->stratum].factor * cell->timing_ns[timing];
+            sums[timing] += weights_apply(&work->weights, cell->stratum, cell->timing_ns[timing]);
     }
 }
 
@@ -128,7 +132,7 @@ static const struct histogram *durations_of(const struct work *work, uint32_t ro
                        : table_value(&work->whole_graphs, id);
 }
 
-static void add_untimed_kernels(struct work *work)
+static void add_untimed(struct work *work)
 {
     const struct profile *profile = work->profile;
 
@@ -136,8 +140,12 @@ static void add_untimed_kernels(struct work *work)
          id++) {
         const struct site_fields *site = &profile->strata.at[id].site;
         double untimed = work->weights.strata[id].untimed;
-        if (!untimed || site->graph_id ||
-            !pattern_matches(&profile->filter->kernel, profile_kernel_name(profile, site->name)))
+        if (!untimed ||
+            (!site->graph_id &&
+             !pattern_matches(&profile->filter->kernel, profile_kernel_name(profile, site->name))))
+            continue;
+        work->estimate->untimed_ns[site->process] += work->weights.strata[id].untimed_ns;
+        if (site->graph_id)
             continue;
 
         struct kernel_row *row =
@@ -169,14 +177,25 @@ static void finish_rows(struct work *work)
         estimate->samples += row->samples;
         vec_push(&estimate->kernels, *row);
     }
-    estimate->gpu_ns.margin = margin_of(work->weights.rows[TOTAL_ROW]);
+}
+
+static void finish_total(struct work *work)
+{
+    struct estimate *estimate = work->estimate;
+    double untimed_ns = 0;
+
+    for (size_t id = 0; id < work->profile->processes.count; id++)
+        untimed_ns += estimate->untimed_ns[id];
+    estimate->gpu_ns.margin = margin_of(work->weights.rows[TOTAL_ROW]) + untimed_ns;
+    estimate->is_at_least = untimed_ns > NEGLIGIBLE_PART * estimate->gpu_ns.value;
 }
 
 static void add_graph_cell(struct work *work, struct graph_row *graph, uint32_t id)
 {
     const struct cell *cell = table_value(&work->profile->cells, id);
-    struct interval gpu_ns = {work->weights.strata[cell->stratum].factor * cell->weighted_ns,
-                              margin_of(work->weights.cells[id])};
+    double own_part = graph->launches / work->weights.strata[cell->stratum].launches;
+    struct interval gpu_ns = {own_part * weights_apply(&work->weights, cell->stratum, cell->ns),
+                              own_part * margin_of(work->weights.cells[id])};
 
     if (cell->row == TOTAL_ROW) {
         graph->gpu_ns = gpu_ns;
@@ -184,7 +203,7 @@ static void add_graph_cell(struct work *work, struct graph_row *graph, uint32_t 
     }
 
     const struct kernel_row *row = table_value(&work->rows, cell->row);
-    double nodes = work->cell_counts[id] / graph->launches;
+    double nodes = own_part * work->cell_counts[id] / graph->launches;
     graph->nodes += nodes;
     vec_push(&graph->kernels, (struct graph_part){row->name, nodes, gpu_ns});
 }
@@ -200,8 +219,8 @@ static void add_graphs(struct work *work)
         if (stratum->site.graph_id)
             graphs[id] = (struct graph_row){.process = stratum->site.process,
                                             .graph_id = stratum->site.graph_id,
-                                            .launches = work->weights.strata[id].launches +
-                                                        work->weights.strata[id].untimed,
+                                            .launches = work->weights.strata[id].own_launches,
+                                            .is_left_out = work->weights.strata[id].untimed,
                                             .samples = (uint64_t)stratum->samples};
     }
     table_each (id, &profile->cells) {
@@ -247,15 +266,17 @@ void estimate_compute(struct estimate *estimate, const struct profile *profile)
                         .whole_graphs.value_size = sizeof(struct histogram),
                         .cell_counts = allocate(table_count(&profile->cells), sizeof(double))};
 
-    *estimate = (struct estimate){.profile = profile};
+    *estimate = (struct estimate){.profile = profile,
+                                  .untimed_ns = allocate(profile->processes.count, sizeof(double))};
     weights_compute(&work.weights, profile);
     table_each (id, &profile->rows)
         find_row(&work, *(const struct row_key *)table_key(&profile->rows, id));
     add_leaves(&work);
     add_timings(&work);
     add_whole_graphs(&work);
-    add_untimed_kernels(&work);
+    add_untimed(&work);
     finish_rows(&work);
+    finish_total(&work);
     add_graphs(&work);
 
     vec_sort(&estimate->kernels, compare_kernels);
@@ -284,5 +305,6 @@ void estimate_free(struct estimate *estimate)
     vec_free(&estimate->kernels);
     vec_free(&estimate->graphs);
     vec_free(&estimate->paths);
+    free(estimate->untimed_ns);
     pc_profiles_free(&estimate->pc_profiles);
 }

@@ -18,6 +18,7 @@ struct kernel_row {
     uint32_t process; /* in a profile by process */
     double eager_launches, graph_launches;
     double untimed_launches; /* among the eager ones; they add nothing to `gpu_ns` */
+    bool is_count_estimated; /* it is in graphs, and not every launch of those was looked into */
     uint64_t samples;
     struct interval gpu_ns, mean_ns;
     double timing_ns[TIMINGS]; /* the parts of `gpu_ns` */
@@ -37,6 +38,7 @@ struct graph_row {
     uint32_t process, graph_id;
     double launches, nodes;
     uint64_t samples;
+    bool is_left_out; /* of the times: it has no samples, and no other graph stands in for it */
     struct interval gpu_ns;
     VEC(struct graph_part) kernels;
 };
@@ -53,6 +55,8 @@ struct estimate {
     const struct profile *profile;
     struct interval gpu_ns;
     double timing_ns[TIMINGS]; /* the parts of `gpu_ns` */
+    double *untimed_ns; /* for each process, a rough guess at the time that `gpu_ns` lacks */
+    bool is_at_least;   /* `gpu_ns` may lack a part that matters */
     double launches;
     uint64_t samples;
     VEC(struct kernel_row) kernels;

@@ -15,7 +15,7 @@ static struct leaf *find_leaf(struct profile *profile, struct leaf_key key)
 {
     struct leaf *leaf = table_get(&profile->leaves, &key, sizeof key);
 
-    if (!leaf->samples) {
+    if (!leaf->count.plain) {
         struct row_key row = {profile->variants.at[key.variant].fields.name,
                               profile->by_process ? profile->strata.at[key.stratum].site.process
                                                   : 0};
@@ -75,7 +75,9 @@ bool measure_begin(struct profile *profile, const struct timed_launch *launch)
     *(launch->timing == GPUTAP_EVENTS_ONLY ? &stratum->common_error : &stratum->own_error) +=
         launch->weight * launch->shared_error;
     stratum->weight += launch->weight;
-    stratum->weight_squares += launch->weight * launch->weight;
+    stratum->fresh_weight += launch->weight;
+    stratum->weight_variance += launch->weight * (launch->weight - 1);
+    stratum->heaviest = MAX(stratum->heaviest, launch->weight);
     return profile->stacks.at[launch->stack].kept;
 }
 
@@ -90,9 +92,8 @@ void measure_kernel(struct profile *profile, const struct timed_launch *launch, 
 
     struct leaf *leaf =
         find_leaf(profile, (struct leaf_key){launch->stratum, launch->stack, variant});
-    leaf->samples++;
-    leaf->weighted_ns += launch->weight * (double)ns;
-    leaf->weighted_count += launch->weight;
+    weighted_add(&leaf->ns, launch->weight, (double)ns);
+    weighted_add(&leaf->count, launch->weight, 1);
     add_to_cell(profile, profile->strata.at[launch->stratum].total_cell, (double)ns);
 
     struct cell *cell = add_to_cell(profile, leaf->cell, (double)ns);
@@ -108,10 +109,9 @@ void measure_end(struct profile *profile, const struct timed_launch *launch)
 {
     vec_each (id, &profile->touched) {
         struct cell *cell = table_value(&profile->cells, *id);
-        cell->ns += cell->in_sample_ns;
-        cell->ns_squares += cell->in_sample_ns * cell->in_sample_ns;
-        cell->weighted_ns += launch->weight * cell->in_sample_ns;
-        cell->timing_ns[launch->timing] += launch->weight * cell->in_sample_ns;
+        weighted_add(&cell->ns, launch->weight, cell->in_sample_ns);
+        weighted_add(&cell->ns_squares, launch->weight, cell->in_sample_ns * cell->in_sample_ns);
+        weighted_add(&cell->timing_ns[launch->timing], launch->weight, cell->in_sample_ns);
         cell->in_sample_ns = 0;
         cell->in_sample = false;
     }
@@ -190,9 +190,13 @@ void measure_tick(struct profile *profile, struct fields *fields)
 }
 
 /* A site that has not been timed again keeps what it has: that is all there is to go by. */
-static double fade_of(const struct profile *profile, uint32_t stratum, double fade)
+static double fade_of(const struct profile *profile, uint32_t id, double fade)
 {
-    return profile->strata.at[stratum].fresh_samples ? fade : 1;
+    const struct stratum *stratum = &profile->strata.at[id];
+
+    if (!stratum->fresh_samples)
+        return 1;
+    return fade_behind(fade, stratum->weight, MAX(stratum->launches, stratum->fresh_weight));
 }
 
 void profile_start_period(struct profile *profile, double fade)
@@ -202,15 +206,15 @@ void profile_start_period(struct profile *profile, double fade)
     table_each (id, &profile->cells) {
         struct cell *cell = table_value(&profile->cells, id);
         double keep = fade_of(profile, cell->stratum, fade);
-        cell->weighted_ns *= keep;
+        cell->ns.linear *= keep;
         for (int timing = 0; timing < TIMINGS; timing++)
-            cell->timing_ns[timing] *= keep;
+            cell->timing_ns[timing].linear *= keep;
     }
     table_each (id, &profile->leaves) {
         const struct leaf_key *key = table_key(&profile->leaves, id);
         struct leaf *leaf = table_value(&profile->leaves, id);
-        leaf->weighted_ns *= fade_of(profile, key->stratum, fade);
-        leaf->weighted_count *= fade_of(profile, key->stratum, fade);
+        leaf->ns.linear *= fade_of(profile, key->stratum, fade);
+        leaf->count.linear *= fade_of(profile, key->stratum, fade);
     }
     for (uint32_t id = 0; id < profile->strata.count; id++) {
         struct stratum *stratum = &profile->strata.at[id];
@@ -221,7 +225,7 @@ void profile_start_period(struct profile *profile, double fade)
                                     .own_error = stratum->own_error * keep,
                                     .common_error = stratum->common_error * keep,
                                     .samples = stratum->samples,
-                                    .weight = stratum->weight * keep,
-                                    .weight_squares = stratum->weight_squares * keep * keep};
+                                    .has_older_samples = stratum->samples,
+                                    .weight = stratum->weight * keep};
     }
 }

@@ -128,12 +128,15 @@ static void note_start(struct notes *notes, const struct profile *profile)
 
 static void note_untimed(struct notes *notes, const struct estimate *estimate)
 {
-    double kernels = 0, graphs = 0;
+    double kernels = 0, graphs = 0, pooled = 0;
 
     vec_each (row, &estimate->kernels)
         kernels += row->untimed_launches;
     vec_each (graph, &estimate->graphs)
-        graphs += graph->samples ? 0 : graph->launches;
+        *(graph->is_left_out ? &graphs : &pooled) += graph->samples ? 0 : graph->launches;
+    if (pooled >= 0.5)
+        NOTE("%.0f launches of short-lived graphs that were never timed are taken to be like those "
+             "that were.", pooled);
     if (kernels >= 0.5 || graphs >= 0.5)
         NOTE("Counted but never timed, and so missing from the times: %.0f kernel and %.0f graph "
              "launches. Record for longer, or with --all.",

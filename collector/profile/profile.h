@@ -10,6 +10,7 @@
 #include "collector/profile/filter.h"
 #include "collector/profile/histogram.h"
 #include "collector/profile/timeline.h"
+#include "collector/profile/weighted.h"
 #include "collector/recording/tracing.h"
 
 /* Each array is indexed by whether the launches are of graphs. */
@@ -43,8 +44,13 @@ struct profiled_process {
 struct stratum {
     struct site_fields site;
     double launches;
-    double samples, weight, weight_squares;
-    double fresh_samples; /* those taken since the counts were last cleared */
+    double samples, weight, heaviest;
+    double weight_variance; /* the sum of w (w - 1) */
+
+    /* For a live view, which clears the counts now and then. It uses only `linear` sums. */
+    double fresh_samples, fresh_weight; /* since then */
+    bool has_older_samples;
+
     uint32_t total_cell;
     bool is_split; /* a graph whose kernels are known: its whole-graph samples no longer count */
 
@@ -63,8 +69,8 @@ struct row_key {
 /* What one row's kernels took in the timed launches of one stratum. */
 struct cell {
     uint32_t stratum, row;
-    double ns, ns_squares, weighted_ns;
-    double timing_ns[TIMINGS]; /* the parts of `weighted_ns` */
+    struct weighted ns, ns_squares;
+    struct weighted timing_ns[TIMINGS]; /* the parts of `ns` */
     double in_sample_ns;
     bool in_sample, is_whole_graph;
 };
@@ -75,8 +81,7 @@ struct leaf_key {
 
 struct leaf {
     uint32_t cell;
-    uint64_t samples;
-    double weighted_ns, weighted_count;
+    struct weighted ns, count;
 };
 
 struct variant {
@@ -131,6 +136,15 @@ struct profile {
 
 void profile_init(struct profile *profile);
 void profile_free(struct profile *profile);
+
+/*
+ * What part of their say a site's samples keep in a live view: `fade`, or less if they would still
+ * outweigh the latest period's, which happens when the site's launches have become rarer.
+ */
+static inline double fade_behind(double fade, double weight, double latest_weight)
+{
+    return MIN(fade, latest_weight / weight);
+}
 
 /* For a live view: clears the counts, and gives the timings so far less say. */
 void profile_start_period(struct profile *profile, double fade);

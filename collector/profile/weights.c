@@ -2,41 +2,13 @@
 
 #include <math.h>
 
-#define Z_95 1.96
-
-/* Relative variances to assume where the samples can say nothing. */
-#define UNKNOWN_WITHIN_SITE 0.25
-#define UNKNOWN_WITHIN_SHAPE 0.25
-#define UNKNOWN_WITHIN_NAME 1.0
-
-/* Sites of one kernel, or of one kernel and shape. The timed ones stand in for the others. */
-struct family {
-    double untimed, untimed_squares;
-    double share, share_squares, ns, ns_squares; /* of the timed sites, by their shares */
-};
+#define UNKNOWN_WITHIN_SITE 0.25 /* a relative variance, where the samples can say nothing */
+#define FEW_SAMPLES 4
+#define CHANCE_DEVIATIONS 3
 
 struct pooled {
     double relative_squares, freedom;
 };
-
-static double ratio(double numerator, double denominator)
-{
-    return denominator > 0 ? numerator / denominator : 0;
-}
-
-static void variance_add(struct variance *variance, double amount, double freedom)
-{
-    variance->sum += amount;
-    variance->squares_per_freedom += amount * amount / MAX(freedom, 1);
-}
-
-double margin_of(struct variance variance)
-{
-    /* Welch and Satterthwaite's degrees of freedom, inverted, then a fit to Student's t. */
-    double few = MIN(ratio(variance.squares_per_freedom, variance.sum * variance.sum), 1);
-
-    return (Z_95 + 2.37 * few + 2.8 * few * few + 3 * few * few * few) * sqrt(variance.sum);
-}
 
 /* The agent's totals are running ones, so they make up for any message with counts that was lost.
  */
@@ -48,88 +20,42 @@ static struct stratum_estimate count_launches(const struct stratum *stratum,
         stratum->launches * ratio(counts->launches[is_graph], counts->attributed[is_graph]);
 
     if (!stratum->samples)
-        return (struct stratum_estimate){.untimed = launches};
-    return (struct stratum_estimate){.launches = MAX(launches, stratum->fresh_samples)};
+        return (struct stratum_estimate){.own_launches = launches, .untimed = launches};
+    launches = MAX(launches, stratum->fresh_samples);
+    return (struct stratum_estimate){.own_launches = launches, .launches = launches};
 }
 
-static struct family *family_of(struct table *families, const struct stratum *stratum,
-                                bool by_shape)
+/*
+ * The weights add up to the count only on average. As far as chance explains the difference, it is
+ * put on the samples that were least sure to be taken, so a launch that was sure to be timed stands
+ * for itself alone. A larger shortfall is of samples that were lost, and all make up for it alike.
+ * No sample ever stands for less than itself.
+ */
+static struct weighted fit_weights(const struct stratum *stratum, double launches)
 {
-    uint32_t key[] = {stratum->site.process, stratum->site.name,
-                      by_shape ? stratum->site.shape : 0};
-    return table_get(families, key, sizeof key);
+    double shortfall = launches - stratum->weight;
+    double chance = CHANCE_DEVIATIONS * sqrt(stratum->weight_variance);
+    double by_chance =
+        CLAMP(shortfall, -MIN(chance, ratio(stratum->weight_variance, stratum->heaviest)), chance);
+    double square = ratio(by_chance, stratum->weight_variance);
+
+    if (shortfall >= by_chance)
+        return (struct weighted){0, 1 + (shortfall - by_chance) / stratum->weight, square};
+
+    double untimed = stratum->weight + by_chance - stratum->samples;
+    double kept = MIN(ratio(launches - stratum->samples, untimed), 1);
+    return (struct weighted){1 - kept, kept, kept * square};
 }
 
-/* Sites that were never timed are most like those that barely were. */
-static double share_as_stand_in(const struct stratum *stratum, double launches)
+static struct weighted factors_of(const struct stratum *stratum,
+                                  const struct stratum_estimate *estimate)
 {
-    return launches / (stratum->samples * stratum->samples * stratum->samples);
-}
+    if (stratum->has_older_samples || !estimate->launches)
+        return (struct weighted){.linear = ratio(estimate->launches, stratum->weight)};
 
-static void add_stand_in_error(struct weights *weights, const struct profile *profile,
-                               const uint32_t key[], const struct family *family, bool by_shape)
-{
-    struct row_key row_key = {key[1], profile->by_process ? key[0] : 0};
-    uint32_t row = table_find(&profile->rows, &row_key, sizeof row_key);
-    double mean = family->ns / family->share;
-    double sites = family->share * family->share / family->share_squares;
-    double seen = MAX(family->ns_squares / family->share - mean * mean, 0) * sites;
-    double assumed = mean * mean * (by_shape ? UNKNOWN_WITHIN_SHAPE : UNKNOWN_WITHIN_NAME);
-    /* The assumption counts for one site, and fades as real ones come in. */
-    double between = (seen + assumed / sites) / sites;
-    double amount = between * (family->untimed_squares + family->untimed * family->untimed / sites);
-
-    if (row != NO_ID)
-        variance_add(&weights->rows[row], amount, 4 * sites);
-    variance_add(&weights->rows[TOTAL_ROW], amount, 4 * sites);
-}
-
-/* Gives the launches of untimed eager sites to timed ones of the same family. */
-static void stand_in(struct weights *weights, const struct profile *profile, bool by_shape)
-{
-    struct table families = {.value_size = sizeof(struct family)};
-
-    for (size_t id = 0; id < profile->strata.count; id++) {
-        const struct stratum *stratum = &profile->strata.at[id];
-        const struct stratum_estimate *estimate = &weights->strata[id];
-        if (stratum->site.graph_id)
-            continue;
-
-        struct family *family = family_of(&families, stratum, by_shape);
-        family->untimed += estimate->untimed;
-        family->untimed_squares += estimate->untimed * estimate->untimed;
-        if (stratum->samples) {
-            const struct cell *total = table_value(&profile->cells, stratum->total_cell);
-            double share = share_as_stand_in(stratum, estimate->launches);
-            double mean = total->weighted_ns / stratum->weight;
-            family->share += share;
-            family->share_squares += share * share;
-            family->ns += share * mean;
-            family->ns_squares += share * mean * mean;
-        }
-    }
-    for (size_t id = 0; id < profile->strata.count; id++) {
-        const struct stratum *stratum = &profile->strata.at[id];
-        struct stratum_estimate *estimate = &weights->strata[id];
-        const struct family *family = family_of(&families, stratum, by_shape);
-        if (stratum->site.graph_id || !family->share)
-            continue;
-        if (stratum->samples)
-            estimate->launches +=
-                family->untimed * share_as_stand_in(stratum, estimate->launches) / family->share;
-        estimate->untimed = 0;
-    }
-    table_each (id, &families) {
-        const struct family *family = table_value(&families, id);
-        if (family->share_squares > 0 && family->untimed > 0)
-            add_stand_in_error(weights, profile, table_key(&families, id), family, by_shape);
-    }
-    table_free(&families);
-}
-
-static double squared_deviations(const struct cell *cell, const struct stratum *stratum)
-{
-    return MAX(cell->ns_squares - cell->ns * cell->ns / stratum->samples, 0);
+    struct weighted own = fit_weights(stratum, estimate->own_launches);
+    double scale = estimate->launches / estimate->own_launches;
+    return (struct weighted){own.plain * scale, own.linear * scale, own.square * scale};
 }
 
 /* How much one launch of a site differs from the next, relative to its mean, for each row. */
@@ -139,14 +65,30 @@ static struct pooled *pool_rows(const struct profile *profile)
 
     table_each (id, &profile->cells) {
         const struct cell *cell = table_value(&profile->cells, id);
-        const struct stratum *stratum = &profile->strata.at[cell->stratum];
-        double mean = cell->ns / stratum->samples;
+        double samples = profile->strata.at[cell->stratum].samples, mean = cell->ns.plain / samples;
+
         if (mean > 0 && !is_superseded(profile, cell)) {
-            rows[cell->row].relative_squares += squared_deviations(cell, stratum) / (mean * mean);
-            rows[cell->row].freedom += stratum->samples - 1;
+            rows[cell->row].relative_squares +=
+                MAX(cell->ns_squares.plain / (mean * mean) - samples, 0);
+            rows[cell->row].freedom += samples - 1;
         }
     }
     return rows;
+}
+
+/*
+ * A sample that stands for g launches adds g (g - 1) times its squared deviation to the variance.
+ * Returns those numbers as factors.
+ */
+static struct weighted variance_factors(const struct stratum *stratum, double launches)
+{
+    double growth = launches / stratum->weight;
+
+    if (growth >= 1)
+        return (struct weighted){0, growth * (growth - 1), growth * growth};
+
+    double kept = ratio(launches - stratum->samples, stratum->weight - stratum->samples);
+    return (struct weighted){kept * (kept - 1), kept * (1 - kept), kept * kept};
 }
 
 static void add_cell_error(struct weights *weights, const struct profile *profile, uint32_t id,
@@ -154,18 +96,29 @@ static void add_cell_error(struct weights *weights, const struct profile *profil
 {
     const struct cell *cell = table_value(&profile->cells, id);
     const struct stratum *stratum = &profile->strata.at[cell->stratum];
-    const struct stratum_estimate *estimate = &weights->strata[cell->stratum];
     const struct pooled *pool = rows[cell->row].freedom ? &rows[cell->row] : &rows[TOTAL_ROW];
-    double mean = cell->weighted_ns / stratum->weight, samples = stratum->samples;
+    struct weighted factors = variance_factors(stratum, weights->strata[cell->stratum].launches);
+    double scale = weighted_total(
+        (struct weighted){stratum->samples, stratum->weight, stratum->weight_variance}, factors);
 
-    /* A site with few samples borrows the row's spread, which counts for one more of its own. */
-    double relative = pool->freedom ? pool->relative_squares / pool->freedom : UNKNOWN_WITHIN_SITE;
-    double spread = (squared_deviations(cell, stratum) + relative * mean * mean) / samples;
-    double effective_samples = stratum->weight * stratum->weight / stratum->weight_squares;
-    double untimed = MAX(estimate->launches - samples, 0);
-    double amount = estimate->launches * untimed * spread / effective_samples;
+    if (scale <= 0 || stratum->has_older_samples) /* a live view shows no intervals */
+        return;
+
+    double mean = weighted_total(cell->ns, factors) / scale;
+    double spread = MAX(weighted_total(cell->ns_squares, factors) / scale - mean * mean, 0);
+    double samples =
+        stratum->weight * stratum->weight / (stratum->weight_variance + stratum->weight);
+
+    /*
+     * A site with few samples borrows the row's spread, which counts for one more of its own. If
+     * none was left to chance, they are its first launches, which may be unlike the rest.
+     */
+    double relative = ratio(pool->relative_squares, pool->freedom);
+    if (!pool->freedom || (!stratum->weight_variance && samples < FEW_SAMPLES))
+        relative = MAX(relative, UNKNOWN_WITHIN_SITE);
+
+    double amount = scale * (spread + relative * mean * mean / samples);
     double freedom = samples - 1 + MIN(pool->freedom / samples, 8);
-
     variance_add(&weights->cells[id], amount, freedom);
     variance_add(&weights->rows[cell->row], amount, freedom);
 }
@@ -184,7 +137,7 @@ static void add_shared_errors(struct weights *weights, const struct profile *pro
         if (is_superseded(profile, cell))
             continue;
 
-        double ns = weights->strata[cell->stratum].factor * cell->weighted_ns;
+        double ns = weights_apply(weights, cell->stratum, cell->ns);
         double own = ns * ratio(stratum->own_error, stratum->weight);
         double common = ns * ratio(stratum->common_error, stratum->weight);
         variance_add(&weights->cells[id], (own + common) * (own + common), INFINITY);
@@ -207,11 +160,9 @@ void weights_compute(struct weights *weights, const struct profile *profile)
         weights->strata[id] =
             count_launches(stratum, &profile->processes.at[stratum->site.process].counts);
     }
-    stand_in(weights, profile, true);
-    stand_in(weights, profile, false);
+    stand_ins_assign(weights->strata, weights->rows, profile);
     for (size_t id = 0; id < profile->strata.count; id++)
-        weights->strata[id].factor =
-            ratio(weights->strata[id].launches, profile->strata.at[id].weight);
+        weights->strata[id].factors = factors_of(&profile->strata.at[id], &weights->strata[id]);
 
     struct pooled *rows = pool_rows(profile);
     table_each (id, &profile->cells)

@@ -108,7 +108,7 @@ static void add_leaves(struct segment *segment, const struct weights *weights,
     table_each (id, &profile->leaves) {
         const struct leaf_key *leaf_key = table_key(&profile->leaves, id);
         struct usage weighted = segment->recent.leaves.at[id].weighted;
-        double factor = weights->strata[leaf_key->stratum].factor;
+        double factor = weights->strata[leaf_key->stratum].factors.linear;
         if (!factor || !weighted.launches)
             continue;
 

@@ -36,10 +36,11 @@ static void take_strata(struct recent *recent, struct profile *view, const struc
             own->weight = own->seen.weight = own->seen.samples = 0;
 
         double samples = stratum.samples - own->seen.samples;
-        own->kept = samples ? FADE : 1;
-        own->weight = own->weight * own->kept + (stratum.weight - own->seen.weight);
-        stratum.weight = own->weight;
+        double added = stratum.weight - own->seen.weight;
         stratum.launches += own->waiting - own->seen.launches;
+        own->kept = samples ? fade_behind(FADE, own->weight, MAX(stratum.launches, added)) : 1;
+        stratum.weight = own->weight = own->weight * own->kept + added;
+        stratum.has_older_samples = true;
         stratum.fresh_samples = process->flags & PROCESS_UNWEIGHTED ? samples : 0;
         process->counts.launches[stratum.site.graph_id != 0] += own->waiting;
         process->counts.attributed[stratum.site.graph_id != 0] += own->waiting;
@@ -61,15 +62,15 @@ static void take_leaves(struct recent *recent, const struct profile *profile)
         double kept = recent->strata.at[key->stratum].kept;
 
         own->weighted = (struct usage){
-            own->weighted.launches * kept + (leaf->weighted_count - own->seen.launches),
-            own->weighted.gpu_ns * kept + (leaf->weighted_ns - own->seen.gpu_ns)};
-        own->seen = (struct usage){leaf->weighted_count, leaf->weighted_ns};
+            own->weighted.launches * kept + (leaf->count.linear - own->seen.launches),
+            own->weighted.gpu_ns * kept + (leaf->ns.linear - own->seen.gpu_ns)};
+        own->seen = (struct usage){leaf->count.linear, leaf->ns.linear};
         if (is_superseded(profile, table_value(&profile->cells, leaf->cell)))
             own->weighted = (struct usage){0};
     }
 }
 
-/* The estimator is shown other counts and weights, so the errors that it gives mean nothing. */
+/* The estimator is shown other counts and weights than the profile's. */
 void recent_update(struct recent *recent, const struct profile *profile, struct weights *weights)
 {
     struct profile view = *profile;

@@ -87,6 +87,7 @@ static void put_kernel(struct json *json, const struct estimate *estimate,
     json_rounded(json, "launches", row_launches(row));
     json_rounded(json, "eager_launches", row->eager_launches);
     json_rounded(json, "graph_launches", row->graph_launches);
+    json_bool(json, "launches_exact", !row->is_count_estimated);
     json_uint(json, "samples", row->samples);
     json_bool(json, "timed", row->samples);
     put_gpu_time(json, row->gpu_ns);
@@ -188,6 +189,7 @@ static void put_summary(struct json *json, const struct estimate *estimate)
     json_rounded(json, "launches", estimate->launches);
     json_uint(json, "samples", estimate->samples);
     put_gpu_time(json, estimate->gpu_ns);
+    json_bool(json, "at_least", estimate->is_at_least);
     json_break_line(json);
     put_timing(json, estimate->timing_ns, estimate->gpu_ns.value);
 

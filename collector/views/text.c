@@ -55,9 +55,8 @@ static void put_heading(FILE *out, const struct report *report, const char *titl
     }
     if (kept > PROCESSES_NAMED)
         fprintf(out, " and %zu more", kept - PROCESSES_NAMED);
-    fprintf(out, "\nGPU time %s ± %s in %s kernels, of which %s were timed\n",
-            as_time(estimate->gpu_ns.value).text, as_margin(estimate->gpu_ns).text,
-            as_count(estimate->launches).text, as_count((double)estimate->samples).text);
+    fprintf(out, "\nGPU time %s in %s kernels, of which %s were timed\n",
+            as_total(estimate).text, as_count(estimate->launches).text, as_count((double)estimate->samples).text);
 
     char *timed_by = timing_describe(estimate);
     if (timed_by)
@@ -156,7 +155,9 @@ static void put_graphs(FILE *out, const struct estimate *estimate,
         put_graph(out, estimate, &estimate->graphs.at[i], options);
     if (shown < estimate->graphs.count)
         fprintf(out, "and %zu more graphs\n", estimate->graphs.count - shown);
-    fputs("Not seen: kernels inside conditional nodes, and graphs launched from the device.\n",
+    fputs("The launches of a graph's kernels are estimated from those of its launches that were "
+          "traced.\n"
+          "Not seen: kernels inside conditional nodes, and graphs launched from the device.\n",
           out);
 }
 

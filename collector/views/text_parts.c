@@ -14,6 +14,18 @@ struct label as_margin(struct interval interval)
     return label;
 }
 
+struct label as_total(const struct estimate *estimate)
+{
+    struct label time = as_time(estimate->gpu_ns.value), label;
+
+    if (estimate->is_at_least)
+        snprintf(label.text, sizeof label.text, "at least %.12s", time.text);
+    else
+        snprintf(label.text, sizeof label.text, "%.12s ± %.6s", time.text,
+                 as_margin(estimate->gpu_ns).text);
+    return label;
+}
+
 void put_kernel_name(FILE *out, const char *name, bool full, size_t room)
 {
     char *short_name = shorten(name);

@@ -338,7 +338,7 @@ static double recent_ns(struct recent *recent, struct run *run)
     recent_update(recent, &run->profile, &weights);
     table_each (id, &run->profile.leaves) {
         const struct leaf_key *key = table_key(&run->profile.leaves, id);
-        ns += weights.strata[key->stratum].factor * recent->leaves.at[id].weighted.gpu_ns;
+        ns += weights.strata[key->stratum].factors.linear * recent->leaves.at[id].weighted.gpu_ns;
     }
     weights_free(&weights);
     return ns;

@@ -11,15 +11,27 @@
 #define IDLE_SECONDS 4.0      /* after a longer silence, a thread starts afresh */
 #define SMALLEST_BUCKET 4.0   /* in a smaller one, random picks at a low rate would waste tokens */
 #define UPDATE_NS (10 * NS_PER_MS)
+#define PAUSE_SECONDS 0.02
+#define FAVOURED_PART 0.5 /* of the pace, at most */
 
 /*
  * In the last third of the bucket the odds fall with its level. So a surge thins the sample out
  * at known odds, and does not hit an empty bucket, whose refusals no weight could correct.
  */
+static double reserve_of(const struct picker *picker)
+{
+    return picker->tokens < 1 ? 0 : MIN(1, 3 * picker->tokens / picker->limit);
+}
+
+static double favours_per_second(const struct picker *picker)
+{
+    return MIN(picker->favours / MEMORY_SECONDS, FAVOURED_PART * picker->pace);
+}
+
 static void set_quota(struct picker *picker)
 {
-    double reserve = picker->tokens < 1 ? 0 : MIN(1, 3 * picker->tokens / picker->limit);
-    picker->quota = reserve * picker->pace * MAX(picker->seconds, YOUNGEST_SECONDS);
+    picker->quota = reserve_of(picker) * (picker->pace - favours_per_second(picker)) *
+                    MAX(picker->seconds, YOUNGEST_SECONDS);
 }
 
 void picker_init(struct picker *picker, uint64_t seed)
@@ -47,9 +59,27 @@ void picker_advance(struct picker *picker, uint64_t now, double allowance)
         MIN(picker->tokens + elapsed * picker->limit, MAX(picker->limit, SMALLEST_BUCKET));
     picker->launches *= fade;
     picker->need *= fade;
+    picker->favours *= fade;
     picker->seconds = fade ? picker->seconds * fade + MEMORY_SECONDS * (1 - fade) : 0;
     picker->pace = MIN(TOKENS_SPENT * picker->limit, allowance);
+    picker->least_odds =
+        elapsed > PAUSE_SECONDS ? reserve_of(picker) * FAVOURED_PART * picker->pace * elapsed : 0;
     set_quota(picker);
+}
+
+void picker_favour(struct picker *picker)
+{
+    if (reserve_of(picker) == 1 && favours_per_second(picker) < FAVOURED_PART * picker->pace)
+        picker->least_odds = 1;
+}
+
+double picker_favoured_odds(struct picker *picker, double odds)
+{
+    double least = MIN(picker->least_odds, 1);
+
+    picker->least_odds = 0;
+    picker->favours += MAX(least - odds, 0);
+    return MAX(odds, least);
 }
 
 double picker_take(struct picker *picker, double odds)

@@ -4,6 +4,9 @@
  * A token bucket alone would admit the first launch after each refill, which in a loop is always
  * the same kernel. So launches are picked at random, at a probability that follows the launch
  * rate and spends 90% of the tokens. The bucket is the ceiling.
+ *
+ * That rate is the last seconds', which misleads when a program changes. So up to half of the picks
+ * go to favoured launches: the first of a site, and the first after a pause.
  */
 #pragma once
 
@@ -20,7 +23,11 @@ struct picker {
 
     /* Sums over the recent past, which fade together. */
     double launches, need, seconds;
-    double quota; /* picks to spread over those launches */
+    double favours; /* picks that favoured launches have had beyond their share */
+    double quota;   /* picks to spread over those launches */
+
+    double least_odds; /* of the next launch, if it is favoured; or 0 */
+    bool was_favoured; /* the last pick */
 
     /* Probabilities add up in `progress`; passing `mark`, at random in each unit, is a pick. */
     double progress, mark;
@@ -35,7 +42,11 @@ void picker_set_limit(struct picker *picker, double per_second);
 /* Lets time pass. `allowance` is how many picks a second the overhead budget can pay for. */
 void picker_advance(struct picker *picker, uint64_t now, double allowance);
 
+/* Makes the next launch sure to be picked, if there are picks to spare for that. */
+void picker_favour(struct picker *picker);
+
 /* The rest of picker_pick. */
+double picker_favoured_odds(struct picker *picker, double odds);
 double picker_take(struct picker *picker, double odds);
 
 /*
@@ -52,9 +63,18 @@ static inline double picker_pick(struct picker *picker, double need)
         return 0;
     if (!first && picker->quota < launches)
         odds = picker->quota * 0.5 * (needs + need * launches) / (launches * needs);
+    picker->was_favoured = picker->least_odds;
+    if (picker->was_favoured)
+        odds = picker_favoured_odds(picker, odds);
     if (odds < 1 && (picker->progress += odds) <= picker->mark)
         return 0;
     return picker_take(picker, odds);
+}
+
+/* A site's need once one more of its launches has been timed. `need` is 0 before the first. */
+static inline float picker_next_need(float need, double ns)
+{
+    return need ? need + ((float)ns + 1 - need) / 4 : (float)ns + 1;
 }
 
 /* Returns the token of a pick that launched nothing. */

@@ -7,6 +7,7 @@
 
 /* A graph that has never been picked is this much more wanted than one that has. */
 #define UNTIMED_GRAPH_NEED 8.0F
+#define FAVOURED_PICKS 2 /* of a new site; the first may be a slow warm-up */
 #define UNCLOCKED_LAUNCHES 15
 #define PICKS_PER_READING 4
 #define SHORTCUT_LAUNCHES 128
@@ -16,6 +17,7 @@ static double weigh(struct kernels *kernels, struct picker *picker, const struct
                     enum launch_kind kind)
 {
     float need = site ? RELAXED(site->head.need) : 0;
+    bool is_new = need == 0 && (!site || site->picks < FAVOURED_PICKS);
 
     if (RELAXED(kernels->keeps_all))
         return 1;
@@ -33,6 +35,10 @@ static double weigh(struct kernels *kernels, struct picker *picker, const struct
         picker->tick = tick;
         picker_advance(picker, now, RELAXED(kernels->budget.picks_per_second[kind]));
     }
+    if (RELAXED(kernels->picks_evenly))
+        picker->least_odds = 0;
+    else if (is_new)
+        picker_favour(picker);
     return picker_pick(picker, need);
 }
 
@@ -96,6 +102,7 @@ RARE static void time_by_events(struct kernels *kernels, struct thread *thread,
         return;
     /* For a short kernel, events can only confirm what a visit found, and a few of them will do. */
     if (launch->kind == EAGER && RELAXED(shared->site->is_settled) &&
+        !own->pickers[EAGER].was_favoured &&
         ++own->unwatched_picks % PICKS_PER_READING)
         uses_events = false;
     own->entered_ns = now_ns();
@@ -212,8 +219,11 @@ RARE static void end_picked(struct kernels *kernels, struct thread *thread,
     else if (own->stopwatch)
         end_timed(kernels, thread, launch, has_run);
     if (own->admission && has_run) {
+        struct site *site = launching(kernels->source.context, thread)->site;
+
+        site->picks += site->picks < FAVOURED_PICKS;
         if (launch->kind == GRAPH)
-            SET_RELAXED(launching(kernels->source.context, thread)->site->head.need, 1.0F);
+            SET_RELAXED(site->head.need, 1.0F);
         announce(kernels, thread, launch);
     }
     if (own->admission)

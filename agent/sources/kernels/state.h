@@ -97,8 +97,6 @@ static inline void kernels_add_to_message(struct kernels *kernels, struct gputap
 static inline void kernels_note_duration(struct kernels *kernels, const struct pick *pick,
                                          double ns, bool has_found_gpu_waiting)
 {
-    float duration = (float)ns + 1, before = RELAXED(pick->site->head.need);
-
-    SET_RELAXED(pick->site->head.need, before ? before + (duration - before) / 4 : duration);
+    SET_RELAXED(pick->site->head.need, picker_next_need(RELAXED(pick->site->head.need), ns));
     budget_note_kernel(&kernels->budget, pick->weight, has_found_gpu_waiting, (float)ns);
 }

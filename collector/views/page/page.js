@@ -85,7 +85,7 @@ function drawHeader() {
   document.title = visible(`gputap: ${report.recording}${report.simulated ? " (simulated)" : ""}`);
   byId("title").textContent = document.title;
   for (const [term, value] of [
-    ["GPU time", `${asTime(report.gpu_ns)} ${asMargin(report)}`],
+    ["GPU time", report.at_least ? `at least ${asTime(report.gpu_ns)}` : `${asTime(report.gpu_ns)} ${asMargin(report)}`],
     ["Recorded", asTime(report.duration_ns)],
     ["Kernel launches", asCount(report.launches)],
     ["Timed", asCount(report.samples)],
