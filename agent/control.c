@@ -23,6 +23,7 @@
 #include "agent/status.h"
 
 #define TICK_NS (100 * NS_PER_MS)
+#define BEAT_NS (25 * NS_PER_MS)  /* how late the picker may notice that launches have slowed */
 #define POLL_NS (190 * NS_PER_MS) /* every second tick: a flush holds a lock that launches need */
 #define LAST_RECORDS_NS (300 * NS_PER_MS)
 
@@ -37,7 +38,7 @@ static struct {
     struct presence presence;
     bool is_set_up;
     bool is_active; /* collection has started, and has not been stopped */
-    uint64_t next_tick_ns, polled_ns;
+    uint64_t next_tick_ns, next_beat_ns, polled_ns;
 } control;
 
 static void send_status(enum gputap_state state, uint32_t flags)
@@ -179,8 +180,6 @@ static void tick_sources(void)
 
 static void tick(void)
 {
-    agent.ticks++;
-    agent.shortcut_epoch++;
     ring_tend();
     control.sources.context.requests = requests_read();
     if (control.is_set_up) {
@@ -197,17 +196,26 @@ static void tick(void)
 
 uint64_t control_next_ns(void)
 {
-    return MIN(control.next_tick_ns, presence_next_ns(&control.presence));
+    uint64_t next_ns = MIN(control.next_tick_ns, presence_next_ns(&control.presence));
+
+    return control.is_active ? MIN(next_ns, control.next_beat_ns) : next_ns;
 }
 
 void control_step(void)
 {
-    if (now_ns() >= control.next_tick_ns) {
-        tick();
-        return;
+    uint64_t now = now_ns();
+
+    if (now >= control.next_beat_ns) {
+        agent.beats++;
+        agent.shortcut_epoch++;
+        control.next_beat_ns = now + BEAT_NS;
     }
-    introduce_worker();
-    presence_step(&control.presence);
+    if (now >= control.next_tick_ns) {
+        tick();
+    } else if (presence_next_ns(&control.presence) != UINT64_MAX) {
+        introduce_worker();
+        presence_step(&control.presence);
+    }
 }
 
 void control_give_up(void)

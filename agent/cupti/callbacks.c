@@ -260,7 +260,7 @@ int callbacks_watch_calls(struct cupti_session *session)
 {
     int error = callbacks_enable(session, DRIVER_LAUNCHES | GPU_WORK_CALLS);
 
-    if (!session->callbacks.has_awaited_unseen_calls && agent.ticks && !session->is_visit)
+    if (!session->callbacks.has_awaited_unseen_calls && agent.beats && !session->is_visit)
         sleep_ns(UNSEEN_CALLS_NS);
     session->callbacks.has_awaited_unseen_calls = true;
     return error;

@@ -10,27 +10,70 @@ enum {
     LAST_RESORTS = 2
 };
 
-/* Finds the site, or adds it while the table has fewer than `limit`. */
+/* The site's entry in the index, or the empty one where it would go. */
+static uint16_t *entry_of(struct site_table *table, uint64_t id)
+{
+    for (uint64_t slot = id;; slot++) {
+        uint16_t *entry = &table->index[slot % COUNT_OF(table->index)];
+
+        if (!*entry || table->sites[*entry - 1].key.id == id)
+            return entry;
+    }
+}
+
+static void free_site(struct site_table *table, struct site *site)
+{
+    table->graphs -= site->key.graph_id != 0;
+    table->free[table->free_count++] = (uint16_t)(site - table->sites);
+    site->is_free = true;
+    site->is_fine = false;
+    site->has_dependency = false;
+    site->picks = 0;
+    site->visit = 0;
+    site->head.need = 0;
+    site->earlier_launches = site->head.launches;
+}
+
+/* Frees the retired sites, and forgets every hint that could lead to one. */
+RARE static void sweep(struct site_table *table)
+{
+    memset(table->index, 0, sizeof table->index);
+    for (uint32_t i = 0; i < table->count; i++) {
+        struct site *site = &table->sites[i];
+
+        site->head.next.function = NULL;
+        site->head.next.site = NULL;
+        if (!site->is_free && site->retired_at == site->head.launches + 1)
+            free_site(table, site);
+        if (!site->is_free)
+            *entry_of(table, site->key.id) = (uint16_t)(i + 1);
+    }
+    for (size_t set = 0; set < HANDLE_SETS; set++)
+        table->handles[set][0].graph = table->handles[set][1].graph = NULL;
+    memset(table->last_in_stream, 0, sizeof table->last_in_stream);
+    table->last = NULL;
+}
+
+/* Finds the site, or adds it while fewer than `limit` are in use. */
 static struct site *find_site(struct site_table *table, struct gputap_site key,
                               const struct name *name, uint32_t limit)
 {
-    for (uint64_t slot = key.id;; slot++) {
-        uint16_t *entry = &table->index[slot % COUNT_OF(table->index)];
-        if (*entry) {
-            if (table->sites[*entry - 1].key.id == key.id)
-                return &table->sites[*entry - 1];
-            continue;
-        }
+    if (RELAXED(table->has_retired_sites) && atomic_exchange(&table->has_retired_sites, false))
+        sweep(table);
 
-        uint32_t count = RELAXED(table->count);
-        if (count >= limit)
-            return NULL;
-        table->sites[count].key = key;
-        table->sites[count].name = name;
-        *entry = (uint16_t)(count + 1);
-        atomic_store_explicit(&table->count, count + 1, memory_order_release);
-        return &table->sites[count];
-    }
+    uint16_t *entry = entry_of(table, key.id);
+    if (*entry || sites_in_use(table) >= limit)
+        return *entry ? &table->sites[*entry - 1] : NULL;
+
+    uint32_t number = table->free_count ? table->free[--table->free_count] : table->count++;
+    struct site *site = &table->sites[number];
+    site->key = key;
+    site->name = name;
+    site->is_free = false;
+    site->retired_at = 0;
+    table->graphs += key.graph_id != 0;
+    *entry = (uint16_t)(number + 1);
+    return site;
 }
 
 /* Returns the entry for the handle; `*known` says whether it was there. */
@@ -98,7 +141,7 @@ struct site *site_of_kernel(struct site_table *table, const struct launch *launc
         site->previous = table->previous[0];
     } else
         site = find_site(table, (struct gputap_site){.id = key.name, .name = key.name}, name,
-                         MAX_SITES - LAST_RESORTS);
+                         MAX_SITES - LAST_RESORTS - GRAPH_ROOM);
     return site ? site : find_site(table, (struct gputap_site){0}, NULL, MAX_SITES);
 }
 
@@ -153,7 +196,9 @@ static struct gputap_site graph_key(uint32_t graph_id)
 
 struct site *site_of_graph(struct site_table *table, const void *graph, uint32_t graph_id)
 {
-    struct site *site = find_site(table, graph_key(graph_id), NULL, MAX_FINE_SITES);
+    struct site *site =
+        find_site(table, graph_key(graph_id), NULL,
+                  table->graphs < GRAPH_ROOM ? MAX_SITES - LAST_RESORTS : MAX_FINE_SITES);
     bool known;
 
     if (!site)

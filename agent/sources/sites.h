@@ -14,7 +14,8 @@
 enum {
     MAX_SITES = 8192,
     MAX_FINE_SITES =
-        5120, /* past this, new eager sites go by name alone and new graphs share one */
+        5120,          /* past this, new eager sites go by name alone and new graphs share one */
+    GRAPH_ROOM = 1024, /* but this many graphs always get their own */
     HANDLE_SETS = 512,
 };
 
@@ -27,7 +28,10 @@ struct site {
     uint32_t previous; /* the kernel before it, as site_table has it, if `is_fine` */
     struct gputap_site key;
     const struct name *name;
-    uint64_t launches_sent;     /* worker only */
+    uint64_t earlier_launches; /* the part of head.launches from before the site was reused */
+    uint64_t launches_sent, last_seen_ns; /* worker only; the second is 0 if it is new or retired */
+    _Atomic uint64_t retired_at; /* head.launches plus 1 when the worker retired it, or 0 */
+    bool is_free;
     uint8_t picks;              /* counted only while they are few */
     bool is_fine;               /* the site implies the kernel before it */
     atomic_bool has_dependency; /* it is a dependent launch, or the kernel just ahead of one */
@@ -46,7 +50,10 @@ struct handle {
 };
 
 struct site_table {
-    _Atomic uint32_t count;
+    _Atomic uint32_t count; /* of the sites that have ever been used */
+    _Atomic uint32_t free_count;
+    uint32_t graphs; /* among the sites in use */
+    atomic_bool has_retired_sites;
     _Atomic uint64_t launches[LAUNCH_KINDS];
     uint32_t previous[2]; /* the last two kernels, which tell uses of one kernel apart */
 
@@ -55,10 +62,31 @@ struct site_table {
     unsigned forecast_epoch;    /* no site's head.next is from an earlier module epoch */
     bool has_dependents;
     struct site *last_in_stream[16]; /* by a hash of the stream, once `has_dependents` */
+    uint16_t free[MAX_SITES];
     uint16_t index[2 * MAX_SITES];
     struct handle handles[HANDLE_SETS][2];
     struct site sites[MAX_SITES];
 };
+
+static inline uint32_t sites_in_use(const struct site_table *table)
+{
+    return RELAXED(table->count) - RELAXED(table->free_count);
+}
+
+static inline bool sites_are_full(const struct site_table *table)
+{
+    return sites_in_use(table) >= MAX_FINE_SITES;
+}
+
+/*
+ * Worker only, for a site whose counts have all been sent and to which nothing else points. Once
+ * `has_retired_sites` is set, the thread may reuse it, unless it has been launched again by then.
+ */
+static inline void site_retire(struct site *site)
+{
+    site->last_seen_ns = 0;
+    site->retired_at = site->launches_sent + 1;
+}
 
 /* These never fail: a full table gives a coarser site. */
 struct site *site_of_kernel(struct site_table *table, const struct launch *launch,
@@ -97,7 +125,8 @@ static inline void site_count_launch(struct site_table *table, struct site *site
                                      enum launch_kind kind)
 {
     SET_RELAXED(table->launches[kind], RELAXED(table->launches[kind]) + 1);
-    SET_RELAXED(site->head.launches, RELAXED(site->head.launches) + 1);
+    atomic_store_explicit(&site->head.launches, RELAXED(site->head.launches) + 1,
+                          memory_order_release);
     table->previous[1] = table->previous[0];
     table->previous[0] = site_tag(site);
     table->last = site;

@@ -303,8 +303,9 @@ static void judge_samples(struct findings *findings, const struct estimate *esti
         if (!commonest || path->launches > commonest->launches)
             commonest = path;
     }
-    if (!commonest || estimate->untimed_ns[process] > large_hole * gpu_ns || eager_ns > launches * short_kernel_ns ||
-        observed_ns > launches * quick_launch_ns || gpu_ns >= mostly_idle * observed_ns)
+    if (!commonest || estimate->untimed_ns[process] > large_hole * gpu_ns ||
+        eager_ns > launches * short_kernel_ns || observed_ns > launches * quick_launch_ns ||
+        gpu_ns >= mostly_idle * observed_ns)
         return;
     add(findings,
         (struct finding){

@@ -39,7 +39,8 @@ static void put_side(const char *path, const struct report *report)
     const struct estimate *estimate = &report->estimate;
 
     put_text(stdout, path);
-    printf(": GPU time %s in %s. ", as_total(estimate).text, as_time((double)estimate->profile->duration_ns).text);
+    printf(": GPU time %s in %s. ", as_total(estimate).text,
+           as_time((double)estimate->profile->duration_ns).text);
     put_losses(stdout, estimate->profile);
     put_notes(stdout, report);
 }

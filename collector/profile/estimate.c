@@ -74,9 +74,8 @@ static void add_leaves(struct work *work)
         add_path(&paths, path);
         work->cell_counts[leaf->cell] += path.launches;
         *(site->graph_id ? &row->graph_launches : &row->eager_launches) += path.launches;
-        row->is_count_estimated |=
-            site->graph_id && work->weights.strata[key->stratum].launches >
-                                  profile->strata.at[key->stratum].samples;
+        row->is_count_estimated |= site->graph_id && work->weights.strata[key->stratum].launches >
+                                                         profile->strata.at[key->stratum].samples;
         row->samples += path.samples;
         row->gpu_ns.value += path.gpu_ns;
         add_place(&row->devices, variant->device);

@@ -55,8 +55,8 @@ struct estimate {
     const struct profile *profile;
     struct interval gpu_ns;
     double timing_ns[TIMINGS]; /* the parts of `gpu_ns` */
-    double *untimed_ns; /* for each process, a rough guess at the time that `gpu_ns` lacks */
-    bool is_at_least;   /* `gpu_ns` may lack a part that matters */
+    double *untimed_ns;        /* for each process, a rough guess at the time that `gpu_ns` lacks */
+    bool is_at_least;          /* `gpu_ns` may lack a part that matters */
     double launches;
     uint64_t samples;
     VEC(struct kernel_row) kernels;

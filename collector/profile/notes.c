@@ -136,7 +136,8 @@ static void note_untimed(struct notes *notes, const struct estimate *estimate)
         *(graph->is_left_out ? &graphs : &pooled) += graph->samples ? 0 : graph->launches;
     if (pooled >= 0.5)
         NOTE("%.0f launches of short-lived graphs that were never timed are taken to be like those "
-             "that were.", pooled);
+             "that were.",
+             pooled);
     if (kernels >= 0.5 || graphs >= 0.5)
         NOTE("Counted but never timed, and so missing from the times: %.0f kernel and %.0f graph "
              "launches. Record for longer, or with --all.",

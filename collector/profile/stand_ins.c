@@ -96,8 +96,8 @@ static bool can_lend(const struct assignment *assignment, const struct family *f
 {
     if (!family->share_squares || !family->untimed)
         return false;
-    return !is_of_graphs || (assignment->kinship == SAME_NAME &&
-                             family->missed >= PLAUSIBLE_PART * family->untimed);
+    return !is_of_graphs ||
+           (assignment->kinship == SAME_NAME && family->missed >= PLAUSIBLE_PART * family->untimed);
 }
 
 static void add_error(const struct assignment *assignment, struct variance *rows, uint32_t id)
@@ -112,8 +112,9 @@ static void add_error(const struct assignment *assignment, struct variance *rows
     double mean = family->ns / family->share;
     double sites = family->share * family->share / family->share_squares;
     double seen = MAX(family->ns_squares / family->share - mean * mean, 0) * sites;
-    double assumed = mean * mean *
-                     (assignment->kinship == SAME_SHAPE ? UNKNOWN_WITHIN_SHAPE : UNKNOWN_WITHIN_FAMILY);
+    double assumed =
+        mean * mean *
+        (assignment->kinship == SAME_SHAPE ? UNKNOWN_WITHIN_SHAPE : UNKNOWN_WITHIN_FAMILY);
     /* The assumption counts for one site, and fades as real ones come in. */
     double between = (seen + assumed / sites) / sites;
     double amount = between * (family->untimed_squares + family->untimed * family->untimed / sites);
@@ -161,8 +162,8 @@ void stand_ins_assign(struct stratum_estimate *strata, struct variance *rows,
                       const struct profile *profile)
 {
     for (enum kinship kinship = SAME_SHAPE; kinship <= SAME_KIND; kinship++) {
-        struct assignment assignment = {strata, profile, kinship,
-                                        {.value_size = sizeof(struct family)}};
+        struct assignment assignment = {
+            strata, profile, kinship, {.value_size = sizeof(struct family)}};
 
         gather(&assignment);
         if (kinship == SAME_KIND) {

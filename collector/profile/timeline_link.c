@@ -201,9 +201,29 @@ static void pair_ranges(struct timeline *timeline)
     vec_sort(&timeline->ranges, compare_ranges);
 }
 
+/* The time that two kernels of one stream share belongs to the first, for which the second waits.
+ */
+static int64_t *own_starts(const struct timeline *timeline)
+{
+    int64_t *starts = allocate(timeline->operations.count, sizeof *starts);
+    int64_t *ends = times_long_ago(table_count(&timeline->streams));
+
+    for (size_t i = 0; i < timeline->operations.count; i++) {
+        const struct operation *operation = &timeline->operations.at[i];
+        int64_t *end = &ends[operation->stream];
+
+        starts[i] = CLAMP(*end, operation->span.start, operation->span.end);
+        if (operation->kind == GPUTAP_OPERATION_KERNEL)
+            *end = MAX(*end, operation->span.end);
+    }
+    free(ends);
+    return starts;
+}
+
 static void measure_launches(struct profile *profile)
 {
     const struct timeline *timeline = &profile->timeline;
+    int64_t *starts = own_starts(timeline);
 
     vec_each (call, &timeline->calls) {
         struct timed_launch launch = {.stratum = call->subject,
@@ -216,11 +236,13 @@ static void measure_launches(struct profile *profile)
         for (uint32_t i = 0; i < call->operations; i++) {
             const struct operation *operation = operation_of(timeline, call, i);
             if (operation->kind == GPUTAP_OPERATION_KERNEL)
-                measure_kernel(profile, &launch, operation->variant,
-                               (uint64_t)span_length(operation->span));
+                measure_kernel(
+                    profile, &launch, operation->variant,
+                    (uint64_t)(operation->span.end - starts[operation - timeline->operations.at]));
         }
         measure_end(profile, &launch);
     }
+    free(starts);
 }
 
 void timeline_link(struct profile *profile)

@@ -7,7 +7,8 @@
 struct weighted {
     double plain;  /* of the values */
     double linear; /* of the values times their weights, w */
-    double square; /* of the values times w (w - 1), which is 0 for a launch that was sure to be timed */
+    double square; /* of the values times w (w - 1), which is 0 for a launch that was sure to be
+                      timed */
 };
 
 static inline void weighted_add(struct weighted *sum, double weight, double value)

@@ -1,6 +1,6 @@
 /*
- * The estimator proper; docs/accuracy.md explains it. Each sample stands for as many launches as its
- * weight says, corrected so that a site's samples together stand for exactly its count.
+ * The estimator proper; docs/accuracy.md explains it. Each sample stands for as many launches as
+ * its weight says, corrected so that a site's samples together stand for exactly its count.
  */
 #pragma once
 

@@ -55,8 +55,8 @@ static void put_heading(FILE *out, const struct report *report, const char *titl
     }
     if (kept > PROCESSES_NAMED)
         fprintf(out, " and %zu more", kept - PROCESSES_NAMED);
-    fprintf(out, "\nGPU time %s in %s kernels, of which %s were timed\n",
-            as_total(estimate).text, as_count(estimate->launches).text, as_count((double)estimate->samples).text);
+    fprintf(out, "\nGPU time %s in %s kernels, of which %s were timed\n", as_total(estimate).text,
+            as_count(estimate->launches).text, as_count((double)estimate->samples).text);
 
     char *timed_by = timing_describe(estimate);
     if (timed_by)

@@ -77,14 +77,20 @@ def gpu_events(profiler):
 
 
 def profile(name, seconds):
-    """Each kernel's launches and nanoseconds in one step, by torch.profiler."""
-    kernels = collections.defaultdict(lambda: [0, 0])
+    """Each kernel's launches and nanoseconds in one step, by torch.profiler.
+
+    As in gputap, the time that two kernels of one stream share belongs to the first.
+    """
+    kernels, busy_until = collections.defaultdict(lambda: [0, 0]), collections.Counter()
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profiler:
         count = len(run(name, seconds))
-    for event in gpu_events(profiler):
+    for event in sorted(gpu_events(profiler), key=lambda event: event.start_ns()):
         if not event.name().startswith(("Memcpy", "Memset")):
+            stream = event.device_resource_id()
+            start = max(event.start_ns(), busy_until[stream])
+            busy_until[stream] = max(start, event.start_ns() + event.duration_ns())
             kernels[event.name()][0] += 1 / count
-            kernels[event.name()][1] += event.duration_ns() / count
+            kernels[event.name()][1] += (busy_until[stream] - start) / count
     return kernels
 
 

@@ -148,7 +148,30 @@ TEST(full_site_table_still_counts_each_kernel_by_name)
     for (uint32_t i = 0; i < table.count; i++)
         first += table.sites[i].name == name_intern("first") ? table.sites[i].head.launches : 0;
     assert_int_equal(first, 50000);
-    assert_int_equal(site_of_graph(&table, &table, 5)->key.graph_id, GPUTAP_OTHER_GRAPHS);
+    for (uint32_t id = 1; id <= GRAPH_ROOM; id++)
+        assert_int_equal(site_of_graph(&table, &table, id)->key.graph_id, id);
+    assert_int_equal(site_of_graph(&table, &table, UINT16_MAX)->key.graph_id, GPUTAP_OTHER_GRAPHS);
+}
+
+TEST(retired_sites_make_room_unless_they_were_launched_again)
+{
+    static struct site_table table;
+
+    for (uint32_t id = 1; id <= MAX_FINE_SITES; id++) {
+        struct site *site = site_of_graph(&table, &table, id);
+
+        site_count_launch(&table, site, GRAPH);
+        site->launches_sent = 1;
+        if (id <= 100)
+            site_retire(site);
+    }
+    site_count_launch(&table, site_of_graph(&table, &table, 7), GRAPH);
+    table.has_retired_sites = true;
+    for (uint32_t id = 10001; id <= 10099; id++)
+        assert_int_equal(site_of_graph(&table, &table, id)->key.graph_id, id);
+    assert_int_equal(site_of_graph(&table, &table, 10100)->key.graph_id, GPUTAP_OTHER_GRAPHS);
+    assert_int_equal(site_of_graph(&table, &table, 7)->head.launches, 2);
+    assert_ptr_equal(site_of_graph(&table, &table, 101), &table.sites[100]);
 }
 
 TEST(own_visits_leak_no_more_than_each_day_allows)
@@ -218,7 +241,7 @@ TEST(graph_launch_whose_first_record_came_early_teaches_nothing)
         for (kernel.graph_node_id = 1; kernel.graph_node_id <= 2; kernel.graph_node_id++) {
             if (kernel.graph_node_id == kernel.correlation_id) /* the second launch ends late */
                 calibrations_note_launch(&all, &site, kernel.correlation_id);
-            calibrations_note_record(&all, &kernel);
+            calibrations_note_record(&all, &kernel, (double)(kernel.end - kernel.start));
         }
     }
     calibrations_end_visit(&all);
@@ -233,6 +256,7 @@ int main(void)
         cmocka_unit_test(picks_are_even_over_a_bursty_step_and_weights_add_up),
         cmocka_unit_test(map_is_bounded_and_its_books_balance),
         cmocka_unit_test(full_site_table_still_counts_each_kernel_by_name),
+        cmocka_unit_test(retired_sites_make_room_unless_they_were_launched_again),
         cmocka_unit_test(own_visits_leak_no_more_than_each_day_allows),
         cmocka_unit_test(own_visits_take_a_third_of_the_overhead_budget),
         cmocka_unit_test(captures_are_known_by_stream),

@@ -52,6 +52,16 @@ struct calibration *calibration_of(struct site *site)
     return site->calibration;
 }
 
+void calibration_forget(struct calibrations *all, struct site *site)
+{
+    if (site->calibration)
+        split_free(&site->calibration->split, &all->split_nodes);
+    free(site->calibration);
+    site->calibration = NULL;
+    site->is_calibrated = false;
+    site->is_settled = false;
+}
+
 void calibrations_begin_visit(struct calibrations *all)
 {
     all->visit = ++all->visits;
@@ -74,14 +84,14 @@ static struct site *site_of_record(struct traced_launch *launch, uint32_t correl
     return launch->early_id == correlation_id ? NULL : launch->site;
 }
 
-void calibrations_note_record(struct calibrations *all, const struct cupti_kernel *kernel)
+void calibrations_note_record(struct calibrations *all, const struct cupti_kernel *kernel,
+                              double ns)
 {
     struct traced_launch *launch = &all->launches[kernel->correlation_id % REMEMBERED_LAUNCHES];
     struct site *site = site_of_record(launch, kernel->correlation_id);
     bool is_usable = site && site->key.graph_id != GPUTAP_OTHER_GRAPHS && kernel->start &&
                      kernel->end >= kernel->start;
     struct calibration *own = is_usable ? calibration_of(site) : NULL;
-    double ns = (double)(kernel->end - kernel->start);
 
     if (!own)
         return;
@@ -94,7 +104,7 @@ void calibrations_note_record(struct calibrations *all, const struct cupti_kerne
     own->sum_ns += ns;
     own->squares += ns * ns;
     if (site->key.graph_id) {
-        split_add(&own->split, kernel, &all->split_nodes);
+        split_add(&own->split, kernel, ns, &all->split_nodes);
         return;
     }
 
@@ -271,7 +281,8 @@ struct judgement calibration_judge(struct calibrations *all, struct site *site,
         return (struct judgement){ns, MIN(error + (is_graph ? LOOSE_ERROR : 0), 1),
                                   GPUTAP_EVENTS_ONLY};
     if (delay)
-        ns = own->recent_ns;
+        ns = CLAMP(own->recent_ns, ns,
+                   ns + delay); /* any of the delay may have come after the launch */
     else if (is_graph && own->reading_count < FIRST_READINGS)
         settle_correction(own, ns);
     else

@@ -79,13 +79,17 @@ void calibrations_begin_visit(struct calibrations *all);
 
 /* On a launching thread, without the lock. */
 void calibrations_note_launch(struct calibrations *all, struct site *site, uint32_t correlation_id);
-void calibrations_note_record(struct calibrations *all, const struct cupti_kernel *kernel);
+
+/* `ns` is the part of its duration that is its own; see overlap.h. */
+void calibrations_note_record(struct calibrations *all, const struct cupti_kernel *kernel,
+                              double ns);
 
 /* Turns what the visit has traced into what is known. */
 void calibrations_end_visit(struct calibrations *all);
 
 /* NULL if there is no memory for it. */
 struct calibration *calibration_of(struct site *site);
+void calibration_forget(struct calibrations *all, struct site *site); /* not during a visit */
 
 /* `reading` is NULL for a launch without events, whose site must then be calibrated. */
 struct judgement calibration_judge(struct calibrations *all, struct site *site,

@@ -21,7 +21,7 @@ static void weigh_site(struct kernels *kernels, struct site *site, uint64_t laun
 
     ns = (double)launches * (ns ?: site->key.graph_id ? UNTIMED_GRAPH_NS : UNTIMED_KERNEL_NS);
     kernels->recent_gpu_ns += ns;
-    if (site->launches_sent &&
+    if (site->last_seen_ns &&
         calibration_asks_for_visit(&kernels->calibrations, site, kernels->counted_ns))
         kernels->asking_gpu_ns += ns;
 }
@@ -34,12 +34,13 @@ static void send_sites(struct kernels *kernels, struct site_table *table,
     struct gputap_message *head = &kernels->counts.head;
 
     for (struct site *site = table->sites; site < table->sites + count; site++) {
-        uint64_t fresh = RELAXED(site->head.launches) - site->launches_sent;
+        uint64_t fresh = site->head.launches - site->launches_sent;
         if (!fresh)
             continue;
         if (!session_of(&kernels->source))
             weigh_site(kernels, site, fresh);
         site->launches_sent += fresh;
+        site->last_seen_ns = kernels->counted_ns;
         launches[site->key.graph_id ? GRAPH : EAGER] += fresh;
         kernels->counts.at[head->count++] = (struct gputap_count){site->key, fresh};
         if (head->count == COUNT_OF(kernels->counts.at))

@@ -35,7 +35,8 @@ static void flush_batch(struct kernels *kernels)
     kernels->batch_count = 0;
 }
 
-static void deliver(struct kernels *kernels, const struct cupti_kernel *kernel)
+/* Parca's probes carry CUPTI's record as it is. */
+static void deliver(struct kernels *kernels, const struct cupti_kernel *kernel, uint64_t own_start)
 {
     const struct name *name = name_intern(kernel->name);
 
@@ -43,10 +44,14 @@ static void deliver(struct kernels *kernels, const struct cupti_kernel *kernel)
     kernels->batch[kernels->batch_count++] = kernel;
     if (kernels->batch_count == ACTIVITY_BATCH_MAX)
         flush_batch(kernels);
-    kernels_add_to_message(kernels, kernel_as_message(kernel, name));
+
+    struct gputap_kernel message = kernel_as_message(kernel, name);
+    message.start_ns = own_start;
+    kernels_add_to_message(kernels, message);
 }
 
-static void filter(struct kernels *kernels, const struct cupti_kernel *kernel, struct clocks now)
+static void filter(struct kernels *kernels, const struct cupti_kernel *kernel, uint64_t own_start,
+                   struct clocks now)
 {
     struct admission *admission = correlation_find(&kernels->correlation, kernel->correlation_id);
 
@@ -58,9 +63,9 @@ static void filter(struct kernels *kernels, const struct cupti_kernel *kernel, s
     if (!timed)
         return;
     if (!admission->pick.graph)
-        kernels_note_duration(kernels, &admission->pick, (double)(kernel->end - kernel->start),
+        kernels_note_duration(kernels, &admission->pick, (double)(kernel->end - own_start),
                               (int64_t)(kernel->start - admission->pick.realtime_ns) < QUEUED_NS);
-    deliver(kernels, kernel);
+    deliver(kernels, kernel, own_start);
 }
 
 void filter_records(struct source *self, const struct record_batch *batch)
@@ -71,12 +76,16 @@ void filter_records(struct source *self, const struct record_batch *batch)
     correlation_lock(&kernels->correlation);
     struct clocks now = {now_ns(), clock_ns(CLOCK_REALTIME)};
     for (size_t i = 0; i < batch->count; i++) {
-        if (is_kernel_record(batch->records[i])) {
-            graph_kernels += batch->records[i]->graph_id != 0;
-            if (RELAXED(kernels->calibrations.visit))
-                calibrations_note_record(&kernels->calibrations, batch->records[i]);
-            filter(kernels, batch->records[i], now);
-        }
+        const struct cupti_kernel *kernel = batch->records[i];
+        if (!is_kernel_record(kernel))
+            continue;
+
+        uint64_t own_start = overlaps_own_start(&kernels->overlaps, kernel);
+        graph_kernels += kernel->graph_id != 0;
+        if (RELAXED(kernels->calibrations.visit))
+            calibrations_note_record(&kernels->calibrations, kernel,
+                                     (double)(kernel->end - own_start));
+        filter(kernels, kernel, own_start, now);
     }
     flush_batch(kernels);
     message_flush(&kernels->message.fixed.head);

@@ -8,6 +8,7 @@
 #include "agent/sources/kernels/counts.h"
 #include "agent/sources/kernels/filter.h"
 #include "agent/sources/kernels/readings.h"
+#include "agent/sources/kernels/retirement.h"
 #include "agent/sources/kernels/sampler.h"
 #include "agent/sources/kernels/state.h"
 #include "common/hash.h"
@@ -154,6 +155,7 @@ static void tick(struct source *self)
         follow_requests(kernels);
     close_tick(kernels);
     readings_send(kernels, true);
+    retirement_tend(kernels);
 }
 
 static void finish(struct source *self)

@@ -54,16 +54,21 @@ void picker_advance(struct picker *picker, uint64_t now, double allowance)
     double elapsed = picker->updated_ns ? to_seconds(now - picker->updated_ns) : 0;
     double fade = elapsed > IDLE_SECONDS ? 0 : exp(-elapsed / MEMORY_SECONDS);
 
+    /* A shortcut keeps the clock from the picker too, but not the launches. */
+    bool has_paused =
+        elapsed > PAUSE_SECONDS && (picker->launches - picker->earlier_launches) * picker->seconds <
+                                       picker->earlier_launches * elapsed / 2;
+
     picker->updated_ns = now;
     picker->tokens =
         MIN(picker->tokens + elapsed * picker->limit, MAX(picker->limit, SMALLEST_BUCKET));
-    picker->launches *= fade;
+    picker->earlier_launches = picker->launches *= fade;
     picker->need *= fade;
     picker->favours *= fade;
     picker->seconds = fade ? picker->seconds * fade + MEMORY_SECONDS * (1 - fade) : 0;
     picker->pace = MIN(TOKENS_SPENT * picker->limit, allowance);
     picker->least_odds =
-        elapsed > PAUSE_SECONDS ? reserve_of(picker) * FAVOURED_PART * picker->pace * elapsed : 0;
+        has_paused ? reserve_of(picker) * FAVOURED_PART * picker->pace * elapsed : 0;
     set_quota(picker);
 }
 

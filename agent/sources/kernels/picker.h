@@ -19,12 +19,13 @@ struct picker {
     double pace;   /* picks per second to aim for */
     uint64_t updated_ns;
     uint64_t clocked_ns; /* these three are for the caller, to spare it the clock */
-    unsigned unclocked, tick;
+    unsigned unclocked, beat;
 
     /* Sums over the recent past, which fade together. */
     double launches, need, seconds;
-    double favours; /* picks that favoured launches have had beyond their share */
-    double quota;   /* picks to spread over those launches */
+    double favours;          /* picks that favoured launches have had beyond their share */
+    double earlier_launches; /* `launches` at the last update */
+    double quota;            /* picks to spread over those launches */
 
     double least_odds; /* of the next launch, if it is favoured; or 0 */
     bool was_favoured; /* the last pick */

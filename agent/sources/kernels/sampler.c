@@ -26,13 +26,13 @@ static double weigh(struct kernels *kernels, struct picker *picker, const struct
     else if (need == 0)
         need = kind == GRAPH ? UNTIMED_GRAPH_NEED : RELAXED(kernels->budget.untimed_need);
     /* The clock costs as much as all the rest, so in a burst it is read only now and then. */
-    unsigned tick = RELAXED(agent.ticks);
-    if (!picker->unclocked-- || picker->tick != tick) {
+    unsigned beat = RELAXED(agent.beats);
+    if (!picker->unclocked-- || picker->beat != beat) {
         uint64_t now = clock_ns(CLOCK_MONOTONIC_COARSE);
 
         picker->unclocked = now == picker->clocked_ns ? UNCLOCKED_LAUNCHES : 0;
         picker->clocked_ns = now;
-        picker->tick = tick;
+        picker->beat = beat;
         picker_advance(picker, now, RELAXED(kernels->budget.picks_per_second[kind]));
     }
     if (RELAXED(kernels->picks_evenly))
@@ -88,7 +88,8 @@ static bool may_use_events(const struct launching_thread *shared, const struct l
     if (launch->kind == GRAPH)
         return true;
     return launch->handle && !RELAXED(shared->site->has_dependency) &&
-           (!shared->sites.has_dependents || RELAXED(shared->site->head.launches) > 1);
+           (!shared->sites.has_dependents ||
+            RELAXED(shared->site->head.launches) > shared->site->earlier_launches + 1);
 }
 
 RARE static void time_by_events(struct kernels *kernels, struct thread *thread,
@@ -102,8 +103,7 @@ RARE static void time_by_events(struct kernels *kernels, struct thread *thread,
         return;
     /* For a short kernel, events can only confirm what a visit found, and a few of them will do. */
     if (launch->kind == EAGER && RELAXED(shared->site->is_settled) &&
-        !own->pickers[EAGER].was_favoured &&
-        ++own->unwatched_picks % PICKS_PER_READING)
+        !own->pickers[EAGER].was_favoured && ++own->unwatched_picks % PICKS_PER_READING)
         uses_events = false;
     own->entered_ns = now_ns();
     own->stopwatch = stopwatch_start(launch, uses_events);

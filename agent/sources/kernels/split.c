@@ -43,7 +43,7 @@ static bool grow(struct split_table *table, size_t *nodes)
     return true;
 }
 
-void split_add(struct split *split, const struct cupti_kernel *kernel, size_t *nodes)
+void split_add(struct split *split, const struct cupti_kernel *kernel, double ns, size_t *nodes)
 {
     struct split_table *table = &split->traced;
 
@@ -56,7 +56,7 @@ void split_add(struct split *split, const struct cupti_kernel *kernel, size_t *n
         *node = (struct split_node){kernel->graph_node_id, ++table->count,
                                     .kernel = kernel_as_message(kernel, name_intern(kernel->name))};
     node->runs++;
-    node->ns += ((float)(kernel->end - kernel->start) - node->ns) / node->runs;
+    node->ns += ((float)ns - node->ns) / node->runs;
 }
 
 bool split_finish(struct split *split, uint64_t launches, size_t *nodes)
@@ -79,4 +79,10 @@ bool split_finish(struct split *split, uint64_t launches, size_t *nodes)
     empty(traced, nodes);
     split->has_overflowed = false;
     return known;
+}
+
+void split_free(struct split *split, size_t *nodes)
+{
+    empty(&split->known, nodes);
+    empty(&split->traced, nodes);
 }

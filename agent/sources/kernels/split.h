@@ -28,7 +28,9 @@ struct split {
 };
 
 /* `*nodes` counts the room that all splits take, and bounds it. */
-void split_add(struct split *split, const struct cupti_kernel *kernel, size_t *nodes);
+void split_add(struct split *split, const struct cupti_kernel *kernel, double ns, size_t *nodes);
 
 /* Makes what was traced in these launches the known split. False if there was no room for it. */
 bool split_finish(struct split *split, uint64_t launches, size_t *nodes);
+
+void split_free(struct split *split, size_t *nodes);

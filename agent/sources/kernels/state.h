@@ -12,6 +12,7 @@
 #include "agent/sources/kernels/calibration.h"
 #include "agent/sources/kernels/correlation.h"
 #include "agent/sources/kernels/followups.h"
+#include "agent/sources/kernels/overlap.h"
 #include "agent/sources/kernels/picker.h"
 #include "agent/sources/source.h"
 #include "common/base.h"
@@ -35,6 +36,7 @@ struct sampling_thread {
     struct {
         uint64_t launches, at_ns;
     } last_seen[LAUNCH_KINDS]; /* worker only */
+    uint64_t retiring_idle_ns; /* likewise: for how long a site must be idle to be retired */
     struct message_queue queue;
 };
 
@@ -62,6 +64,7 @@ struct kernels {
     } counts;
 
     /* The rest is guarded by correlation.lock. */
+    struct overlaps overlaps;
     struct {
         struct gputap_kernels fixed;
         struct gputap_kernel at[250];

@@ -65,7 +65,7 @@ void forbid_unless_relaxed(const char *cause);
 
 /* `record` is NULL when the kernel is not traced. Returns when the kernel ends. */
 uint64_t kernel_run(struct sim_stream *stream, struct sim_kernel *kernel, uint64_t earliest,
-                    struct cupti_kernel *record);
+                    bool is_dependent, struct cupti_kernel *record);
 
 /* graphs.c */
 

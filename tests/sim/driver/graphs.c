@@ -163,7 +163,7 @@ static void replay(struct sim_stream *stream, struct graph *graph)
 
     uint64_t end = now_ns() + LAUNCH_LATENCY_NS;
     for (uint32_t i = 0; i < graph->node_count; i++)
-        end = kernel_run(stream, graph->nodes[i], end, traced ? &record : NULL);
+        end = kernel_run(stream, graph->nodes[i], end, false, traced ? &record : NULL);
     /* As on a GPU: an untraced replay overwrites the unread end times of the last traced one. */
     if (!traced && graph->has_last_traced && overwrite)
         overwrite(graph->last_traced, sim_wall_time(end));

@@ -88,8 +88,20 @@ int do_cuKernelGetAttribute(int *value, int attribute, void *kernel, int device)
     return get_attribute(value, attribute, kernel, IN_LIBRARY);
 }
 
+/* A dependent launch starts just after the kernel ahead of it, and waits for that one's end. */
+static uint64_t start_as_traced(const struct sim_stream *stream, uint64_t start, uint64_t earliest,
+                                bool is_dependent)
+{
+    static _Thread_local uint64_t last_starts[16];
+    uint64_t *last = &last_starts[stream->id % COUNT_OF(last_starts)];
+
+    if (is_dependent && *last)
+        start = MIN(start, MAX(earliest, *last + NS_PER_US));
+    return *last = start;
+}
+
 uint64_t kernel_run(struct sim_stream *stream, struct sim_kernel *kernel, uint64_t earliest,
-                    struct cupti_kernel *record)
+                    bool is_dependent, struct cupti_kernel *record)
 {
     double spread = kernel->jitter * stream_noise(stream);
     uint64_t duration = kernel->ending ? 0 : (uint64_t)((double)kernel->mean_ns * (1 + spread));
@@ -106,7 +118,7 @@ uint64_t kernel_run(struct sim_stream *stream, struct sim_kernel *kernel, uint64
     if (!record)
         return end;
     record->kind = CUPTI_KIND_CONCURRENT_KERNEL;
-    record->start = sim_wall_time(start);
+    record->start = sim_wall_time(start_as_traced(stream, start, earliest, is_dependent));
     record->end = sim_wall_time(end);
     record->name = kernel->name;
     record->device = stream->device;
@@ -135,10 +147,10 @@ static int submit(struct sim_kernel *kernel, void *handle, bool is_dependent)
 
     uint64_t earliest = now_ns() + LAUNCH_LATENCY_NS;
     if (sim_hooks.traced[CUPTI_KIND_CONCURRENT_KERNEL])
-        kernel_run(stream, kernel, earliest,
+        kernel_run(stream, kernel, earliest, is_dependent,
                    &(struct cupti_kernel){.correlation_id = call_correlation_id()});
     else
-        kernel_run(stream, kernel, earliest, NULL);
+        kernel_run(stream, kernel, earliest, is_dependent, NULL);
     return SIM_OK;
 }
 
