@@ -15,12 +15,12 @@ enum drop_cause {
 struct backend {
     const char *name; /* or NULL if it is not in use */
     struct http_client client;
-    TAILQ_HEAD(, queued_body) queue; /* oldest first */
-    struct queued_body *under_way;   /* not in the queue, but counted with it */
+    TAILQ_HEAD(, queued_body) queue; /* oldest first, with those that are under way */
     size_t count, bytes, most_bytes;
 
-    uint64_t next_attempt_ns, backoff_ns, random;
-    uint64_t complained_ns;
+    size_t most_under_way; /* one more after each success, and half as many after a failure */
+    uint64_t next_attempt_ns, backoff_ns, backed_off_ns, random;
+    uint64_t said_retry_ns, said_drop_ns[DROP_CAUSES];
     uint64_t sent, retries, dropped[DROP_CAUSES];
 };
 
@@ -30,8 +30,14 @@ void backend_init(struct backend *backend, const char *name, size_t most_bytes);
 /* Says how many profiles were never sent. */
 void backend_close(struct backend *backend);
 
-/* Takes the body. If there is no room, the oldest go. */
-void backend_add(struct backend *backend, char *body, size_t size);
+/*
+ * Takes the body. If there is no room, the oldest go. Bodies of one `series` are sent one at a
+ * time, in order, and those of different series side by side.
+ */
+void backend_add(struct backend *backend, uint64_t series, char *body, size_t size);
+
+/* Counts a profile that will never be sent, and says why, at most once a minute for each cause. */
+void backend_drop(struct backend *backend, enum drop_cause cause, const char *why);
 
 /* Does what it can without waiting. */
 void backend_poll(struct backend *backend);

@@ -14,6 +14,13 @@ enum {
     SHORT_ID_DIGITS = 12,
 };
 
+/* Podman puts a pod's containers under a cgroup that is named after the pod's own id. */
+static bool is_pod(const char *after_id)
+{
+    return strncmp(after_id, ".slice", strlen(".slice")) == 0 ||
+           strncmp(after_id, "/libpod-", strlen("/libpod-")) == 0;
+}
+
 /*
  * Docker, containerd, CRI-O and Podman all name a container's cgroup after its id. The outermost
  * is taken, since a container may make cgroups of its own; but a node may itself be a container.
@@ -25,7 +32,7 @@ static bool read_id(pid_t pid, char id[static ID_DIGITS + 1])
     read_proc(pid, "cgroup", text, sizeof text);
     for (const char *at = strstr(text, "kubepods") ?: text; *(at += strcspn(at, HEX));) {
         size_t digits = strspn(at, HEX);
-        if (digits == ID_DIGITS) {
+        if (digits == ID_DIGITS && !is_pod(at + digits)) {
             *(char *)mempcpy(id, at, ID_DIGITS) = '\0';
             return true;
         }

@@ -206,7 +206,7 @@ int http_open(struct http *http, const char *listen, const char *token_file)
 #define IMPORT(name) {"MHD_" #name, &mhd.name},
     static const struct import imports[] = {FUNCTIONS(IMPORT)};
     int error =
-        token_open(&http->token, token_file)
+        token_open(&http->token, token_file, "only " HEALTH_PATH " is answered")
             ?: dynamic_load("libmicrohttpd.so.12", "libmicrohttpd12", imports, COUNT_OF(imports));
     int socket = error ?: address_listen(&http->address, listen);
 

@@ -25,6 +25,7 @@ enum {
     X(easy_strerror)                                                                               \
     X(easy_cleanup)                                                                                \
     X(multi_init)                                                                                  \
+    X(multi_setopt) \
     X(multi_add_handle)                                                                            \
     X(multi_remove_handle)                                                                         \
     X(multi_perform)                                                                               \
@@ -42,7 +43,7 @@ static struct {
     FUNCTIONS(POINTER)
 } curl;
 
-_Static_assert(sizeof((struct http_client *)0)->error >= CURL_ERROR_SIZE, "libcurl fills it");
+_Static_assert(sizeof((struct post *)0)->error >= CURL_ERROR_SIZE, "libcurl fills it");
 
 static bool starts_with(const char *text, const char *start)
 {
@@ -85,42 +86,44 @@ static int check(const char *name, const struct backend_options *options, const 
 
 static size_t take_answer(char *data, size_t size, size_t count, void *context)
 {
-    struct http_client *client = context;
-    char *text = client->outcome.text;
-    size_t used = strlen(text), taken = MIN(size * count, sizeof client->outcome.text - 1 - used);
+    struct outcome *outcome = context;
+    char *text = outcome->text;
+    size_t used = strlen(text), taken = MIN(size * count, sizeof outcome->text - 1 - used);
 
     *(char *)mempcpy(text + used, data, taken) = '\0';
     return size * count;
 }
 
-/* Certificates are checked and redirections are not followed, as is libcurl's default. */
-static void configure(struct http_client *client, const char *path, const char *ca_file)
+static char *join_url(const char *base, const char *path)
 {
-    const char *base = client->options->url;
     size_t length = strlen(base);
 
     while (base[length - 1] == '/')
         length--;
     if (length > strlen(path) && strncmp(base + length - strlen(path), path, strlen(path)) == 0)
         length -= strlen(path);
+    return format_text("%.*s%s", (int)length, base, path);
+}
 
-    char *url = format_text("%.*s%s", (int)length, base, path);
-    curl.easy_setopt(client->easy, CURLOPT_URL, url);
-    free(url);
-    curl.easy_setopt(client->easy, CURLOPT_USERAGENT, "gputap/" GPUTAP_VERSION);
-    curl.easy_setopt(client->easy, CURLOPT_NOSIGNAL, 1L);
+/* Certificates are checked and redirections are not followed, as is libcurl's default. */
+static void configure(struct post *post, const char *url, const char *ca_file)
+{
+    curl.easy_setopt(post->easy, CURLOPT_URL, url);
+    curl.easy_setopt(post->easy, CURLOPT_PRIVATE, post);
+    curl.easy_setopt(post->easy, CURLOPT_USERAGENT, "gputap/" GPUTAP_VERSION);
+    curl.easy_setopt(post->easy, CURLOPT_NOSIGNAL, 1L);
     /* Without this option, a timeout during a name's lookup waits for that to end. */
-    if (curl.easy_setopt(client->easy, QUICK_EXIT, 1L) == CURLE_OK)
-        curl.easy_setopt(client->easy, CURLOPT_CONNECTTIMEOUT, (long)CONNECT_SECONDS);
-    curl.easy_setopt(client->easy, CURLOPT_TIMEOUT, (long)REQUEST_SECONDS);
-    curl.easy_setopt(client->easy, CURLOPT_MAXFILESIZE, (long)MOST_ANSWER_BYTES);
-    curl.easy_setopt(client->easy, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2);
-    curl.easy_setopt(client->easy, CURLOPT_ERRORBUFFER, client->error);
-    curl.easy_setopt(client->easy, CURLOPT_WRITEFUNCTION, take_answer);
-    curl.easy_setopt(client->easy, CURLOPT_WRITEDATA, client);
+    if (curl.easy_setopt(post->easy, QUICK_EXIT, 1L) == CURLE_OK)
+        curl.easy_setopt(post->easy, CURLOPT_CONNECTTIMEOUT, (long)CONNECT_SECONDS);
+    curl.easy_setopt(post->easy, CURLOPT_TIMEOUT, (long)REQUEST_SECONDS);
+    curl.easy_setopt(post->easy, CURLOPT_MAXFILESIZE, (long)MOST_ANSWER_BYTES);
+    curl.easy_setopt(post->easy, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2);
+    curl.easy_setopt(post->easy, CURLOPT_ERRORBUFFER, post->error);
+    curl.easy_setopt(post->easy, CURLOPT_WRITEFUNCTION, take_answer);
+    curl.easy_setopt(post->easy, CURLOPT_WRITEDATA, &post->outcome);
     if (ca_file) {
-        curl.easy_setopt(client->easy, CURLOPT_CAINFO, ca_file);
-        curl.easy_setopt(client->easy, CURLOPT_CAPATH, NULL);
+        curl.easy_setopt(post->easy, CURLOPT_CAINFO, ca_file);
+        curl.easy_setopt(post->easy, CURLOPT_CAPATH, NULL);
     }
 }
 
@@ -134,13 +137,19 @@ int http_client_open(struct http_client *client, const char *name,
     client->options = options;
     error = error ?: check_url(name, options->url);
     error = error ?: check(name, options, ca_file);
-    error = error ?: token_open(&client->token, options->token_file);
+    error = error ?: token_open(&client->token, options->token_file, "profiles wait in the queue");
     if (error)
         return error;
-    if (curl.global_init(CURL_GLOBAL_DEFAULT) || !(client->multi = curl.multi_init()) ||
-        !(client->easy = curl.easy_init()))
+    if (curl.global_init(CURL_GLOBAL_DEFAULT) || !(client->multi = curl.multi_init()))
         return fail(-ENOMEM, "cannot start libcurl");
-    configure(client, path, ca_file);
+    /* By default libcurl closes idle connections, and each interval would pay for new ones. */
+    curl.multi_setopt(client->multi, CURLMOPT_MAXCONNECTS, (long)MOST_POSTS);
+    client->url = join_url(options->url, path);
+    for (struct post *post = client->posts; post < client->posts + MOST_POSTS; post++) {
+        if (!(post->easy = curl.easy_init()))
+            return fail(-ENOMEM, "cannot start libcurl");
+        configure(post, client->url, ca_file);
+    }
     return 0;
 }
 
@@ -148,70 +157,102 @@ void http_client_close(struct http_client *client)
 {
     if (!client->multi)
         return;
-    curl.multi_remove_handle(client->multi, client->easy);
-    curl.easy_cleanup(client->easy);
+    for (struct post *post = client->posts; post < client->posts + MOST_POSTS; post++) {
+        if (post->owner)
+            curl.multi_remove_handle(client->multi, post->easy);
+        curl.easy_cleanup(post->easy);
+        curl.slist_free_all(post->headers);
+    }
     curl.multi_cleanup(client->multi);
-    curl.slist_free_all(client->headers);
     curl.global_cleanup();
+    free(client->url);
     client->multi = NULL;
 }
 
-static void add_header(struct http_client *client, const char *start, const char *rest)
+static void add_header(struct post *post, const char *start, const char *rest)
 {
     char *line = format_text("%s%s", start, rest);
 
-    client->headers = curl.slist_append(client->headers, line) ?: client->headers;
+    post->headers = curl.slist_append(post->headers, line) ?: post->headers;
     free(line);
 }
 
-void http_client_start(struct http_client *client, const char *body, size_t size)
+static void set_headers(struct post *post, const struct backend_options *options, const char *token)
 {
-    const struct backend_options *options = client->options;
-
-    curl.slist_free_all(client->headers);
-    client->headers = NULL;
-    add_header(client, "Content-Type: ", "application/json");
-    add_header(client, "Expect:", "");
+    curl.slist_free_all(post->headers);
+    post->headers = NULL;
+    add_header(post, "Content-Type: ", "application/json");
+    add_header(post, "Expect:", "");
     if (options->tenant)
-        add_header(client, "X-Scope-OrgID: ", options->tenant);
+        add_header(post, "X-Scope-OrgID: ", options->tenant);
     if (options->user) {
-        curl.easy_setopt(client->easy, CURLOPT_USERNAME, options->user);
-        curl.easy_setopt(client->easy, CURLOPT_PASSWORD, token_text(&client->token));
+        curl.easy_setopt(post->easy, CURLOPT_USERNAME, options->user);
+        curl.easy_setopt(post->easy, CURLOPT_PASSWORD, token);
     } else if (options->token_file) {
-        add_header(client, "Authorization: Bearer ", token_text(&client->token));
+        add_header(post, "Authorization: Bearer ", token);
     }
-    client->outcome = (struct outcome){0};
-    client->error[0] = '\0';
-    curl.easy_setopt(client->easy, CURLOPT_HTTPHEADER, client->headers);
-    curl.easy_setopt(client->easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)size);
-    curl.easy_setopt(client->easy, CURLOPT_POSTFIELDS, body);
-    curl.multi_add_handle(client->multi, client->easy);
+    curl.easy_setopt(post->easy, CURLOPT_HTTPHEADER, post->headers);
 }
 
-const struct outcome *http_client_poll(struct http_client *client)
+bool http_client_start(struct http_client *client, const char *body, size_t size, void *owner)
 {
-    struct outcome *outcome = &client->outcome;
-    int running = 1, ready = 1, left;
-    curl_off_t retry_after = 0;
+    const char *token = token_text(&client->token);
+    struct post *post = client->posts;
+
+    if (!token || client->under_way == MOST_POSTS)
+        return false;
+    while (post->owner)
+        post++;
+    set_headers(post, client->options, token);
+    post->outcome = (struct outcome){0};
+    post->error[0] = '\0';
+    curl.easy_setopt(post->easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)size);
+    curl.easy_setopt(post->easy, CURLOPT_POSTFIELDS, body);
+    if (curl.multi_add_handle(client->multi, post->easy))
+        return false;
+    post->owner = owner;
+    client->under_way++;
+    return true;
+}
+
+void http_client_poll(struct http_client *client)
+{
+    int running = (int)client->under_way, ready = 1;
 
     for (int round = 0; round < ROUNDS && running && ready; round++)
         if (curl.multi_perform(client->multi, &running) ||
             curl.multi_wait(client->multi, NULL, 0, 0, &ready))
             break;
+}
 
+void *http_client_next_done(struct http_client *client, struct outcome *outcome)
+{
+    int left;
     const CURLMsg *message = curl.multi_info_read(client->multi, &left);
+    struct post *post = NULL;
+    const char *type = NULL;
+    curl_off_t retry_after = 0;
+
     if (!message || message->msg != CURLMSG_DONE)
         return NULL;
+    curl.easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &post);
+    *outcome = post->outcome;
 
     /* A status stands even if the rest of the answer was cut off: the server has decided. */
-    curl.easy_getinfo(client->easy, CURLINFO_RESPONSE_CODE, &outcome->status);
-    curl.easy_getinfo(client->easy, CURLINFO_RETRY_AFTER, &retry_after);
+    curl.easy_getinfo(post->easy, CURLINFO_RESPONSE_CODE, &outcome->status);
+    curl.easy_getinfo(post->easy, CURLINFO_RETRY_AFTER, &retry_after);
+    curl.easy_getinfo(post->easy, CURLINFO_CONTENT_TYPE, &type);
     outcome->retry_after = (uint64_t)MAX(retry_after, 0);
+    outcome->is_page = type && starts_with(type, "text/html");
     if (outcome->status < 200) {
         outcome->status = 0;
         snprintf(outcome->text, sizeof outcome->text, "%s",
-                 *client->error ? client->error : curl.easy_strerror(message->data.result));
+                 *post->error ? post->error : curl.easy_strerror(message->data.result));
     }
-    curl.multi_remove_handle(client->multi, client->easy);
-    return outcome;
+
+    void *owner = post->owner;
+    curl.multi_remove_handle(client->multi, post->easy);
+    post->owner = NULL;
+    client->under_way--;
+    return owner;
 }

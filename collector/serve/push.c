@@ -1,9 +1,11 @@
 #include "collector/serve/push.h"
 
 #include "collector/util/fail.h"
+#include "common/hash.h"
 
 #define DEFAULT_SECONDS 10
 #define DEFAULT_QUEUE_BYTES 32e6
+#define LEAST_QUEUE_BYTES 2e3 /* a profile of a few kernels */
 #define FINISH_PATIENCE_NS (3 * NS_PER_S)
 
 static const struct {
@@ -21,6 +23,9 @@ int push_open(struct push *push, const struct serve_options *options)
 
     if (seconds < 1 || seconds > 600)
         return fail(-EINVAL, "--push-interval must be from 1s to 10m");
+    if (options->queue_bytes && options->queue_bytes < LEAST_QUEUE_BYTES)
+        return fail(-EINVAL, "--push-queue of %.0f bytes has no room for a profile; give a unit, as in 32MB",
+                    options->queue_bytes);
     push->interval_ns = (uint64_t)(seconds * 1e9);
 
     int error = fixed_labels_init(&push->fixed, &options->labels);
@@ -62,14 +67,14 @@ static void queue_part(struct push *push, struct delta_part *part, uint64_t star
         if (!backend->name)
             continue;
         if (!bytes || bytes > kinds[kind].most_bytes) {
-            backend->dropped[DROP_TOO_LARGE]++;
+            backend_drop(backend, DROP_TOO_LARGE, "it is larger than the server takes");
             continue;
         }
 
         FILE *out = open_text(&body, &size);
         push_body_write(out, kind, &push->fixed, &part->labels, &gzipped);
         close_text(out);
-        backend_add(backend, body, size);
+        backend_add(backend, hash_bytes(&part->labels, sizeof part->labels, 0), body, size);
     }
     vec_free(&gzipped);
 }
@@ -108,7 +113,7 @@ bool push_poll(struct push *push)
         rotation_open_delta(push->rotation, &push->delta, true);
     }
     tend_backends(push);
-    return push->backends[BACKEND_PARCA].under_way || push->backends[BACKEND_PYROSCOPE].under_way;
+    return push->backends[BACKEND_PARCA].client.under_way || push->backends[BACKEND_PYROSCOPE].client.under_way;
 }
 
 void push_finish(struct push *push)

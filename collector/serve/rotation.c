@@ -92,7 +92,7 @@ static bool is_time_to_rotate(const struct rotation *rotation, uint64_t age_ns)
         return false;
     if (segment_is_full(current))
         return true;
-    if (store_is_large(rotation->store, &current->stored))
+    if (store_needs_next_file(rotation->store, &current->stored))
         return age_ns > SHORTEST_MIGRATION_NS;
     return !rotation->previous && age_ns >= rotation->rotate_ns &&
            (migration_can_begin(current->recorder) ||
@@ -113,6 +113,7 @@ void rotation_poll(struct rotation *rotation)
             (age_ns > SHORTEST_MIGRATION_NS && migration_is_over(rotation->previous->recorder)))
             retire(rotation, &rotation->previous);
     }
+    store_poll(rotation->store, &rotation->current->stored);
     if (is_time_to_rotate(rotation, age_ns))
         rotate(rotation);
 }

@@ -14,6 +14,7 @@
 #define NAME_PATTERN "00000000T000000.000Z.gputap"
 #define DEFAULT_BYTES 1e9
 #define LEAST_BYTES 1e6
+#define CHECK_NS NS_PER_S
 #define COMPRESSION_CREDIT_NS (10 * NS_PER_S)
 
 enum {
@@ -66,14 +67,18 @@ static int compare_entries(const void *left, const void *right)
     return strcmp(((const struct entry *)left)->name, ((const struct entry *)right)->name);
 }
 
-/* Oldest first. */
-static int list(struct entries *entries, const char *path)
+/* Oldest first. `parent` and `path` are as for openat. */
+static int list(struct entries *entries, int parent, const char *path)
 {
-    DIR *directory = opendir(path);
+    int fd = openat(parent, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    DIR *directory = fd < 0 ? NULL : fdopendir(fd);
     struct stat status;
 
-    if (!directory)
-        return -errno;
+    if (!directory) {
+        int error = -errno;
+        close(fd);
+        return error;
+    }
     for (const struct dirent *found; (found = readdir(directory));) {
         if (!is_ours(found->d_name) ||
             fstatat(dirfd(directory), found->d_name, &status, AT_SYMLINK_NOFOLLOW) ||
@@ -103,7 +108,7 @@ static bool make_room(struct store *store, uint64_t needed)
 {
     struct entries entries = {0};
 
-    list(&entries, store->path);
+    list(&entries, store->directory, ".");
     store->bytes = 0;
     vec_each (entry, &entries)
         store->bytes += entry->bytes;
@@ -116,17 +121,17 @@ static bool make_room(struct store *store, uint64_t needed)
 }
 
 /* A collector that has been killed takes a moment to let go of the lock. */
-static int lock(int directory)
+static int lock(int directory, int attempts)
 {
-    for (int attempt = 0; flock(directory, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK; attempt++) {
-        if (attempt == LOCK_ATTEMPTS)
+    for (int attempt = 1; flock(directory, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK; attempt++) {
+        if (attempt == attempts)
             return -EBUSY;
         sleep_ns(20 * NS_PER_MS);
     }
     return 0;
 }
 
-static int open_directory(struct store *store)
+static int open_directory(struct store *store, int lock_attempts)
 {
     act_as_invoking_user();
     if (mkdir(store->path, 0750) == 0 || errno == EEXIST)
@@ -135,11 +140,22 @@ static int open_directory(struct store *store)
     int error =
         store->directory < 0 || faccessat(store->directory, ".", W_OK, AT_EACCESS) ? -errno : 0;
     act_as_self();
+    if (!error) {
+        store->directory = release_first_at_death(store->directory);
+        error = lock(store->directory, lock_attempts);
+    }
     if (error && store->directory >= 0) {
         close(store->directory);
         store->directory = -1;
     }
     return error;
+}
+
+static int fail_to_open(const struct store *store, int error)
+{
+    return error == -EBUSY
+               ? fail(error, "another gputap serve keeps its recordings in %s", store->path)
+               : fail(error, "cannot keep recordings in %s: %s", store->path, strerror(-error));
 }
 
 int store_open(struct store *store, const char *path, double most_bytes)
@@ -152,15 +168,49 @@ int store_open(struct store *store, const char *path, double most_bytes)
     store->path = path;
 
     /* Under sudo the recordings are the user's, unless they are to go where only root can write. */
-    int error = open_directory(store);
+    int error = open_directory(store, LOCK_ATTEMPTS);
     if (error == -EACCES && unsetenv("SUDO_UID") == 0)
-        error = open_directory(store);
-    if (error)
-        return fail(error, "cannot keep recordings in %s: %s", path, strerror(-error));
-    store->directory = release_first_at_death(store->directory);
-    if (lock(store->directory))
-        return fail(-EBUSY, "another gputap serve keeps its recordings in %s", path);
-    return 0;
+        error = open_directory(store, LOCK_ATTEMPTS);
+    return error ? fail_to_open(store, error) : 0;
+}
+
+static bool is_at(int fd, const char *path)
+{
+    struct stat opened, named;
+
+    return !fstat(fd, &opened) && !stat(path, &named) && opened.st_dev == named.st_dev &&
+           opened.st_ino == named.st_ino;
+}
+
+/* Opens the directory that has the store's path now, if that is another. */
+static void follow_path(struct store *store)
+{
+    bool was_open = store->directory >= 0;
+
+    if (was_open && is_at(store->directory, store->path))
+        return;
+    if (was_open)
+        close(store->directory);
+    store->directory = -1;
+
+    int error = open_directory(store, 1);
+    if (!error)
+        say("%s was removed or replaced; recordings go on in the new directory", store->path);
+    else if (was_open)
+        fail_to_open(store, error);
+}
+
+void store_poll(struct store *store, struct stored_file *stored)
+{
+    if (!store->path || now_ns() < store->next_check_ns)
+        return;
+    store->next_check_ns = now_ns() + CHECK_NS;
+    follow_path(store);
+    if (!stored->path || stored->is_missing || is_at(stored->file.fd, stored->path))
+        return;
+    say("%s was removed or moved while it was being written", stored->path);
+    stored->is_missing = true;
+    store->failures++;
 }
 
 void store_close(struct store *store)
@@ -177,6 +227,12 @@ void store_create(struct store *store, struct stored_file *stored)
     *stored = (struct stored_file){0};
     if (!store->path)
         return;
+    follow_path(store);
+    if (store->directory < 0) {
+        stored->is_missing = true;
+        store->failures++;
+        return;
+    }
     make_room(store, FILE_HEADER_BYTES + BYTES_PER_FILE);
     name_at(name, clock_ns(CLOCK_REALTIME));
 
@@ -247,9 +303,10 @@ void store_finish(struct store *store, struct stored_file *stored, bool is_worth
     stored->path = NULL;
 }
 
-bool store_is_large(const struct store *store, const struct stored_file *stored)
+bool store_needs_next_file(const struct store *store, const struct stored_file *stored)
 {
-    return store->path && stored->bytes > store->most_bytes / LEAST_FILES;
+    return store->path && (stored->bytes > store->most_bytes / LEAST_FILES ||
+                           (stored->is_missing && store->directory >= 0));
 }
 
 char *store_find(const char *directory, double seconds_ago, double *seconds_in)
@@ -257,7 +314,7 @@ char *store_find(const char *directory, double seconds_ago, double *seconds_in)
     double now = to_seconds(clock_ns(CLOCK_REALTIME)), moment = now - seconds_ago;
     const struct entry *found = NULL;
     struct entries entries = {0};
-    int error = list(&entries, directory);
+    int error = list(&entries, AT_FDCWD, directory);
     char *path = NULL;
 
     vec_each (entry, &entries)

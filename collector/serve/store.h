@@ -5,8 +5,8 @@
 
 struct store {
     const char *path; /* or NULL, for a store that keeps nothing */
-    int directory;
-    uint64_t most_bytes, bytes, uncompressed_until_ns;
+    int directory;    /* locked; or -1 while `path` cannot be used */
+    uint64_t most_bytes, bytes, uncompressed_until_ns, next_check_ns;
     VEC(const char *) open_names;
     uint64_t failures; /* recordings that could not be made, or were cut short */
 };
@@ -15,6 +15,7 @@ struct stored_file {
     struct recording_file file;
     char *path; /* NULL if nothing is being written */
     uint64_t bytes;
+    bool is_missing; /* from the directory: it or the directory was removed or moved */
 };
 
 int store_open(struct store *store, const char *path, double most_bytes); /* reports */
@@ -26,8 +27,11 @@ void store_append(struct store *store, struct stored_file *stored, const uint8_t
                   size_t size);
 void store_finish(struct store *store, struct stored_file *stored, bool is_worth_keeping);
 
-/* Whether it is time for the next file, so that making room never costs much of the past. */
-bool store_is_large(const struct store *store, const struct stored_file *stored);
+/* Call often. Notices when someone removes or replaces the directory, or the file in use. */
+void store_poll(struct store *store, struct stored_file *stored);
+
+/* True if the file is missing, or so large that making room would cost much of the past. */
+bool store_needs_next_file(const struct store *store, const struct stored_file *stored);
 
 /*
  * The recording in `directory` that covers the moment `seconds_ago`, or the newest if that is

@@ -108,15 +108,20 @@ class Metrics:
         return {cause: count for cause, count in self.by("cause", "lost_total").items() if count}
 
 
-@contextlib.contextmanager
 def pod_cgroup(container_id):
-    """A cgroup named as the kubelet's are. Gives its cgroup.procs, or None if none can be made."""
+    """A cgroup named as the kubelet's are."""
+    return new_cgroup(f"kubepods-gputap-test-cri-containerd-{container_id}.scope")
+
+
+@contextlib.contextmanager
+def new_cgroup(name):
+    """Gives its cgroup.procs, or None if no cgroup can be made."""
     mounts = [line.split() for line in Path("/proc/mounts").read_text().splitlines()]
     root = next((each[1] for each in mounts if each[2] == "cgroup2"), None)
     if not root or not os.access(root, os.W_OK):
         yield None
         return
-    cgroup = Path(root) / f"kubepods-gputap-test-cri-containerd-{container_id}.scope"
+    cgroup = Path(root) / name
     cgroup.mkdir()
     try:
         yield cgroup / "cgroup.procs"

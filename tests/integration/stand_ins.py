@@ -16,6 +16,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from tests.harness import run
 from tests.integration.serving import read_pprof
 
+PAGE = "<!doctype html>\n<title>Parca</title>"
+
 
 def fields(message, required, optional=()):
     assert set(required) <= set(message) <= {*required, *optional}, f"bad fields {list(message)}"
@@ -51,6 +53,7 @@ class Handler(BaseHTTPRequestHandler):
             return
         status, text = self.server.stand_in.answer(self.path, self.headers, body)
         self.send_response(status)
+        self.send_header("Content-Type", "text/html" if text == PAGE else "application/json")
         self.send_header("Content-Length", str(len(text.encode())))
         if status == 429 and self.server.stand_in.retry_after:
             self.send_header("Retry-After", str(self.server.stand_in.retry_after))
@@ -59,6 +62,10 @@ class Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *_):
         pass
+
+
+class Server(ThreadingHTTPServer):
+    request_queue_size = 128
 
 
 class StandIn(contextlib.AbstractContextManager):
@@ -73,7 +80,7 @@ class StandIn(contextlib.AbstractContextManager):
         self.url = f"http{'s' if certificate else ''}://127.0.0.1:{self.port}"
 
     def up(self):
-        server = ThreadingHTTPServer(("127.0.0.1", self.port), Handler)
+        server = Server(("127.0.0.1", self.port), Handler)
         server.stand_in, self.server, self.port = self, server, server.server_port
         server.handle_error = lambda *_: None  # a collector that is killed hangs up
         if self.certificate:
@@ -119,6 +126,9 @@ class StandIn(contextlib.AbstractContextManager):
 
 class Parca(StandIn):
     PATH = "/api/profiles/writeraw"
+
+    def answer(self, path, headers, body):
+        return super().answer(path, headers, body) if path.startswith("/api/") else (200, PAGE)
 
     def read(self, request, size):
         assert size <= 64 << 20, "the message is too large"

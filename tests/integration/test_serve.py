@@ -17,6 +17,7 @@ from tests.harness import (
     WINDOWS,
     by_name,
     finish,
+    has_process,
     losses,
     report,
     run,
@@ -24,7 +25,7 @@ from tests.harness import (
     wait_for,
 )
 from tests.integration.programs import has_thread, python, unsanitized
-from tests.integration.serving import new_node, pod_cgroup, read_pprof
+from tests.integration.serving import new_cgroup, new_node, pod_cgroup, read_pprof
 from tests.integration.stand_ins import Pyroscope
 from tests.parca import notes
 
@@ -109,6 +110,19 @@ def test_a_pod_with_its_own_namespaces_and_copy_of_the_agent(node, tmp_path):
         ("own-word", "lab", unknown[:12]),
     ]
     assert Path(f"/proc/{seen[0]['pid']}/comm").read_text() == "simload\n"
+
+
+def test_a_container_in_a_podman_pod_has_its_own_id(node):
+    """Under systemd's cgroup manager, and under cgroupfs."""
+    node.serve()
+    for rank, names in enumerate(["machine-libpod_pod_{}.slice/libpod-{}.scope", "{}/libpod-{}"]):
+        container = uuid.uuid4().hex * 2
+        path = Path(names.format(uuid.uuid4().hex * 2, container))
+        node.stack.enter_context(new_cgroup(path.parent)) or pytest.skip("no cgroup2")
+        cgroup = node.stack.enter_context(new_cgroup(path))
+        script = 'echo $$ >"$0" && exec "$1" --seconds 300'
+        node.program("sh", "-c", script, cgroup, SIMLOAD, env={"RANK": rank})
+        assert labels_of(node, rank=rank)["container"] == container[:12]
 
 
 def test_filters_keep_processes_dormant(node):
@@ -272,6 +286,37 @@ def test_the_store_keeps_the_newest_under_its_size(node, tmp_path):
     assert sum(path.stat().st_size for path in tmp_path.glob("2*")) <= 10**6
     assert (tmp_path / "mine.gputap").exists()
     assert "reach back only" in run(GPUTAP, "report", tmp_path, "--ago", "900000h", status=1).stderr
+
+
+def test_the_store_goes_on_in_a_directory_that_was_removed_and_made_again(node, tmp_path):
+    store = tmp_path / "disk/store"
+    store.parent.mkdir()
+    node.serve("--store", store, "--store-size", "1MB")
+    node.simload()
+
+    def is_recording():
+        return any(has_process(path) for path in store.glob("2*.gputap") if path != old)
+
+    old = store / "20010101T000000.000Z.gputap"
+    wait_for(is_recording, "the first recording")
+    store.parent.rename(tmp_path / "removed")
+    shutil.rmtree(tmp_path / "removed")
+    wait_for(lambda: "cannot keep recordings" in node.log.read_text(), "the loss to be noticed")
+    node.wait_for("store_failures_total")
+
+    (tmp_path / "new/store").mkdir(parents=True)
+    (tmp_path / "new/store" / old.name).write_bytes(bytes(10**6))
+    (tmp_path / "new").rename(store.parent)
+    wait_for(is_recording, "a recording in the new directory")
+    assert not old.exists()
+    rival = GPUTAP, "serve", "--listen", "127.0.0.1:0", *node.only_ours, "--store", store
+    assert "another gputap serve" in run(*rival, status=1).stderr
+
+    for path in list(store.iterdir()):
+        path.unlink()
+    wait_for(is_recording, "a recording in place of the one that was removed")
+    node.stop()
+    assert report(store)["complete"]
 
 
 def test_a_full_disk_stops_only_the_store(node, tmp_path):

@@ -107,11 +107,31 @@ def test_the_token_and_its_replacement(node, tmp_path):
     assert node.get("/healthz")
     assert [status(each) for each in ("first", "firs", "firstfirst", "")] == [200, 401, 401, 401]
     assert status(base64.b64encode(b"anyone:first").decode(), "Basic") == 200
-    (tmp_path / "token").write_text("")
-    assert (status("first"), status("")) == (200, 401)
-    (tmp_path / "token").write_text("second")
-    assert (status("first"), status("second")) == (401, 200)
-    assert "first" not in node.stop()
+    for encoding in "utf-8", "utf-8-sig", "utf-16":
+        (tmp_path / "token").write_text(f"second-{encoding}\r\n", encoding)
+        assert (status("first"), status(f"second-{encoding}")) == (401, 200)
+    log = node.stop()
+    assert "first" not in log and "second" not in log
+
+
+def test_nobody_gets_in_while_the_file_has_no_token(node, tmp_path):
+    def statuses():
+        offers = "Bearer secret", "Bearer ", "Basic " + base64.b64encode(b"anyone:").decode(), ""
+        return [node.ask("/metrics", {"Authorization": offer})[0] for offer in offers]
+
+    token = tmp_path / "token"
+    token.write_text("secret")
+    node.serve("--token-file", token)
+    for spoil, cause in (
+        (lambda: token.write_text(""), "the file is empty"),
+        (lambda: token.write_text("secret, I think"), "a token is one word"),
+        (token.unlink, "No such file"),
+    ):
+        spoil()
+        assert statuses() == [401] * 4 and node.get("/healthz")
+        assert node.log.read_text().count(cause) == 1
+        token.write_text("secret")
+        assert statuses() == [200, 401, 401, 401]
 
 
 def test_a_stop_answers_the_profile_in_progress(node):
@@ -170,6 +190,7 @@ def test_prometheus_scrapes_it_and_answers_every_query_of_the_dashboard(node, tm
         ("--exclude python", "expected LABEL=PATTERN"),
         ("--exclude colour=red", "expected LABEL=PATTERN"),
         ("--exclude pod=[", '--exclude "pod=["'),
+        ("--push-queue 32", "give a unit, as in 32MB"),
         ("--store-size 1G", "needs --store"),
         ("--store . --store-size 10k", "at least 1MB"),
         ("--store . --store-size 1,5G", "expected a size"),
