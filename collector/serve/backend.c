@@ -12,7 +12,7 @@
 enum {
     LONGEST_RETRY_AFTER_SECONDS = 60,
     MOST_STRIKES = 5,
-    ROUNDS_PER_POLL = 8,
+    STARTS_PER_POLL = 8, /* each may cost the collecting thread a TLS handshake */
 };
 
 struct queued_body {
@@ -119,12 +119,12 @@ static char *describe(const struct backend *backend, const struct outcome *outco
         return format_text("%s answered %ld: %.*s", name, status, length, outcome->text);
 
     char *quoted = format_text("\"%.*s\"", length, outcome->text);
-    char *text = format_text("%s answered %ld with %s, so %s is not its API: check the path in --%s",
-                             name, status,
-                             status / 100 == 3  ? "a redirection"
-                             : outcome->is_page ? "a web page"
-                                                : quoted,
-                             backend->client.url, name);
+    char *text = format_text(
+        "%s answered %ld with %s, so %s is not its API: check the path in --%s", name, status,
+        status / 100 == 3  ? "a redirection"
+        : outcome->is_page ? "a web page"
+                           : quoted,
+        backend->client.url, name);
     free(quoted);
     return text;
 }
@@ -208,33 +208,37 @@ static bool must_wait(const struct backend *backend, const struct queued_body *q
     return false;
 }
 
-static void start_requests(struct backend *backend)
+/* Returns how many it started. */
+static int start_requests(struct backend *backend, int most)
 {
     struct http_client *client = &backend->client;
-    struct queued_body *queued;
+    int started = 0;
 
     if (now_ns() < backend->next_attempt_ns)
-        return;
-    for (queued = TAILQ_FIRST(&backend->queue); queued; queued = TAILQ_NEXT(queued, link)) {
+        return 0;
+    for (struct queued_body *queued = TAILQ_FIRST(&backend->queue); queued && started < most;
+         queued = TAILQ_NEXT(queued, link)) {
         if (client->under_way >= backend->most_under_way ||
             (queued->goes_alone && client->under_way))
-            return;
+            break;
         if (must_wait(backend, queued))
             continue;
         if (!http_client_start(client, queued->body, queued->size, queued))
-            return;
+            break;
         queued->started_ns = now_ns();
+        started++;
     }
+    return started;
 }
 
 void backend_poll(struct backend *backend)
 {
-    bool any_ended = true;
+    int starts_left = STARTS_PER_POLL;
 
-    for (int round = 0; round < ROUNDS_PER_POLL && backend->count && any_ended; round++) {
+    for (bool any_ended = true; any_ended && backend->count;) {
         struct outcome outcome;
 
-        start_requests(backend);
+        starts_left -= start_requests(backend, starts_left);
         http_client_poll(&backend->client);
         any_ended = false;
         for (void *ended; (ended = http_client_next_done(&backend->client, &outcome));) {

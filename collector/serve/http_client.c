@@ -25,7 +25,7 @@ enum {
     X(easy_strerror)                                                                               \
     X(easy_cleanup)                                                                                \
     X(multi_init)                                                                                  \
-    X(multi_setopt) \
+    X(multi_setopt)                                                                                \
     X(multi_add_handle)                                                                            \
     X(multi_remove_handle)                                                                         \
     X(multi_perform)                                                                               \

@@ -24,7 +24,8 @@ int push_open(struct push *push, const struct serve_options *options)
     if (seconds < 1 || seconds > 600)
         return fail(-EINVAL, "--push-interval must be from 1s to 10m");
     if (options->queue_bytes && options->queue_bytes < LEAST_QUEUE_BYTES)
-        return fail(-EINVAL, "--push-queue of %.0f bytes has no room for a profile; give a unit, as in 32MB",
+        return fail(-EINVAL,
+                    "--push-queue of %.0f bytes has no room for a profile; give a unit, as in 32MB",
                     options->queue_bytes);
     push->interval_ns = (uint64_t)(seconds * 1e9);
 
@@ -113,7 +114,8 @@ bool push_poll(struct push *push)
         rotation_open_delta(push->rotation, &push->delta, true);
     }
     tend_backends(push);
-    return push->backends[BACKEND_PARCA].client.under_way || push->backends[BACKEND_PYROSCOPE].client.under_way;
+    return push->backends[BACKEND_PARCA].client.under_way ||
+           push->backends[BACKEND_PYROSCOPE].client.under_way;
 }
 
 void push_finish(struct push *push)
