@@ -82,7 +82,7 @@ static void introduce_worker(void)
 /* `is_late`: the program may be using CUDA already. Returns whether collecting can start. */
 static bool prepare(bool is_late)
 {
-    if (now_ns() < options.start_ns) {
+    if (now_ns() < options.start_ns && !control.sources.context.requests.set) {
         send_status(agent.state, GPUTAP_DELAYED);
         return false;
     }
