@@ -59,12 +59,17 @@ static int write_report(const struct arguments *arguments, const struct report *
 
 static int report_file(const struct arguments *arguments, const char *path, view *chosen)
 {
-    struct profile profile = {.filter = &arguments->filter};
+    struct filter any_kernel = arguments->filter;
+    struct profile profile = {.filter = &arguments->filter}, all_kernels = {.filter = &any_kernel};
     struct report report;
 
     if (arguments->output && are_same_file(path, arguments->output))
         return fail(EXIT_USAGE, "-o %s would overwrite the recording", arguments->output);
+    any_kernel.kernel = (struct pattern){0};
     profile_init(&profile);
+    profile_init(&all_kernels);
+    if (arguments->filter.kernel.is_set)
+        profile.all_kernels = &all_kernels;
 
     int error = profile_load(&profile, path);
     if (!error) {
@@ -73,6 +78,7 @@ static int report_file(const struct arguments *arguments, const char *path, view
         report_free(&report);
     }
     profile_free(&profile);
+    profile_free(&all_kernels);
     return error ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 

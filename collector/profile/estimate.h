@@ -55,6 +55,7 @@ struct estimate {
     double timing_ns[TIMINGS]; /* the parts of `gpu_ns` */
     double launches;
     uint64_t samples;
+    double whole_ns; /* what shares are of: `gpu_ns` without --kernel. report_compute sets it. */
     VEC(struct kernel_row) kernels;
     VEC(struct graph_row) graphs;
     VEC(struct path) paths;

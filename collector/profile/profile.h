@@ -102,6 +102,7 @@ struct stack {
 struct profile {
     const struct filter *filter;
     bool by_process;
+    struct profile *all_kernels; /* or NULL; profile_load fills it too. It lacks --kernel. */
 
     uint64_t started_unix_ns, duration_ns;
     uint32_t flags;

@@ -243,6 +243,15 @@ void profile_finish(struct profile *profile)
         timeline_free(&profile->timeline);
 }
 
+static int feed_both(void *context, const uint8_t *chunk, size_t size)
+{
+    struct profile *profile = context;
+
+    if (profile->all_kernels)
+        profile_feed(profile->all_kernels, chunk, size);
+    return profile_feed(profile, chunk, size);
+}
+
 int profile_load(struct profile *profile, const char *path)
 {
     FILE *input = strcmp(path, "-") == 0 ? stdin : fopen(path, "rbe");
@@ -250,7 +259,7 @@ int profile_load(struct profile *profile, const char *path)
     if (!input)
         return fail(-errno, "cannot read %s: %s", path, strerror(errno));
 
-    int error = recording_read(input, path, profile_feed, profile);
+    int error = recording_read(input, path, feed_both, profile);
     fclose(input);
     profile_finish(profile);
     if (!error && !profile->ended)

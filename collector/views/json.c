@@ -90,7 +90,7 @@ static void put_kernel(struct json *json, const struct estimate *estimate,
     json_uint(json, "samples", row->samples);
     json_bool(json, "timed", row->samples);
     put_gpu_time(json, row->gpu_ns);
-    json_fixed(json, "share", percent_of(row->gpu_ns.value, estimate->gpu_ns.value) / 100, 6);
+    json_fixed(json, "share", percent_of(row->gpu_ns.value, estimate->whole_ns) / 100, 6);
     put_timing(json, row->timing_ns, row->gpu_ns.value);
     json_rounded(json, "mean_ns", row->mean_ns.value);
     json_uint(json, "p50_ns", row->p50_ns);
@@ -215,6 +215,7 @@ int view_json(FILE *out, const struct report *report, const struct view_options 
     json_begin_object(json, NULL);
     json_string(json, "recording", options->title);
     put_summary(json, estimate);
+    json_rounded(json, "whole_gpu_ns", estimate->whole_ns);
 
     begin_list(json, "processes");
     vec_each (process, &profile->processes)

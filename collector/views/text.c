@@ -84,7 +84,7 @@ static void put_kernel(FILE *out, const struct estimate *estimate, const struct 
 
     if (row->samples)
         used = fprintf(out, "%5.1f%% %9s %6s %11s %8s",
-                       percent_of(row->gpu_ns.value, estimate->gpu_ns.value),
+                       percent_of(row->gpu_ns.value, estimate->whole_ns),
                        as_time(row->gpu_ns.value).text, as_margin(row->gpu_ns).text,
                        as_count(row_launches(row)).text, as_time(row->mean_ns.value).text);
     else
@@ -112,9 +112,8 @@ static void put_kernels(FILE *out, const struct estimate *estimate,
             rest_ns += estimate->kernels.at[i].gpu_ns.value;
     }
     if (shown < estimate->kernels.count)
-        fprintf(out, "%5.1f%% %9s in %zu more kernels\n",
-                percent_of(rest_ns, estimate->gpu_ns.value), as_time(rest_ns).text,
-                estimate->kernels.count - shown);
+        fprintf(out, "%5.1f%% %9s in %zu more kernels\n", percent_of(rest_ns, estimate->whole_ns),
+                as_time(rest_ns).text, estimate->kernels.count - shown);
 }
 
 static void put_graph(FILE *out, const struct estimate *estimate, const struct graph_row *graph,
@@ -126,7 +125,7 @@ static void put_graph(FILE *out, const struct estimate *estimate, const struct g
 
     if (graph->samples)
         fprintf(out, "%5.1f%% %9s %6s %11s %8s %7.0f",
-                percent_of(graph->gpu_ns.value, estimate->gpu_ns.value),
+                percent_of(graph->gpu_ns.value, estimate->whole_ns),
                 as_time(graph->gpu_ns.value).text, as_margin(graph->gpu_ns).text,
                 as_count(graph->launches).text, as_time(graph->gpu_ns.value / graph->launches).text,
                 graph->nodes);

@@ -120,7 +120,7 @@ function sortableTable(table, columns, rows) {
     for (const row of rows.filter(row => matches(row.name))) {
       const line = add(body, "tr");
       line.onclick = () => showInside(row.name);
-      line.style.setProperty("--share", asPercent(row.gpu_ns, report.gpu_ns));
+      line.style.setProperty("--share", asPercent(row.gpu_ns, report.whole_gpu_ns));
       for (const column of columns) add(line, "td", column.show(row)).className = column.style || "";
     }
   }
@@ -144,7 +144,7 @@ function sortableTable(table, columns, rows) {
 /** @type {Column<Timed>[]} */
 const timeColumns = [
   { title: "Kernel", show: nameOf, style: "name" },
-  { title: "Share", show: row => asPercent(row.gpu_ns, report.gpu_ns), order: row => row.gpu_ns, style: "share" },
+  { title: "Share", show: row => asPercent(row.gpu_ns, report.whole_gpu_ns), order: row => row.gpu_ns, style: "share" },
   { title: "GPU time", show: row => (row.gpu_ns ? asTime(row.gpu_ns) : "never timed"), order: row => row.gpu_ns },
   { title: "95%", show: asMargin, order: row => row.gpu_ns_high / row.gpu_ns || 0 },
 ];
@@ -232,7 +232,7 @@ function flameTree() {
 /** @param {DrawnNode} node */
 function describe({ data: { value, place } }) {
   const where = place.file ? ` — ${place.file}${place.line ? ":" + place.line : ""}` : "";
-  return visible(`${asTime(value)}, ${asPercent(value, report.gpu_ns)}: ${place.name}${where}`);
+  return visible(`${asTime(value)}, ${asPercent(value, report.whole_gpu_ns)}: ${place.name}${where}`);
 }
 
 function drawFlameGraph() {
@@ -247,7 +247,7 @@ function drawFlameGraph() {
       term && matches(`${data.place.name} ${data.place.file}:${data.place.line}`))
     .setSearchHandler((/** @type {unknown} */ _nodes, /** @type {number} */ ns) => {
       byId("matches").textContent =
-        byId("search").value && `${asTime(ns)} match, ${asPercent(ns, report.gpu_ns)} of GPU time`;
+        byId("search").value && `${asTime(ns)} match, ${asPercent(ns, report.whole_gpu_ns)} of GPU time`;
     });
 
   byId("flame").replaceChildren();
