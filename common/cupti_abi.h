@@ -57,6 +57,7 @@ enum {
 
 /* Values of cuptiGetVersion. */
 enum {
+    CUPTI_VERSION_11_8 = 18,
     CUPTI_VERSION_12_0 = 19,
     CUPTI_VERSION_12_8 = 26,
     CUPTI_VERSION_12_9 = 27,

@@ -1,11 +1,14 @@
 #include "common/cupti_find.h"
 
+#include <dlfcn.h>
 #include <limits.h>
 #include <link.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+
+#include "common/cupti_abi.h"
 
 enum {
     OLDEST_MAJOR = 12
@@ -79,4 +82,15 @@ bool cupti_find(int newest_major, cupti_visitor *visit, void *context)
            try_directory(&search, "", "") || try_toolkit(&search, secure_getenv("CUDA_HOME")) ||
            try_toolkit(&search, secure_getenv("CONDA_PREFIX")) ||
            try_toolkit(&search, "/usr/local/cuda");
+}
+
+/*
+ * CUPTI 12.1 reports the number of 11.8. Each library's symbols have its soname as their version,
+ * which tells the two apart even if the file was renamed.
+ */
+unsigned cupti_true_version(void *library, unsigned reported)
+{
+    return reported == CUPTI_VERSION_11_8 && dlvsym(library, "cuptiGetVersion", "libcupti.so.12")
+               ? CUPTI_VERSION_12_0
+               : reported;
 }

@@ -14,3 +14,6 @@ bool cupti_find_at(const char *place, int newest_major, cupti_visitor *visit, vo
  * something from, the loader's path, then installed toolkits. Paths need not exist.
  */
 bool cupti_find(int newest_major, cupti_visitor *visit, void *context);
+
+/* Corrects what cuptiGetVersion gave. `library` is from dlopen. */
+unsigned cupti_true_version(void *library, unsigned reported);

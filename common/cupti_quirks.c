@@ -36,8 +36,8 @@ bool cupti_has_quirk(unsigned version, unsigned quirks)
 
 const char *cupti_version_name(unsigned version, char name[static 32])
 {
-    static const char *const twelve[] = {"12.0", "12.2", "12.3", "12.4", "12.5",
-                                         "12.6", "12.7", "12.8", "12.9", "12.9 Update 1"};
+    static const char *const twelve[] = {"12.0 or 12.1", "12.2", "12.3", "12.4", "12.5",
+                                         "12.6",         "12.7", "12.8", "12.9", "12.9 Update 1"};
 
     if (version >= CUPTI_VERSION_13_0 && version % 100)
         snprintf(name, 32, "%u.%u Update %u", version / 10000, version / 100 % 100, version % 100);
@@ -45,6 +45,8 @@ const char *cupti_version_name(unsigned version, char name[static 32])
         snprintf(name, 32, "%u.%u", version / 10000, version / 100 % 100);
     else if (version - CUPTI_VERSION_12_0 < COUNT_OF(twelve))
         snprintf(name, 32, "%s", twelve[version - CUPTI_VERSION_12_0]);
+    else if (version == CUPTI_VERSION_11_8)
+        snprintf(name, 32, "11.8");
     else
         snprintf(name, 32, "with API version %u", version);
     return name;

@@ -15,7 +15,7 @@ enum cupti_quirk {
     QUIRK_CANNOT_VISIT = 1 << 8,             /* it is not known to survive cuptiFinalize */
 };
 
-/* `version` is from cuptiGetVersion. True if that CUPTI has any of `quirks`. */
+/* `version` is from cupti_true_version. True if that CUPTI has any of `quirks`. */
 bool cupti_has_quirk(unsigned version, unsigned quirks);
 
 /* The version as NVIDIA's release notes name it. Returns `name`. */

@@ -106,6 +106,7 @@ static int check_version(struct cupti_library *cupti, char *why, size_t size)
         cupti_explain(cupti, result, "cuptiGetVersion", why, size);
         return -EIO;
     }
+    cupti->version = cupti_true_version(cupti->handle, cupti->version);
     cupti_version_name(cupti->version, name);
     if (has_quirk(cupti, QUIRK_UNSUPPORTED)) {
         snprintf(why, size, "CUPTI %s is not supported, only 12 and 13; " CUPTI_CURE, name);
@@ -127,8 +128,9 @@ int cupti_load(const struct cupti_library **loaded, char *why, size_t size)
 
     void *library = cupti->handle = find_library(why, size);
     int error = library ? resolve(cupti, library, why, size) : -ENOENT;
+    error = error ?: check_version(cupti, why, size);
     dlerror(); /* or the program might take our failed look-ups for its own */
-    return error ?: check_version(cupti, why, size);
+    return error;
 }
 
 uint32_t cupti_version(const struct cupti_library *cupti)

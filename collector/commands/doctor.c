@@ -79,6 +79,7 @@ static bool try_cupti(const char *path, void *context)
 
     if (!get_version || get_version(&found->version) || !dladdr((void *)get_version, &where))
         return false;
+    found->version = cupti_true_version(library, found->version);
     found->path = format_text("%s", where.dli_fname);
     found->is_simulated = dlsym(library, "simulatedCupti");
     return true;
