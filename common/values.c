@@ -5,6 +5,8 @@
 
 #include "common/base.h"
 
+#define COMMA "a comma is ambiguous: write 1000 or 1.5"
+
 struct unit {
     const char *name;
     double factor;
@@ -97,7 +99,31 @@ static bool read_decimal(const char **at, const char *end, double *number)
     return true;
 }
 
+static const char *skip_blanks(const char *at, const char *end)
+{
+    while (at < end && is_blank(*at))
+        at++;
+    return at;
+}
+
 /* `units` ends with an entry without a name. */
+static const struct unit *find_unit(const struct unit *units, const char *text, size_t length)
+{
+    while (units->name && !same_word(text, length, units->name))
+        units++;
+    return units->name ? units : NULL;
+}
+
+static const char *keep_in_range(double number, double *result)
+{
+    if (number < 0)
+        return "it must not be negative";
+    if (!(number <= 1e10))
+        return "it is too large";
+    *result = number;
+    return NULL;
+}
+
 static const char *parse_with_unit(const char *text, const struct unit *units, const char *expected,
                                    double *result)
 {
@@ -106,23 +132,13 @@ static const char *parse_with_unit(const char *text, const struct unit *units, c
     double number;
 
     if (memchr(at, ',', length))
-        return "a comma is ambiguous: write 1000 or 1.5";
+        return COMMA;
     if (!read_decimal(&at, end, &number))
         return expected;
-    while (at < end && is_blank(*at))
-        at++;
-    for (; units->name; units++) {
-        if (!same_word(at, (size_t)(end - at), units->name))
-            continue;
-        number *= units->factor;
-        if (number < 0)
-            return "it must not be negative";
-        if (!(number <= 1e10))
-            return "it is too large";
-        *result = number;
-        return NULL;
-    }
-    return expected;
+    at = skip_blanks(at, end);
+
+    const struct unit *unit = find_unit(units, at, (size_t)(end - at));
+    return unit ? keep_in_range(number * unit->factor, result) : expected;
 }
 
 const char *parse_number(const char *text, double *number)
@@ -152,12 +168,52 @@ const char *parse_percent(const char *text, double *percent)
     return parse_with_unit(text, units, "expected a percentage such as 1 or 0.5%", percent);
 }
 
+static const struct unit *find_time_unit(const char *text, size_t length)
+{
+    static const struct unit units[] = {{"us", 1e-6},   {"ms", 1e-3},    {"s", 1},
+                                        {"sec", 1},     {"secs", 1},     {"second", 1},
+                                        {"seconds", 1}, {"m", 60},       {"min", 60},
+                                        {"mins", 60},   {"minute", 60},  {"minutes", 60},
+                                        {"h", 3600},    {"hr", 3600},    {"hrs", 3600},
+                                        {"hour", 3600}, {"hours", 3600}, {"d", 86400},
+                                        {"day", 86400}, {"days", 86400}, {0}};
+
+    return find_unit(units, text, length);
+}
+
+/* Each part has a smaller unit than the one before. "1h30" is refused: 30 of what? */
 const char *parse_duration(const char *text, double *seconds)
 {
-    static const struct unit units[] = {{"", 1},   {"s", 1},    {"sec", 1},  {"ms", 1e-3},
-                                        {"m", 60}, {"min", 60}, {"h", 3600}, {0}};
-    return parse_with_unit(text, units, "expected a time such as 30, 30s, 500ms, 2m or 1h",
-                           seconds);
+    static const char expected[] = "expected a time such as 30, 30s, 500ms, 2m, 1h30m or 1d";
+    size_t length;
+    const char *at = value_trim(text, &length), *end = at + length;
+    double total = 0, last_factor = INFINITY;
+
+    if (memchr(at, ',', length))
+        return COMMA;
+    do {
+        bool is_first = isinf(last_factor);
+        double number;
+
+        if ((!is_first && !is_digit(*at)) || !read_decimal(&at, end, &number))
+            return expected;
+        if (is_first && at == end)
+            return keep_in_range(number, seconds);
+
+        const char *word = at = skip_blanks(at, end);
+        while (at < end && !is_digit(*at) && !is_blank(*at))
+            at++;
+
+        const struct unit *unit = find_time_unit(word, (size_t)(at - word));
+        if (!unit || unit->factor >= last_factor)
+            return expected;
+        if (number < 0)
+            return keep_in_range(number, seconds);
+        total += number * unit->factor;
+        last_factor = unit->factor;
+        at = skip_blanks(at, end);
+    } while (at < end);
+    return keep_in_range(total, seconds);
 }
 
 const char *parse_switch(const char *text, bool *on)

@@ -16,5 +16,5 @@ bool value_is(const char *text, const char *word);
 const char *parse_number(const char *text, double *number);    /* 50, 50.0, 1e2 */
 const char *parse_rate(const char *text, double *per_second);  /* 50, 50/s, 30/min; above 0 */
 const char *parse_percent(const char *text, double *percent);  /* 1, 0.5% */
-const char *parse_duration(const char *text, double *seconds); /* 30, 30s, 500ms, 2m, 1h */
+const char *parse_duration(const char *text, double *seconds); /* 30, 30s, 500ms, 2m, 1h30m, 1d */
 const char *parse_switch(const char *text, bool *on);          /* on, OFF, 1, no, true */

@@ -27,6 +27,9 @@ TORCH_LOOPS = [sys.executable, "-m", "tests.bench.torch_loops"]
 # Otherwise the leak checker of gcc 12 crashes on the thread-local data of a dlopened library.
 os.environ.setdefault("ASAN_OPTIONS", "intercept_tls_get_addr=0")
 PATIENCE = int(os.environ.get("PATIENCE", 120))
+# A shell's `&` ignores SIGINT, and commands would inherit that. They do not inherit a handler.
+if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+    signal.signal(signal.SIGINT, lambda *_: None)
 
 
 def environment(extra=None):

@@ -10,6 +10,7 @@
 #include "common/values.h"
 
 #define DEFAULT_PC_RATE 100
+#define FALLBACK_DELAY_MINUTES 15
 #define LONGEST_DELAY_SECONDS 1e9
 
 struct options options;
@@ -78,8 +79,16 @@ static const char *read_start(const char *value)
     options.starts_at_load = value_is(value, "load");
     if (options.starts_at_load || value_is(value, "demand"))
         return NULL;
-    if (parse_duration(value, &seconds))
+
+    const char *why = parse_duration(value, &seconds);
+    if (why && !strpbrk(value, "0123456789"))
         return "expected demand, load or a time such as 10m";
+    /* A delay was meant, and it may be what keeps CUPTI from leaking the program's memory. */
+    if (why) {
+        problem_report(0, "environment", "GPUTAP_START=\"%.60s\": %s; using %dm", value, why,
+                       FALLBACK_DELAY_MINUTES);
+        seconds = FALLBACK_DELAY_MINUTES * 60;
+    }
     options.start_ns = now_ns() + (uint64_t)(MIN(seconds, LONGEST_DELAY_SECONDS) * 1e9);
     return NULL;
 }
@@ -216,5 +225,8 @@ void options_read(char *const *environment)
         if (equals)
             read_variable(*environment, equals + 1);
     }
-    options.starts_at_load |= options.pc_rate > 0; /* CUPTI must see the modules being loaded */
+    if (options.pc_rate > 0) { /* CUPTI must see the modules being loaded, so no delay applies */
+        options.starts_at_load = true;
+        options.start_ns = 0;
+    }
 }

@@ -19,7 +19,7 @@ struct options {
     double budget;                           /* a fraction of run time; infinite when off */
     bool stacks;
     bool starts_at_load; /* CUPTI starts with the program, not with the first collector */
-    uint64_t start_ns;   /* CUPTI does not start before this time */
+    uint64_t start_ns;   /* before it, only an explicit request starts collection */
     enum tracing_mode tracing;
     double visit_leak_mb;    /* that visits may leak in the first day; infinite when off */
     bool visits_regularly;   /* whether or not a visit is needed, */

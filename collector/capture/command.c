@@ -14,6 +14,9 @@
 #include "collector/util/files.h"
 #include "common/request.h"
 #include "common/ring.h"
+#include "common/values.h"
+
+#define START_VARIABLE "GPUTAP_START"
 
 static int become_invoking_user(void)
 {
@@ -47,6 +50,14 @@ static void set_or_unset(const char *variable, const char *value)
         unsetenv(variable);
 }
 
+/* A scheduler's prolog may set one for every job, to hold off the node's collector. */
+static bool inherits_delay(void)
+{
+    const char *start = getenv(START_VARIABLE) ?: "";
+
+    return !value_is(start, "") && !value_is(start, "demand") && !value_is(start, "load");
+}
+
 /* Runs in the forked child, and returns only if it fails. */
 static void run(char *const *arguments, struct injection injection,
                 const struct inheritance *inheritance)
@@ -56,6 +67,8 @@ static void run(char *const *arguments, struct injection injection,
         setenv("NVTX_INJECTION64_PATH", injection.library, true);
     set_or_unset(RING_VARIABLE, injection.ring);
     set_or_unset(PARAMETERS_VARIABLE, injection.parameters);
+    if (inherits_delay())
+        unsetenv(START_VARIABLE);
     setrlimit(RLIMIT_NOFILE, &inheritance->open_files);
     if (inheritance->ignores_child_signal)
         signal(SIGCHLD, SIG_IGN);
@@ -73,6 +86,9 @@ pid_t command_start(char *const *arguments, struct injection injection,
     if (is_another_tool("CUDA_INJECTION64_PATH"))
         say("warning: the command gets gputap in place of %s, since CUDA injects one library",
             getenv("CUDA_INJECTION64_PATH"));
+    if (inherits_delay())
+        say("the command is profiled from its start, without the delay of " START_VARIABLE
+            "; to keep that, run `env " START_VARIABLE "=TIME COMMAND` as the command");
     if (pipe2(ends, O_CLOEXEC))
         return fail(-errno, "cannot start %s: %s", arguments[0], strerror(errno));
 

@@ -97,7 +97,7 @@ static const char *store(const struct cli_option *option, const char *text, void
     else if (option->type == VALUE_TEXTS)
         vec_push((struct texts *)field, text);
     else if (option->type == VALUE_PATTERN)
-        why = pattern_compile(field, text);
+        why = pattern_compile_or_name(field, text);
     else if ((why = parse_numeric(option, text, &number)))
         return why;
     else if (option->type == VALUE_PID)
@@ -195,8 +195,6 @@ void arguments_free(struct arguments *arguments)
     vec_free(&arguments->serve.include);
     vec_free(&arguments->serve.exclude);
     vec_free(&arguments->serve.labels);
-    if (arguments->filter.kernel.is_set)
-        regfree(&arguments->filter.kernel.regex);
-    if (arguments->filter.range.is_set)
-        regfree(&arguments->filter.range.regex);
+    pattern_free(&arguments->filter.kernel);
+    pattern_free(&arguments->filter.range);
 }

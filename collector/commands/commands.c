@@ -13,7 +13,7 @@ OPTION(pid, 'p', "pid", VALUE_PID, session.pid, "PID",
        "attach waits for a pause in the making of CUDA graphs");
 OPTION(checked_pid, 'p', "pid", VALUE_PID, session.pid, "PID", "also check this running process");
 OPTION(duration, 'd', "duration", VALUE_SECONDS, session.seconds, "TIME",
-       "stop collecting after this long (30, 500ms, 2m); a command runs on to its end");
+       "stop collecting after this long (30, 500ms, 2m, 1h30m); a command runs on to its end");
 OPTION(all, 0, "all", VALUE_NONE, session.keep_all, NULL,
        "time every launch, lifting the rate limits and the overhead budget; for short programs");
 OPTION(timeline, 0, "timeline", VALUE_NONE, session.timeline, NULL,
@@ -50,9 +50,9 @@ OPTION(process, 0, "process", VALUE_TEXT, filter.process, "PID|NAME",
        "only this process; in a recording from serve, also LABEL=VALUE");
 OPTION(device, 0, "device", VALUE_WHOLE_NUMBER, filter.device, "N", "only this GPU");
 OPTION(stream, 0, "stream", VALUE_WHOLE_NUMBER, filter.stream, "N", "only this stream");
-OPTION(
-    kernel, 'k', "kernel", VALUE_PATTERN, filter.kernel, "PATTERN",
-    "only kernels whose name matches this extended regular expression; a report looks inside them");
+OPTION(kernel, 'k', "kernel", VALUE_PATTERN, filter.kernel, "PATTERN",
+       "only kernels that match this extended regular expression, or this name from a table; a "
+       "report looks inside them");
 OPTION(range, 0, "range", VALUE_PATTERN, filter.range, "PATTERN",
        "only launches inside an NVTX range whose name matches");
 OPTION(from, 0, "from", VALUE_MOMENT, filter.from, "TIME", "only from this long after the start");
@@ -131,7 +131,7 @@ const struct command commands[] = {
      0,
      1,
      false,
-     {&advice_format, &output, &details, &full_names, &process, &device, &from, &to},
+     {&advice_format, &output, &details, &full_names, &process, &device, &from, &to, &ago},
      run_advise},
     {"top",
      "[-p PID | -- COMMAND...]",
@@ -141,7 +141,7 @@ const struct command commands[] = {
      0,
      SIZE_MAX,
      true,
-     {&pid, &duration, &interval, &rows, &full_names, PLACE_FILTERS},
+     {&pid, &duration, &interval, &rows, &full_names, &transport, PLACE_FILTERS},
      run_top},
     {"diff",
      "BEFORE AFTER",
@@ -161,7 +161,7 @@ const struct command commands[] = {
      0,
      SIZE_MAX,
      true,
-     {&pid, &duration, &all, &provider},
+     {&pid, &duration, &all, &provider, &transport},
      run_events},
     {"serve",
      "",

@@ -7,7 +7,9 @@
 
 struct pattern {
     bool is_set;
+    bool has_regex;
     regex_t regex;
+    const char *name; /* the text, to try as a name too; or NULL */
 };
 
 struct optional {
@@ -24,6 +26,11 @@ struct filter {
 
 /* Returns NULL, or says what is wrong with the regular expression. */
 const char *pattern_compile(struct pattern *pattern, const char *text);
+
+/* The same, but a name that is pasted from a report matches too. `text` must outlive the pattern.
+ */
+const char *pattern_compile_or_name(struct pattern *pattern, const char *text);
+void pattern_free(struct pattern *pattern);
 bool pattern_matches(const struct pattern *pattern, const char *text);
 
 bool filter_keeps_process(const struct filter *filter, uint32_t pid, const char *name);

@@ -109,8 +109,8 @@ def test_leak_after_a_graph_is_announced(recording, resident):
 
 
 def test_delayed_start_avoids_that_leak(recording):
-    env = WINDOWS | {"GPUTAP_START": "1.5s"}
-    profile = record(recording, SCENARIOS, "launches-after-a-graph", env=env)
+    command = "env", "GPUTAP_START=1.5s", SCENARIOS, "launches-after-a-graph"
+    profile = record(recording, *command, env=WINDOWS)
     assert growth(profile)[0] < 1 << 20 and profile["launches"] > 200_000
 
 

@@ -8,6 +8,7 @@ import struct
 import pytest
 
 from tests.harness import (
+    AGENT,
     BUILD,
     GPUTAP,
     ROOT,
@@ -109,6 +110,8 @@ def test_full_disk_keeps_what_was_written(recording):
         (["report", "/"], 1, "Is a directory"),
         (["report", STORED, "-f", "svg"], 2, "text|json"),
         (["report", STORED, "-k", "("], 2, "--kernel"),
+        (["report", STORED, "-k", "*gemm*"], 2, "--kernel"),
+        (["report", STORED, "-k", "gemm[0-9"], 2, "--kernel"),
         (["report", STORED, "-o", "/dev/full"], 1, "No space"),
         (["report", "--bogus"], 2, "--bogus"),
         (["diff", STORED], 2, "BEFORE AFTER"),
@@ -134,6 +137,30 @@ def test_stored_recording_of_version_1_opens_whole():
         "Block.mlp (model.py:40)" in path and "[range] forward" in path
         for path, _ in folded(STORED)
     )
+
+
+def test_a_name_pasted_from_the_table_finds_its_kernel():
+    def found(pasted):
+        return {kernel["name"] for kernel in report(STORED, "-k", pasted)["kernels"]}
+
+    for kernel in report(STORED)["kernels"][::4]:
+        short = kernel["short_name"]
+        for pasted in kernel["name"], short, f" {short} \r", short[:-3] + "…":
+            names = found(pasted)
+            assert kernel["name"] in names and len(names) < 10, pasted
+    assert found("[whole graph]") == set()
+
+
+def test_a_kernel_keeps_its_share_when_it_is_picked():
+    whole = report(STORED)
+    kernel = whole["kernels"][1]
+    picked = report(STORED, "-k", kernel["name"])
+    assert [each["share"] for each in picked["kernels"]] == [kernel["share"]]
+    assert (picked["gpu_ns"], picked["whole_gpu_ns"]) == (kernel["gpu_ns"], whole["gpu_ns"])
+    with STORED.open("rb") as piped:
+        shown = run(GPUTAP, "report", "-", "-k", kernel["name"], stdin=piped).stdout
+    assert f"They have {kernel['share']:.1%} of" in shown
+    assert f"\n{kernel['share']:6.1%} " in shown
 
 
 def test_cut_and_newer_recordings(recording):
@@ -183,7 +210,21 @@ def test_top():
         assert "\033" not in lines and "Simulated" in lines
         rows = [line.split() for line in lines.splitlines() if "(all kernels)" in line]
         assert len(rows) >= 2 and 25 < float(rows[1][2].strip("%")) < 47  # the truth is 36%
-        assert "\033[?1049l" in on_terminal(GPUTAP, "top", keys=(b"sim_attention", b"q"))
+
+
+def test_top_without_a_pid_finds_the_programs_of_its_namespace():
+    """It has a PID namespace of its own, or it would wake every job on the machine."""
+    script = f"CUDA_INJECTION64_PATH={AGENT} {SIMLOAD} --seconds 300 & exec {GPUTAP} top"
+    alone = "unshare", "--pid", "--fork", "--kill-child", "--mount-proc", "sh", "-c", script
+    assert "\033[?1049l" in on_terminal(*alone, keys=(b"sim_attention", b"q"))
+
+
+@pytest.mark.parametrize("command", ["top", "events"])
+def test_live_commands_take_a_transport(command):
+    script = f'echo "ring at $GPUTAP_RING"; exec {SIMLOAD} --seconds 1'
+    for transport, has_ring in ("memory", True), ("bpf", False):
+        shown = run(GPUTAP, command, "--transport", transport, "--", "sh", "-c", script).stdout
+        assert "sim_" in shown and ("ring at \n" not in shown) == has_ring
 
 
 def test_doctor():
@@ -203,6 +244,7 @@ def test_doctor():
     "version, mark, words",
     [
         (17, "note", "only versions 12 and 13"),
+        (18, "note", "only versions 12 and 13"),
         (25, "note", "cannot make visits"),
         (26, "ok  ", "Parca's collector, falls back to continuous tracing"),
         (27, "ok  ", "Parca's collector, is refused"),
@@ -213,6 +255,14 @@ def test_doctor_says_what_each_cupti_can_do(version, mark, words):
     env = {"GPUTAP_CUPTI_PATH": BUILD / "sim", "SIM_CUPTI_VERSION": version}
     shown = run(GPUTAP, "doctor", status=None, env=env).stdout
     assert f"{mark}  CUPTI" in shown and words in shown
+
+
+def test_cupti_12_1_is_told_from_11_8_whose_number_it_reports(recording):
+    env = {"GPUTAP_CUPTI_PATH": BUILD / "sim/12", "SIM_CUPTI_VERSION": 18}
+    shown = run(GPUTAP, "doctor", status=None, env=env).stdout
+    assert "12.0 or 12.1" in shown and "cannot make visits" in shown
+    env["GPUTAP_TRACING"] = "continuous"
+    assert record(recording, SIMLOAD, "--seconds", 0.5, env=env)["timing"]["traced"] == 1
 
 
 def test_help_manual_and_completion(tmp_path):

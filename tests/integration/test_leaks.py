@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.harness import WINDOWS, SIMLOAD, by_name, record
+from tests.harness import WINDOWS, by_name, record
 from tests.integration.programs import agent_messages, python
 
 
@@ -68,12 +68,3 @@ def test_leak_after_a_graph_with_a_copy_is_announced(recording, node, version, l
     profile = record(recording, *command, env=env)
     assert any("leaking" in note for note in profile["notes"]) == leaks
     assert sum("GPUTAP_START" in line for line in agent_messages(profile["result"].stderr)) == leaks
-
-
-def test_start_can_be_delayed(recording):
-    early = record(recording, SIMLOAD, "--seconds", 0.5, env={"GPUTAP_START": "10m"})
-    assert not early["launches"] and not early["processes"][0]["cupti_version"]
-    assert any("within the delay" in note for note in early["notes"])
-    later = record(recording, SIMLOAD, "--seconds", 2, env={"GPUTAP_START": "500ms"})
-    assert later["samples"] and later["launches"] < 11300 * 1.6
-    assert not any("GPUTAP_START" in note for note in later["notes"])

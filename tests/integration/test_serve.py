@@ -278,6 +278,7 @@ def test_the_store_keeps_the_newest_under_its_size(node, tmp_path):
     wait_for(has_removed_one, "the oldest to go")
     wait_for(lambda: len(set(tmp_path.glob("2*")) - set(old)) > 1, "a rotation by size")
     assert report(tmp_path, "--ago", "1s")["simulated"]
+    assert "Simulated" in run(GPUTAP, "advise", tmp_path, "--ago", "1s").stdout
     second = run(
         GPUTAP, "serve", "--listen", "127.0.0.1:0", *node.only_ours, "--store", tmp_path, status=1
     )
@@ -313,7 +314,7 @@ def test_the_store_goes_on_in_a_directory_that_was_removed_and_made_again(node, 
     assert "another gputap serve" in run(*rival, status=1).stderr
 
     for path in list(store.iterdir()):
-        path.unlink()
+        path.unlink(missing_ok=True)
     wait_for(is_recording, "a recording in place of the one that was removed")
     node.stop()
     assert report(store)["complete"]

@@ -43,6 +43,26 @@ TEST(times_and_switches_are_read_as_typed)
     assert_non_null(parse_switch("maybe", &on));
 }
 
+TEST(times_may_have_several_parts)
+{
+    static const char *const ninety_minutes[] = {"1h30m",      "1h 30m",     " 1H30M0s\r",
+                                                 "1.5h",       "90 minutes", "1 hour 30 min",
+                                                 "0d1h29m60s", "5400"};
+    static const char *const refused[] = {"1h30", "30m1h", "1h1h", "1h-30m", "-1h90m", "1,5h",
+                                          "h",    "1 30",  "1:30", "1h m",   "",       "1e9d"};
+    double seconds = 0;
+
+    for (size_t i = 0; i < COUNT_OF(ninety_minutes); i++, seconds = 0) {
+        assert_null(parse_duration(ninety_minutes[i], &seconds));
+        assert_between(seconds, 5400, 5400);
+    }
+    for (size_t i = 0; i < COUNT_OF(refused); i++) {
+        assert_non_null(parse_duration(refused[i], &seconds));
+        assert_between(seconds, 0, 0);
+    }
+    assert_true(!parse_duration("1d", &seconds) && seconds == 86400);
+}
+
 static void assert_text(char *actual, const char *expected)
 {
     assert_string_equal(actual, expected);
@@ -121,6 +141,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(rates_are_read_as_typed),
         cmocka_unit_test(times_and_switches_are_read_as_typed),
+        cmocka_unit_test(times_may_have_several_parts),
         cmocka_unit_test(control_characters_and_bad_bytes_are_shown),
         cmocka_unit_test(names_are_demangled_and_shortened),
         cmocka_unit_test(json_strings_are_safe_in_a_page_and_in_a_terminal),
