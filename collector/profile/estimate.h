@@ -59,6 +59,7 @@ struct estimate {
     bool is_at_least;          /* `gpu_ns` may lack a part that matters */
     double launches;
     uint64_t samples;
+    double whole_ns; /* what shares are of: `gpu_ns` without --kernel. report_compute sets it. */
     VEC(struct kernel_row) kernels;
     VEC(struct graph_row) graphs;
     VEC(struct path) paths;
