@@ -13,6 +13,7 @@
 #include "agent/front/contexts.h"
 #include "agent/front/front.h"
 #include "agent/output/errors.h"
+#include "agent/output/ledger.h"
 #include "agent/output/ring.h"
 #include "agent/presence.h"
 #include "agent/requests.h"
@@ -36,6 +37,7 @@ static const struct source_type *const source_types[SOURCES] = {
 static struct {
     struct source_set sources;
     struct presence presence;
+    void (*before_exit)(void);
     bool is_set_up;
     bool is_active; /* collection has started, and has not been stopped */
     uint64_t next_tick_ns, next_beat_ns, polled_ns;
@@ -57,11 +59,12 @@ static int set_up(void)
     cupti_add_thread_part(session);
 
     int error = names_init() ?: sources_init(&control.sources, source_types)
-                ?: front_init(session->listener.launches) ?: threads_init();
+                ?: front_init(session->listener.launches, control.before_exit) ?: threads_init();
     if (error) {
         fault(-error, "cannot set up: %s", strerror(-error));
         return error;
     }
+    ledger_open();
     driver_init();
     barrier_init();
     stack_init();
@@ -150,8 +153,9 @@ static void follow_requests(bool is_late)
     errors_announce(requests->listeners.errors);
 }
 
-void control_start(void (*after_cupti_starts)(void))
+void control_start(void (*after_cupti_starts)(void), void (*before_exit)(void))
 {
+    control.before_exit = before_exit;
     presence_init(&control.presence, &control.sources, after_cupti_starts);
     control.next_tick_ns = now_ns() + TICK_NS;
     ring_open();

@@ -9,9 +9,9 @@
 
 /*
  * Starts collecting at once if a collector is waiting. `after_cupti_starts` is called each time
- * that CUPTI has been loaded or started.
+ * that CUPTI has been loaded or started, and `before_exit` when the front sees a call of _exit.
  */
-void control_start(void (*after_cupti_starts)(void));
+void control_start(void (*after_cupti_starts)(void), void (*before_exit)(void));
 
 /*
  * A tick, every 100 ms, sends what the sources have and the status, and acts on the requests. Steps

@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "agent/base/problems.h"
 #include "agent/base/state.h"
@@ -16,6 +17,7 @@ enum {
     STACK_BYTES = 1 << 20
 };
 
+static pid_t process; /* a child of vfork shares our memory, and ends with _exit */
 static atomic_bool running;
 static sem_t wake_up, finished;
 
@@ -34,7 +36,7 @@ static void at_exit(void)
     int saved_errno = errno, cancel_state;
     struct timespec until = to_timespec(now_ns() + EXIT_PATIENCE_NS);
 
-    if (agent.forked || atomic_exchange(&agent.is_exiting, true) || !running)
+    if (agent.forked || getpid() != process || atomic_exchange(&agent.is_exiting, true) || !running)
         return;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
     sem_post(&wake_up);
@@ -101,7 +103,8 @@ void worker_start(void)
     /* Threads inherit the mask, so neither ours nor CUPTI's will take the program's signals. */
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    control_start(precede_cuptis_exit);
+    process = getpid();
+    control_start(precede_cuptis_exit, at_exit);
     error = start_thread();
     running = !error;
     if (error) {

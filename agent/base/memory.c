@@ -11,6 +11,12 @@ note_leak_roots(const void *memory, size_t size) __asm__("__lsan_register_root_r
 
 static atomic_bool peek_denied;
 
+void memory_note_pointers(const void *memory, size_t size)
+{
+    if (note_leak_roots)
+        note_leak_roots(memory, size);
+}
+
 void *memory_reserve(size_t size)
 {
     void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE,
@@ -19,8 +25,7 @@ void *memory_reserve(size_t size)
     if (memory == MAP_FAILED)
         return NULL;
     madvise(memory, size, MADV_NOHUGEPAGE); /* or touching one byte would cost 2 MB */
-    if (note_leak_roots)
-        note_leak_roots(memory, size);
+    memory_note_pointers(memory, size);
     return memory;
 }
 

@@ -9,6 +9,9 @@
 /* Zeroed pages that take no memory until they are touched. NULL on failure. */
 void *memory_reserve(size_t size);
 
+/* For memory from elsewhere that will hold pointers to the heap. */
+void memory_note_pointers(const void *memory, size_t size);
+
 /*
  * Copies this process's memory without faulting, and returns how many bytes were readable.
  * Where seccomp denies process_vm_readv, it returns 0 and peek_works() turns false.

@@ -144,7 +144,7 @@ const struct entry *entry_named(const char *name)
 {
     const struct entry *found = NULL;
 
-    if (!is_wrapped(name) && strcmp(name, "dlsym") != 0)
+    if (!is_wrapped(name) && strcmp(name, "dlsym") != 0 && strcmp(name, "_exit") != 0)
         return NULL;
     for (const struct entry *entry = entries; entry < entries + entry_count; entry++) {
         if (!entry->name || strcmp(entry->name, name) != 0)
@@ -221,6 +221,7 @@ bool entries_init(void)
     dl_iterate_phdr(add_driver, NULL);
     real_dlsym = libc ? dlsym(libc, "dlsym") : NULL;
     add((struct entry){.name = "dlsym", .role = ROLE_DLSYM}, (void *)real_dlsym);
+    add((struct entry){.name = "_exit", .role = ROLE_EXIT}, libc ? dlsym(libc, "_exit") : NULL);
     driver.DriverGetVersion(&newest);
     for (struct entry *entry = entries, *end = entries + entry_count; entry < end; entry++) {
         void *global = dlsym(RTLD_DEFAULT, entry->name);
@@ -229,7 +230,7 @@ bool entries_init(void)
         entry->is_ambiguous = global && global != entry->real;
         has_launch |= entry->role == ROLE_LAUNCH;
         memcpy(base_name, entry->name, MIN(strcspn(entry->name, "_"), sizeof base_name - 1));
-        if (entry->role != ROLE_DLSYM && !entry->is_per_thread)
+        if (is_wrapped(entry->name) && !entry->is_per_thread)
             add_looked_up(base_name, newest);
     }
     dlerror(); /* or the program might take our failed look-ups for its own */

@@ -24,6 +24,7 @@ enum role {
     ROLE_LOOK_UP,
     ROLE_OTHER_TOOL, /* a call into CUPTI that does not come from the agent */
     ROLE_DLSYM,
+    ROLE_EXIT, /* _exit, with which forked workers end */
 };
 
 struct entry {

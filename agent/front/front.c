@@ -33,8 +33,9 @@ static struct {
     uint64_t since_ns, covered_ns, late_finds;
 } placement;
 
-int front_init(struct launch_listener listener)
+int front_init(struct launch_listener listener, void (*before_exit)(void))
 {
+    front.before_exit = before_exit;
     front.listener = listener;
     front.thread_offset = threads_add_part(
         (struct thread_part){sizeof(struct front_thread), .release = wrappers_release_thread});

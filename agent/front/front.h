@@ -7,8 +7,8 @@
 
 #include "agent/base/launch.h"
 
-/* Once, before threads_init. */
-int front_init(struct launch_listener listener);
+/* Once, before threads_init. `before_exit` is for _exit, which runs no exit handlers. */
+int front_init(struct launch_listener listener, void (*before_exit)(void));
 
 /*
  * `is_late`: the program may be using CUDA already. -ENOTSUP if no driver was found, and -EAGAIN

@@ -19,6 +19,7 @@ struct front {
     _Atomic enum front_mode mode;
     size_t thread_offset; /* of a struct front_thread */
     struct launch_listener listener;
+    void (*before_exit)(void);
 
     /* When the front was placed or a context ended, if nothing has been launched since; or 0. */
     _Atomic uint64_t starting_since_ns;

@@ -241,6 +241,10 @@ static inline struct thread *caller_to_watch(const struct entry *entry)
     if (atomic_load_explicit(&front.mode, memory_order_acquire) == FRONT_OFF ||
         RELAXED(agent.forked))
         return NULL;
+    if (entry->role == ROLE_EXIT) {
+        front.before_exit();
+        return NULL;
+    }
 
     struct thread *thread = thread_self();
     if (thread && (thread->is_in_front || thread->is_worker))

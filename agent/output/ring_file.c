@@ -29,17 +29,19 @@ static int connect_to(const char *path, int type)
 }
 
 /* The pages are taken now, since a later shortage would be a SIGBUS. */
-static int make_file(size_t size)
+static int make_file(const struct file_offer *offer)
 {
     struct rlimit limit;
 
-    if (!getrlimit(RLIMIT_FSIZE, &limit) && limit.rlim_cur < size)
+    if (!getrlimit(RLIMIT_FSIZE, &limit) && limit.rlim_cur < offer->size)
         return -EFBIG; /* trying would raise SIGXFSZ */
 
-    int fd = memfd_create("gputap-ring", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    int fd = memfd_create(offer->is_sparse ? "gputap-ledger" : "gputap-ring",
+                          MFD_CLOEXEC | MFD_ALLOW_SEALING);
     if (fd < 0)
         return -errno;
-    if (!TEMP_FAILURE_RETRY(fallocate(fd, 0, 0, (off_t)size)) &&
+    if (!TEMP_FAILURE_RETRY(offer->is_sparse ? ftruncate(fd, (off_t)offer->size)
+                                             : fallocate(fd, 0, 0, (off_t)offer->size)) &&
         !fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL))
         return fd;
 
@@ -48,10 +50,10 @@ static int make_file(size_t size)
     return error;
 }
 
-static int send_file(int connection, int file)
+static int send_file(int connection, int file, struct iovec greeting)
 {
     union ring_ancillary ancillary = {.bytes = {0}};
-    struct msghdr packet = {.msg_iov = &(struct iovec){RING_GREETING, sizeof RING_GREETING},
+    struct msghdr packet = {.msg_iov = &greeting,
                             .msg_iovlen = 1,
                             .msg_control = &ancillary,
                             .msg_controllen = CMSG_SPACE(sizeof file)};
@@ -63,35 +65,43 @@ static int send_file(int connection, int file)
     return sendmsg(connection, &packet, MSG_NOSIGNAL) < 0 ? -errno : 0;
 }
 
-static int share(int connection, int file, size_t size, void **memory)
+static int share(int connection, int file, const struct file_offer *offer, void **memory)
 {
-    void *mapped = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    void *mapped = mmap(NULL, offer->size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
 
     if (mapped == MAP_FAILED)
         return -errno;
 
-    int error = send_file(connection, file);
+    int error = send_file(connection, file, offer->greeting);
     if (error)
-        munmap(mapped, size);
+        munmap(mapped, offer->size);
     else
         *memory = mapped;
     return error;
 }
 
 /* The file is made first: that takes a while, and a busy collector drops silent connections. */
-int ring_file_share(const char *path, size_t size, void **memory)
+int file_offer_make(const struct file_offer *offer, void **memory)
 {
-    int file = make_file(size);
-    int connection = connect_to(path, RING_SOCKET_TYPE);
+    int file = make_file(offer);
+    int connection = connect_to(offer->path, offer->socket_type);
     int error = connection < 0 ? connection
                 : file < 0     ? file
-                               : share(connection, file, size, memory);
+                               : share(connection, file, offer, memory);
 
     if (file >= 0)
         close(file);
     if (connection >= 0)
         close(connection);
     return error;
+}
+
+int ring_file_share(const char *path, size_t size, void **memory)
+{
+    struct file_offer offer = {
+        path, RING_SOCKET_TYPE, {RING_GREETING, sizeof RING_GREETING}, .size = size};
+
+    return file_offer_make(&offer, memory);
 }
 
 /* Connecting with the wrong type shows if the collector's socket exists, and queues nothing. */

@@ -2,8 +2,16 @@
 
 #include "agent/base/driver.h"
 #include "agent/base/state.h"
+#include "agent/output/ledger.h"
 #include "common/base.h"
 #include "common/hash.h"
+#include "common/ledger.h"
+
+_Static_assert(sizeof(struct site) == LEDGER_SITE_BYTES && (int)MAX_SITES == LEDGER_SITES &&
+                   offsetof(struct site, head.launches) == LEDGER_LAUNCHES_AT &&
+                   offsetof(struct site, launches_sent) == LEDGER_SENT_AT &&
+                   offsetof(struct site, key) == LEDGER_KEY_AT,
+               "the collector reads sites from the ledger");
 
 /* Sites that must always find room: all other graphs, and all other kernels. */
 enum {
@@ -64,6 +72,8 @@ static struct site *find_site(struct site_table *table, struct gputap_site key,
     uint16_t *entry = entry_of(table, key.id);
     if (*entry || sites_in_use(table) >= limit)
         return *entry ? &table->sites[*entry - 1] : NULL;
+    if (!table->sites)
+        table->sites = ledger_take_region() ?: table->private_sites;
 
     uint32_t number = table->free_count ? table->free[--table->free_count] : table->count++;
     struct site *site = &table->sites[number];

@@ -21,15 +21,16 @@ enum {
 
 struct site {
     _Alignas(64) struct site_head head;
+    _Alignas(64) uint64_t launches_sent; /* worker only */
+    struct gputap_site key;
     struct {
         const void *symbol;
         unsigned context, epoch;
     } next;            /* the rest of what must be the same, for head.next to come again */
     uint32_t previous; /* the kernel before it, as site_table has it, if `is_fine` */
-    struct gputap_site key;
     const struct name *name;
-    uint64_t earlier_launches; /* the part of head.launches from before the site was reused */
-    uint64_t launches_sent, last_seen_ns; /* worker only; the second is 0 if it is new or retired */
+    uint64_t earlier_launches;   /* the part of head.launches from before the site was reused */
+    uint64_t last_seen_ns;       /* worker only; 0 if the site is new or retired */
     _Atomic uint64_t retired_at; /* head.launches plus 1 when the worker retired it, or 0 */
     bool is_free;
     uint8_t picks;              /* counted only while they are few */
@@ -50,7 +51,8 @@ struct handle {
 };
 
 struct site_table {
-    _Atomic uint32_t count; /* of the sites that have ever been used */
+    struct site *_Atomic sites; /* from the first on: a region of the ledger, or `private_sites` */
+    _Atomic uint32_t count;     /* of the sites that have ever been used */
     _Atomic uint32_t free_count;
     uint32_t graphs; /* among the sites in use */
     atomic_bool has_retired_sites;
@@ -65,7 +67,7 @@ struct site_table {
     uint16_t free[MAX_SITES];
     uint16_t index[2 * MAX_SITES];
     struct handle handles[HANDLE_SETS][2];
-    struct site sites[MAX_SITES];
+    struct site private_sites[MAX_SITES];
 };
 
 static inline uint32_t sites_in_use(const struct site_table *table)

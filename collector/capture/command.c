@@ -12,6 +12,7 @@
 #include "collector/capture/library.h"
 #include "collector/util/fail.h"
 #include "collector/util/files.h"
+#include "common/ledger.h"
 #include "common/request.h"
 #include "common/ring.h"
 #include "common/values.h"
@@ -69,6 +70,7 @@ static void run(char *const *arguments, struct injection injection,
     set_or_unset(PARAMETERS_VARIABLE, injection.parameters);
     if (inherits_delay())
         unsetenv(START_VARIABLE);
+    set_or_unset(LEDGER_VARIABLE, injection.ledgers);
     setrlimit(RLIMIT_NOFILE, &inheritance->open_files);
     if (inheritance->ignores_child_signal)
         signal(SIGCHLD, SIG_IGN);

@@ -17,6 +17,7 @@ struct injection {
     const char *library;
     const char *ring;       /* the value of RING_VARIABLE, or NULL */
     const char *parameters; /* the value of PARAMETERS_VARIABLE, or NULL */
+    const char *ledgers;    /* the value of LEDGER_VARIABLE, or NULL */
 };
 
 /* Under sudo it runs as the user who ran sudo. Returns its PID, or reports and returns -errno. */

@@ -154,16 +154,20 @@ int session_start(struct session *session, struct listener listener)
     session->next_scan_ns = now_ns() + SCAN_NS;
     if (!session->options.command)
         return 0;
+    if (session->options.wants_ledgers)
+        ledgers_open(&session->ledgers, session->copy.directory.path);
 
     struct injection injection = {session->copy.path, session->rings.variable,
-                                  session->options.parameters};
+                                  session->options.parameters, session->ledgers.path};
     pid_t child = command_start(session->options.command, injection, &session->inheritance);
-    if (child < 0)
+    if (child < 0) {
         session->exit_code = child == -ENOENT ? 127 : 126;
-    else
-        scratch_keep_for(&session->copy.directory, child);
-    session->child = MAX(child, 0);
-    return MIN(child, 0);
+        return child;
+    }
+    scratch_keep_for(&session->copy.directory, child);
+    descendants_start(&session->descendants, child);
+    session->child = child;
+    return 0;
 }
 
 /* An agent that samples for another collector has not yet begun what this one has asked for. */
@@ -203,6 +207,7 @@ static void on_signal(struct session *session, const struct signalfd_siginfo *in
         async_close_reap(false);
         if (session->child && waitpid(session->child, &status, WNOHANG) > 0) {
             session->exit_code = command_exit_code(status);
+            session->exit_signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
             session->child = 0;
             session->ended = true;
         }
@@ -270,6 +275,8 @@ bool session_poll(struct session *session)
     if (drain(session) && poll(waits, COUNT_OF(waits), session->transport.poll_ms) >= 0)
         drain(session);
     read_signals(session);
+    ledgers_admit(&session->ledgers);
+    descendants_poll(&session->descendants);
 
     uint64_t now = now_ns();
     if (now >= session->next_scan_ns) {
@@ -315,6 +322,8 @@ int session_close(struct session *session, int error)
     rings_close(&session->rings);
     for (read_signals(session); session->child; read_signals(session))
         poll(&(struct pollfd){session->signals, POLLIN, 0}, 1, -1);
+    ledgers_close(&session->ledgers);
+    descendants_free(&session->descendants);
     private_copy_remove(&session->copy);
     if (session->signals >= 0)
         close(session->signals);

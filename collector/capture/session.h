@@ -10,14 +10,17 @@
 
 #include "collector/capture/command.h"
 #include "collector/capture/decode.h"
+#include "collector/capture/descendants.h"
+#include "collector/capture/ledgers.h"
 #include "collector/capture/library.h"
 #include "collector/capture/rings.h"
 #include "collector/capture/targets.h"
 
 struct session_options {
-    char **command; /* or NULL */
-    pid_t pid;      /* or 0; with neither, every process that has the agent */
-    double seconds; /* or 0 for no limit */
+    char **command;     /* or NULL */
+    pid_t pid;          /* or 0; with neither, every process that has the agent */
+    double seconds;     /* or 0 for no limit */
+    bool wants_ledgers; /* of a command; the caller must drop each once it is done with it */
     bool keep_all, timeline, pc_sampling;
     const char *parameters; /* of the request, as in common/request.h; or NULL */
     enum provider provider;
@@ -41,10 +44,12 @@ struct session {
     struct private_copy copy;
     struct attachment copy_attachment;
     struct inheritance inheritance;
+    struct ledgers ledgers;
+    struct descendants descendants;
     int signals;
 
     pid_t child;
-    int exit_code;
+    int exit_code, exit_signal; /* the second is 0 unless a signal ended the command */
     uint64_t started_ns, first_event_ns, next_scan_ns, deadline_ns;
     uint64_t stopping_since_ns; /* not 0 once the time is up, and we wait for the last kernels */
     bool is_waking;             /* an agent has said that it is starting CUPTI */

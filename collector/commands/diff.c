@@ -65,6 +65,42 @@ static void put_comparison(const struct comparison *comparison, bool full_names)
            comparison->changes.count, comparison->unchanged, comparison->not_comparable);
 }
 
+/* Why one side cannot be trusted to decide --fail-above, or NULL. */
+static const char *why_unfit(const struct estimate *side, const struct estimate *other,
+                             enum measure measure)
+{
+    const struct profile *profile = side->profile;
+
+    if (profile->exit.signal)
+        return "its command was ended by a signal";
+    if (profile->exit.code && profile->exit.code != other->profile->exit.code)
+        return "its command failed";
+    if (measure != BY_TOTAL)
+        return NULL;
+    if (!profile->ended)
+        return "it is cut short";
+    return side->is_at_least ? "part of its GPU time was never measured" : NULL;
+}
+
+/* A check that passed because nothing was measured would be worse than none. */
+static int gate(const struct arguments *arguments, const struct report sides[2],
+                const struct comparison *comparison)
+{
+    if (!(comparison->overall.from.value > 0 && comparison->overall.to.value > 0))
+        return fail(EXIT_TROUBLE, "--fail-above needs timed kernels to compare in both recordings");
+    for (int side = 0; side < 2; side++) {
+        const char *why =
+            why_unfit(&sides[side].estimate, &sides[!side].estimate, comparison->measure);
+
+        if (why)
+            return fail(EXIT_TROUBLE, "--fail-above cannot judge by %s: %s",
+                        arguments->operands[side], why);
+    }
+    if (comparison_exceeds(comparison, arguments->fail_above.value))
+        return fail(EXIT_SLOWER, "slower by more than %g%%", arguments->fail_above.value);
+    return EXIT_SUCCESS;
+}
+
 static int judge(const struct arguments *arguments, const struct report sides[2])
 {
     const struct estimate *before = &sides[0].estimate, *after = &sides[1].estimate;
@@ -73,7 +109,6 @@ static int judge(const struct arguments *arguments, const struct report sides[2]
                            : are_whole               ? BY_TOTAL
                                                      : BY_MEAN;
     struct comparison comparison;
-    int code = EXIT_SUCCESS;
 
     for (int side = 0; side < 2; side++)
         put_side(arguments->operands[side], &sides[side]);
@@ -81,13 +116,7 @@ static int judge(const struct arguments *arguments, const struct report sides[2]
     put_comparison(&comparison, arguments->full_names);
     fflush(stdout);
 
-    /* A check that passed because nothing was measured would be worse than none. */
-    if (arguments->fail_above.is_set &&
-        !(comparison.overall.from.value > 0 && comparison.overall.to.value > 0))
-        code = fail(EXIT_TROUBLE, "--fail-above needs timed kernels to compare in both recordings");
-    else if (arguments->fail_above.is_set &&
-             comparison_exceeds(&comparison, arguments->fail_above.value))
-        code = fail(EXIT_SLOWER, "slower by more than %g%%", arguments->fail_above.value);
+    int code = arguments->fail_above.is_set ? gate(arguments, sides, &comparison) : EXIT_SUCCESS;
     vec_free(&comparison.changes);
     return code;
 }

@@ -48,6 +48,10 @@ static int record(struct session *session, struct recorder *recorder, bool with_
     session_detach(session);
     if (with_progress)
         fputs("\033[K", stderr);
+    vec_each (missed, &session->descendants.missed)
+        recorder_add_missed(recorder, (uint32_t)missed->pid, missed->name);
+    if (session->options.command && session->ended)
+        recorder_add_exit(recorder, session->exit_code, session->exit_signal);
 
     bool is_whole = session->options.command && session->ended && !session->stopping_since_ns &&
                     !session->deadline_ns;
@@ -84,6 +88,7 @@ int run_record(const struct arguments *arguments)
     struct session_options options = arguments->session;
     char parameters[64];
 
+    options.wants_ledgers = true;
     if (arguments->pc_rate) {
         snprintf(parameters, sizeof parameters, PARAMETER_PC_RATE "=%.15g", arguments->pc_rate);
         options.parameters = parameters;
@@ -104,8 +109,9 @@ int run_record(const struct arguments *arguments)
     if (error)
         return session_close(&session, error);
 
-    struct recorder *recorder = recorder_new((struct recorder_options){
-        recording_append, &file, .wants_stacks = true, .wants_timeline = options.timeline});
+    struct recorder *recorder = recorder_new(
+        (struct recorder_options){recording_append, &file, .wants_stacks = true,
+                                  .wants_timeline = options.timeline, .ledgers = &session.ledgers});
     error = session_start(&session,
                           (struct listener){recorder_take_event, recorder_take_losses, recorder});
     if (error) {

@@ -3,6 +3,8 @@
 #include "collector/profile/weights.h"
 
 #define NEGLIGIBLE_PART 0.01
+#define LAST_TICK_NS 100e6 /* the GPU may have been busy for all of the tick that was never sent   \
+                            */
 
 struct work {
     struct estimate *estimate;
@@ -183,10 +185,16 @@ static void finish_total(struct work *work)
     struct estimate *estimate = work->estimate;
     double untimed_ns = 0;
 
-    for (size_t id = 0; id < work->profile->processes.count; id++)
+    for (size_t id = 0; id < work->profile->processes.count; id++) {
+        const struct profiled_process *process = &work->profile->processes.at[id];
+
+        if (process->kept && lacks_its_end(process))
+            estimate->untimed_ns[id] += LAST_TICK_NS;
         untimed_ns += estimate->untimed_ns[id];
+    }
     estimate->gpu_ns.margin = margin_of(work->weights.rows[TOTAL_ROW]) + untimed_ns;
-    estimate->is_at_least = untimed_ns > NEGLIGIBLE_PART * estimate->gpu_ns.value;
+    estimate->is_at_least =
+        untimed_ns > NEGLIGIBLE_PART * estimate->gpu_ns.value || work->profile->missed.count;
 }
 
 static void add_graph_cell(struct work *work, struct graph_row *graph, uint32_t id)

@@ -126,6 +126,33 @@ static void note_start(struct notes *notes, const struct profile *profile)
         NOTE("The agent did not finish starting in time. Try again, or record for longer.");
 }
 
+static char *ending_note(const struct profile *profile, const struct profiled_process *process)
+{
+    (void)profile;
+    if (!(process->flags & PROCESS_ENDED_ABRUPTLY))
+        return NULL;
+    return format_text(
+        "PID %u ended abruptly: it was killed, crashed or skipped its exit handlers. %s",
+        process->pid,
+        lacks_its_end(process) ? "Its last 0.1 s of launches is missing."
+                               : "All its launches are counted, but the last ones were not timed.");
+}
+
+static void note_endings(struct notes *notes, const struct profile *profile)
+{
+    if (profile->exit.signal)
+        NOTE("The command was ended by signal %u.", profile->exit.signal);
+    else if (profile->exit.code)
+        NOTE("The command exited with status %u.", profile->exit.code);
+    note_each(notes, profile, ending_note, "An abrupt end also came to");
+    for (size_t i = 0; i < MIN(profile->missed.count, MOST_PROCESSES_NOTED); i++)
+        NOTE("Not profiled: %s (PID %u) loaded CUDA, but had lost CUDA_INJECTION64_PATH from its "
+             "environment. Have its parent pass that on, and the GPUTAP_ variables.",
+             profile_text(profile, profile->missed.at[i].name), profile->missed.at[i].pid);
+    if (profile->missed.count > MOST_PROCESSES_NOTED)
+        NOTE("Nor were %zu more.", profile->missed.count - MOST_PROCESSES_NOTED);
+}
+
 static void note_untimed(struct notes *notes, const struct estimate *estimate)
 {
     double kernels = 0, graphs = 0, pooled = 0;
@@ -190,6 +217,7 @@ void notes_compute(struct notes *notes, const struct estimate *estimate)
     note_start(notes, profile);
     if (!profile->ended)
         NOTE("The recording is cut short or damaged; this is the part that could be read.");
+    note_endings(notes, profile);
     note_untimed(notes, estimate);
     note_losses(notes, estimate);
     note_emptiness(notes, estimate);

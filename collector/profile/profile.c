@@ -27,6 +27,7 @@ void profile_free(struct profile *profile)
     table_free(&profile->losses);
     table_free(&profile->counters);
     vec_free(&profile->processes);
+    vec_free(&profile->missed);
     vec_free(&profile->strata);
     vec_free(&profile->variants);
     vec_free(&profile->frames);

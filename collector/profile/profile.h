@@ -40,6 +40,11 @@ struct profiled_process {
     struct process_counts counts;
 };
 
+/* One that loaded CUDA without the agent. */
+struct unseen_process {
+    uint32_t pid, name;
+};
+
 /* A site, as the unit within which timed launches stand for all of them. */
 struct stratum {
     struct site_fields site;
@@ -113,7 +118,13 @@ struct profile {
     uint32_t flags;
     bool ended, damaged;
 
+    struct {
+        bool is_known;
+        uint32_t code, signal; /* the second is 0 unless one ended it */
+    } exit;                    /* of the command */
+
     struct table strings;
+    VEC(struct unseen_process) missed;
     VEC(struct profiled_process) processes;
     struct table devices; /* process and device to struct device_fields */
     VEC(struct stratum) strata;
@@ -159,6 +170,13 @@ uint64_t amount_of(const struct table *amounts, const char *name);
 uint64_t profile_loss(const struct profile *profile, const char *cause);
 
 bool profile_has_flag(const struct profile *profile, uint32_t process_flag);
+
+/* Whether launches from its last tenth of a second may be missing. */
+static inline bool lacks_its_end(const struct profiled_process *process)
+{
+    return (process->flags & (PROCESS_ENDED_ABRUPTLY | PROCESS_COUNTED_TO_END)) ==
+           PROCESS_ENDED_ABRUPTLY;
+}
 
 /* Whether the cell, and so each of its leaves, holds samples that better ones have replaced. */
 static inline bool is_superseded(const struct profile *profile, const struct cell *cell)

@@ -155,6 +155,15 @@ static void read_amount(struct profile *profile, struct fields *fields, struct t
         *(uint64_t *)table_get(table, name, strlen(name)) += amount;
 }
 
+static void read_missed(struct profile *profile, struct fields *fields)
+{
+    uint32_t pid = (uint32_t)field_number(fields), name = field_string(profile, fields);
+
+    if (!fields->malformed &&
+        filter_keeps_process(profile->filter, pid, profile_text(profile, name)))
+        vec_push(&profile->missed, (struct unseen_process){pid, name});
+}
+
 static void read_record(struct profile *profile, uint64_t type, struct fields *fields)
 {
     switch (type) {
@@ -208,6 +217,14 @@ static void read_record(struct profile *profile, uint64_t type, struct fields *f
         break;
     case RECORD_COUNTER:
         read_amount(profile, fields, &profile->counters);
+        break;
+    case RECORD_MISSED:
+        read_missed(profile, fields);
+        break;
+    case RECORD_EXIT:
+        profile->exit.is_known = true;
+        profile->exit.code = (uint32_t)field_number(fields);
+        profile->exit.signal = (uint32_t)field_number(fields);
         break;
     case RECORD_END:
         profile->duration_ns = field_number(fields);

@@ -7,6 +7,10 @@
     (PROCESS_STARTING | GPUTAP_WAITING | GPUTAP_DELAYED | GPUTAP_BLOCKED | GPUTAP_COARSE |         \
      GPUTAP_RESIDENT | GPUTAP_STAYING | GPUTAP_BETWEEN_VISITS)
 
+enum {
+    MOST_COUNTS_PER_TICK = 1 << 18
+};
+
 static const struct {
     const char *name;
     int counter;
@@ -80,6 +84,31 @@ static void write_tick(struct writer *writer, const struct process *process, uin
     writer_bytes(writer, counts.record.at, counts.record.count);
     writer_finish_record(writer, RECORD_TICK);
     writer_free(&counts);
+}
+
+void accounting_take_count(struct dictionary *dictionary, struct process *process,
+                           const struct gputap_count *count)
+{
+    uint32_t site =
+        dictionary_site(dictionary, process, &count->site, process_name(process, count->site.name));
+
+    if (process->counts.count == MOST_COUNTS_PER_TICK)
+        process->amounts[LOST_DEFINITIONS]++;
+    else if (site != NO_ID)
+        vec_push(&process->counts, (struct site_count){site, count->launches});
+}
+
+/* When it ended is not known, so it is given no length. */
+void accounting_write_last_tick(struct dictionary *dictionary, struct process *process)
+{
+    uint64_t added[GPUTAP_COUNTERS] = {0};
+
+    vec_each (count, &process->counts) {
+        const struct site_fields *site = table_key(&dictionary->sites, count->site);
+        added[site->graph_id ? GPUTAP_GRAPH_LAUNCHES : GPUTAP_EAGER_LAUNCHES] += count->launches;
+    }
+    if (process->counts.count)
+        write_tick(dictionary->writer, process, process->status_ns, added);
 }
 
 static void resolve_note(struct process *process)

@@ -10,6 +10,13 @@ void accounting_write_process(struct dictionary *dictionary, const struct proces
 void accounting_take_devices(struct dictionary *dictionary, struct process *process,
                              const struct event *devices);
 
+/* Adds to the tick in progress. */
+void accounting_take_count(struct dictionary *dictionary, struct process *process,
+                           const struct gputap_count *count);
+
+/* Writes the tick in progress, if it has counts, for a process that will send no more status. */
+void accounting_write_last_tick(struct dictionary *dictionary, struct process *process);
+
 /* Writes the tick that this status closes. `time_ns` is its time since the recording started. */
 void accounting_take_status(struct dictionary *dictionary, struct process *process,
                             const struct event *status, uint64_t time_ns);

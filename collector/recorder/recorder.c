@@ -1,10 +1,10 @@
 #include "collector/recorder/recorder.h"
 
-#include <signal.h>
 #include <unistd.h>
 
 #include "bpf/settings.h"
 #include "collector/recorder/accounting.h"
+#include "collector/recorder/ending.h"
 #include "collector/recorder/pc_samples.h"
 #include "collector/recorder/state.h"
 #include "collector/recording/tracing.h"
@@ -19,7 +19,6 @@ enum {
     MOST_PROCESSES = 65536,
     MOST_OPEN = 4096,
     MOST_LIVES = 64,
-    MOST_COUNTS_PER_TICK = 1 << 18,
 };
 
 struct recorder *recorder_new(struct recorder_options options)
@@ -28,6 +27,7 @@ struct recorder *recorder_new(struct recorder_options options)
 
     *recorder = (struct recorder){.writer = {.sink = options.sink, .context = options.context},
                                   .by_pid.value_size = sizeof(struct process *),
+                                  .ledgers = options.ledgers,
                                   .wants_stacks = options.wants_stacks,
                                   .wants_timeline = options.wants_timeline};
     recorder->started_ns = recorder->now = now_ns();
@@ -42,10 +42,14 @@ struct recorder *recorder_new(struct recorder_options options)
     return recorder;
 }
 
-static void close_process(struct recorder *recorder, struct process *process)
+static void close_process(struct recorder *recorder, struct process *process, bool has_ended)
 {
     if (process->is_closed)
         return;
+    if (has_ended)
+        ending_record(&recorder->dictionary, process, recorder->ledgers);
+    if (recorder->ledgers)
+        ledgers_drop(recorder->ledgers, process->instance);
     process->is_closed = true;
     join_close(&recorder->join, process);
     accounting_close(process);
@@ -97,7 +101,7 @@ static struct process *add_process(struct recorder *recorder, uint32_t pid, uint
                                 .timeline.places.value_size = sizeof(uint32_t)};
     TAILQ_INIT(&process->pendings);
     if (before) {
-        close_process(recorder, before);
+        close_process(recorder, before, true);
         process->lives = before->lives + 1;
         process->ring_losses = before->ring_losses;
         process->charged_bytes = before->charged_bytes;
@@ -176,12 +180,7 @@ static void take_counts(struct recorder *recorder, struct process *process,
 
     for (size_t i = 0; i < event->count; i++) {
         event_element(event, i, &count, sizeof count);
-        uint32_t site = dictionary_site(&recorder->dictionary, process, &count.site,
-                                        name_of(recorder, process, event, count.site.name));
-        if (process->counts.count == MOST_COUNTS_PER_TICK)
-            process->amounts[LOST_DEFINITIONS]++;
-        else if (site != NO_ID)
-            vec_push(&process->counts, (struct site_count){site, count.launches});
+        accounting_take_count(&recorder->dictionary, process, &count);
         recorder->launches += count.launches;
     }
 }
@@ -283,8 +282,7 @@ void recorder_take_losses(void *context, uint32_t pid, const struct gputap_losse
 static bool is_gone(const struct recorder *recorder, const struct process *process)
 {
     return recorder->now > process->heard_ns + SILENT_NS &&
-           (process->flags & GPUTAP_EXITING ||
-            (!(process->pid & FOREIGN_PID) && kill((pid_t)process->pid, 0) && errno == ESRCH));
+           (process->flags & GPUTAP_EXITING || ending_has_come(process));
 }
 
 static void sweep(struct recorder *recorder)
@@ -293,7 +291,7 @@ static void sweep(struct recorder *recorder)
 
     vec_each (process, &recorder->open) {
         if (is_gone(recorder, *process))
-            close_process(recorder, *process);
+            close_process(recorder, *process, true);
         join_sweep(&recorder->join, *process, recorder->now);
         accounting_write_amounts(&recorder->dictionary, *process);
         if (!(*process)->is_closed)
@@ -340,12 +338,30 @@ void recorder_abandon_symbols(struct recorder *recorder)
     symbolizer_abandon(&recorder->stacks.symbolizer);
 }
 
+void recorder_add_missed(struct recorder *recorder, uint32_t pid, const char *name)
+{
+    if (latest_life(recorder, pid))
+        return;
+
+    uint32_t fields[] = {pid, dictionary_string(&recorder->dictionary, NULL, name, strlen(name))};
+    writer_words(&recorder->writer, fields, sizeof fields);
+    writer_finish_record(&recorder->writer, RECORD_MISSED);
+}
+
+void recorder_add_exit(struct recorder *recorder, int code, int signal)
+{
+    uint32_t fields[] = {(uint32_t)code, (uint32_t)signal};
+
+    writer_words(&recorder->writer, fields, sizeof fields);
+    writer_finish_record(&recorder->writer, RECORD_EXIT);
+}
+
 int recorder_finish(struct recorder *recorder, uint32_t flags)
 {
     uint64_t duration_ns = 0;
 
     vec_each (process, &recorder->processes) {
-        close_process(recorder, *process);
+        close_process(recorder, *process, !(*process)->is_closed && ending_has_come(*process));
         duration_ns = MAX(duration_ns, (*process)->status_ns);
     }
     duration_ns = duration_ns ?: recorder->now - recorder->started_ns;

@@ -5,11 +5,13 @@
 #include "collector/recording/writer.h"
 
 struct recorder;
+struct ledgers;
 
 struct recorder_options {
     chunk_sink *sink;
     void *context; /* the sink's */
     bool wants_stacks, wants_timeline;
+    struct ledgers *ledgers; /* or NULL */
 };
 
 struct recorder *recorder_new(struct recorder_options options);
@@ -29,6 +31,12 @@ bool recorder_wind_down(struct recorder *recorder);
 
 /* Counts the symbol lookups that are under way as failed, so that recorder_finish does not wait. */
 void recorder_abandon_symbols(struct recorder *recorder);
+
+/* A process that loaded CUDA without the agent. It is left out if an agent has been heard there. */
+void recorder_add_missed(struct recorder *recorder, uint32_t pid, const char *name);
+
+/* `signal` is 0 unless one ended the command. */
+void recorder_add_exit(struct recorder *recorder, int code, int signal);
 
 /* Writes the rest and frees the recorder. `flags` is enum recording_flag. */
 int recorder_finish(struct recorder *recorder, uint32_t flags);

@@ -12,6 +12,7 @@ struct recorder {
     struct table by_pid; /* to the latest struct process * */
     VEC(struct process *) processes, open;
     struct timeline_recorder timeline;
+    struct ledgers *ledgers;
     bool wants_stacks, wants_timeline;
     bool is_stopping;
     uint64_t started_ns, now, swept_ns, flushed_ns;

@@ -37,6 +37,8 @@ enum record_type {
     RECORD_RANGES = 18,
     RECORD_PC_SAMPLES = 19,
     RECORD_LABEL = 24,
+    RECORD_MISSED = 25,
+    RECORD_EXIT = 26,
 };
 
 /* The fields of an call, an operation and a range. The first two are differences from the last. */
@@ -82,11 +84,13 @@ enum recording_flag {
 
 /* The low bits of a process's flags are enum gputap_status_flag. */
 enum process_flag {
-    PROCESS_UNWEIGHTED = 1 << 16, /* read through provider parcagpu, which has no counts */
-    PROCESS_STARTING = 1 << 17,   /* its agent is not collecting yet */
-    PROCESS_TIMELINE = 1 << 18,   /* its calls and operations stand in for its samples */
-    PROCESS_WAS_COARSE = 1 << 19, /* it has had GPUTAP_COARSE, which may have cleared since */
-    PROCESS_HAS_FRONT = 1 << 20,  /* its agent is of a release that makes visits */
+    PROCESS_UNWEIGHTED = 1 << 16,     /* read through provider parcagpu, which has no counts */
+    PROCESS_STARTING = 1 << 17,       /* its agent is not collecting yet */
+    PROCESS_TIMELINE = 1 << 18,       /* its calls and operations stand in for its samples */
+    PROCESS_WAS_COARSE = 1 << 19,     /* it has had GPUTAP_COARSE, which may have cleared since */
+    PROCESS_HAS_FRONT = 1 << 20,      /* its agent is of a release that makes visits */
+    PROCESS_ENDED_ABRUPTLY = 1 << 21, /* while it was being collected, without a last status */
+    PROCESS_COUNTED_TO_END = 1 << 22, /* and its ledger gave its last launches */
 };
 
 /* The fields of these structs are written in order. Names are string ids. */

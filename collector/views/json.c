@@ -136,6 +136,13 @@ static void put_graph(struct json *json, const struct profile *profile,
     json_end_object(json);
 }
 
+static const char *ending_of(const struct profiled_process *process)
+{
+    if (process->flags & PROCESS_ENDED_ABRUPTLY)
+        return "abruptly";
+    return process->flags & GPUTAP_EXITING ? "normally" : NULL;
+}
+
 static void put_process(struct json *json, const struct profile *profile,
                         const struct profiled_process *process)
 {
@@ -150,6 +157,7 @@ static void put_process(struct json *json, const struct profile *profile,
         json_string(json, profile_text(profile, process->labels[i].name),
                     profile_text(profile, process->labels[i].value));
     json_end_object(json);
+    json_string(json, "ended", ending_of(process));
     json_uint(json, "cupti_version", process->cupti_version);
     json_bool(json, "continuous_tracing", process->flags & GPUTAP_CONTINUOUS);
     json_string(json, "tracing", tracing_mode_name(tracing.mode));
@@ -182,6 +190,10 @@ static void put_summary(struct json *json, const struct estimate *estimate)
     json_bool(json, "simulated", profile_has_flag(profile, GPUTAP_SIMULATED));
     json_bool(json, "weighted", !profile_has_flag(profile, PROCESS_UNWEIGHTED));
     json_bool(json, "complete", profile->ended);
+    if (profile->exit.is_known) {
+        json_uint(json, "exit_status", profile->exit.code);
+        json_uint(json, "exit_signal", profile->exit.signal);
+    }
     json_break_line(json);
     json_uint(json, "started_unix_ns", profile->started_unix_ns);
     json_uint(json, "duration_ns", profile->duration_ns);
@@ -223,6 +235,15 @@ int view_json(FILE *out, const struct report *report, const struct view_options 
     vec_each (process, &profile->processes)
         if (process->kept)
             put_process(json, profile, process);
+    json_end_array(json);
+
+    begin_list(json, "missed_processes");
+    vec_each (missed, &profile->missed) {
+        json_begin_object(json, NULL);
+        json_uint(json, "pid", missed->pid);
+        json_string(json, "name", profile_text(profile, missed->name));
+        json_end_object(json);
+    }
     json_end_array(json);
 
     begin_list(json, "kernels");

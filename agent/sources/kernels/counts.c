@@ -33,7 +33,8 @@ static void send_sites(struct kernels *kernels, struct site_table *table,
     uint32_t count = atomic_load_explicit(&table->count, memory_order_acquire);
     struct gputap_message *head = &kernels->counts.head;
 
-    for (struct site *site = table->sites; site < table->sites + count; site++) {
+    for (uint32_t i = 0; i < count; i++) {
+        struct site *site = &table->sites[i];
         uint64_t fresh = site->head.launches - site->launches_sent;
         if (!fresh)
             continue;

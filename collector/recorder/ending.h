@@ -1,0 +1,14 @@
+/* Records a process that ended without a last status: it was killed, crashed or execed. */
+#pragma once
+
+#include "collector/capture/ledgers.h"
+#include "collector/recorder/dictionary.h"
+
+/* Whether the process has exited. False if that cannot be known. */
+bool ending_has_come(const struct process *process);
+
+/*
+ * For a process that has ended. If its agent was still collecting, marks the end as abrupt and
+ * writes a last tick, with the counts from its ledger. `ledgers` may be NULL.
+ */
+void ending_record(struct dictionary *dictionary, struct process *process, struct ledgers *ledgers);
