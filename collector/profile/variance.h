@@ -4,9 +4,14 @@
 /* A sum of independent variances, with what is needed for its degrees of freedom. */
 struct variance {
     double sum, squares_per_freedom;
+    double third; /* the third cumulant, which says how lopsided the error is */
 };
 
 void variance_add(struct variance *variance, double amount, double freedom);
+
+/* For an amount just added that comes from the mean of so many durations, with that spread. */
+void variance_add_skew(struct variance *variance, double amount, double relative_variance,
+                       double samples);
 
 /* Half the width of a 95% interval. */
 double margin_of(struct variance variance);

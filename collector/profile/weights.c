@@ -119,8 +119,11 @@ static void add_cell_error(struct weights *weights, const struct profile *profil
 
     double amount = scale * (spread + relative * mean * mean / samples);
     double freedom = samples - 1 + MIN(pool->freedom / samples, 8);
-    variance_add(&weights->cells[id], amount, freedom);
-    variance_add(&weights->rows[cell->row], amount, freedom);
+    struct variance *sums[] = {&weights->cells[id], &weights->rows[cell->row]};
+    for (size_t i = 0; i < COUNT_OF(sums); i++) {
+        variance_add(sums[i], amount, freedom);
+        variance_add_skew(sums[i], amount, ratio(spread, mean * mean), samples);
+    }
 }
 
 /*

@@ -13,6 +13,8 @@
 #define UPDATE_NS (10 * NS_PER_MS)
 #define PAUSE_SECONDS 0.02
 #define FAVOURED_PART 0.5 /* of the pace, at most */
+#define URGENT_PART 0.75
+#define URGENT_RESERVE 0.25
 
 /*
  * In the last third of the bucket the odds fall with its level. So a surge thins the sample out
@@ -23,15 +25,12 @@ static double reserve_of(const struct picker *picker)
     return picker->tokens < 1 ? 0 : MIN(1, 3 * picker->tokens / picker->limit);
 }
 
-static double favours_per_second(const struct picker *picker)
-{
-    return MIN(picker->favours / MEMORY_SECONDS, FAVOURED_PART * picker->pace);
-}
-
 static void set_quota(struct picker *picker)
 {
-    picker->quota = reserve_of(picker) * (picker->pace - favours_per_second(picker)) *
-                    MAX(picker->seconds, YOUNGEST_SECONDS);
+    double favoured = MIN(picker->favours / MEMORY_SECONDS, FAVOURED_PART * picker->pace);
+
+    picker->quota =
+        reserve_of(picker) * (picker->pace - favoured) * MAX(picker->seconds, YOUNGEST_SECONDS);
 }
 
 void picker_init(struct picker *picker, uint64_t seed)
@@ -72,9 +71,12 @@ void picker_advance(struct picker *picker, uint64_t now, double allowance)
     set_quota(picker);
 }
 
-void picker_favour(struct picker *picker)
+void picker_favour(struct picker *picker, bool is_urgent)
 {
-    if (reserve_of(picker) == 1 && favours_per_second(picker) < FAVOURED_PART * picker->pace)
+    double part = is_urgent ? URGENT_PART : FAVOURED_PART;
+
+    if (reserve_of(picker) >= (is_urgent ? URGENT_RESERVE : 1) &&
+        picker->favours < part * picker->pace * MEMORY_SECONDS)
         picker->least_odds = 1;
 }
 

@@ -43,8 +43,11 @@ void picker_set_limit(struct picker *picker, double per_second);
 /* Lets time pass. `allowance` is how many picks a second the overhead budget can pay for. */
 void picker_advance(struct picker *picker, uint64_t now, double allowance);
 
-/* Makes the next launch sure to be picked, if there are picks to spare for that. */
-void picker_favour(struct picker *picker);
+/*
+ * Makes the next launch sure to be picked, if there are picks to spare for that. An urgent one may
+ * also have those that a flood of others would leave no room for.
+ */
+void picker_favour(struct picker *picker, bool is_urgent);
 
 /* The rest of picker_pick. */
 double picker_favoured_odds(struct picker *picker, double odds);

@@ -12,10 +12,34 @@
 #define PICKS_PER_READING 4
 #define SHORTCUT_LAUNCHES 128
 
+static size_t name_bit(const struct sampling_thread *own, const struct site *site)
+{
+    return (site->key.name >> 1) % (8 * sizeof own->picked_names);
+}
+
+/* No other site could stand in for one whose kernel has never been timed. */
+static bool is_new_kernel(const struct sampling_thread *own, const struct site *site)
+{
+    size_t bit = name_bit(own, site);
+
+    return !(own->picked_names[bit / 8] >> bit % 8 & 1);
+}
+
+static void note_pick(struct sampling_thread *own, struct site *site)
+{
+    size_t bit = name_bit(own, site);
+
+    own->picked_names[bit / 8] |= 1 << bit % 8;
+    site->picks += site->picks < FAVOURED_PICKS;
+    if (site->key.graph_id)
+        SET_RELAXED(site->head.need, 1.0F);
+}
+
 /* Returns the launch's weight if it is picked, or else 0. */
-static double weigh(struct kernels *kernels, struct picker *picker, const struct site *site,
+static double weigh(struct kernels *kernels, struct sampling_thread *own, const struct site *site,
                     enum launch_kind kind)
 {
+    struct picker *picker = &own->pickers[kind];
     float need = site ? RELAXED(site->head.need) : 0;
     bool is_new = need == 0 && (!site || site->picks < FAVOURED_PICKS);
 
@@ -38,7 +62,7 @@ static double weigh(struct kernels *kernels, struct picker *picker, const struct
     if (RELAXED(kernels->picks_evenly))
         picker->least_odds = 0;
     else if (is_new)
-        picker_favour(picker);
+        picker_favour(picker, kind == EAGER && is_new_kernel(own, site));
     return picker_pick(picker, need);
 }
 
@@ -149,8 +173,7 @@ void sampler_begin(struct source *self, struct thread *thread, const struct laun
     if (RELAXED(thread->shortcut.launches) != own->shortcut_launches)
         take_in_shortcut(own, &thread->shortcut);
     if (RELAXED(agent.state) == GPUTAP_COLLECTING)
-        own->weight = weigh(kernels, &own->pickers[launch->kind],
-                            launching(self->context, thread)->site, launch->kind);
+        own->weight = weigh(kernels, own, launching(self->context, thread)->site, launch->kind);
     if (launch->is_from_front) {
         if (own->weight)
             time_by_events(kernels, thread, launch);
@@ -219,11 +242,7 @@ RARE static void end_picked(struct kernels *kernels, struct thread *thread,
     else if (own->stopwatch)
         end_timed(kernels, thread, launch, has_run);
     if (own->admission && has_run) {
-        struct site *site = launching(kernels->source.context, thread)->site;
-
-        site->picks += site->picks < FAVOURED_PICKS;
-        if (launch->kind == GRAPH)
-            SET_RELAXED(site->head.need, 1.0F);
+        note_pick(own, launching(kernels->source.context, thread)->site);
         announce(kernels, thread, launch);
     }
     if (own->admission)

@@ -21,6 +21,7 @@
 struct sampling_thread {
     struct picker pickers[LAUNCH_KINDS];
     unsigned unwatched_picks;
+    uint8_t picked_names[2048]; /* a bit for each kernel that has been picked, by its name's hash */
 
     /* The thread's shortcut, as the sampler last left it. */
     uint64_t shortcut_launches;
