@@ -35,6 +35,7 @@ static void free_site(struct site_table *table, struct site *site)
     table->free[table->free_count++] = (uint16_t)(site - table->sites);
     site->is_free = true;
     site->is_fine = false;
+    site->is_dependent = false;
     site->has_dependency = false;
     site->picks = 0;
     site->visit = 0;
@@ -194,6 +195,7 @@ void site_note_order(struct site_table *table, struct site *site, const struct l
     *last = launch->kind == EAGER ? site : NULL;
     if (!launch->is_dependent)
         return;
+    SET_RELAXED(site->is_dependent, true);
     SET_RELAXED(site->has_dependency, true);
     if (ahead && !ahead->key.graph_id)
         SET_RELAXED(ahead->has_dependency, true);

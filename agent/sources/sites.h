@@ -33,8 +33,9 @@ struct site {
     uint64_t last_seen_ns;       /* worker only; 0 if the site is new or retired */
     _Atomic uint64_t retired_at; /* head.launches plus 1 when the worker retired it, or 0 */
     bool is_free;
-    uint8_t picks;              /* counted only while they are few */
-    bool is_fine;               /* the site implies the kernel before it */
+    _Atomic uint8_t picks; /* counted only while they are few */
+    bool is_fine;          /* the site implies the kernel before it */
+    atomic_bool is_dependent;
     atomic_bool has_dependency; /* it is a dependent launch, or the kernel just ahead of one */
     atomic_bool is_calibrated;
     atomic_bool is_settled; /* a short kernel whose last reading agreed with its calibration */

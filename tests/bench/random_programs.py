@@ -40,12 +40,13 @@ def main(count=300, first_seed=1):
     with ThreadPoolExecutor(AT_ONCE) as pool:
         outcomes = list(pool.map(trial, range(first_seed, first_seed + count)))
     held = statistics.mean(outcome["holds"] for outcome in outcomes)
+    far = sum(abs(outcome["error"]) > 0.1 and not outcome["holds"] for outcome in outcomes)
     wrong = [outcome["seed"] for outcome in outcomes if is_confidently_wrong(outcome)]
     print(
         f"simulated, {count} programs: the interval held for {held:.1%}; median error "
         f"{statistics.median(abs(outcome['error']) for outcome in outcomes):.1%} at ± "
         f"{statistics.median(outcome['margin'] for outcome in outcomes):.1%}; "
-        f"confidently wrong: {wrong}"
+        f"{far} were outside it and over 10% out, and these without a warning: {wrong}"
     )
     assert held >= 0.9 and not wrong
 

@@ -51,7 +51,9 @@ class Program:
 
     def step(self, number):
         draw = self.draw
-        for kernel, ns, sigma, is_shaped in zip(self.loop, self.means, self.sigmas, self.are_shaped):
+        for kernel, ns, sigma, is_shaped in zip(
+            self.loop, self.means, self.sigmas, self.are_shaped
+        ):
             if is_shaped:
                 kernel.geometry[0] = round(between(draw, 1, 4096))
                 kernel.geometry[3] = 32 * draw.randint(1, 32)

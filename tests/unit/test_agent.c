@@ -241,7 +241,7 @@ TEST(graph_launch_whose_first_record_came_early_teaches_nothing)
         for (kernel.graph_node_id = 1; kernel.graph_node_id <= 2; kernel.graph_node_id++) {
             if (kernel.graph_node_id == kernel.correlation_id) /* the second launch ends late */
                 calibrations_note_launch(&all, &site, kernel.correlation_id);
-            calibrations_note_record(&all, &kernel, (double)(kernel.end - kernel.start));
+            calibrations_note_record(&all, &kernel, (struct own_time){kernel.start, true});
         }
     }
     calibrations_end_visit(&all);

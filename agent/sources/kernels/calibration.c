@@ -19,6 +19,7 @@
 #define LONG_CALLS 8     /* and on an idle stream, from this many times its launch call */
 #define OUTLIER_NS 100e3 /* no error of the events makes a short kernel read this much too long */
 #define IDLE_OUTLIER_NS 5e6 /* the same on an idle stream, which may wait for another process */
+#define DOUBTFUL_NS 20e3    /* beyond twice its usual time, which is worth a second look */
 #define USUAL_HOST_NS 15e3F
 #define HOST_SLACK_NS 10e3
 
@@ -85,13 +86,14 @@ static struct site *site_of_record(struct traced_launch *launch, uint32_t correl
 }
 
 void calibrations_note_record(struct calibrations *all, const struct cupti_kernel *kernel,
-                              double ns)
+                              struct own_time time)
 {
     struct traced_launch *launch = &all->launches[kernel->correlation_id % REMEMBERED_LAUNCHES];
     struct site *site = site_of_record(launch, kernel->correlation_id);
     bool is_usable = site && site->key.graph_id != GPUTAP_OTHER_GRAPHS && kernel->start &&
-                     kernel->end >= kernel->start;
+                     kernel->end >= kernel->start && (time.is_sure || !site->is_dependent);
     struct calibration *own = is_usable ? calibration_of(site) : NULL;
+    double ns = (double)(kernel->end - time.start);
 
     if (!own)
         return;
@@ -232,7 +234,7 @@ static struct judgement recall(struct calibration *own, double least_error)
 
     double error = sqrt(own->standard_error * own->standard_error + least_error * least_error);
 
-    return (struct judgement){own->mean_ns * share, error, GPUTAP_CALIBRATED};
+    return (struct judgement){own->mean_ns * share, error, .timing = GPUTAP_CALIBRATED};
 }
 
 /*
@@ -279,7 +281,7 @@ struct judgement calibration_judge(struct calibrations *all, struct site *site,
         own->recent_ns += ((float)ns - own->recent_ns) / (own->recent_ns ? 4.0F : 1.0F);
     if (!own->mean_ns)
         return (struct judgement){ns, MIN(error + (is_graph ? LOOSE_ERROR : 0), 1),
-                                  GPUTAP_EVENTS_ONLY};
+                                  .timing = GPUTAP_EVENTS_ONLY};
     if (delay)
         ns = CLAMP(own->recent_ns, ns,
                    ns + delay); /* any of the delay may have come after the launch */
@@ -294,7 +296,11 @@ struct judgement calibration_judge(struct calibrations *all, struct site *site,
         ns < own->mean_ns + (reading->was_idle ? IDLE_OUTLIER_NS : OUTLIER_NS)) {
         if (!is_graph && !delay && own->correction == 1)
             learn_offset(all, own, raw_ns, reading);
-        return recall(own, SHORT_KERNEL_ERROR);
+
+        struct judgement recalled = recall(own, SHORT_KERNEL_ERROR);
+        if (!is_graph && own->disagreements > 0 && ns > 2 * own->mean_ns + DOUBTFUL_NS)
+            recalled.doubted_ns = ns;
+        return recalled;
     }
     if (fabs(ns - own->mean_ns) < IDLE_ERROR_NS)
         ns = own->mean_ns; /* the events cannot tell them apart, and CUPTI is the more exact */
@@ -302,7 +308,21 @@ struct judgement calibration_judge(struct calibrations *all, struct site *site,
         error = is_disputed(own) ? LOOSE_ERROR : GRAPH_ERROR;
     else
         error = own->correction == 1 ? BUSY_ERROR_NS / ns : LOOSE_ERROR;
-    return (struct judgement){ns, MIN(error, 1), GPUTAP_CALIBRATED};
+    return (struct judgement){ns, MIN(error, 1), .timing = GPUTAP_CALIBRATED};
+}
+
+bool calibration_judge_again(struct site *site, double doubted_ns, bool may_wait,
+                             struct judgement *judgement)
+{
+    struct calibration *own = site->calibration;
+
+    if (!own || own->disagreements >= DISPUTE)
+        *judgement = (struct judgement){doubted_ns, LOOSE_ERROR, .timing = GPUTAP_CALIBRATED};
+    else if (may_wait && own->disagreements > 0)
+        return false;
+    else
+        *judgement = recall(own, SHORT_KERNEL_ERROR);
+    return true;
 }
 
 bool calibration_would_help(const struct site *site, const struct reading *reading)

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "agent/sources/kernels/overlap.h"
 #include "agent/sources/kernels/split.h"
 #include "agent/sources/sites.h"
 
@@ -72,6 +73,8 @@ struct reading {
 struct judgement {
     double ns, shared_error; /* the second is relative; see struct gputap_kernels */
     enum gputap_timing timing;
+    double doubted_ns; /* a reading that was far longer, and is believed if the next ones agree; or
+                          0 */
 };
 
 void calibrations_init(struct calibrations *all);
@@ -79,10 +82,8 @@ void calibrations_begin_visit(struct calibrations *all);
 
 /* On a launching thread, without the lock. */
 void calibrations_note_launch(struct calibrations *all, struct site *site, uint32_t correlation_id);
-
-/* `ns` is the part of its duration that is its own; see overlap.h. */
 void calibrations_note_record(struct calibrations *all, const struct cupti_kernel *kernel,
-                              double ns);
+                              struct own_time time);
 
 /* Turns what the visit has traced into what is known. */
 void calibrations_end_visit(struct calibrations *all);
@@ -94,6 +95,10 @@ void calibration_forget(struct calibrations *all, struct site *site); /* not dur
 /* `reading` is NULL for a launch without events, whose site must then be calibrated. */
 struct judgement calibration_judge(struct calibrations *all, struct site *site,
                                    const struct reading *reading);
+
+/* For a launch whose reading was doubted. Returns false if it is better to wait for more. */
+bool calibration_judge_again(struct site *site, double doubted_ns, bool may_wait,
+                             struct judgement *judgement);
 
 /* Whether the site's durations are so short that events alone say little. */
 bool calibration_would_help(const struct site *site, const struct reading *reading);

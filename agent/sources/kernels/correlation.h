@@ -39,6 +39,7 @@ struct admission {
     _Atomic int stage;
     uint32_t kernels, untimed; /* records so far, with and without usable times */
     uint64_t heard_ns;         /* when it was made, or last had a record */
+    float doubted_ns;          /* see struct judgement */
     struct admission *next_retired;
 };
 

@@ -50,7 +50,7 @@ static void deliver(struct kernels *kernels, const struct cupti_kernel *kernel, 
     kernels_add_to_message(kernels, message);
 }
 
-static void filter(struct kernels *kernels, const struct cupti_kernel *kernel, uint64_t own_start,
+static void filter(struct kernels *kernels, const struct cupti_kernel *kernel, struct own_time own,
                    struct clocks now)
 {
     struct admission *admission = correlation_find(&kernels->correlation, kernel->correlation_id);
@@ -58,14 +58,18 @@ static void filter(struct kernels *kernels, const struct cupti_kernel *kernel, u
     if (!admission || admission->pick.stopwatch)
         return;
 
-    bool timed = has_usable_times(kernel, &admission->pick, now);
+    /* In a short trace window the kernel ahead is never seen, so there a wait counts as work. */
+    bool may_be_waiting = !own.is_sure && !admission->pick.graph &&
+                          RELAXED(admission->pick.site->is_dependent) &&
+                          RELAXED(kernels->calibrations.visit);
+    bool timed = !may_be_waiting && has_usable_times(kernel, &admission->pick, now);
     correlation_note_record(admission, timed, now.monotonic);
     if (!timed)
         return;
     if (!admission->pick.graph)
-        kernels_note_duration(kernels, &admission->pick, (double)(kernel->end - own_start),
+        kernels_note_duration(kernels, &admission->pick, (double)(kernel->end - own.start),
                               (int64_t)(kernel->start - admission->pick.realtime_ns) < QUEUED_NS);
-    deliver(kernels, kernel, own_start);
+    deliver(kernels, kernel, own.start);
 }
 
 void filter_records(struct source *self, const struct record_batch *batch)
@@ -75,17 +79,17 @@ void filter_records(struct source *self, const struct record_batch *batch)
 
     correlation_lock(&kernels->correlation);
     struct clocks now = {now_ns(), clock_ns(CLOCK_REALTIME)};
+    kernels->overlaps.batch++;
     for (size_t i = 0; i < batch->count; i++) {
         const struct cupti_kernel *kernel = batch->records[i];
         if (!is_kernel_record(kernel))
             continue;
 
-        uint64_t own_start = overlaps_own_start(&kernels->overlaps, kernel);
+        struct own_time own = overlaps_note(&kernels->overlaps, kernel);
         graph_kernels += kernel->graph_id != 0;
         if (RELAXED(kernels->calibrations.visit))
-            calibrations_note_record(&kernels->calibrations, kernel,
-                                     (double)(kernel->end - own_start));
-        filter(kernels, kernel, own_start, now);
+            calibrations_note_record(&kernels->calibrations, kernel, own);
+        filter(kernels, kernel, own, now);
     }
     flush_batch(kernels);
     message_flush(&kernels->message.fixed.head);

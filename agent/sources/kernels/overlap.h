@@ -12,25 +12,33 @@
 
 /* The latest kernel of each stream. Of two streams with one hash, each makes the other forget. */
 struct overlaps {
+    unsigned batch; /* the caller counts them */
     struct stream_tail {
         uint32_t device, stream;
+        unsigned batch;
         uint64_t start, end;
     } tails[256];
 };
 
-/* Returns when the kernel had its stream to itself. Give it every record, in CUPTI's order. */
-static inline uint64_t overlaps_own_start(struct overlaps *overlaps,
-                                          const struct cupti_kernel *kernel)
+struct own_time {
+    uint64_t start; /* from when the kernel had its stream to itself */
+    bool is_sure;   /* the kernel ahead was seen; CUPTI's buffers can come in any order */
+};
+
+/* Give it every kernel's record. */
+static inline struct own_time overlaps_note(struct overlaps *overlaps,
+                                            const struct cupti_kernel *kernel)
 {
     struct stream_tail *tail =
         &overlaps->tails[hash_mix(kernel->device, kernel->stream) % COUNT_OF(overlaps->tails)];
     bool follows = tail->device == kernel->device && tail->stream == kernel->stream &&
                    tail->start <= kernel->start;
+    bool is_sure = follows && (tail->batch == overlaps->batch || tail->end > kernel->start);
     uint64_t busy_until = follows ? tail->end : 0;
 
     if (!kernel->start || kernel->end < kernel->start)
-        return kernel->start;
-    *tail = (struct stream_tail){kernel->device, kernel->stream, kernel->start,
+        return (struct own_time){kernel->start, false};
+    *tail = (struct stream_tail){kernel->device, kernel->stream, overlaps->batch, kernel->start,
                                  MAX(busy_until, kernel->end)};
-    return CLAMP(busy_until, kernel->start, kernel->end);
+    return (struct own_time){CLAMP(busy_until, kernel->start, kernel->end), is_sure};
 }

@@ -14,6 +14,7 @@ struct round {
     struct kernels *kernels;
     uint64_t now, patience_ns;
     size_t running;
+    bool may_wait;
 };
 
 static void add_kernel(struct round *round, struct admission *admission,
@@ -67,6 +68,28 @@ static void send_judgement(struct round *round, struct admission *admission,
     kernels->message.fixed.shared_error = 0;
 }
 
+/* The site is treated as new, so that its next launches are picked and settle the doubt. */
+static void doubt(struct round *round, struct admission *admission, double ns)
+{
+    admission->doubted_ns = (float)ns;
+    SET_RELAXED(admission->pick.site->picks, 0);
+    SET_RELAXED(admission->pick.site->head.need, 0);
+    SET_RELAXED(round->kernels->doubted_ns, round->now);
+}
+
+static bool settle_doubt(struct round *round, struct admission *admission)
+{
+    const struct pick *pick = &admission->pick;
+    bool may_wait = round->may_wait && round->now < pick->monotonic_ns + AWAIT_VISIT_NS;
+    struct judgement judgement;
+
+    if (!calibration_judge_again(pick->site, admission->doubted_ns, may_wait, &judgement))
+        return false;
+    send_judgement(round, admission, judgement);
+    kernels_note_duration(round->kernels, pick, judgement.ns, pick->stopwatch->was_idle);
+    return true;
+}
+
 /* Returns whether the launch is done with. */
 static bool settle(void *context, struct admission *admission)
 {
@@ -76,6 +99,8 @@ static bool settle(void *context, struct admission *admission)
 
     if (!stopwatch)
         return false;
+    if (admission->doubted_ns)
+        return settle_doubt(round, admission);
 
     enum stopwatch_state state = stopwatch_read(pick->stopwatch);
     if (state == STOPWATCH_RUNNING) {
@@ -95,6 +120,10 @@ static bool settle(void *context, struct admission *admission)
 
     struct judgement judgement =
         calibration_judge(&round->kernels->calibrations, pick->site, reading);
+    if (judgement.doubted_ns && round->may_wait) {
+        doubt(round, admission, judgement.doubted_ns);
+        return false;
+    }
     send_judgement(round, admission, judgement);
     if (!pick->graph)
         kernels_note_duration(round->kernels, pick, judgement.ns, !reading || reading->was_idle);
@@ -104,7 +133,7 @@ static bool settle(void *context, struct admission *admission)
 size_t readings_send(struct kernels *kernels, bool may_wait)
 {
     const struct source_context *context = kernels->source.context;
-    struct round round = {kernels, now_ns(), 0, 0};
+    struct round round = {kernels, now_ns(), .may_wait = may_wait};
 
     if (may_wait && (context->session || context->visit.is_possible))
         round.patience_ns =

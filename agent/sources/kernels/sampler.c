@@ -10,6 +10,7 @@
 #define FAVOURED_PICKS 2 /* of a new site; the first may be a slow warm-up */
 #define UNCLOCKED_LAUNCHES 15
 #define PICKS_PER_READING 4
+#define WATCHFUL_NS (2 * NS_PER_S) /* after a doubt, every pick gets events */
 #define SHORTCUT_LAUNCHES 128
 
 static size_t name_bit(const struct sampling_thread *own, const struct site *site)
@@ -30,7 +31,7 @@ static void note_pick(struct sampling_thread *own, struct site *site)
     size_t bit = name_bit(own, site);
 
     own->picked_names[bit / 8] |= 1 << bit % 8;
-    site->picks += site->picks < FAVOURED_PICKS;
+    SET_RELAXED(site->picks, MIN(RELAXED(site->picks) + 1, FAVOURED_PICKS));
     if (site->key.graph_id)
         SET_RELAXED(site->head.need, 1.0F);
 }
@@ -41,7 +42,7 @@ static double weigh(struct kernels *kernels, struct sampling_thread *own, const 
 {
     struct picker *picker = &own->pickers[kind];
     float need = site ? RELAXED(site->head.need) : 0;
-    bool is_new = need == 0 && (!site || site->picks < FAVOURED_PICKS);
+    bool is_new = need == 0 && (!site || RELAXED(site->picks) < FAVOURED_PICKS);
 
     if (RELAXED(kernels->keeps_all))
         return 1;
@@ -125,11 +126,13 @@ RARE static void time_by_events(struct kernels *kernels, struct thread *thread,
 
     if (!uses_events && !RELAXED(shared->site->is_calibrated))
         return;
+    own->entered_ns = now_ns();
     /* For a short kernel, events can only confirm what a visit found, and a few of them will do. */
     if (launch->kind == EAGER && RELAXED(shared->site->is_settled) &&
-        !own->pickers[EAGER].was_favoured && ++own->unwatched_picks % PICKS_PER_READING)
+        !own->pickers[EAGER].was_favoured &&
+        own->entered_ns > RELAXED(kernels->doubted_ns) + WATCHFUL_NS &&
+        ++own->unwatched_picks % PICKS_PER_READING)
         uses_events = false;
-    own->entered_ns = now_ns();
     own->stopwatch = stopwatch_start(launch, uses_events);
     own->entry_cost_ns = now_ns() - own->entered_ns;
 }

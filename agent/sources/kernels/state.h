@@ -49,6 +49,7 @@ struct kernels {
     atomic_bool keeps_all;    /* the rate limits and the budget are lifted */
     atomic_bool picks_evenly; /* a collector listens that does not weigh its samples */
 
+    _Atomic uint64_t doubted_ns; /* when a reading last suggested that the program has changed */
     struct budget budget;
     struct correlation correlation;
     struct followups followups;

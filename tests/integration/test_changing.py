@@ -1,0 +1,166 @@
+"""Programs whose kernels change, come and go. Each checks a total against the simulator's own."""
+
+import json
+
+import pytest
+
+from tests.harness import GPUTAP, SHORT_FIRST_VISIT, SIMLOAD, by_name, record, run
+from tests.integration.programs import python
+
+HELPERS = """
+        import json
+        def loop(seconds, kernel, burst, pause):
+            end = time.time() + seconds
+            while time.time() < end:
+                for _ in range(burst):
+                    kernel.launch()
+                time.sleep(pause)
+"""
+TRUTH = """
+        synchronize()
+        print(json.dumps({kernel.name.decode(): kernel.gpu_ns for kernel in every_kernel}))
+"""
+
+
+def profile_and_truth(recording, source, **settings):
+    profile = record(recording, *python(HELPERS + source + TRUTH), **settings)
+    return profile, json.loads(profile["result"].stdout)
+
+
+def test_rare_long_kernel_is_timed_at_its_first_launch(recording):
+    """Fault 21."""
+    source = """
+        short = Kernel("short", 2000)
+        loop(1, short, 30, 0.001)
+        Kernel("long", 200_000_000).launch()
+        loop(0.3, short, 30, 0.001)
+    """
+    profile, truth = profile_and_truth(recording, source)
+    assert by_name(profile)["long"]["gpu_ns"] == pytest.approx(truth["long"], rel=0.05)
+
+
+def test_kernel_that_becomes_slow_and_rare(recording):
+    """Fault 22."""
+    source = """
+        kernel = Kernel("changing", 2000)
+        loop(1.5, kernel, 100, 0.001)
+        time.sleep(0.3)
+        kernel.mean_ns = 20_000_000
+        loop(1.5, kernel, 1, 0.04)
+    """
+    profile, truth = profile_and_truth(recording, source)
+    assert profile["gpu_ns"] == pytest.approx(truth["changing"], rel=0.05)
+
+
+def test_short_kernel_that_grows_on_an_idle_stream_is_believed(recording):
+    """One such reading could be a wait for another process, so it waits for the next ones."""
+    source = """
+        kernel = Kernel("growing", 2000)
+        while is_cupti_started():
+            loop(0.1, kernel, 1, 0.03)
+        kernel.mean_ns = 4_000_000
+        for _ in range(12):
+            time.sleep(0.05), kernel.launch()
+    """
+    env = SHORT_FIRST_VISIT | {"GPUTAP_OVERHEAD_BUDGET": "off"}
+    profile, truth = profile_and_truth(recording, source, env=env)
+    assert profile["gpu_ns"] == pytest.approx(truth["growing"], rel=0.1)
+
+
+def test_slow_first_launch_stands_for_itself_alone(recording):
+    """Fault 23."""
+    source = """
+        short, long = Kernel("short", 2000), Kernel("long")
+        for step in range(10):
+            long.mean_ns = 50_000_000 if step else 200_000_000
+            loop(0.15, short, 3, 0.005)
+            long.launch(), synchronize()
+    """
+    profile, truth = profile_and_truth(recording, source)
+    assert by_name(profile)["long"]["gpu_ns"] == pytest.approx(truth["long"], rel=0.02)
+
+
+def test_graphs_that_are_launched_once_pool_their_samples(recording):
+    """Fault 24."""
+    source = """
+        node = Kernel("node", 100_000)
+        for _ in range(1500):
+            graph = Graph([node] * 8)
+            graph.launch(), synchronize(), graph.destroy()
+    """
+    profile, truth = profile_and_truth(recording, source)
+    assert profile["gpu_ns"] == pytest.approx(truth["node"], rel=0.1)
+    assert {graph["launches"] for graph in profile["graphs"]} == {1}
+    assert any("short-lived graphs" in note for note in profile["notes"])
+
+
+def test_old_sites_make_room(recording):
+    """Fault 25. The tuning kernels are more than the site table holds, even by name."""
+    source = """
+        for i in range(8000):
+            Kernel(f"tuned_{i}").launch()
+        often, seldom = Graph([Kernel("often", 100_000)]), Graph([Kernel("seldom", 8_000_000)])
+        for i in range(4000):
+            (seldom if i % 100 == 50 else often).launch(), synchronize()
+        while is_cupti_started():
+            time.sleep(0.1)
+        time.sleep(1.5)
+        late = Kernel("late", 100_000)
+        for _ in range(500):
+            late.launch(), synchronize()
+    """
+    profile, truth = profile_and_truth(recording, source, env=SHORT_FIRST_VISIT)
+    assert sorted(graph["launches"] for graph in profile["graphs"]) == [40, 3960]
+    assert by_name(profile)["late"]["launches"] == 500
+    slowest = min(profile["graphs"], key=lambda graph: graph["launches"])
+    assert slowest["gpu_ns"] == pytest.approx(truth["seldom"], rel=0.05)
+
+
+def test_total_reads_at_least_if_much_was_never_timed(recording):
+    source = """
+        for i in range(3000):
+            Kernel(f"once_{i}", 50_000).launch()
+    """
+    profile, truth = profile_and_truth(recording, source)
+    assert profile["at_least"] and profile["gpu_ns"] < sum(truth.values()) / 2
+    assert profile["gpu_ns_high"] > 0.9 * sum(truth.values()) and not profile["findings"]
+    assert "GPU time at least" in run(GPUTAP, "report", recording).stdout
+
+
+def test_graph_of_100000_nodes(recording, tmp_path):
+    """Fault 26."""
+    options = "--graph-nodes", 100_000, "--graph-rate", 1, "--eager-rate", 0, "--seconds", 0.9
+    profile = record(recording, SIMLOAD, *options, "--truth", tmp_path / "truth")
+    truth = json.loads((tmp_path / "truth").read_text())["kernels"]
+    assert profile["gpu_ns"] == pytest.approx(sum(kernel["gpu_ns"] for kernel in truth), rel=0.01)
+
+
+@pytest.mark.parametrize("options", [[], ["--all"], ["--timeline"]])
+def test_dependent_launch_is_not_charged_for_its_wait(recording, options):
+    """Fault 27."""
+    source = """
+        producer, consumer = Kernel("producer", 200_000), Kernel("consumer", 20_000)
+        for _ in range(300):
+            for _ in range(10):
+                producer.launch(), consumer.launch(dependent=True)
+            synchronize()
+    """
+    profile, truth = profile_and_truth(recording, source, options=options, env=SHORT_FIRST_VISIT)
+    for name, kernel in by_name(profile).items():
+        assert kernel["gpu_ns"] == pytest.approx(truth[name], rel=0.02)
+
+
+def test_counts_inside_sampled_graphs_are_called_estimates(recording):
+    """Fault 29: an update can swap a graph's kernels between two samples."""
+    source = """
+        graph, eager, other = Graph([Kernel("first")] * 4), Kernel("eager"), Kernel("second")
+        for i in range(2000):
+            if i == 1500:
+                graph.update([other] * 4)
+            graph.launch(), eager.launch()
+    """
+    kernels = by_name(profile_and_truth(recording, source)[0])
+    assert kernels["eager"]["launches_exact"] and not kernels["first"]["launches_exact"]
+    assert "are estimated from" in run(GPUTAP, "report", recording).stdout
+    kernels = by_name(profile_and_truth(recording, source, options=["--all"])[0])
+    assert kernels["second"]["launches_exact"] and kernels["second"]["launches"] == 2000
