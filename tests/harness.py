@@ -174,15 +174,19 @@ def losses(profile):
 
 def assert_books_balance(profile):
     lost, counters = profile["lost"], profile["counters"]
-    assert counters["admitted_launches"] == counters["delivered_launches"] + sum(
-        lost[f"{cause}_launches"] for cause in ("expired", "abandoned", "untimed")
+    amounts = lost | counters
+    fates = "delivered", "later", "expired", "abandoned", "untimed", "unfinished"
+    assert counters["admitted_launches"] == sum(amounts.get(f"{x}_launches", 0) for x in fates)
+    fates = (
+        "stored",
+        "earlier",
+        "later",
+        "ring_full",
+        "unmatched",
+        "partial_graph",
+        "collector_limit",
     )
-    assert counters["sent_kernels"] == counters["stored_kernels"] + counters[
-        "earlier_kernels"
-    ] + sum(
-        lost[f"{cause}_kernels"]
-        for cause in ("ring_full", "unmatched", "partial_graph", "collector_limit")
-    )
+    assert counters["sent_kernels"] == sum(amounts.get(f"{x}_kernels", 0) for x in fates)
 
 
 def errors_against(truth, estimate):

@@ -213,13 +213,42 @@ void accounting_write_amounts(struct dictionary *dictionary, struct process *pro
     process->amounts_introduced = true;
 }
 
+static void raise_to(uint64_t *amount, uint64_t least)
+{
+    *amount = MAX(*amount, least);
+}
+
+/*
+ * The agent's counters stand at its last status. What came after that is added to them, and what
+ * they had counted and never came is lost with a process that died, or else belongs to the time
+ * after the recording.
+ */
+static void balance_books(struct process *process, uint64_t explained)
+{
+    uint64_t *sums = process->amounts;
+    bool has_died = process->flags & PROCESS_ENDED_ABRUPTLY;
+
+    raise_to(&sums[COUNT_DELIVERED], process->launches - process->launches_without_kernels);
+
+    uint64_t launches = sums[COUNT_DELIVERED] + explained + sums[LOST_UNFINISHED];
+    uint64_t kernels = sums[COUNT_STORED] + sums[COUNT_EARLIER] + sums[LOST_RING_KERNELS] +
+                       sums[LOST_UNMATCHED] + sums[LOST_PARTIAL] + sums[LOST_OVER_LIMIT];
+    raise_to(&sums[COUNT_ADMITTED], launches);
+    raise_to(&sums[COUNT_SENT], kernels);
+    sums[has_died ? LOST_UNFINISHED : COUNT_LATER_LAUNCHES] += sums[COUNT_ADMITTED] - launches;
+    sums[has_died ? LOST_UNMATCHED : COUNT_LATER_KERNELS] += sums[COUNT_SENT] - kernels;
+}
+
 void accounting_close(struct process *process)
 {
     uint64_t explained = process->amounts[LOST_EXPIRED] + process->amounts[LOST_ABANDONED] +
                          process->amounts[LOST_UNTIMED];
 
     /* An agent that said goodbye has explained all of its own; the rest fell out of the ring. */
-    if (!(process->flags & GPUTAP_EXITING))
-        process->amounts[LOST_UNFINISHED] +=
-            process->launches_without_kernels - MIN(process->launches_without_kernels, explained);
+    if (process->flags & GPUTAP_EXITING)
+        return;
+    process->amounts[LOST_UNFINISHED] +=
+        process->launches_without_kernels - MIN(process->launches_without_kernels, explained);
+    if (process->is_cut_off || process->flags & PROCESS_ENDED_ABRUPTLY)
+        balance_books(process, explained);
 }

@@ -29,5 +29,6 @@ void accounting_take_ring_losses(struct process *process, const struct gputap_lo
 /* Writes what has been added to the losses and counters since the last call. */
 void accounting_write_amounts(struct dictionary *dictionary, struct process *process);
 
-/* Counts as lost the launches that have no kernels, where the agent gave no cause. */
+/* Counts as lost the launches that have no kernels, where the agent gave no cause, and balances the
+ * books. */
 void accounting_close(struct process *process);

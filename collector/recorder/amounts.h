@@ -34,6 +34,8 @@
     X(COUNT_SENT, "sent_kernels", GPUTAP_KERNELS_SENT)                                             \
     X(COUNT_STORED, "stored_kernels", -1)                                                          \
     X(COUNT_EARLIER, "earlier_kernels", -1)                                                        \
+    X(COUNT_LATER_LAUNCHES, "later_launches", -1)                                                  \
+    X(COUNT_LATER_KERNELS, "later_kernels", -1)                                                    \
     X(COUNT_OVERHEAD, "overhead_ns", GPUTAP_OVERHEAD_NS)                                           \
     X(COUNT_PICKS, "eager_picks", GPUTAP_EAGER_PICKS)                                              \
     X(COUNT_PICK_NS, "eager_pick_ns", GPUTAP_EAGER_PICK_NS)                                        \

@@ -52,6 +52,7 @@ def test_counts_survive_a_signal(recording, transport, death):
     assert launches(profile) == {"first": 5000, "last": 100}
     assert profile["processes"][0]["ended"] == "abruptly" and profile["exit_signal"] == death
     assert has_note(profile, "All its launches are counted")
+    assert_books_balance(profile)
 
 
 @unsanitized
@@ -92,9 +93,12 @@ def test_death_without_a_ledger_makes_the_total_a_lower_bound(recording):
 
 
 def test_process_that_outlives_the_recording_has_not_ended(recording):
+    """Fault 36."""
     with running() as program:
         profile = record_running(recording, program.pid, 0.3)
     assert profile["processes"][0]["ended"] is None and "exit_status" not in profile
+    assert profile["counters"]["later_launches"] < profile["counters"]["admitted_launches"] / 2
+    assert_books_balance(profile)
 
 
 def test_child_with_a_cleared_environment_is_named(recording):

@@ -10,11 +10,15 @@
 #include "common/cupti_abi.h"
 #include "common/hash.h"
 
+enum {
+    FEW_CALLS = 16 /* far fewer than a buffer has records */
+};
+
 /* The latest kernel of each stream. Of two streams with one hash, each makes the other forget. */
 struct overlaps {
     unsigned batch; /* the caller counts them */
     struct stream_tail {
-        uint32_t device, stream;
+        uint32_t device, stream, correlation_id;
         unsigned batch;
         uint64_t start, end;
     } tails[256];
@@ -33,12 +37,13 @@ static inline struct own_time overlaps_note(struct overlaps *overlaps,
         &overlaps->tails[hash_mix(kernel->device, kernel->stream) % COUNT_OF(overlaps->tails)];
     bool follows = tail->device == kernel->device && tail->stream == kernel->stream &&
                    tail->start <= kernel->start;
-    bool is_sure = follows && (tail->batch == overlaps->batch || tail->end > kernel->start);
+    bool is_sure = follows && (tail->batch == overlaps->batch || tail->end > kernel->start ||
+                               kernel->correlation_id - tail->correlation_id < FEW_CALLS);
     uint64_t busy_until = follows ? tail->end : 0;
 
     if (!kernel->start || kernel->end < kernel->start)
         return (struct own_time){kernel->start, false};
-    *tail = (struct stream_tail){kernel->device, kernel->stream, overlaps->batch, kernel->start,
-                                 MAX(busy_until, kernel->end)};
+    *tail = (struct stream_tail){kernel->device,  kernel->stream, kernel->correlation_id,
+                                 overlaps->batch, kernel->start,  MAX(busy_until, kernel->end)};
     return (struct own_time){CLAMP(busy_until, kernel->start, kernel->end), is_sure};
 }
