@@ -116,6 +116,7 @@ static int start(struct source *self)
 {
     int error = follow_requests(kernels_of(self));
 
+    kernels_of(self)->collection++;
     close_tick(kernels_of(self)); /* on whatever is left from the last collector */
     return error;
 }

@@ -15,14 +15,19 @@
 
 static size_t name_bit(const struct sampling_thread *own, const struct site *site)
 {
-    return (site->key.name >> 1) % (8 * sizeof own->picked_names);
+    return ((site->key.name ?: site->key.id) >> 1) % (8 * sizeof own->picked_names);
 }
 
-/* No other site could stand in for one whose kernel has never been timed. */
-static bool is_new_kernel(const struct sampling_thread *own, const struct site *site)
+/* No other site could stand in for one whose kernel or graph this collector has no time for. */
+static bool lacks_stand_in(const struct kernels *kernels, struct sampling_thread *own,
+                           const struct site *site)
 {
     size_t bit = name_bit(own, site);
 
+    if (own->collection != RELAXED(kernels->collection)) {
+        own->collection = RELAXED(kernels->collection);
+        memset(own->picked_names, 0, sizeof own->picked_names);
+    }
     return !(own->picked_names[bit / 8] >> bit % 8 & 1);
 }
 
@@ -62,8 +67,10 @@ static double weigh(struct kernels *kernels, struct sampling_thread *own, const 
     }
     if (RELAXED(kernels->picks_evenly))
         picker->least_odds = 0;
+    else if (site && lacks_stand_in(kernels, own, site))
+        picker_favour(picker, kind == EAGER);
     else if (is_new)
-        picker_favour(picker, kind == EAGER && is_new_kernel(own, site));
+        picker_favour(picker, false);
     return picker_pick(picker, need);
 }
 

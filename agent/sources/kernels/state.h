@@ -21,7 +21,8 @@
 struct sampling_thread {
     struct picker pickers[LAUNCH_KINDS];
     unsigned unwatched_picks;
-    uint8_t picked_names[2048]; /* a bit for each kernel that has been picked, by its name's hash */
+    uint8_t picked_names[2048]; /* a bit for each kernel and graph, by a hash */
+    unsigned collection;        /* in which those were picked */
 
     /* The thread's shortcut, as the sampler last left it. */
     uint64_t shortcut_launches;
@@ -46,6 +47,7 @@ struct kernels {
     struct source source;
 
     /* What collectors ask for. The worker writes these; launching threads read them. */
+    atomic_uint collection;   /* rises when a collector comes */
     atomic_bool keeps_all;    /* the rate limits and the budget are lifted */
     atomic_bool picks_evenly; /* a collector listens that does not weigh its samples */
 
