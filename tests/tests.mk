@@ -7,10 +7,11 @@ T := $(BUILD)/tests
 
 PYTHON ?= /usr/bin/python3
 FUZZ_SECONDS ?= 300
+FUZZERS ?= reader events unwinder python
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(T)/%,$(wildcard tests/unit/test_*.c))
 SUBMAKE := $(MAKE) --no-print-directory -s -j$(shell nproc)
 
-.PHONY: examples test check test-programs release-agents arm64 test-ports test-sanitizers fuzz lint soak bench-sim gpu-programs test-gpu bench
+.PHONY: examples test check test-programs release-agents arm64 test-ports test-sanitizers fuzz fuzz-coverage lint soak bench-sim gpu-programs test-gpu bench
 
 test:
 	@scripts/setup test
@@ -87,17 +88,37 @@ test-sanitizers:
 	@$(SUBMAKE) check BUILD=$(BUILD)/asan SANITIZE=address,undefined
 	@$(SUBMAKE) check BUILD=$(BUILD)/tsan SANITIZE=thread UNIT_TESTS= TESTS='-m threads'
 
-$(T)/fuzz_%: $(BUILD)/obj/tests/fuzz/%.o $(COLLECTOR)
+$(T)/fuzz_reader $(T)/fuzz_events: $(COLLECTOR)
+$(T)/fuzz_unwinder: $(call objects,tests/fuzz/arena.c agent/stack/cfi.c) $(BUILD)/obj/mocked/unwind.o
+$(T)/fuzz_python: $(BUILD)/obj/mocked/python.o $(call objects,tests/fuzz/arena.c agent/base/log.c \
+	$(addprefix agent/stack/,stack.c unwind.c cfi.c nvtx.c))
+
+$(T)/fuzz_%: $(BUILD)/obj/tests/fuzz/%.o
 	@mkdir -p $(@D)
 	$(LINK) -fsanitize=fuzzer $^ -o $@ $(COLLECTOR_LIBS)
 
+# A stack walker that asks its fuzzer, and not the loader, what the process holds.
+$(BUILD)/obj/mocked/%.o: agent/stack/%.c Makefile
+	@mkdir -p $(@D)
+	$(COMPILE) -Ddlsym=mock_dlsym -Ddl_iterate_phdr=mock_dl_iterate_phdr -c $< -o $@
+
 fuzz:
 	@$(SUBMAKE) BUILD=$(BUILD)/fuzz CC=$(CLANG) SANITIZE=fuzzer-no-link,address,undefined \
-		$(BUILD)/fuzz/tests/fuzz_reader $(BUILD)/fuzz/tests/fuzz_events
-	@$(PYTHON) -B tests/fuzz/seeds.py $(BUILD)/fuzz/corpus
-	@cd $(BUILD)/fuzz && for each in reader events; do \
+		$(FUZZERS:%=$(BUILD)/fuzz/tests/fuzz_%)
+	@$(PYTHON) -B -m tests.fuzz.seeds $(BUILD)/fuzz/corpus
+	@cd $(BUILD)/fuzz && for each in $(FUZZERS); do \
 		tests/fuzz_$$each -max_total_time=$(FUZZ_SECONDS) -close_fd_mask=2 corpus/$$each 2>$$each.log \
 		|| { tail -n 60 $$each.log; exit 1; }; echo "$$each: $$(tail -n 1 $$each.log)"; done
+
+# What the inputs that `make fuzz` has gathered reach.
+fuzz-coverage:
+	@$(SUBMAKE) BUILD=$(BUILD)/coverage CC=$(CLANG) CFLAGS='-fprofile-instr-generate -fcoverage-mapping' \
+		$(FUZZERS:%=$(BUILD)/coverage/tests/fuzz_%)
+	@for each in $(FUZZERS); do stem=$(BUILD)/coverage/tests/fuzz_$$each; echo "$$each:"; \
+		LLVM_PROFILE_FILE=$$stem.raw $$stem -runs=0 $(BUILD)/fuzz/corpus/$$each 2>$$stem.log && \
+		llvm-profdata merge $$stem.raw -o $$stem.profile && \
+		llvm-cov report $$stem -instr-profile=$$stem.profile -show-region-summary=false \
+			-ignore-filename-regex='tests/|generated/|\.h$$' || exit; done
 
 lint: $(PROTOCOLS:%=$(BUILD)/generated/%.pb-c.c)
 	@scripts/lint "$(subst ",\",$(PROJECT_FLAGS))" "$(BPF_FLAGS)"

@@ -70,11 +70,16 @@ struct machine {
     uintptr_t location;
 };
 
+static size_t bytes_left(struct cursor cursor)
+{
+    return (size_t)(cursor.end - cursor.at);
+}
+
 static uint64_t read_fixed(struct cursor *cursor, size_t size)
 {
     uint64_t value = 0;
 
-    size = MIN(size, (size_t)(cursor->end - cursor->at));
+    size = MIN(size, bytes_left(*cursor));
     memcpy(&value, cursor->at, size); /* both targets are little-endian */
     cursor->at += size;
     return value;
@@ -97,30 +102,49 @@ static uint64_t read_leb(struct cursor *cursor, bool is_signed)
 static struct cursor read_block(struct cursor *cursor)
 {
     uint64_t size = read_leb(cursor, false);
-    struct cursor block = {cursor->at, cursor->at + MIN(size, (size_t)(cursor->end - cursor->at))};
+    struct cursor block = {cursor->at, cursor->at + MIN(size, bytes_left(*cursor))};
 
     cursor->at = block.end;
     return block;
 }
 
-static struct cursor open_entry(const uint8_t *entry)
+/* From this address to the end of its segment. Empty unless that segment is readable. */
+static struct cursor open_at(const struct dl_phdr_info *object, uintptr_t address)
 {
-    uint32_t size;
+    static const uint8_t nothing;
 
-    memcpy(&size, entry, sizeof size);
-    return (struct cursor){entry + 4, entry + 4 + (size == UINT32_MAX ? 0 : size)};
+    for (int i = 0; i < object->dlpi_phnum; i++) {
+        const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
+        uintptr_t start = object->dlpi_addr + segment->p_vaddr;
+
+        if (segment->p_type == PT_LOAD && segment->p_flags & PF_R &&
+            address - start < segment->p_memsz)
+            return (struct cursor){(const uint8_t *)address,
+                                   (const uint8_t *)(start + segment->p_memsz)};
+    }
+    return (struct cursor){&nothing, &nothing};
+}
+
+/* Empty if the entry does not fit in its segment. */
+static struct cursor open_entry(const struct dl_phdr_info *object, uintptr_t entry)
+{
+    struct cursor cursor = open_at(object, entry);
+    uint64_t size = read_fixed(&cursor, 4);
+
+    cursor.end = cursor.at + (size <= bytes_left(cursor) ? size : 0);
+    return cursor;
 }
 
 /* Only the pointer encoding that every linker for these targets uses is accepted. */
-static bool read_common_entry(const uint8_t *entry, struct common_entry *common)
+static bool read_common_entry(struct cursor cursor, struct common_entry *common)
 {
-    struct cursor cursor = open_entry(entry);
-
     if (read_fixed(&cursor, 4) != 0 || read_fixed(&cursor, 1) == 0)
         return false;
     const char *letters = (const char *)cursor.at;
     while (read_fixed(&cursor, 1))
         ;
+    if (!bytes_left(cursor)) /* the letters may have no end */
+        return false;
     common->code_unit = read_leb(&cursor, false);
     common->data_unit = (int64_t)read_leb(&cursor, true);
     common->return_register = read_leb(&cursor, false);
@@ -265,38 +289,55 @@ static bool run(struct machine *machine, struct cursor program, uintptr_t addres
     return true;
 }
 
-/* The header ends in a sorted table of (function, entry) pairs, as offsets from itself. */
-static const uint8_t *find_entry(const uint8_t *header, uintptr_t address)
+static uintptr_t find_header(const struct dl_phdr_info *object)
+{
+    for (int i = 0; i < object->dlpi_phnum; i++)
+        if (object->dlpi_phdr[i].p_type == PT_GNU_EH_FRAME)
+            return object->dlpi_addr + object->dlpi_phdr[i].p_vaddr;
+    return 0;
+}
+
+/* .eh_frame_hdr ends in a table that is sorted by function. Returns the entry's address, or 0. */
+static uintptr_t find_entry(const struct dl_phdr_info *object, uintptr_t address)
 {
     static const uint8_t expected[] = {1, ENCODING_RELATIVE_4, ENCODING_UNSIGNED_4,
                                        ENCODING_TABLE_4};
-    const int32_t *words = (const int32_t *)header, *table = words + 3;
+    uintptr_t start = find_header(object);
+    struct cursor cursor = open_at(object, start);
+    const struct __attribute__((packed)) {
+        uint8_t encodings[4];
+        uint32_t section, count;
+        struct __attribute__((packed)) {
+            int32_t function, entry; /* offsets from the header */
+        } table[];
+    } *header = (const void *)cursor.at;
 
-    if (memcmp(header, expected, sizeof expected) != 0)
-        return NULL;
+    if (bytes_left(cursor) < sizeof *header || memcmp(header, expected, sizeof expected) != 0 ||
+        header->count > (bytes_left(cursor) - sizeof *header) / sizeof *header->table)
+        return 0;
 
-    size_t low = 0, high = (uint32_t)words[2];
+    size_t low = 0, high = header->count;
     while (low < high) {
         size_t middle = low + (high - low) / 2;
-        if (table[2 * middle] <= (intptr_t)(address - (uintptr_t)header))
+        if (header->table[middle].function <= (intptr_t)(address - start))
             low = middle + 1;
         else
             high = middle;
     }
-    return low ? header + table[2 * low - 1] : NULL;
+    return low ? start + (uintptr_t)(intptr_t)header->table[low - 1].entry : 0;
 }
 
-struct unwind_rule cfi_rule(const uint8_t *header, uintptr_t address)
+struct unwind_rule cfi_rule(const struct dl_phdr_info *object, uintptr_t address)
 {
     const struct unwind_rule unknown = {.base = CFA_UNKNOWN};
-    const uint8_t *entry = find_entry(header, address);
+    uintptr_t entry = find_entry(object, address);
     struct common_entry common;
 
     if (!entry)
         return unknown;
 
-    struct cursor cursor = open_entry(entry);
-    if (!read_common_entry(entry + 4 - read_fixed(&cursor, 4), &common))
+    struct cursor cursor = open_entry(object, entry);
+    if (!read_common_entry(open_entry(object, entry + 4 - read_fixed(&cursor, 4)), &common))
         return unknown;
 
     struct machine machine = {.common = &common, .location = (uintptr_t)cursor.at};

@@ -1,6 +1,7 @@
 /* Reads from a loaded object's .eh_frame how to get from a frame to its caller's. */
 #pragma once
 
+#include <link.h>
 #include <stdint.h>
 
 enum cfa_base {
@@ -19,5 +20,5 @@ struct unwind_rule {
     enum cfa_base base;
 };
 
-/* `header` is the object's PT_GNU_EH_FRAME segment. */
-struct unwind_rule cfi_rule(const uint8_t *header, uintptr_t address);
+/* The object's tables may be damaged: nothing outside its readable segments is read. */
+struct unwind_rule cfi_rule(const struct dl_phdr_info *object, uintptr_t address);

@@ -1,6 +1,7 @@
 #include "agent/stack/python.h"
 
 #include <dlfcn.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -38,6 +39,13 @@ enum {
     STRING_ASCII = 1 << 6,
     OWNED_BY_C_STACK = 3, /* marks the frames that stand for interpreter calls, from 3.12 on */
     INSTRUCTION_BYTES = 2,
+    CODE_BYTES = 136, /* hold every field that is read of a code object */
+};
+
+/* What is kept of a string: `length` characters of `width` bytes, or of ASCII if that is 0. */
+struct text {
+    uintptr_t start;
+    size_t length, width;
 };
 
 static const struct layout *layout;
@@ -60,6 +68,7 @@ void python_init(void)
     const char *(*get_version)(void) = dlsym(RTLD_DEFAULT, "Py_GetVersion");
     const char *type_type = dlsym(RTLD_DEFAULT, "PyType_Type");
 
+    layout = NULL;
     python.this_thread = dlsym(RTLD_DEFAULT, "PyGILState_GetThisThreadState");
     python.is_finalizing =
         dlsym(RTLD_DEFAULT, "Py_IsFinalizing") ?: dlsym(RTLD_DEFAULT, "_Py_IsFinalizing");
@@ -96,19 +105,23 @@ __attribute__((no_sanitize("address"))) static uintptr_t
 read_field(struct python_stack *stack, uintptr_t object, int offset, size_t size)
 {
     uintptr_t address = object + (uintptr_t)offset, value = 0;
-    uintptr_t here = (uintptr_t)__builtin_frame_address(0);
 
     if (!object || offset == NONE)
         return 0;
-    if (stack->is_trusted ||
-        (address > here && address < stack->stack_top - size && stack->stack_top - here < 1 << 26))
+    if (address % size) {
+        stack->has_failed_read = true;
+        return 0;
+    }
+    if (stack->is_trusted || (address >= stack->live_start && address < stack->live_end))
         return size == 1 ? *(const uint8_t *)address : *(const uintptr_t *)address;
-    if (address < stack->chunk_start || address + size > stack->chunk_start + stack->chunk_size) {
+    if (address - stack->chunk_start >= stack->chunk_size) {
         stack->chunk_start = address & ~(uintptr_t)(PYTHON_CHUNK - 1);
         stack->chunk_size = peek(stack->chunk, (void *)stack->chunk_start, PYTHON_CHUNK);
     }
-    if (address + size <= stack->chunk_start + stack->chunk_size)
+    if (address - stack->chunk_start + size <= stack->chunk_size)
         memcpy(&value, stack->chunk + (address - stack->chunk_start), size);
+    else
+        stack->has_failed_read = true;
     return value;
 }
 
@@ -152,16 +165,83 @@ static struct cached_line *line_slot(struct python_stack *stack, const struct py
                 ->lines[hash_mix((uintptr_t)frame->code, frame->position) % COUNT_OF(stack->lines)];
 }
 
+/* `header` is the string itself or a copy of its start. One that is too long keeps its end, which
+ * is the telling part of a path. */
+static struct text text_of(const char *header, uintptr_t string)
+{
+    if (word_at(header, OBJECT_TYPE) != (uintptr_t)python.string_type)
+        return (struct text){0};
+
+    unsigned state = (uint8_t)header[STRING_STATE], width = state >> 2 & 7;
+    size_t length = word_at(header, OBJECT_LENGTH);
+
+    if (!(state & STRING_COMPACT) || !width || width > sizeof(uint32_t))
+        return (struct text){0};
+    if (state & STRING_ASCII) {
+        size_t kept = MIN(length, PYTHON_TEXT_MAX);
+        return (struct text){string + (uintptr_t)layout->ascii_text + length - kept, kept, 0};
+    }
+
+    size_t kept = MIN(length, PYTHON_TEXT_MAX / UTF8_MAX);
+    return (struct text){string + (uintptr_t)layout->wide_text + (length - kept) * width, kept,
+                         width};
+}
+
+static bool is_string_readable(uintptr_t string)
+{
+    char copy[PYTHON_TEXT_MAX];
+
+    if (peek(copy, (const void *)string, STRING_STATE + 1) != STRING_STATE + 1)
+        return false;
+
+    struct text text = text_of(copy, string);
+    size_t size = text.length * MAX(text.width, 1);
+    return peek(copy, (const void *)text.start, size) == size;
+}
+
+RARE static bool is_code_readable(const char *code)
+{
+    char copy[CODE_BYTES];
+
+    return (uintptr_t)code % sizeof code == 0 && peek(copy, code, sizeof copy) == sizeof copy &&
+           word_at(copy, OBJECT_TYPE) == (uintptr_t)python.code_type &&
+           is_string_readable(word_at(copy, layout->code_name)) &&
+           is_string_readable(word_at(copy, layout->code_file));
+}
+
+/*
+ * In a patched interpreter, what is taken for a code pointer may be anything. So a code object is
+ * first read without faulting, and in place only from then on. Most frames are in the line cache.
+ */
+static bool has_sound_code(struct python_stack *stack, const struct python_frame *frame)
+{
+    const char *code = frame->code;
+    const char **set =
+        stack->checked_codes[hash_mix((uintptr_t)code, 0) % COUNT_OF(stack->checked_codes)];
+
+    if (!code)
+        return false;
+    if (line_slot(stack, frame)->code == code || set[0] == code || set[1] == code)
+        return word_at(code, OBJECT_TYPE) == (uintptr_t)python.code_type;
+    if (!is_code_readable(code))
+        return false;
+    set[1] = set[0];
+    set[0] = code;
+    return true;
+}
+
 static void prefetch_string(uintptr_t string)
 {
     for (uintptr_t offset = 0; offset <= 128; offset += 64)
         __builtin_prefetch((const void *)(string + offset));
 }
 
-void python_walk(struct python_stack *stack, uintptr_t stack_top)
+void python_walk(struct python_stack *stack, uintptr_t stack_bottom, uintptr_t stack_top)
 {
     stack->count = stack->chunk_size = 0;
-    stack->stack_top = MAX(stack_top, sizeof(uintptr_t));
+    stack->has_failed_read = false;
+    stack->live_start = (uintptr_t)__builtin_frame_address(0);
+    stack->live_end = stack->live_start >= stack_bottom ? stack_top : 0;
     if (!layout || python.is_finalizing())
         return;
     read_frames(stack, (uintptr_t)python.this_thread());
@@ -179,13 +259,14 @@ void python_walk(struct python_stack *stack, uintptr_t stack_top)
     }
     stack->count = 0;
     for (frame = stack->frames; frame < end; frame++) {
-        if (!frame->code || word_at(frame->code, OBJECT_TYPE) != (uintptr_t)python.code_type)
+        if (!has_sound_code(stack, frame))
             continue;
         prefetch_string(word_at(frame->code, layout->code_name));
         prefetch_string(word_at(frame->code, layout->code_file));
         stack->frames[stack->count++] = *frame;
     }
-    stack->is_trusted = stack->is_main_thread && found && stack->count == found;
+    stack->is_trusted =
+        stack->is_main_thread && found && stack->count == found && !stack->has_failed_read;
 }
 
 static uint32_t find_line(const struct python_frame *frame)
@@ -193,13 +274,15 @@ static uint32_t find_line(const struct python_frame *frame)
     intptr_t index = (int32_t)frame->position;
 
     if (layout->code_instructions != NONE) {
-        index = (intptr_t)(frame->position - (uintptr_t)frame->code) - layout->code_instructions;
+        index = (intptr_t)(frame->position - (uintptr_t)frame->code -
+                           (uintptr_t)layout->code_instructions);
         index /= INSTRUCTION_BYTES;
         if (index >= (intptr_t)word_at(frame->code, OBJECT_LENGTH))
             index = -1;
     }
     /* A negative offset gives the function's first line. */
-    int line = python.line_at(frame->code, index < 0 ? -1 : (int)index * INSTRUCTION_BYTES);
+    bool is_known = index >= 0 && index <= INT_MAX / INSTRUCTION_BYTES;
+    int line = python.line_at(frame->code, is_known ? (int)index * INSTRUCTION_BYTES : -1);
     return (uint32_t)MAX(line, 0);
 }
 
@@ -214,24 +297,15 @@ uint32_t python_line(struct python_stack *stack, const struct python_frame *fram
     return slot->line;
 }
 
-/* A string that is too long keeps its end, which is the telling part of a path. */
 static char *put_string(char *out, const char *string)
 {
-    if (!string || word_at(string, OBJECT_TYPE) != (uintptr_t)python.string_type)
-        return out;
+    struct text text = string ? text_of(string, (uintptr_t)string) : (struct text){0};
 
-    unsigned state = (uint8_t)string[STRING_STATE], width = state >> 2 & 7;
-    size_t length = word_at(string, OBJECT_LENGTH);
-
-    if (!(state & STRING_COMPACT) || width > sizeof(uint32_t))
-        return out;
-    if (state & STRING_ASCII) {
-        size_t kept = MIN(length, PYTHON_TEXT_MAX);
-        return mempcpy(out, string + layout->ascii_text + length - kept, kept);
-    }
-    for (size_t i = length - MIN(length, PYTHON_TEXT_MAX / UTF8_MAX); i < length; i++) {
+    if (text.length && !text.width)
+        return mempcpy(out, (const void *)text.start, text.length);
+    for (size_t i = 0; i < text.length; i++) {
         uint32_t character = 0;
-        memcpy(&character, string + layout->wide_text + i * width, width);
+        memcpy(&character, (const void *)(text.start + i * text.width), text.width);
         out = utf8_put(out, character);
     }
     return out;

@@ -35,18 +35,24 @@ struct python_stack {
     uintptr_t chunk_start;
     size_t chunk_size;
     char chunk[PYTHON_CHUNK];
-    uintptr_t stack_top;
+    bool has_failed_read;
+
+    /* The part of the thread's own stack that is in use; empty if the walk runs on another stack.
+     */
+    uintptr_t live_start, live_end;
 
     bool is_main_thread;
     bool is_trusted; /* frames may be read in place */
     struct cached_line lines[512];
+    const char *checked_codes[1024][2]; /* these and their strings were seen to be readable */
 };
 
 void python_init(void);
 /* Call on the thread that will use it. */
 void python_reset(struct python_stack *stack);
 
-void python_walk(struct python_stack *stack, uintptr_t stack_top);
+/* The bounds are those of the thread's native stack. */
+void python_walk(struct python_stack *stack, uintptr_t stack_bottom, uintptr_t stack_top);
 uint32_t python_line(struct python_stack *stack, const struct python_frame *frame);
 
 /* Write at most PYTHON_TEXT_MAX bytes of UTF-8 and return their end. */

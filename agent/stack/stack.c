@@ -56,7 +56,7 @@ size_t stack_capture(struct stack_walker *walker, char *out, size_t room)
     const char *limit = out + room - ROOM_FOR_RANGES - LONGEST_FRAME, *range;
     char *at = out;
 
-    python_walk(&walker->python, walker->unwinder.stack_top);
+    python_walk(&walker->python, walker->unwinder.stack_bottom, walker->unwinder.stack_top);
     const struct python_frame *python = walker->python.frames;
     const struct python_frame *last_python = python + walker->python.count;
 

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <link.h>
 #include <pthread.h>
+#include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -18,13 +19,13 @@
 
 #define SURELY_STACK_BYTES (64U << 20) /* the kernel maps nothing else so near the main stack */
 
-struct registers {
-    uintptr_t pc, sp, fp;
+enum {
+    SMALLEST_PAGE = 4096
 };
 
 struct object_search {
     uintptr_t address;
-    const uint8_t *header;
+    struct unwind_rule rule;
 };
 
 /* glibc 2.35 and later can find an object without taking the loader's lock. */
@@ -78,33 +79,53 @@ static void find_stack(struct unwinder *unwinder)
 static int search_object(struct dl_phdr_info *object, size_t size, void *context)
 {
     struct object_search *search = context;
-    const uint8_t *header = NULL;
-    bool inside = false;
 
     (void)size;
     for (int i = 0; i < object->dlpi_phnum; i++) {
-        uintptr_t start = object->dlpi_addr + object->dlpi_phdr[i].p_vaddr;
-        if (object->dlpi_phdr[i].p_type == PT_LOAD)
-            inside |= search->address - start < object->dlpi_phdr[i].p_memsz;
-        else if (object->dlpi_phdr[i].p_type == PT_GNU_EH_FRAME)
-            header = (const uint8_t *)start;
+        const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
+
+        if (segment->p_type == PT_LOAD &&
+            search->address - (object->dlpi_addr + segment->p_vaddr) < segment->p_memsz) {
+            search->rule = cfi_rule(object, search->address);
+            return true;
+        }
     }
-    if (inside)
-        search->header = header;
-    return inside;
+    return false;
 }
 
-static const uint8_t *find_header(uintptr_t address)
+#ifdef DLFO_EH_SEGMENT_TYPE
+/* Returns false if only the loader knows where the object's program headers are. */
+static bool search_without_lock(struct object_search *search)
 {
-    struct object_search search = {.address = address};
+    struct dl_find_object found;
+    ElfW(Ehdr) header;
+
+    if (find_object((void *)search->address, &found))
+        return true;
+    if (peek(&header, found.dlfo_map_start, sizeof header) != sizeof header ||
+        memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 || header.e_phoff > SMALLEST_PAGE ||
+        header.e_phoff + header.e_phnum * sizeof(ElfW(Phdr)) > SMALLEST_PAGE)
+        return false;
+
+    struct dl_phdr_info object = {
+        .dlpi_addr = found.dlfo_link_map->l_addr,
+        .dlpi_phdr = (const void *)((const char *)found.dlfo_map_start + header.e_phoff),
+        .dlpi_phnum = header.e_phnum,
+    };
+    return search_object(&object, sizeof object, search);
+}
+#endif
+
+static struct unwind_rule find_rule(uintptr_t address)
+{
+    struct object_search search = {address, {.base = CFA_UNKNOWN}};
 
 #ifdef DLFO_EH_SEGMENT_TYPE
-    struct dl_find_object object;
-    if (find_object)
-        return find_object((void *)address, &object) ? NULL : object.dlfo_eh_frame;
+    if (find_object && search_without_lock(&search))
+        return search.rule;
 #endif
     dl_iterate_phdr(search_object, &search);
-    return search.header;
+    return search.rule;
 }
 
 /* A rule that outlives its library can spoil a stack, but no more: every read is checked. */
@@ -119,9 +140,8 @@ static struct unwind_rule rule_at(struct unwinder *unwinder, uintptr_t address)
     if (set[1].address == address)
         return set[1].rule;
 
-    const uint8_t *header = find_header(address);
     set[1] = set[0];
-    set[0] = (struct cached_rule){address, header ? cfi_rule(header, address) : frame_pointer};
+    set[0] = (struct cached_rule){address, find_rule(address)};
     if (set[0].rule.base == CFA_UNKNOWN)
         set[0].rule = frame_pointer;
     return set[0].rule;
@@ -164,6 +184,20 @@ static bool step_out(struct unwinder *unwinder, uintptr_t live, struct registers
     return registers->pc > 1;
 }
 
+size_t unwind_from(struct unwinder *unwinder, struct registers registers,
+                   struct native_frame *frames, size_t capacity)
+{
+    uintptr_t live = registers.sp >= unwinder->stack_bottom ? registers.sp : UINTPTR_MAX;
+    size_t count = 0;
+
+    for (bool more = true; more && count < capacity; count++) {
+        frames[count].address = registers.pc;
+        more = step_out(unwinder, live, &registers);
+        frames[count].top = registers.sp;
+    }
+    return count;
+}
+
 __attribute__((noinline)) size_t unwind(struct unwinder *unwinder, struct native_frame *frames,
                                         size_t capacity)
 {
@@ -171,16 +205,8 @@ __attribute__((noinline)) size_t unwind(struct unwinder *unwinder, struct native
     const uintptr_t *frame = __builtin_frame_address(0);
     struct registers registers = {(uintptr_t)__builtin_return_address(0) & ADDRESS_MASK,
                                   (uintptr_t)__builtin_dwarf_cfa(), frame[0]};
-    size_t count = 0;
 
     if (!unwinder->stack_top)
         find_stack(unwinder);
-
-    uintptr_t live = registers.sp >= unwinder->stack_bottom ? registers.sp : UINTPTR_MAX;
-    for (bool more = true; more && count < capacity; count++) {
-        frames[count].address = registers.pc;
-        more = step_out(unwinder, live, &registers);
-        frames[count].top = registers.sp;
-    }
-    return count;
+    return unwind_from(unwinder, registers, frames, capacity);
 }

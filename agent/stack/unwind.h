@@ -17,6 +17,10 @@ struct native_frame {
     uintptr_t top;    /* the function's locals lie below this */
 };
 
+struct registers {
+    uintptr_t pc, sp, fp;
+};
+
 struct cached_rule {
     uintptr_t address;
     struct unwind_rule rule;
@@ -34,3 +38,7 @@ void unwinder_reset(struct unwinder *unwinder);
 
 /* Fills `frames` from the caller outwards, and returns how many there are. */
 size_t unwind(struct unwinder *unwinder, struct native_frame *frames, size_t capacity);
+
+/* The same from any registers, once the stack's bounds are known. */
+size_t unwind_from(struct unwinder *unwinder, struct registers registers,
+                   struct native_frame *frames, size_t capacity);

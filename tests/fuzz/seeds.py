@@ -5,20 +5,27 @@ import sys
 import zlib
 from pathlib import Path
 
+from tests.fuzz import stack_seeds
+
 DATA = Path(__file__).parent.parent / "data"
 LARGEST_SEED = 20_000  # bytes of a stored recording; larger ones would slow the fuzzer down
+MESSAGE_MAX, NAME_MAX = 32000, 16384
 SITE = struct.pack("<QQII", 1, 9, 0, 0)
 FRAMES = struct.pack("<HHQ", 1, 8, 4096) + struct.pack("<HHI", 2, 7, 3) + b"f\0g"
 
 
-def message(kind, fixed=b"", tail=b"", stride=0):
-    body = struct.pack("<HHHHQ", kind, 16 + len(fixed), stride, stride and len(tail) // stride, 1)
-    is_long, size = divmod(len(body + fixed + tail), 256)
-    return bytes([1 | is_long << 6, size]) + body + fixed + tail
+def message(kind, fixed=b"", tail=b"", stride=0, fill_to=0, counter=255):
+    """With `fill_to`, events.c repeats the tail for as long as the message stays within that."""
+    start = 16 + len(fixed)
+    copies = (fill_to - start) // len(tail) if fill_to else 1
+    count = stride and copies * len(tail) // stride
+    body = struct.pack("<HHHHQ", kind, start, stride, count, 1) + fixed + tail
+    stretch = (start + copies * len(tail), len(tail), counter) if fill_to else (0, 0, 0)
+    return struct.pack("<BHHBB", 1, len(body), *stretch) + body
 
 
-def array(kind, *elements, fixed=b""):
-    return message(kind, fixed, b"".join(elements), len(elements[0]))
+def array(kind, *elements, fixed=b"", **stretch):
+    return message(kind, fixed, b"".join(elements), len(elements[0]), **stretch)
 
 
 def name(number, text):
@@ -82,6 +89,32 @@ def pc_samples():
     )
 
 
+def full_sized():
+    """For each seed, its messages of the largest size, and whether it keeps a timeline."""
+    full = {"fill_to": MESSAGE_MAX}
+    graph = struct.pack("<QQII", 2, 0, 0, 1)
+    launch = struct.pack("<QdIiII", 1, 2.0, 6, 311, 1, 0)
+    operation = kernel(100, 300, 5, 7) + struct.pack("<QI4B", 0, 0, 1, 0, 0, 0)
+    pc_head = struct.pack("<QQQII", 1, 2, 0, 0, 20)
+    pc = struct.pack("<QQQ4I", 9, 10, 11, 1, 16, 5, 0)
+    longest_name = message(2, struct.pack("<Q", 9), b"k", fill_to=24 + NAME_MAX)
+    return {
+        "name": (longest_name + samples(), False),
+        "counts": (array(3, SITE + struct.pack("<Q", 3), counter=0, **full), False),
+        "stack": (
+            message(4, SITE + launch, FRAMES, counter=4, **full) + array(5, kernel(2, 9, 6, 7)),
+            False,
+        ),
+        "graph": (
+            message(4, graph + launch) + array(5, kernel(2, 900, 6, 7), counter=0, **full),
+            False,
+        ),
+        "calls": (timeline() + array(7, call(10, 20, 5, 1), counter=56, **full), True),
+        "operations": (timeline() + array(8, operation, counter=0, **full), True),
+        "pc-samples": (pc_samples() + array(12, pc, fixed=pc_head, counter=24, **full), False),
+    }
+
+
 def session(events, wants_timeline=False):
     """The events between two statuses. An odd size tells events.c to keep a timeline."""
     data = (
@@ -113,6 +146,9 @@ def main(directory):
         "events/timeline": session(timeline(), wants_timeline=True),
         "events/pc-samples": session(samples() + pc_samples()),
     }
+    seeds |= {f"events/full-{seed}": session(*each) for seed, each in full_sized().items()}
+    seeds |= {f"unwinder/{seed}": each for seed, each in stack_seeds.for_unwinder().items()}
+    seeds |= {f"python/{seed}": each for seed, each in stack_seeds.for_python().items()}
     for path in DATA.rglob("*.gputap"):
         if path.stat().st_size <= LARGEST_SEED:
             seeds[f"reader/{path.stem}"] = records_of(path.read_bytes())

@@ -1,0 +1,143 @@
+/*
+ * libFuzzer target: a stack is captured in an interpreter whose memory holds anything. That must
+ * not fault, must give whole frames, and must give the same again once the agent trusts the
+ * interpreter.
+ */
+#include <alloca.h>
+#include <gputap/messages.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "agent/stack/stack.h"
+#include "common/base.h"
+#include "tests/fuzz/arena.h"
+
+/* The arena begins with three type objects and the thread's state. */
+enum {
+    TYPE_TYPE = ARENA,
+    CODE_TYPE = ARENA + 16,
+    STRING_TYPE = ARENA + 32,
+    THREAD = ARENA + 64,
+    NATIVE_PAGE = 6, /* its start is copied to the real stack, where CPython keeps some records */
+    NATIVE_BYTES = 512,
+};
+
+static const char *const versions[] = {"3.10.0", "3.11.0", "3.12.0", "3.13.0", "3.99.0", "2.7.0"};
+static unsigned finalizing_checks;
+static struct {
+    uint8_t version;
+    uint8_t is_other_thread;
+    uint8_t finalizes_at; /* from this check on, the interpreter is shutting down; 0 for never */
+    uint8_t room;         /* in 64 bytes less than a whole message */
+} settings;
+
+static uintptr_t *words_at(uintptr_t address)
+{
+    return (uintptr_t *)address;
+}
+
+static const char *get_version(void)
+{
+    return versions[settings.version % COUNT_OF(versions)];
+}
+
+static void *this_thread(void)
+{
+    return (void *)THREAD;
+}
+
+static int is_finalizing(void)
+{
+    return settings.finalizes_at && ++finalizing_checks >= settings.finalizes_at;
+}
+
+/* CPython's takes only a code object, and from 3.11 on only an offset among its instructions. */
+static int line_at(const uintptr_t *code, int offset)
+{
+    bool has_length = settings.version % COUNT_OF(versions) > 0;
+
+    if (code[1] != CODE_TYPE || offset < -1 ||
+        (has_length && offset >= 0 && offset / 2 >= (intptr_t)code[2]))
+        abort();
+    return offset;
+}
+
+void *mock_dlsym(void *library, const char *name)
+{
+    static const struct {
+        const char *name;
+        void *address;
+    } symbols[] = {
+        {"Py_GetVersion", get_version},          {"PyGILState_GetThisThreadState", this_thread},
+        {"_Py_IsFinalizing", is_finalizing},     {"PyCode_Addr2Line", line_at},
+        {"PyType_Type", (void *)TYPE_TYPE},      {"PyCode_Type", (void *)CODE_TYPE},
+        {"PyUnicode_Type", (void *)STRING_TYPE},
+    };
+
+    (void)library;
+    for (size_t i = 0; i < COUNT_OF(symbols); i++)
+        if (strcmp(name, symbols[i].name) == 0)
+            return symbols[i].address;
+    return NULL;
+}
+
+/* Pointers follow the copy. Others into the real stack, which is never the same twice, are cleared.
+ */
+__attribute__((no_sanitize("coverage"))) static void move_to_stack(char *copy)
+{
+    for (unsigned page = 0; page < 2 * READABLE_PAGES; page += 2) {
+        for (uintptr_t *word = words_at(arena_page(page)); word < words_at(arena_page(page + 1));
+             word++) {
+            if (*word - arena_page(NATIVE_PAGE) < NATIVE_BYTES / 2)
+                *word += (uintptr_t)copy - arena_page(NATIVE_PAGE);
+            else if (*word - (uintptr_t)copy + (1 << 28) < 1 << 29)
+                *word = 0;
+        }
+    }
+    memcpy(copy, (void *)arena_page(NATIVE_PAGE), NATIVE_BYTES);
+}
+
+static void check_frames(const char *stack, size_t size)
+{
+    struct gputap_frame frame;
+    size_t at = 0;
+
+    for (; at < size; at += sizeof frame + frame.size) {
+        memcpy(&frame, stack + at, sizeof frame);
+        if (frame.kind < GPUTAP_FRAME_NATIVE || frame.kind > GPUTAP_FRAME_TRUNCATED ||
+            frame.size > sizeof(uint32_t) + 2 * PYTHON_TEXT_MAX + 1)
+            abort();
+    }
+    if (at != size)
+        abort();
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    static struct stack_walker walker;
+    char *stacks[2];
+    size_t sizes[2];
+
+    arena_fill(data, size, &settings, sizeof settings);
+    move_to_stack(alloca(NATIVE_BYTES));
+    finalizing_checks = 0;
+    python_init();
+    memset(&walker.python, 0, sizeof walker.python);
+    stack_walker_reset(&walker);
+    walker.python.is_main_thread = settings.is_other_thread % 2 == 0;
+
+    /* Volatile, since an unrolled loop would give the two stacks different return addresses. */
+    for (volatile int pass = 0; pass < 2; pass++) {
+        size_t room = GPUTAP_MESSAGE_MAX - 64U * settings.room;
+
+        stacks[pass] = malloc(room);
+        sizes[pass] = stack_capture(&walker, stacks[pass], room);
+        check_frames(stacks[pass], sizes[pass]);
+    }
+    if (!settings.finalizes_at &&
+        (sizes[0] != sizes[1] || memcmp(stacks[0], stacks[1], sizes[0]) != 0))
+        abort();
+    free(stacks[0]);
+    free(stacks[1]);
+    return 0;
+}
