@@ -28,13 +28,15 @@ void accounting_write_process(struct dictionary *dictionary, const struct proces
 }
 
 static uint32_t uuid_string(struct dictionary *dictionary, struct process *process,
-                            const uint8_t uuid[static 16])
+                            const struct gputap_device *device)
 {
-    char text[48] = "GPU", *at = text + strlen(text);
+    /* The driver names a MIG instance as in "NVIDIA H100 80GB HBM3 MIG 1g.10gb". */
+    bool is_mig = memmem(device->name, strnlen(device->name, sizeof device->name), " MIG ", 5);
+    char text[48] = "", *at = stpcpy(text, is_mig ? "MIG" : "GPU");
 
     for (int i = 0; i < 16; i++)
         at += snprintf(at, 4, "%s%02x", i == 0 || (i >= 4 && i <= 10 && i % 2 == 0) ? "-" : "",
-                       uuid[i]);
+                       device->uuid[i]);
     return dictionary_string(dictionary, process, text, sizeof text);
 }
 
@@ -56,7 +58,7 @@ void accounting_take_devices(struct dictionary *dictionary, struct process *proc
                                        .connections = device.connections,
                                        .limits = device.limits};
         fields.name = dictionary_string(dictionary, process, device.name, sizeof device.name);
-        fields.uuid = uuid_string(dictionary, process, device.uuid);
+        fields.uuid = uuid_string(dictionary, process, &device);
         writer_words(dictionary->writer, &fields, sizeof fields);
         writer_finish_record(dictionary->writer, RECORD_DEVICE);
     }
