@@ -16,6 +16,7 @@ enum {
     NAMES_PER_TICK = 8,
     HASH_SUFFIX = sizeof "...0123456789abcdef",
     LONGEST_READ = 1 << 20,
+    USUAL_READ = 512,
 };
 
 struct name_table {
@@ -23,6 +24,16 @@ struct name_table {
     struct name *_Atomic in_order[MAX_NAMES];
     atomic_uint count;
     _Atomic size_t arena_used;
+
+    /* For name_of_record. An address is known only within the batch in which it was read. */
+    uint64_t batch;
+    struct known_address {
+        const char *text;
+        uint64_t batch;
+        const struct name *name;
+    } addresses[4096];
+    char scratch[GPUTAP_NAME_MAX];
+
     _Alignas(struct name) char arena[ARENA_BYTES + OVER_READ];
 };
 
@@ -90,18 +101,40 @@ const struct name *name_intern(const char *text)
     return text ? intern(text, strlen(text)) : NULL;
 }
 
+/* A name that does not fit in `scratch` is read in place, once all of it has proved readable. */
 const struct name *name_intern_untrusted(const char *text, char *scratch)
 {
     for (size_t length = 0; text && length < LONGEST_READ;) {
-        size_t readable = peek(scratch, text + length, length ? GPUTAP_NAME_MAX : 512);
+        size_t offset = length % GPUTAP_NAME_MAX;
+        size_t readable =
+            peek(scratch + offset, text + length, length ? GPUTAP_NAME_MAX - offset : USUAL_READ);
         if (!readable)
             return peek_works() ? NULL : name_intern(text);
-        size_t part = strnlen(scratch, readable);
+        size_t part = strnlen(scratch + offset, readable);
         length += part;
         if (part < readable)
-            return length ? intern(text, length) : NULL;
+            return length ? intern(length < GPUTAP_NAME_MAX ? scratch : text, length) : NULL;
     }
     return NULL;
+}
+
+void names_begin_batch(void)
+{
+    table->batch++;
+}
+
+const struct name *name_of_record(const char *text)
+{
+    if (!text)
+        return NULL;
+
+    struct known_address *known =
+        &table->addresses[hash_mix((uintptr_t)text, 0) % COUNT_OF(table->addresses)];
+
+    if (known->text != text || known->batch != table->batch)
+        *known =
+            (struct known_address){text, table->batch, name_intern_untrusted(text, table->scratch)};
+    return known->name;
 }
 
 void names_repeat(bool all)

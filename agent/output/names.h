@@ -18,6 +18,13 @@ const struct name *name_intern(const char *text);
 /* The same for a pointer that may be invalid. `scratch` has room for GPUTAP_NAME_MAX bytes. */
 const struct name *name_intern_untrusted(const char *text, char *scratch);
 
+/*
+ * The same for the name in a CUPTI record, at the cost of one system call for each name in a batch
+ * of records. Only for the thread that has the batch, which calls names_begin_batch first.
+ */
+const struct name *name_of_record(const char *text);
+void names_begin_batch(void);
+
 static inline __u64 name_id(const struct name *name)
 {
     return name ? name->message.id : 0;
