@@ -1,5 +1,6 @@
 #include "agent/sources/dispatch.h"
 
+#include "agent/output/names.h"
 #include "common/base.h"
 
 static struct source *first_of(const struct source_set *set, unsigned sources)
@@ -76,6 +77,7 @@ static void on_records(void *context, const struct record_batch *batch)
 {
     struct source_set *set = context;
 
+    names_begin_batch();
     for (struct source **source = set->at; source < set->at + SOURCES; source++)
         if ((*source)->type->on_records)
             (*source)->type->on_records(*source, batch);

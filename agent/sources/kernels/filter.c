@@ -37,7 +37,7 @@ static void flush_batch(struct kernels *kernels)
 
 static void deliver(struct kernels *kernels, const struct cupti_kernel *kernel)
 {
-    const struct name *name = name_intern(kernel->name);
+    const struct name *name = name_of_record(kernel->name);
 
     probe_kernel_executed(kernel, name ? name->text : kernel->name);
     kernels->batch[kernels->batch_count++] = kernel;

@@ -53,8 +53,9 @@ void split_add(struct split *split, const struct cupti_kernel *kernel, size_t *n
 
     struct split_node *node = slot_of(table, kernel->graph_node_id);
     if (!node->order)
-        *node = (struct split_node){kernel->graph_node_id, ++table->count,
-                                    .kernel = kernel_as_message(kernel, name_intern(kernel->name))};
+        *node =
+            (struct split_node){kernel->graph_node_id, ++table->count,
+                                .kernel = kernel_as_message(kernel, name_of_record(kernel->name))};
     node->runs++;
     node->ns += ((float)(kernel->end - kernel->start) - node->ns) / node->runs;
 }

@@ -20,7 +20,7 @@ static void add_kernel(struct operations *operations, const struct cupti_queued_
 {
     add(operations,
         (struct gputap_operation){
-            kernel_as_message(&record->kernel, name_intern(record->kernel.name)),
+            kernel_as_message(&record->kernel, name_of_record(record->kernel.name)),
             .kind = GPUTAP_OPERATION_KERNEL},
         record->channel);
 }
