@@ -112,6 +112,7 @@ void activity_poll(struct cupti_session *session)
 {
     uint64_t start = now_ns();
 
+    buffers_age(&session->buffers, start);
     if (session->buffers.lent)
         CUPTI_CALL(session->cupti, ActivityFlushAll, 0);
     session->activity.longest_flush_ns = MAX(session->activity.longest_flush_ns, now_ns() - start);

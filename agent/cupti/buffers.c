@@ -10,6 +10,13 @@ enum {
     LARGE_BUFFERS = 64,
 };
 
+#define SET_ASIDE_NS (5 * NS_PER_S) /* at least; far longer than a thread takes over a record */
+
+struct set_aside {
+    struct set_aside *next;
+    __u8 *buffer;
+};
+
 int buffers_init(struct buffers *buffers)
 {
     if (pool_init(&buffers->small, BUFFER_BYTES, POOLED_BUFFERS) ||
@@ -30,9 +37,21 @@ static void give_back(struct buffers *buffers, __u8 *buffer)
         free(buffer);
 }
 
+static void give_back_all(struct buffers *buffers, struct set_aside *list)
+{
+    while (list) {
+        struct set_aside *next = list->next;
+
+        give_back(buffers, list->buffer);
+        free(list);
+        list = next;
+    }
+}
+
 void buffers_free(struct buffers *buffers)
 {
-    give_back(buffers, buffers->set_aside);
+    give_back_all(buffers, buffers->recent);
+    give_back_all(buffers, buffers->older);
     pool_free(&buffers->small);
     pool_free(&buffers->large);
 }
@@ -56,8 +75,32 @@ __u8 *buffers_lend(struct buffers *buffers, bool prefers_large, size_t *size)
     return buffer;
 }
 
+/* Without memory to list it in, the buffer is never used again. */
+static void set_aside(struct buffers *buffers, __u8 *buffer)
+{
+    struct set_aside *entry = malloc(sizeof *entry);
+
+    if (!entry)
+        return;
+    *entry = (struct set_aside){buffers->recent, buffer};
+    while (!atomic_compare_exchange_weak(&buffers->recent, &entry->next, entry))
+        ;
+}
+
 void buffers_take_back(struct buffers *buffers, __u8 *buffer, bool may_be_written_to)
 {
-    give_back(buffers, may_be_written_to ? atomic_exchange(&buffers->set_aside, buffer) : buffer);
+    if (may_be_written_to)
+        set_aside(buffers, buffer);
+    else
+        give_back(buffers, buffer);
     buffers->lent--;
+}
+
+void buffers_age(struct buffers *buffers, uint64_t now)
+{
+    if (now - buffers->aged_ns < SET_ASIDE_NS)
+        return;
+    give_back_all(buffers, buffers->older);
+    buffers->older = atomic_exchange(&buffers->recent, NULL);
+    buffers->aged_ns = now;
 }

@@ -130,9 +130,21 @@ const struct cupti_pc_data *pc_sampler_fetch(struct cupti_session *session,
     struct cupti_pc_get_data call = {CALL_ON(sampler, call), data};
 
     data->count = data->remaining = data->samples = data->dropped = data->unattributed = 0;
-    session->cupti->PCSamplingGetData(&call); /* fails when samples were dropped, and counts them */
+    int result = session->cupti->PCSamplingGetData(&call);
+    sampler->failure = data->dropped ? CUPTI_OK : result; /* a drop fails the call too */
     data->count = MIN(data->count, PCS_AT_ONCE);
     return data;
+}
+
+void pc_sampler_explain_fetch(struct cupti_session *session, int result, char *why, size_t size)
+{
+    if (result == CUPTI_E_NO_MEMORY)
+        snprintf(why, size,
+                 "the GPU's buffer overflowed; raise PARCAGPU_PC_HW_BUFFER_MB or "
+                 "PARCAGPU_SAMPLING_FACTOR");
+    else
+        snprintf(why, size, "reading them failed with %.50s",
+                 cupti_result_name(session->cupti, result));
 }
 
 void pc_sampler_explain(struct cupti_session *session, int result, char *why, size_t size)

@@ -31,6 +31,8 @@ struct pc_sampler {
     const struct pc_reasons *reasons;
     uint32_t device, factor; /* the factor that CUPTI says is in use */
     bool is_on;
+    int failure; /* CUPTI's result for the last fetch, if that lost samples and did not count them
+                  */
 };
 
 /* An idle sampler takes no samples, but CUPTI learns the code that is loaded meanwhile. */
@@ -40,6 +42,9 @@ int pc_sampler_disable(struct cupti_session *session, struct pc_sampler *sampler
 /* The next samples, which last until the next call. More are waiting if `remaining` is not 0. */
 const struct cupti_pc_data *pc_sampler_fetch(struct cupti_session *session,
                                              struct pc_sampler *sampler);
+
+/* Says why a fetch failed with this result. */
+void pc_sampler_explain_fetch(struct cupti_session *session, int result, char *why, size_t size);
 
 /* Says why CUPTI gave this result, and what to do about it. */
 void pc_sampler_explain(struct cupti_session *session, int result, char *why, size_t size);

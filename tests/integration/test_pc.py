@@ -12,6 +12,7 @@ from tests.harness import (
     ROOT,
     SIMLOAD,
     by_name,
+    finish,
     losses,
     record,
     record_running,
@@ -155,6 +156,32 @@ def test_refusal_gets_one_message_and_timing_goes_on(recording, function, result
     assert profile["samples"] > 100 and not pc_samples(profile) and losses(profile) == {}
 
 
+@pytest.mark.parametrize(
+    "result, from_call, cause",
+    [
+        (999, 1, "reading them failed with a simulated error"),
+        (8, 4, "raise PARCAGPU_PC_HW_BUFFER_MB"),
+    ],
+)
+def test_failed_read_gets_a_note(recording, result, from_call, cause):
+    """Fault 35."""
+    env = {"SIM_FAIL": "cuptiPCSamplingGetData", "SIM_RESULT": result, "SIM_FROM_CALL": from_call}
+    command = python(
+        """
+        import select
+        kernel = Kernel("kernel", 10**6)
+        while not select.select([sys.stdin], [], [], 0.005)[0]:
+            kernel.launch()
+        """
+    )
+    with start(GPUTAP, "record", "-q", "-o", recording, "--pc", "--", *command, env=env) as gputap:
+        assert cause in read_until(gputap.stderr, "PC samples is missing")[-1]
+        assert not agent_messages(finish(gputap)[1])
+    profile = report(recording)
+    assert any("PC samples is missing" in note and cause in note for note in profile["notes"])
+    assert profile["samples"] and (from_call > 1 or not pc_samples(profile))
+
+
 def test_late_start_is_explained(recording):
     with running(env=WINDOWS) as program:
         profile = record_running(recording, program.pid, 0.3, "--pc")
@@ -171,9 +198,13 @@ def test_collectors_come_and_go_and_a_timeline_takes_its_turn(recording):
 
 
 def test_it_is_never_switched_during_a_stream_capture(recording):
+    """Fault 38: the first capture is a long one."""
     command = python(
         """
+        default_stream.capture(True)
         print("ready", flush=True)
+        time.sleep(0.3)
+        default_stream.capture(False)
         for _ in range(200):
             default_stream.capture(True)
             time.sleep(0.012)

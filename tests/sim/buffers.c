@@ -10,6 +10,7 @@
 #include "tests/sim/driver.h"
 
 #define DELIVERY_PERIOD_NS (7 * NS_PER_MS)
+#define WRITING_NS (3 * NS_PER_S) /* how long a half-written record's thread may go on writing */
 
 enum {
     UNKNOWN_KIND = 4242
@@ -21,7 +22,7 @@ struct buffer {
     __u8 *bytes;
     size_t size, used;
     pthread_t owner;
-    bool full, has_pending_times;
+    bool full, has_pending_times, is_half_written;
     uint64_t done_ns; /* when its last kernel ends */
 };
 
@@ -32,14 +33,19 @@ static pthread_mutex_t delivery_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct buffer *buffers; /* newest first */
 static _Atomic size_t dropped;
 static uint64_t record_count;
-static const __u8 *still_written_to; /* by the thread that left a record half written */
-static bool is_shared;               /* between threads */
+static bool is_shared; /* between threads */
+
+static struct half_written {
+    const __u8 *buffer;
+    uint64_t since_ns;
+} half_written[16];
+static size_t half_written_count;
 
 static pthread_t deliverer;
 static _Atomic pid_t deliverers_process; /* 0 while there is no such thread */
 
 /* Settings: faults to show. */
-static uint64_t stuck_record, half_written_record, drop_every;
+static uint64_t stuck_record, half_written_record, half_written_buffers, drop_every;
 static bool unknown_kinds;
 
 static struct cupti_kernel *record_at(const struct buffer *buffer, size_t offset)
@@ -63,8 +69,10 @@ static struct buffer *own_buffer(void)
         free(buffer);
         return NULL;
     }
-    if (buffer->bytes == still_written_to)
-        abort();
+    for (size_t i = 0; i < half_written_count; i++)
+        if (buffer->bytes == half_written[i].buffer &&
+            now_ns() - half_written[i].since_ns < WRITING_NS)
+            abort();
     buffer->give_back = return_buffer;
     buffer->owner = pthread_self();
     buffer->next = buffers;
@@ -80,9 +88,13 @@ static void append(const union sim_record *record, uint64_t done_ns)
         dropped++;
         return;
     }
-    if (record->kernel.kind & SIM_HALF_WRITTEN)
-        still_written_to = buffer->bytes;
     memcpy(buffer->bytes + buffer->used, record, sizeof *record);
+    if (half_written_record && record_count >= half_written_record && !buffer->is_half_written &&
+        half_written_count < MIN(half_written_buffers, COUNT_OF(half_written))) {
+        record_at(buffer, buffer->used)->kind |= SIM_HALF_WRITTEN;
+        buffer->is_half_written = true;
+        half_written[half_written_count++] = (struct half_written){buffer->bytes, now_ns()};
+    }
     buffer->used += SIM_RECORD_BYTES;
     buffer->full = buffer->used + SIM_RECORD_BYTES > buffer->size;
     buffer->has_pending_times |= sim_is_pending(done_ns);
@@ -101,9 +113,6 @@ static void add_record(const union sim_record *record, uint64_t done_ns)
     } else if (record_count == stuck_record) {
         other.kernel.end = UINT64_MAX;
         append(&other, UINT64_MAX);
-    } else if (record_count == half_written_record) {
-        other.kernel.kind |= SIM_HALF_WRITTEN;
-        append(&other, done_ns);
     } else {
         append(record, done_ns);
     }
@@ -215,6 +224,7 @@ __attribute__((constructor)) static void prepare(void)
 {
     stuck_record = sim_setting("SIM_STUCK_RECORD", 0);
     half_written_record = sim_setting("SIM_HALF_WRITTEN_RECORD", 0);
+    half_written_buffers = sim_setting("SIM_HALF_WRITTEN_BUFFERS", 1);
     drop_every = sim_setting("SIM_DROP_EVERY", 0);
     unknown_kinds = sim_setting("SIM_UNKNOWN_KINDS", 0);
     pthread_atfork(lock_for_fork, unlock_after_fork, unlock_after_fork);

@@ -38,6 +38,7 @@ struct pc {
     bool is_learning; /* samplers are enabled but idle, for CUPTI to learn the code's names */
     bool is_open;     /* the PC window */
     char problem[256];
+    bool has_lost;        /* samples that CUPTI did not count */
     atomic_bool has_news; /* a sampler has been enabled since the last announcement */
 
     /* Worker only. */
@@ -167,6 +168,21 @@ static void on_resource(struct source *self, uint32_t id, const struct cupti_res
         cubins_remove(&pc->sender.cubins, session_of(self), resource->module);
 }
 
+/* Sampling goes on, since the next fetch may succeed. Each collector that listens now is told. */
+static void note_loss(struct pc *pc, int result)
+{
+    char why[200], note[256];
+
+    if (result == CUPTI_OK)
+        return;
+    pc_sampler_explain_fetch(session_of(&pc->source), result, why, sizeof why);
+    snprintf(note, sizeof note, "an unknown number of PC samples is missing: %s", why);
+    if (!pc->has_lost)
+        problem_report(result, "pc_sampling", "%s", note);
+    pc->has_lost = true;
+    samples_send_problem(&pc->sender, note);
+}
+
 /* A tick's samples are sent whole or not at all, so that thinning them favours no instruction. */
 static void send_samples(struct pc *pc)
 {
@@ -174,10 +190,12 @@ static void send_samples(struct pc *pc)
 
     if (!pc->is_open || *pc->problem || agent.state == GPUTAP_OFF)
         return;
-    for (size_t i = 0; i < MOST_CONTEXTS; i++)
-        if (pc->samplers[i].is_on)
-            pc->pair_credit -=
-                (double)samples_send(&pc->sender, session_of(&pc->source), &pc->samplers[i], sends);
+    for (struct pc_sampler *each = pc->samplers; each < pc->samplers + MOST_CONTEXTS; each++) {
+        if (!each->is_on)
+            continue;
+        pc->pair_credit -= (double)samples_send(&pc->sender, session_of(&pc->source), each, sends);
+        note_loss(pc, each->failure);
+    }
 }
 
 static bool stop_learning(struct pc *pc, bool is_barrier_closed)

@@ -36,9 +36,8 @@ void samples_send_problem(struct pc_sender *sender, const char *problem)
 }
 
 static uint64_t add_samples(struct pc_sender *sender, struct cupti_session *session,
-                            const struct cupti_pc *pc)
+                            const struct cupti_pc *pc, __u64 function)
 {
-    __u64 function = name_id(name_intern(pc->function));
     __u16 *count = &sender->message.fixed.head.count;
     uint64_t pairs = 0;
 
@@ -63,11 +62,21 @@ static uint64_t add_samples(struct pc_sender *sender, struct cupti_session *sess
     return pairs;
 }
 
+static uint64_t samples_at(const struct cupti_pc *pc)
+{
+    uint64_t samples = 0;
+
+    for (size_t i = 0; i < MIN(pc->stall_count, MOST_REASONS); i++)
+        samples += pc->stalls[i].samples;
+    return samples;
+}
+
 static uint64_t send_table(struct pc_sender *sender, struct cupti_session *session,
                            const struct pc_sampler *sampler, const struct cupti_pc_data *data)
 {
     const struct pc_reasons *reasons = sampler->reasons;
     struct gputap_pc_samples *fixed = begin_message(sender);
+    const struct name *function = NULL;
     uint32_t batched = 0;
     uint64_t pairs = 0;
 
@@ -78,9 +87,13 @@ static uint64_t send_table(struct pc_sender *sender, struct cupti_session *sessi
     fixed->dropped = data->dropped;
     fixed->unattributed = data->unattributed;
     for (const struct cupti_pc *pc = data->pcs; pc < data->pcs + data->count; pc++) {
-        if (!pc->function) /* a NULL name would make Parca's collector abandon the batch */
+        if (pc == data->pcs || pc->function != pc[-1].function)
+            function = name_intern_untrusted(pc->function, sender->scratch);
+        if (!function) { /* no name would make Parca's collector abandon the batch */
+            fixed->unattributed += samples_at(pc);
             continue;
-        pairs += add_samples(sender, session, pc);
+        }
+        pairs += add_samples(sender, session, pc, name_id(function));
         sender->batch[batched++] = pc;
         if (batched == ACTIVITY_BATCH_MAX) {
             probe_pc_sample_batch(sender->batch, batched);
@@ -98,8 +111,7 @@ static uint64_t count_samples(const struct cupti_pc_data *data)
     uint64_t samples = data->dropped + data->unattributed;
 
     for (const struct cupti_pc *pc = data->pcs; pc < data->pcs + data->count; pc++)
-        for (size_t i = 0; i < MIN(pc->stall_count, MOST_REASONS); i++)
-            samples += pc->stalls[i].samples;
+        samples += samples_at(pc);
     return samples;
 }
 
@@ -115,7 +127,7 @@ uint64_t samples_send(struct pc_sender *sender, struct cupti_session *session,
             withheld += count_samples(data);
         else if (data->count || data->dropped || data->unattributed)
             pairs += send_table(sender, session, sampler, data);
-        if (!data->remaining)
+        if (!data->remaining || sampler->failure)
             break;
     }
     if (withheld) {

@@ -19,6 +19,7 @@ struct pc_sender {
         struct gputap_pc_sample at[750];
     } message;
     const struct name *reasons[MOST_REASONS]; /* of the sampler at hand; NULL if not sampled */
+    char scratch[GPUTAP_NAME_MAX];
 
     /* Parca's collector reads past the used part of both. */
     _Alignas(128) const struct cupti_pc *batch[ACTIVITY_BATCH_MAX + ACTIVITY_BATCH_PADDING];
@@ -27,7 +28,7 @@ struct pc_sender {
 
 /*
  * Fetches all of a sampler's samples, and sends them or else only their number. Returns how many
- * pairs of instruction and stall reason were sent.
+ * pairs of instruction and stall reason were sent. See `failure` in the sampler afterwards.
  */
 uint64_t samples_send(struct pc_sender *sender, struct cupti_session *session,
                       struct pc_sampler *sampler, bool sends);

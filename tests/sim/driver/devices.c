@@ -38,7 +38,8 @@ int do_cuDeviceGetUuid_v2(unsigned char *uuid, int device)
 
 int do_cuDeviceGetName(char *name, int size, int device)
 {
-    snprintf(name, (size_t)size, "Simulated GPU");
+    snprintf(name, (size_t)size, "Simulated GPU%s",
+             sim_setting("SIM_MIG", 0) ? " MIG 1g.10gb" : "");
     return gpu_of(device) < 0 ? SIM_E_INVALID_DEVICE : SIM_OK;
 }
 
