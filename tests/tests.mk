@@ -11,7 +11,7 @@ FUZZERS ?= reader events unwinder python
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(T)/%,$(wildcard tests/unit/test_*.c))
 SUBMAKE := $(MAKE) --no-print-directory -s -j$(shell nproc)
 
-.PHONY: examples test check test-programs release-agents arm64 test-ports test-sanitizers fuzz fuzz-coverage lint soak bench-sim gpu-programs test-gpu bench
+.PHONY: examples test check test-programs release-agents arm64 test-ports test-kubernetes test-sanitizers fuzz fuzz-coverage lint soak bench-sim gpu-programs test-gpu bench
 
 test:
 	@scripts/setup test
@@ -83,6 +83,15 @@ test-ports:
 	@$(SUBMAKE) all
 	@$(MAKE) --no-print-directory -s arm64
 	@scripts/as-root env BUILD=$(BUILD) $(PYTHON) -B -m pytest -q -rs tests/ports $(TESTS)
+
+# The manifests before a real API server. KUBERNETES may name another directory with its programs.
+KUBERNETES ?= $(BUILD)/kubernetes/bin
+
+$(BUILD)/kubernetes/bin/kube-apiserver:
+	micromamba create -q -y -p $(abspath $(BUILD))/kubernetes -c conda-forge kubernetes-server etcd
+
+test-kubernetes: $(KUBERNETES)/kube-apiserver
+	@KUBERNETES=$(KUBERNETES) $(PYTHON) -B -m pytest -q tests/cluster $(TESTS)
 
 test-sanitizers:
 	@$(SUBMAKE) check BUILD=$(BUILD)/asan SANITIZE=address,undefined

@@ -25,8 +25,8 @@ spec:
       nodeSelector:
         nvidia.com/gpu.present: "true"
       tolerations:
-        - key: nvidia.com/gpu
-          operator: Exists
+        # Clusters taint their GPU nodes in many ways, such as nvidia.com/gpu and sku=gpu.
+        - operator: Exists
       initContainers:
         # For pods that mount the node's copy of the agent, and have no init container for it.
         - name: agent
