@@ -2,6 +2,7 @@
 
 import collections
 import struct
+import zlib
 
 
 def varint(data, at):
@@ -47,10 +48,17 @@ def details_of(event):
     }
 
 
+def packets(data):
+    for outer in fields(data, 1)[1]:
+        (compressed,) = fields(outer, 50)[50]
+        assert len(outer) < 512 << 10
+        yield from fields(zlib.decompress(compressed), 1)[1]
+
+
 def read(data):
     """Returns the tracks and the slices. A slice at the end of an arrow has its `origin`."""
     tracks, names, slices, latest, origins = {}, {}, [], {}, {}
-    for number, bytes_ in enumerate(fields(data, 1)[1]):
+    for number, bytes_ in enumerate(packets(data)):
         packet = fields(bytes_, 8, 10, 11, 12, 13, 60)
         assert packet[10] == [1] and packet[13] == [2 if number else 1]
         for interned in packet[12]:

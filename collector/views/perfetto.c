@@ -1,12 +1,16 @@
 /* A timeline as a Perfetto trace. Its times are CLOCK_REALTIME, so processes line up. */
+#include <zlib.h>
+
 #include "collector/timeline/slices.h"
 #include "collector/util/escape.h"
+#include "collector/util/fail.h"
 #include "collector/views/views.h"
 #include "perfetto.pb-c.h"
 
 enum {
     STATE_CLEARED = 1,
     NEEDS_STATE = 2,
+    BATCH_BYTES = 256 << 10, /* Perfetto wants a compressed packet to stay below 512 KB */
 };
 
 #define FIRST_TRACK_UUID (UINT64_C(1) << 32) /* processes have those below */
@@ -14,23 +18,49 @@ enum {
 struct trace {
     FILE *out;
     struct slices slices;
-    struct bytes packed, names_sent;
+    struct bytes batch, compressed, names_sent;
     VEC(uint64_t) flows;
-    bool has_begun;
+    bool has_begun, has_failed;
 };
 
 /* Traces of one packet each, put together, are a trace. */
-static void put_packet(struct trace *trace, Perfetto__TracePacket *packet)
+static void append_packet(struct bytes *bytes, Perfetto__TracePacket *packet)
 {
     Perfetto__Trace one = PERFETTO__TRACE__INIT;
 
+    one.n_packet = 1;
+    one.packet = &packet;
+    vec_reserve(bytes, bytes->count + perfetto__trace__get_packed_size(&one));
+    bytes->count += perfetto__trace__pack(&one, bytes->at + bytes->count);
+}
+
+static void write_batch(struct trace *trace)
+{
+    Perfetto__TracePacket packet = PERFETTO__TRACE_PACKET__INIT;
+    uLongf size = compressBound(trace->batch.count);
+
+    vec_reserve(&trace->compressed, size);
+    trace->has_failed |=
+        compress(trace->compressed.at, &size, trace->batch.at, trace->batch.count) != Z_OK;
+    trace->batch.count = 0;
+    if (trace->has_failed)
+        return;
+    packet.has_compressed_packets = true;
+    packet.compressed_packets = (ProtobufCBinaryData){size, trace->compressed.at};
+    append_packet(&trace->batch, &packet);
+    fwrite(trace->batch.at, 1, trace->batch.count, trace->out);
+    trace->batch.count = 0;
+}
+
+static void put_packet(struct trace *trace, Perfetto__TracePacket *packet)
+{
+    packet->has_trusted_packet_sequence_id = packet->has_sequence_flags = true;
     packet->trusted_packet_sequence_id = 1;
     packet->sequence_flags = trace->has_begun ? NEEDS_STATE : STATE_CLEARED;
     trace->has_begun = true;
-    one.n_packet = 1;
-    one.packet = &packet;
-    vec_reserve(&trace->packed, perfetto__trace__get_packed_size(&one));
-    fwrite(trace->packed.at, 1, perfetto__trace__pack(&one, trace->packed.at), trace->out);
+    append_packet(&trace->batch, packet);
+    if (trace->batch.count >= BATCH_BYTES)
+        write_batch(trace);
 }
 
 static void put_descriptor(struct trace *trace, Perfetto__TrackDescriptor *descriptor)
@@ -168,9 +198,12 @@ int view_perfetto(FILE *out, const struct report *report, const struct view_opti
         if (profile->processes.at[id].kept)
             put_process(&trace, id);
     slices_visit(&trace.slices);
+    if (trace.batch.count)
+        write_batch(&trace);
     slices_free(&trace.slices);
-    vec_free(&trace.packed);
+    vec_free(&trace.batch);
+    vec_free(&trace.compressed);
     vec_free(&trace.names_sent);
     vec_free(&trace.flows);
-    return 0;
+    return trace.has_failed ? fail(-ENOMEM, "cannot compress: out of memory") : 0;
 }
