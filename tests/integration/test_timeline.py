@@ -98,6 +98,13 @@ def test_figures_of_a_known_schedule(recording):
     assert "not hidden by compute for 40.0 ms" in run(GPUTAP, "report", recording).stdout
 
 
+def test_perfetto_file_stays_small():
+    recording = STORED / "launch-bound-slow.gputap"
+    data = run(GPUTAP, "report", recording, "-f", "perfetto", text=False, errors=None).stdout
+    assert len(perfetto.fields(data, 1)[1]) > 1 and len(perfetto.read(data)[1]) > 10_000
+    assert len(data) < 6 * recording.stat().st_size
+
+
 def test_perfetto_has_tracks_arrows_details_and_one_clock(recording):
     each = python(
         """
