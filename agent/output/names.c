@@ -19,17 +19,19 @@ enum {
     USUAL_READ = 512,
 };
 
+#define ROUND_NS NS_PER_MS /* the batches of one flush come so close together */
+
 struct name_table {
     struct name *_Atomic slots[SLOTS];
     struct name *_Atomic in_order[MAX_NAMES];
     atomic_uint count;
     _Atomic size_t arena_used;
 
-    /* For name_of_record. An address is known only within the batch in which it was read. */
-    uint64_t batch;
+    /* For name_of_record. What was read at an address holds only in the round of that reading. */
+    uint64_t round_ns;
     struct known_address {
         const char *text;
-        uint64_t batch;
+        uint64_t round_ns;
         const struct name *name;
     } addresses[4096];
     char scratch[GPUTAP_NAME_MAX];
@@ -118,9 +120,10 @@ const struct name *name_intern_untrusted(const char *text, char *scratch)
     return NULL;
 }
 
-void names_begin_batch(void)
+void names_begin_batch(uint64_t now)
 {
-    table->batch++;
+    if (now - table->round_ns >= ROUND_NS)
+        table->round_ns = now;
 }
 
 const struct name *name_of_record(const char *text)
@@ -131,9 +134,9 @@ const struct name *name_of_record(const char *text)
     struct known_address *known =
         &table->addresses[hash_mix((uintptr_t)text, 0) % COUNT_OF(table->addresses)];
 
-    if (known->text != text || known->batch != table->batch)
-        *known =
-            (struct known_address){text, table->batch, name_intern_untrusted(text, table->scratch)};
+    if (known->text != text || known->round_ns != table->round_ns)
+        *known = (struct known_address){text, table->round_ns,
+                                        name_intern_untrusted(text, table->scratch)};
     return known->name;
 }
 

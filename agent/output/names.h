@@ -3,6 +3,7 @@
 
 #include <gputap/messages.h>
 #include <stdbool.h>
+#include <stdint.h>
 
 /* Laid out as the message that defines it. Lives as long as the process. */
 struct name {
@@ -19,11 +20,11 @@ const struct name *name_intern(const char *text);
 const struct name *name_intern_untrusted(const char *text, char *scratch);
 
 /*
- * The same for the name in a CUPTI record, at the cost of one system call for each name in a batch
- * of records. Only for the thread that has the batch, which calls names_begin_batch first.
+ * The same for the name in a CUPTI record, at the cost of one system call for each name in a flush.
+ * Only for the thread that has a batch of records, which calls names_begin_batch first.
  */
 const struct name *name_of_record(const char *text);
-void names_begin_batch(void);
+void names_begin_batch(uint64_t now);
 
 static inline __u64 name_id(const struct name *name)
 {

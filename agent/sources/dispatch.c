@@ -77,7 +77,7 @@ static void on_records(void *context, const struct record_batch *batch)
 {
     struct source_set *set = context;
 
-    names_begin_batch();
+    names_begin_batch(now_ns());
     for (struct source **source = set->at; source < set->at + SOURCES; source++)
         if ((*source)->type->on_records)
             (*source)->type->on_records(*source, batch);

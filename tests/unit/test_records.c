@@ -30,6 +30,7 @@ TEST(name_of_record_follows_what_is_at_the_address)
     char *memory =
         mmap(NULL, size + page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     const size_t lengths[] = {1, 511, 512, 5000, GPUTAP_NAME_MAX - 1, GPUTAP_NAME_MAX, 40000};
+    uint64_t now = 0;
 
     assert_int_equal(names_init() || mprotect(memory + size, page, PROT_NONE), 0);
     for (size_t i = 0; i < COUNT_OF(lengths); i++) {
@@ -38,13 +39,13 @@ TEST(name_of_record_follows_what_is_at_the_address)
         for (char first = 'a'; first <= 'b'; first++) {
             for (size_t at = 0; at < lengths[i]; at++)
                 text[at] = (char)(first + at % 23);
-            names_begin_batch();
+            names_begin_batch(now += NS_PER_MS);
             assert_non_null(name_of_record(text));
             assert_ptr_equal(name_of_record(text), name_intern(text));
         }
     }
     memory[size - 1] = 'x';
-    names_begin_batch();
+    names_begin_batch(now + NS_PER_MS);
     assert_null(name_of_record(memory + size - 2)); /* it has no end */
     assert_null(name_of_record(memory + size));
     munmap(memory, size + page);
