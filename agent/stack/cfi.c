@@ -312,7 +312,8 @@ static uintptr_t find_entry(const struct dl_phdr_info *object, uintptr_t address
         } table[];
     } *header = (const void *)cursor.at;
 
-    if (bytes_left(cursor) < sizeof *header || memcmp(header, expected, sizeof expected) != 0 ||
+    if (!start || bytes_left(cursor) < sizeof *header ||
+        memcmp(header, expected, sizeof expected) != 0 ||
         header->count > (bytes_left(cursor) - sizeof *header) / sizeof *header->table)
         return 0;
 

@@ -105,6 +105,7 @@ __attribute__((no_sanitize("address"))) static uintptr_t
 read_field(struct python_stack *stack, uintptr_t object, int offset, size_t size)
 {
     uintptr_t address = object + (uintptr_t)offset, value = 0;
+    uintptr_t here = (uintptr_t)__builtin_frame_address(0);
 
     if (!object || offset == NONE)
         return 0;
@@ -112,7 +113,7 @@ read_field(struct python_stack *stack, uintptr_t object, int offset, size_t size
         stack->has_failed_read = true;
         return 0;
     }
-    if (stack->is_trusted || (address >= stack->live_start && address < stack->live_end))
+    if (stack->is_trusted || (address > here && address < stack->stack_top))
         return size == 1 ? *(const uint8_t *)address : *(const uintptr_t *)address;
     if (address - stack->chunk_start >= stack->chunk_size) {
         stack->chunk_start = address & ~(uintptr_t)(PYTHON_CHUNK - 1);
@@ -240,8 +241,7 @@ void python_walk(struct python_stack *stack, uintptr_t stack_bottom, uintptr_t s
 {
     stack->count = stack->chunk_size = 0;
     stack->has_failed_read = false;
-    stack->live_start = (uintptr_t)__builtin_frame_address(0);
-    stack->live_end = stack->live_start >= stack_bottom ? stack_top : 0;
+    stack->stack_top = (uintptr_t)__builtin_frame_address(0) >= stack_bottom ? stack_top : 0;
     if (!layout || python.is_finalizing())
         return;
     read_frames(stack, (uintptr_t)python.this_thread());

@@ -35,12 +35,9 @@ struct python_stack {
     uintptr_t chunk_start;
     size_t chunk_size;
     char chunk[PYTHON_CHUNK];
-    bool has_failed_read;
+    uintptr_t stack_top; /* 0 if the walk runs on another stack than the thread's own */
 
-    /* The part of the thread's own stack that is in use; empty if the walk runs on another stack.
-     */
-    uintptr_t live_start, live_end;
-
+    bool has_failed_read; /* in this walk */
     bool is_main_thread;
     bool is_trusted; /* frames may be read in place */
     struct cached_line lines[512];

@@ -27,6 +27,6 @@ static inline uintptr_t arena_page(unsigned number)
 void arena_fill(const uint8_t *data, size_t size, void *settings, size_t settings_size);
 
 /* The agent's files are compiled to call this in place of dlsym. Each target has its own. */
-void *mock_dlsym(void *library, const char *name);
+void *mock_dlsym(void *handle, const char *name);
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);

@@ -62,7 +62,7 @@ static int line_at(const uintptr_t *code, int offset)
     return offset;
 }
 
-void *mock_dlsym(void *library, const char *name)
+void *mock_dlsym(void *handle, const char *name)
 {
     static const struct {
         const char *name;
@@ -74,7 +74,7 @@ void *mock_dlsym(void *library, const char *name)
         {"PyUnicode_Type", (void *)STRING_TYPE},
     };
 
-    (void)library;
+    (void)handle;
     for (size_t i = 0; i < COUNT_OF(symbols); i++)
         if (strcmp(name, symbols[i].name) == 0)
             return symbols[i].address;

@@ -170,8 +170,8 @@ def test_failed_read_gets_a_note(recording, result, from_call, cause):
         """
         import select
         kernel = Kernel("kernel", 10**6)
-        while not select.select([sys.stdin], [], [], 0.005)[0]:
-            kernel.launch()
+        while not select.select([sys.stdin], [], [], 0)[0] or kernel.launches < 100:
+            kernel.launch(), synchronize(), time.sleep(0.003)
         """
     )
     with start(GPUTAP, "record", "-q", "-o", recording, "--pc", "--", *command, env=env) as gputap:

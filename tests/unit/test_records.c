@@ -36,7 +36,7 @@ TEST(name_of_record_follows_what_is_at_the_address)
     for (size_t i = 0; i < COUNT_OF(lengths); i++) {
         char *text = memory + size - lengths[i] - 1;
 
-        for (char first = 'a'; first <= 'b'; first++) {
+        for (size_t first = 'a'; first <= 'b'; first++) {
             for (size_t at = 0; at < lengths[i]; at++)
                 text[at] = (char)(first + at % 23);
             names_begin_batch(now += NS_PER_MS);
