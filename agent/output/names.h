@@ -3,6 +3,7 @@
 
 #include <gputap/messages.h>
 #include <stdbool.h>
+#include <stdint.h>
 
 /* Laid out as the message that defines it. Lives as long as the process. */
 struct name {
@@ -17,6 +18,13 @@ const struct name *name_intern(const char *text);
 
 /* The same for a pointer that may be invalid. `scratch` has room for GPUTAP_NAME_MAX bytes. */
 const struct name *name_intern_untrusted(const char *text, char *scratch);
+
+/*
+ * The same for the name in a CUPTI record, at the cost of one system call for each name in a flush.
+ * Only for the thread that has a batch of records, which calls names_begin_batch first.
+ */
+const struct name *name_of_record(const char *text);
+void names_begin_batch(uint64_t now);
 
 static inline __u64 name_id(const struct name *name)
 {

@@ -38,7 +38,7 @@ static void flush_batch(struct kernels *kernels)
 /* Parca's probes carry CUPTI's record as it is. */
 static void deliver(struct kernels *kernels, const struct cupti_kernel *kernel, uint64_t own_start)
 {
-    const struct name *name = name_intern(kernel->name);
+    const struct name *name = name_of_record(kernel->name);
 
     probe_kernel_executed(kernel, name ? name->text : kernel->name);
     kernels->batch[kernels->batch_count++] = kernel;
