@@ -11,7 +11,7 @@ FUZZERS ?= reader events unwinder python
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(T)/%,$(wildcard tests/unit/test_*.c))
 SUBMAKE := $(MAKE) --no-print-directory -s -j$(shell nproc)
 
-.PHONY: examples test check test-programs release-agents arm64 test-ports test-kubernetes test-sanitizers fuzz fuzz-coverage lint soak bench-sim gpu-programs test-gpu bench
+.PHONY: examples test check test-programs release-agents arm64 test-ports test-kubernetes test-estimates test-sanitizers fuzz fuzz-coverage lint soak bench-sim gpu-programs test-gpu bench
 
 test:
 	@scripts/setup test
@@ -92,6 +92,10 @@ $(BUILD)/kubernetes/bin/kube-apiserver:
 
 test-kubernetes: $(KUBERNETES)/kube-apiserver
 	@KUBERNETES=$(KUBERNETES) $(PYTHON) -B -m pytest -q tests/cluster $(TESTS)
+
+# Statistical, and so not part of `make test`.
+test-estimates: all
+	BUILD=$(BUILD) $(PYTHON) -B -m tests.bench.random_programs
 
 test-sanitizers:
 	@$(SUBMAKE) check BUILD=$(BUILD)/asan SANITIZE=address,undefined
