@@ -132,7 +132,7 @@ def test_stored_recording_of_version_1_opens_whole():
         profile["samples"],
         len(profile["kernels"]),
         profile["gpu_ns"],
-    ) == (557220, 2647, 55, 2630190848)
+    ) == (557220, 2647, 55, 2629563538)
     assert any(
         "Block.mlp (model.py:40)" in path and "[range] forward" in path
         for path, _ in folded(STORED)

@@ -21,6 +21,7 @@ struct overlaps {
         uint32_t device, stream, correlation_id;
         unsigned batch;
         uint64_t start, end;
+        bool is_in_graph;
     } tails[256];
 };
 
@@ -39,11 +40,14 @@ static inline struct own_time overlaps_note(struct overlaps *overlaps,
                    tail->start <= kernel->start;
     bool is_sure = follows && (tail->batch == overlaps->batch || tail->end > kernel->start ||
                                kernel->correlation_id - tail->correlation_id < FEW_CALLS);
-    uint64_t busy_until = follows ? tail->end : 0;
+    /* Nothing overlaps a graph from outside, and later replays may have overwritten its times. */
+    bool may_overlap = !tail->is_in_graph || tail->correlation_id == kernel->correlation_id;
+    uint64_t busy_until = follows && may_overlap ? tail->end : 0;
 
     if (!kernel->start || kernel->end < kernel->start)
         return (struct own_time){kernel->start, false};
     *tail = (struct stream_tail){kernel->device,  kernel->stream, kernel->correlation_id,
-                                 overlaps->batch, kernel->start,  MAX(busy_until, kernel->end)};
+                                 overlaps->batch, kernel->start,  MAX(busy_until, kernel->end),
+                                 kernel->graph_id};
     return (struct own_time){CLAMP(busy_until, kernel->start, kernel->end), is_sure};
 }
