@@ -186,7 +186,7 @@ static void on_event(void *context, const void *data, size_t size)
     if (event.kind == EVENT_STATUS && awaits_visit(session, &event.status))
         event.status.state = GPUTAP_DORMANT;
     if (event.kind == EVENT_STATUS && event.status.state == GPUTAP_DORMANT)
-        session->is_waking = true;
+        session->is_waking |= !(event.status.flags & GPUTAP_DELAYED);
     else if (!session->first_event_ns && (event.kind == EVENT_STATUS || event.from_parcagpu))
         session->first_event_ns = now_ns();
     if (event.kind == EVENT_STATUS && session->options.parameters) /* a command has no targets */
