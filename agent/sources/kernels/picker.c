@@ -71,13 +71,13 @@ void picker_advance(struct picker *picker, uint64_t now, double allowance)
     set_quota(picker);
 }
 
-void picker_favour(struct picker *picker, bool is_urgent)
+void picker_favour(struct picker *picker, double odds, bool is_urgent)
 {
     double part = is_urgent ? URGENT_PART : FAVOURED_PART;
 
     if (reserve_of(picker) >= (is_urgent ? URGENT_RESERVE : 1) &&
         picker->favours < part * picker->pace * MEMORY_SECONDS)
-        picker->least_odds = 1;
+        picker->least_odds = MAX(picker->least_odds, odds);
 }
 
 double picker_favoured_odds(struct picker *picker, double odds)

@@ -44,10 +44,10 @@ void picker_set_limit(struct picker *picker, double per_second);
 void picker_advance(struct picker *picker, uint64_t now, double allowance);
 
 /*
- * Makes the next launch sure to be picked, if there are picks to spare for that. An urgent one may
- * also have those that a flood of others would leave no room for.
+ * Gives the next launch at least these odds, if there are picks to spare for that. An urgent one
+ * may also have those that a flood of others would leave no room for.
  */
-void picker_favour(struct picker *picker, bool is_urgent);
+void picker_favour(struct picker *picker, double odds, bool is_urgent);
 
 /* The rest of picker_pick. */
 double picker_favoured_odds(struct picker *picker, double odds);

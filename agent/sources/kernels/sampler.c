@@ -8,6 +8,7 @@
 /* A graph that has never been picked is this much more wanted than one that has. */
 #define UNTIMED_GRAPH_NEED 8.0F
 #define FAVOURED_PICKS 2 /* of a new site; the first may be a slow warm-up */
+#define SECOND_PICK_ODDS 0.125
 #define UNCLOCKED_LAUNCHES 15
 #define PICKS_PER_READING 4
 #define WATCHFUL_NS (2 * NS_PER_S) /* after a doubt, every pick gets events */
@@ -41,6 +42,12 @@ static void note_pick(struct sampling_thread *own, struct site *site)
         SET_RELAXED(site->head.need, 1.0F);
 }
 
+/* The second pick is left to chance, so that it comes later and stands for more than the first. */
+static bool may_be_warming_up(const struct site *site)
+{
+    return site && RELAXED(site->picks) && !RELAXED(site->is_calibrated);
+}
+
 /* Returns the launch's weight if it is picked, or else 0. */
 static double weigh(struct kernels *kernels, struct sampling_thread *own, const struct site *site,
                     enum launch_kind kind)
@@ -68,9 +75,9 @@ static double weigh(struct kernels *kernels, struct sampling_thread *own, const 
     if (RELAXED(kernels->picks_evenly))
         picker->least_odds = 0;
     else if (site && lacks_stand_in(kernels, own, site))
-        picker_favour(picker, kind == EAGER);
+        picker_favour(picker, 1, kind == EAGER);
     else if (is_new)
-        picker_favour(picker, false);
+        picker_favour(picker, may_be_warming_up(site) ? SECOND_PICK_ODDS : 1, false);
     return picker_pick(picker, need);
 }
 
