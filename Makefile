@@ -34,7 +34,7 @@ URCU := urcu-bp urcu-cds urcu-common
 
 # Static, so that gputap can be copied to a GPU machine that has none of them.
 COLLECTOR_LIBS = -Wl,-Bstatic -Wl,--start-group -liberty -lyajl_s \
-	$(filter-out -pthread -lpthread -ldl -lm,$(shell pkg-config --static --libs libbpf libdw libprotobuf-c)) \
+	$(filter-out -pthread -lpthread -ldl -lm,$(shell pkg-config --static --libs libbpf libdw libprotobuf-c libseccomp)) \
 	-Wl,--end-group -Wl,-Bdynamic -lm
 
 .PHONY: all demo setup install uninstall clean

@@ -9,7 +9,9 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#define BPF_USDT_MAX_SPEC_CNT 16384 /* one for each probe in each process */
+#include "bpf/probe_spec.h"
+
+#define BPF_USDT_MAX_SPEC_CNT PROBE_SPECS
 #include <bpf/bpf_helpers.h>
 #include <bpf/usdt.bpf.h>
 
@@ -20,6 +22,19 @@
 #include "common/cupti_abi.h"
 
 char LICENSE[] SEC("license") = "GPL";
+
+#define SAME_PLACE(ours, theirs)                                                                   \
+    (__builtin_offsetof(struct probe_spec, ours) ==                                                \
+     __builtin_offsetof(struct __bpf_usdt_spec, theirs))
+
+_Static_assert(sizeof(struct probe_spec) == sizeof(struct __bpf_usdt_spec) &&
+                   SAME_PLACE(cookie, usdt_cookie) && SAME_PLACE(count, arg_cnt) &&
+                   SAME_PLACE(arguments[1].value, args[1].val_off) &&
+                   SAME_PLACE(arguments[1].register_offset, args[1].reg_off) &&
+                   SAME_PLACE(arguments[1].is_signed, args[1].arg_signed) &&
+                   SAME_PLACE(arguments[1].unused_bits, args[1].arg_bitshift) &&
+                   (int)IN_REGISTER == BPF_USDT_ARG_REG && (int)IN_MEMORY == BPF_USDT_ARG_REG_DEREF,
+               "libbpf has changed its description of a probe's arguments");
 
 #define BATCH_MAX 128
 

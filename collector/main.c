@@ -1,7 +1,7 @@
 /*
- * The collector has one thread, and so no locks. Its other processes are the symbol helper
- * (symbols/helper.h), the janitor (capture/scratch.h), the children that remove probes
- * (util/async_close.h) and the command (capture/command.h).
+ * One thread collects, and owns all of the collector's state. What a job could block is left to
+ * tasks (util/task.h), the attacher (capture/attacher.h) and helper processes (util/helper.h). The
+ * other processes are the janitor (capture/scratch.h) and the command (capture/command.h).
  */
 #include <poll.h>
 #include <unistd.h>

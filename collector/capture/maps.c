@@ -1,12 +1,10 @@
 #include "collector/capture/maps.h"
 
-#include <fcntl.h>
-#include <inttypes.h>
 #include <stdio.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
-#include "collector/util/files.h"
+#include "collector/capture/library.h"
+#include "collector/util/task.h"
 
 enum {
     MOST_MAPPINGS = 16384,
@@ -37,7 +35,7 @@ static bool parse_line(char *line, struct mapping *mapping)
     return true;
 }
 
-int maps_read(struct maps *maps, pid_t pid)
+int maps_read_in_task(struct maps *maps, pid_t pid)
 {
     char *path = format_text("/proc/%d/maps", pid), *line = NULL;
     FILE *file = fopen(path, "re");
@@ -63,6 +61,59 @@ int maps_read(struct maps *maps, pid_t pid)
     maps_free(maps);
     *maps = fresh;
     return 0;
+}
+
+struct maps_task {
+    struct task task;
+    pid_t pid;
+    bool wants_root;
+    struct maps maps;
+    int root;
+};
+
+static void read_maps(struct task *task)
+{
+    struct maps_task *reading = (struct maps_task *)task;
+
+    task->error = maps_read_in_task(&reading->maps, reading->pid);
+    if (!task->error && reading->wants_root)
+        reading->root = open_root_of(reading->pid);
+}
+
+static void clear_maps_task(struct task *task)
+{
+    struct maps_task *reading = (struct maps_task *)task;
+
+    maps_free(&reading->maps);
+    if (reading->root >= 0)
+        close(reading->root);
+}
+
+int maps_read_with_root(struct maps *maps, pid_t pid, int *root)
+{
+    struct maps_task *reading = allocate(1, sizeof *reading);
+
+    *reading = (struct maps_task){
+        {.work = read_maps, .clear = clear_maps_task}, pid, root != NULL, .root = -1};
+    if (!task_run_briefly(&reading->task, pid))
+        return -ETIMEDOUT;
+
+    int error = reading->task.error;
+    if (!error) {
+        maps_free(maps);
+        *maps = reading->maps;
+        reading->maps = (struct maps){0};
+        if (root)
+            *root = reading->root;
+        reading->root = -1;
+    }
+    task_drop(&reading->task);
+    return error;
+}
+
+int maps_read(struct maps *maps, pid_t pid)
+{
+    return maps_read_with_root(maps, pid, NULL);
 }
 
 void maps_free(struct maps *maps)
@@ -95,42 +146,16 @@ const struct mapping *maps_find_file(const struct maps *maps, const char *prefix
     return NULL;
 }
 
-int open_root_of(pid_t pid)
+bool is_agent(const struct mapping *mapping)
 {
-    char *path = format_text("/proc/%d/root", pid);
-    int root = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC), error = -errno;
-
-    free(path);
-    return root < 0 ? error : root;
+    const char *name = basename(mapping->path);
+    return strstr(name, ".so") && has_agent_name(name);
 }
 
-/* Closes `fd` unless it is the mapped file. Overlay filesystems change devices, but not inodes. */
-static int if_mapped(int fd, const struct mapping *mapping)
+bool has_agent(const struct maps *maps)
 {
-    struct stat status;
-
-    if (fd < 0 ||
-        (!fstat(fd, &status) && S_ISREG(status.st_mode) && status.st_ino == mapping->inode))
-        return fd;
-    close(fd);
-    return -ESTALE;
-}
-
-int mapping_open(const struct mapping *mapping, pid_t pid, int root)
-{
-    int fd = if_mapped(open_in_root(root, mapping->path), mapping);
-    struct stat status;
-
-    if (fd >= 0)
-        return fd;
-
-    /* The file was deleted, or the process has a chroot: go by the mapping itself. */
-    char *link =
-        format_text("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, mapping->start, mapping->end);
-    if (stat(link, &status) == 0 && S_ISREG(status.st_mode)) {
-        int mapped = open(link, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
-        fd = mapped < 0 ? -errno : if_mapped(mapped, mapping);
-    }
-    free(link);
-    return fd;
+    vec_each (mapping, maps)
+        if (is_agent(mapping))
+            return true;
+    return false;
 }

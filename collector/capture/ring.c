@@ -24,7 +24,6 @@ int ring_map(struct ring *ring, int file, size_t capacity, uint32_t pid)
     char *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
     if (memory == MAP_FAILED)
         return -errno;
-    madvise(memory, size, MADV_DONTFORK); /* the symbol helper has no business with it */
     *ring = (struct ring){.pid = pid,
                           .control = (struct ring_control *)memory,
                           .data = memory + RING_DATA_OFFSET,

@@ -1,11 +1,14 @@
 #include "collector/capture/rings.h"
 
+#include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <sys/epoll.h>
 #include <sys/stat.h>
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "collector/util/fail.h"
 #include "collector/util/files.h"
 
 #define SWEEP_NS (200 * NS_PER_MS)
@@ -75,6 +78,7 @@ static void drain_and_retire(struct rings *rings, size_t index, event_handler *h
 struct handshake {
     uint32_t pid; /* from the kernel, in our own PID namespace */
     int file;     /* or -1, if the message is not an agent's handshake */
+    bool is_cut;  /* the kernel could not give us the file */
 };
 
 /* Returns false if the caller has yet to speak. */
@@ -93,7 +97,8 @@ static bool receive_handshake(int connection, struct handshake *handshake)
     /* An agent that cannot make its ring hangs up without a word, and is counted too. */
     struct ucred peer = {0};
     getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
-    *handshake = (struct handshake){(uint32_t)peer.pid, -1};
+    *handshake =
+        (struct handshake){(uint32_t)peer.pid, -1, is_good && packet.msg_flags & MSG_CTRUNC};
     if (length < 0)
         return !is_silent;
     for (struct cmsghdr *part = CMSG_FIRSTHDR(&packet); part; part = CMSG_NXTHDR(&packet, part)) {
@@ -134,18 +139,38 @@ static void adopt(struct rings *rings, const struct handshake *handshake, event_
     losses->unreadable++;
 }
 
+static bool is_readable(int fd)
+{
+    return poll(&(struct pollfd){fd, POLLIN, 0}, 1, 0) > 0;
+}
+
+static void warn_of_descriptors(struct rings *rings)
+{
+    if (!rings->lacked_descriptors)
+        say("warning: some processes are not recorded: " DESCRIPTOR_ADVICE);
+    rings->lacked_descriptors = true;
+}
+
 /* Returns true if no more are waiting to be let in. */
 static bool admit(struct rings *rings, event_handler *handler, void *context)
 {
     size_t kept = 0, most = rings->connections.count + MOST_CONNECTIONS;
     struct handshake handshake;
-    int fd;
+    int fd = 0;
 
+    /* While accepting, a descriptor is kept free for the ring that each connection brings. */
+    int spare = fcntl(rings->epoll, F_DUPFD_CLOEXEC, 0);
     while (rings->connections.count < most &&
            (fd = accept4(rings->listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC)) >= 0) {
         watch(rings, fd);
         vec_push(&rings->connections, fd);
     }
+
+    bool is_short = fd < 0 && *descriptor_advice(-errno) && is_readable(rings->listener);
+    if (spare >= 0)
+        close(spare);
+    if (is_short && !rings->connections.count)
+        warn_of_descriptors(rings);
 
     size_t count = rings->connections.count;
     for (size_t i = 0; i < count; i++) {
@@ -154,6 +179,8 @@ static bool admit(struct rings *rings, event_handler *handler, void *context)
             rings->connections.at[kept++] = fd;
             continue;
         }
+        if (handshake.is_cut && handshake.file < 0)
+            warn_of_descriptors(rings);
         if (handshake.pid)
             adopt(rings, &handshake, handler, context);
         if (handshake.file >= 0)
@@ -162,7 +189,7 @@ static bool admit(struct rings *rings, event_handler *handler, void *context)
         close(fd);
     }
     rings->connections.count = kept;
-    return count < most;
+    return count < most && !(is_short && kept < count);
 }
 
 static bool drain(void *self, event_handler *handler, void *context)

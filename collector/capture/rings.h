@@ -12,6 +12,7 @@ struct rings {
     VEC(struct ring) open;
     struct table losses; /* by PID, of rings that are no longer open */
     uint64_t swept_ns;
+    bool lacked_descriptors; /* and has said so */
 };
 
 /* Makes the socket, for the command's user alone. Returns 0 or -errno; rings_close follows both. */

@@ -1,299 +1,363 @@
 #include "collector/capture/targets.h"
 
-#include <dirent.h>
-#include <unistd.h>
-
 #include "collector/capture/library.h"
-#include "collector/util/async_close.h"
 #include "collector/util/fail.h"
 #include "collector/util/files.h"
 
-/* Attaching waits while the kernel removes other probes, and the ring buffer fills meanwhile. */
-#define LONGEST_SCAN_NS (400 * NS_PER_MS)
-#define REMOVAL_PAUSE_NS (3 * NS_PER_S) /* each removal of probes costs a fork */
+#define NAME_REQUEST_NS (500 * NS_PER_MS) /* at least; an agent looks every 100 ms */
+#define BLOCKED_SURVEY_NS (500 * NS_PER_MS)
+#define MOMENTS_NS NS_PER_S
+#define OVERDUE_NS (10 * NS_PER_S)
 
 enum {
     MOST_TARGETS = 4096,
-    MOST_COPIES = 4, /* of the agent, in one process */
-    DEEPEST_FAMILY = 256,
-    SETTLED_SCANS = 20, /* for which a process's size has not changed; it is then read less often */
-    SETTLED_PERIOD = 4,
-    SLOW_PERIOD =
-        20, /* for kernel threads, and for the mappings of a process that looks the same */
+    MOST_AT_ONCE = 64, /* processes that are being examined, apart from slow ones */
+    MOST_RENAMINGS = 32,
 };
-
-/* The numbers of fields in /proc/PID/stat. */
-enum {
-    PARENT = 4,
-    START_TIME = 22,
-    VIRTUAL_SIZE = 23,
-    CODE_START = 26,
-    STACK_START = 28,
-};
-
-struct identity {
-    pid_t pid, parent;
-    uint64_t start_time, size, image;
-};
-
-struct scan_entry {
-    struct identity identity;
-    ino_t inode; /* of its directory, which a later process with its PID does not share */
-    unsigned same_scans;
-    bool is_passed_over; /* as it is now */
-};
-
-/* False for a process that is gone or dead. */
-static bool read_identity(pid_t pid, struct identity *identity)
-{
-    uint64_t fields[STACK_START + 1];
-    char text[1024];
-    char *at = read_proc(pid, "stat", text, sizeof text) > 0 ? strrchr(text, ')') : NULL;
-
-    if (!at || strlen(at) < 4 || at[2] == 'Z')
-        return false;
-    at += 3;
-    for (int field = PARENT; field <= STACK_START; field++)
-        fields[field] = strtoull(at, &at, 10);
-    *identity = (struct identity){pid, (pid_t)fields[PARENT], fields[START_TIME],
-                                  fields[VIRTUAL_SIZE], fields[CODE_START] ^ fields[STACK_START]};
-    return true;
-}
-
-bool is_agent(const struct mapping *mapping)
-{
-    const char *name = basename(mapping->path);
-    return strstr(name, ".so") && has_agent_name(name);
-}
-
-bool has_agent(const struct maps *maps)
-{
-    vec_each (mapping, maps)
-        if (is_agent(mapping))
-            return true;
-    return false;
-}
-
-static int attach_to(struct target *target, struct usdt_reader *usdt, const struct maps *maps)
-{
-    int copies = 0, error = 0;
-    uint64_t last_inode = 0;
-
-    vec_each (mapping, maps) {
-        if (!is_agent(mapping) || mapping->inode == last_inode)
-            continue;
-        copies++;
-        last_inode = mapping->inode;
-
-        int root = open_root_of(target->pid), library = mapping_open(mapping, target->pid, root);
-        error =
-            library < 0 ? library : usdt_attach(usdt, library, target->pid, &target->attachment);
-        close(library);
-        close(root);
-        if (error || copies == MOST_COPIES)
-            break;
-    }
-    return error;
-}
-
-/* Returns false if the process is not put on the list. */
-static bool consider(struct targets *targets, struct usdt_reader *usdt,
-                     const struct identity *identity)
-{
-    struct target target = {
-        .pid = identity->pid, .start_time = identity->start_time, .image = identity->image};
-    const struct target_filter *filter = &targets->filter;
-    enum target_choice choice = TARGET_NOT_YET;
-    struct maps maps = {0};
-
-    if (targets->list.count < MOST_TARGETS && !maps_read(&maps, target.pid) && has_agent(&maps))
-        choice = filter->judge ? filter->judge(filter->context, target.pid, &maps) : TARGET_ACCEPT;
-
-    int error = choice == TARGET_ACCEPT ? attach_to(&target, usdt, &maps) : 0;
-    maps_free(&maps);
-    if (error) {
-        /* It stays on the list, so that this is said once. */
-        usdt_detach(&target.attachment);
-        say("cannot attach to PID %d: %s; %s", target.pid, strerror(-error), usdt_advice(error));
-        targets->error = error;
-    }
-    target.is_refused = choice == TARGET_REFUSE;
-    if (choice != TARGET_NOT_YET)
-        vec_push(&targets->list, target);
-    return choice != TARGET_NOT_YET;
-}
-
-static bool descends_from(const struct table *family, pid_t pid, pid_t ancestor)
-{
-    for (int depth = 0; depth < DEEPEST_FAMILY && pid != ancestor; depth++) {
-        uint32_t id = table_find(family, &pid, sizeof pid);
-        if (id == NO_ID)
-            return false;
-        pid = ((const struct scan_entry *)table_value(family, id))->identity.parent;
-    }
-    return pid == ancestor;
-}
-
-/* Each process has its own turn, so that no scan is much longer than another. */
-static bool has_turn(const struct targets *targets, pid_t pid, unsigned period)
-{
-    return (targets->scans + (unsigned)pid) % period == 0;
-}
-
-/* A node has thousands of processes, and few of them ever change. */
-static bool scan_process(struct scan_entry *now, const struct targets *targets, pid_t pid,
-                         ino_t inode)
-{
-    uint32_t id = table_find(&targets->family, &pid, sizeof pid);
-    const struct scan_entry *before = id == NO_ID ? NULL : table_value(&targets->family, id);
-
-    *now = (struct scan_entry){.inode = inode};
-    if (before && before->inode == inode && before->same_scans >= SETTLED_SCANS &&
-        targets->ancestor == EVERY_PROCESS &&
-        !has_turn(targets, pid, before->identity.size ? SETTLED_PERIOD : SLOW_PERIOD))
-        now->identity = before->identity;
-    else if (!read_identity(pid, &now->identity))
-        return false;
-    if (before && memcmp(&before->identity, &now->identity, sizeof now->identity) == 0) {
-        now->same_scans = before->same_scans + 1;
-        now->is_passed_over = before->is_passed_over && !has_turn(targets, pid, SLOW_PERIOD);
-    }
-    return true;
-}
-
-static void read_family(struct table *family, const struct targets *targets)
-{
-    DIR *proc = opendir("/proc");
-    struct scan_entry scanned;
-
-    for (const struct dirent *entry; proc && (entry = readdir(proc));) {
-        pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
-        if (pid > 0 && scan_process(&scanned, targets, pid, entry->d_ino))
-            *(struct scan_entry *)table_get(family, &pid, sizeof pid) = scanned;
-    }
-    if (proc)
-        closedir(proc);
-}
 
 struct target *targets_find(const struct targets *targets, pid_t pid)
 {
     vec_each (known, &targets->list)
-        if (known->pid == pid)
+        if (known->identity.pid == pid && known->state != TARGET_GONE)
             return known;
     return NULL;
 }
 
-static void remove_probes(void *context)
+static void set_state(struct target *target, enum target_state state)
 {
-    struct targets *targets = context;
-
-    vec_each (attachment, &targets->to_detach)
-        usdt_detach(attachment);
-    vec_free(&targets->to_detach);
-    vec_each (target, &targets->list)
-        usdt_end_name_request(&target->attachment);
+    target->state = state;
+    target->since_ns = now_ns();
 }
 
-static void forget_losses(struct targets *targets, const struct usdt_reader *usdt,
-                          const struct table *family)
+static void end_examination(struct target *target)
+{
+    if (target->examination)
+        task_drop(&target->examination->task);
+    target->examination = NULL;
+    target->is_overdue = false;
+}
+
+/* It is urgent if the process lives, where these probes could still fire beside their successors.
+ */
+static void detach(struct targets *targets, struct target *target, bool is_urgent)
+{
+    attacher_remove(&targets->attacher, &target->attachment.links, is_urgent);
+    attacher_remove(&targets->attacher, &target->attachment.name_requests, false);
+}
+
+static void stop_following(struct targets *targets, struct target *target, bool is_alive)
+{
+    const struct target_filter *filter = &targets->filter;
+
+    detach(targets, target, is_alive);
+    if (!target->is_accepted)
+        return;
+    target->is_accepted = false;
+    vec_push(&targets->exited, target->identity.pid);
+    if (filter->forget)
+        filter->forget(filter->context, target->identity.pid);
+}
+
+/* The process stays on the list, so that this is said once. */
+static void fail_to_attach(struct targets *targets, struct target *target, int error)
+{
+    pid_t pid = target->identity.pid;
+
+    detach(targets, target, true);
+    set_state(target, TARGET_FAILED);
+    if (process_has_ended(pid))
+        return;
+    say("cannot attach to PID %d: %s; %s", pid, strerror(-error), usdt_advice(error));
+    targets->error = error;
+}
+
+static void accept_target(struct target *target)
+{
+    target->is_accepted = true;
+    target->examination = examine_probes(target->identity.pid, &target->maps);
+    set_state(target, TARGET_INSPECTING);
+}
+
+static void take_description(struct targets *targets, struct target *target)
+{
+    const struct target_filter *filter = &targets->filter;
+    enum target_choice choice =
+        filter->judge(filter->context, target->identity.pid, target->examination->description,
+                      target->is_accepted);
+
+    end_examination(target);
+    if (choice != TARGET_ACCEPT) {
+        stop_following(targets, target, true);
+        set_state(target, choice == TARGET_REFUSE ? TARGET_REFUSED : TARGET_GONE);
+    } else if (!target->is_accepted) {
+        accept_target(target);
+    }
+}
+
+static void take_examination(struct targets *targets, struct target *target)
+{
+    int error = target->examination->task.error;
+
+    if (error) {
+        end_examination(target);
+        if (target->state != TARGET_ATTACHED)
+            fail_to_attach(targets, target, error);
+    } else if (target->state == TARGET_INSPECTING) {
+        target->order = target->examination->order;
+        target->examination->order = NULL;
+        end_examination(target);
+        attacher_attach(&targets->attacher, target->order);
+        set_state(target, TARGET_ATTACHING);
+    } else {
+        take_description(targets, target);
+    }
+}
+
+static int take_order(struct target *target)
+{
+    int error = target->order->error;
+
+    target->attachment = target->order->attachment;
+    attach_order_free(target->order);
+    target->order = NULL;
+    set_state(target, TARGET_ATTACHED);
+    return error;
+}
+
+static void describe(const struct targets *targets, struct target *target)
+{
+    target->examination =
+        examine_description(target->identity.pid, &target->maps, targets->filter.describer);
+}
+
+static void advance(struct targets *targets, struct target *target)
+{
+    if (target->examination && task_is_done(&target->examination->task)) {
+        take_examination(targets, target);
+    } else if (target->order && target->order->is_done) {
+        int error = take_order(target);
+        if (error)
+            fail_to_attach(targets, target, error);
+    } else if (target->examination && target->state < TARGET_ATTACHING && !target->is_overdue &&
+               now_ns() > target->since_ns + OVERDUE_NS) {
+        say("cannot attach to PID %d yet: its files have not answered for %.0f s; one of its "
+            "mounts may be hung",
+            target->identity.pid, to_seconds(OVERDUE_NS));
+        target->is_overdue = true;
+        targets->error = -ETIMEDOUT;
+    }
+    if (target->attachment.name_requests.count && now_ns() > target->since_ns + NAME_REQUEST_NS)
+        attacher_remove(&targets->attacher, &target->attachment.name_requests, false);
+}
+
+static void forget_losses(struct targets *targets)
 {
     size_t kept = 0;
 
     vec_each (pid, &targets->exited) {
-        if (table_find(family, pid, sizeof *pid) == NO_ID)
-            usdt_forget_losses(usdt, *pid);
-        else if (!targets_find(targets, *pid) && kept < MOST_TARGETS)
+        const struct target *successor = targets_find(targets, *pid);
+
+        if (!find_sighting(&targets->processes, *pid))
+            usdt_forget_losses(targets->attacher.usdt, *pid);
+        else if (!(successor && successor->is_accepted) && kept < MOST_TARGETS)
             targets->exited.at[kept++] = *pid; /* it was still exiting, or has execed */
     }
     targets->exited.count = kept;
 }
 
-/* Probes stay through an exec, but a filter must be asked about the new program. */
-static void drop_the_gone(struct targets *targets, const struct table *family)
+/* Probes stay through an exec, but a filter must be asked about the new program, or a new name. */
+static void follow(struct targets *targets, struct target *target)
 {
-    const struct target_filter *filter = &targets->filter;
-    bool has_name_requests = false;
+    const struct sighting *now = find_sighting(&targets->processes, target->identity.pid);
+    bool is_alive = now && now->identity.start_time == target->identity.start_time;
+    bool has_filter = targets->filter.judge;
+
+    if (is_alive && !has_filter)
+        target->identity.image = now->identity.image;
+    if (target->order) /* the attacher has it, so it waits for the next scan */
+        return;
+    if (!is_alive || (has_filter && now->identity.image != target->identity.image)) {
+        end_examination(target);
+        stop_following(targets, target, is_alive && now->identity.size);
+        set_state(target, TARGET_GONE);
+    } else if (has_filter && now->identity.name != target->identity.name && !target->examination &&
+               (target->state == TARGET_ATTACHED || target->state == TARGET_REFUSED) &&
+               target->renamings < MOST_RENAMINGS) {
+        target->renamings++;
+        target->identity.name = now->identity.name;
+        describe(targets, target);
+    }
+}
+
+static void take_processes(struct targets *targets, struct survey *survey)
+{
+    table_free(&targets->processes);
+    targets->processes = survey->processes;
+    survey->processes = (struct table){0};
+    targets->ancestor_is_alive = find_sighting(&targets->processes, targets->ancestor);
+    targets->scans++;
+    forget_losses(targets);
+    vec_each (target, &targets->list) /* a target stays one when its parent exits */
+        follow(targets, target);
+    vec_each (candidate, &survey->candidates) {
+        if (targets->list.count == MOST_TARGETS || targets_find(targets, candidate->identity.pid))
+            continue;
+        vec_push(&targets->list, (struct target){candidate->identity, .maps = candidate->maps});
+        candidate->maps = (struct maps){0};
+    }
+}
+
+void targets_scan(struct targets *targets)
+{
     size_t kept = 0;
 
-    vec_each (target, &targets->list) {
-        uint32_t id = table_find(family, &target->pid, sizeof target->pid);
-        const struct scan_entry *now = id == NO_ID ? NULL : table_value(family, id);
-        bool is_alive = now && now->identity.start_time == target->start_time;
+    if (targets->survey)
+        return;
 
-        target->is_gone = !is_alive || (filter->judge && now->identity.image != target->image);
-        /* Not in the background, where these probes could still fire beside their successors. */
-        if (target->is_gone && is_alive && now->identity.size)
-            usdt_detach(&target->attachment);
-        if (target->is_gone && !target->is_refused)
-            vec_push(&targets->exited, target->pid);
-        has_name_requests |= target->attachment.name_requests.count;
-    }
+    struct survey *survey = survey_new(&targets->processes, targets->ancestor, targets->scans);
     vec_each (target, &targets->list) {
-        if (!target->is_gone) {
-            targets->list.at[kept++] = *target;
+        struct sighting *process = find_sighting(&survey->before, target->identity.pid);
+        if (process) {
+            process->is_target = process->identity.start_time == target->identity.start_time &&
+                                 process->identity.image == target->identity.image;
+            process->is_passed_over = false;
+        }
+    }
+    vec_each (blocked, &targets->blocked) {
+        if (task_is_done(&blocked->survey->task)) {
+            task_drop(&blocked->survey->task);
             continue;
         }
-        vec_push(&targets->to_detach, target->attachment);
-        if (filter->forget && !target->is_refused)
-            filter->forget(filter->context, target->pid);
+        struct sighting *process = table_get(&survey->before, &blocked->pid, sizeof(pid_t));
+        process->identity.pid = blocked->pid;
+        process->is_stuck = true;
+        targets->blocked.at[kept++] = *blocked;
+    }
+    targets->blocked.count = kept;
+    targets->survey = survey;
+    task_start(&survey->task);
+}
+
+static void poll_survey(struct targets *targets)
+{
+    struct survey *survey = targets->survey;
+    pid_t pid = survey->reading;
+    uint64_t since_ns = survey->reading_since_ns;
+
+    if (task_is_done(&survey->task)) {
+        int error = survey->task.error;
+        if (error && error != targets->survey_error)
+            say("cannot look for processes: %s%s", strerror(-error), descriptor_advice(error));
+        if (!error)
+            take_processes(targets, survey);
+        targets->survey_error = error;
+        targets->survey = NULL;
+        task_drop(&survey->task);
+    } else if (pid && now_ns() > since_ns + BLOCKED_SURVEY_NS) {
+        survey->is_given_up = true;
+        vec_push(&targets->blocked, (struct blocked_survey){survey, pid});
+        targets->survey = NULL;
+        targets_scan(targets);
+    }
+}
+
+/* Returns how many are expected to move on within moments. */
+static size_t start_the_queued(struct targets *targets)
+{
+    uint64_t now = now_ns();
+    size_t moving = 0;
+
+    vec_each (target, &targets->list)
+        moving += (target->examination || target->order) && now < target->since_ns + MOMENTS_NS;
+    vec_each (target, &targets->list) {
+        if (target->state != TARGET_QUEUED || moving >= MOST_AT_ONCE)
+            continue;
+        moving++;
+        set_state(target, TARGET_DESCRIBING);
+        if (targets->filter.judge)
+            describe(targets, target);
+        else
+            accept_target(target);
+    }
+    return moving;
+}
+
+bool targets_poll(struct targets *targets)
+{
+    size_t kept = 0;
+
+    if (targets->survey)
+        poll_survey(targets);
+    targets->refused = targets->failed = 0;
+    vec_each (target, &targets->list) {
+        advance(targets, target);
+        targets->refused += target->state == TARGET_REFUSED;
+        targets->failed += target->state == TARGET_FAILED || target->is_overdue;
+        if (target->state == TARGET_GONE)
+            maps_free(&target->maps);
+        else
+            targets->list.at[kept++] = *target;
     }
     targets->list.count = kept;
-    if ((has_name_requests || targets->to_detach.count) && now_ns() >= targets->next_removal_ns) {
-        targets->next_removal_ns = now_ns() + REMOVAL_PAUSE_NS;
-        async_close(remove_probes, targets);
-    }
+    targets->attached = kept - targets->refused - targets->failed;
+    return start_the_queued(targets) || targets->survey;
 }
 
-/* Mappings are slow to read, so that waits for a change of size, which a new library brings. */
-static void add_the_new(struct targets *targets, struct usdt_reader *usdt,
-                        const struct table *family)
+static bool is_being_attached(const struct targets *targets)
 {
-    uint64_t deadline_ns = now_ns() + LONGEST_SCAN_NS;
-
-    table_each (id, family) {
-        struct scan_entry *scanned = table_value(family, id);
-        const struct identity *process = &scanned->identity;
-
-        if (scanned->is_passed_over || !process->size || targets_find(targets, process->pid) ||
-            (targets->ancestor != EVERY_PROCESS &&
-             !descends_from(family, process->pid, targets->ancestor)))
-            continue;
-        if (targets->list.count && now_ns() > deadline_ns)
-            break;
-        scanned->is_passed_over = !consider(targets, usdt, process);
-    }
+    vec_each (target, &targets->list)
+        if (target->state < TARGET_ATTACHED && !target->is_overdue)
+            return true;
+    return false;
 }
 
-void targets_scan(struct targets *targets, struct usdt_reader *usdt)
+int targets_open(struct targets *targets, struct usdt_reader *usdt, pid_t ancestor)
 {
-    struct table family = {.value_size = sizeof(struct scan_entry)};
+    targets->ancestor = ancestor;
+    targets->attacher.usdt = usdt;
 
-    read_family(&family, targets);
-    targets->ancestor_is_alive = table_find(&family, &targets->ancestor, sizeof(pid_t)) != NO_ID;
-    forget_losses(targets, usdt, &family);
-    drop_the_gone(targets, &family); /* a target stays one when its parent exits */
-    add_the_new(targets, usdt, &family);
-    table_free(&targets->family);
-    targets->family = family;
+    int error = attacher_start(&targets->attacher);
+    if (error)
+        return fail(error, "cannot start a thread: %s", strerror(-error));
 
-    targets->scans++;
-    targets->attached = targets->refused = 0;
-    vec_each (target, &targets->list) {
-        targets->attached += target->attachment.links.count > 0;
-        targets->refused += target->is_refused;
-    }
-    targets->failed = targets->list.count - targets->attached - targets->refused;
+    /* Where one process was asked for, there is nothing else to get on with, so it gets longer. */
+    uint64_t deadline_ns = ancestor == EVERY_PROCESS ? 0 : now_ns() + OVERDUE_NS;
+    do {
+        targets_scan(targets);
+        while (targets_poll(targets) || (deadline_ns && is_being_attached(targets)))
+            sleep_ns(NS_PER_MS);
+    } while (!targets->list.count && targets->blocked.count && now_ns() < deadline_ns);
+    vec_each (target, &targets->list)
+        if (ancestor != EVERY_PROCESS && process_is_stopped(target->identity.pid))
+            say("warning: PID %d is stopped, and nothing is collected from it until it continues "
+                "(kill -CONT %d)",
+                target->identity.pid, target->identity.pid);
+    return targets->survey_error;
 }
 
 void targets_free(struct targets *targets)
 {
-    vec_each (target, &targets->list)
-        vec_push(&targets->to_detach, target->attachment);
+    struct attachment all = {0};
+
+    attacher_stop(&targets->attacher, &all.links);
+    vec_each (target, &targets->list) {
+        if (target->order)
+            take_order(target);
+        end_examination(target);
+        links_move(&all.links, &target->attachment.name_requests);
+        links_move(&all.links, &target->attachment.links);
+        maps_free(&target->maps);
+    }
+    usdt_detach(&all);
+    if (targets->survey)
+        task_drop(&targets->survey->task);
+    vec_each (blocked, &targets->blocked)
+        task_drop(&blocked->survey->task);
+    targets->survey = NULL;
+    vec_free(&targets->blocked);
     vec_free(&targets->list);
-    if (targets->to_detach.count)
-        async_close(remove_probes, targets);
     vec_free(&targets->exited);
-    table_free(&targets->family);
+    table_free(&targets->processes);
     targets->attached = 0;
 }
 
@@ -308,6 +372,8 @@ char *explain_missing_agent(pid_t pid)
         return NULL;
     if (error == -ENOENT || error == -ESRCH)
         return format_text("there is no running process with PID %d", pid);
+    if (error == -ETIMEDOUT)
+        return format_text("PID %d does not answer; it may be waiting for a mount that hangs", pid);
     if (error)
         return format_text("cannot look into PID %d: %s; run gputap with sudo, or with the "
                            "capability SYS_PTRACE",

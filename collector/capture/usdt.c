@@ -2,14 +2,14 @@
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
-#include <setjmp.h>
-#include <signal.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
 #include "bpf/settings.h"
+#include "collector/util/async_close.h"
 #include "collector/util/embed.h"
 #include "collector/util/fail.h"
+#include "collector/util/files.h"
 
 EMBED(bpf_programs, BPF_OBJECT);
 
@@ -20,6 +20,7 @@ enum {
     RING_BYTES_FOR_ALL = 128 << 20,
     BYTES_PER_ROUND = 8 << 20,
     MOST_LOSS_ENTRIES = 32768,
+    MOST_SITES = 16, /* of one probe */
     KERNEL_MINOR_BITS = 20,
 };
 
@@ -91,8 +92,13 @@ int usdt_open(struct usdt_reader *usdt)
         bpf_object__open_mem(bpf_programs, (size_t)(bpf_programs_end - bpf_programs), NULL);
     if (!usdt->object)
         return -errno;
-    bpf_object__for_each_program (program, usdt->object)
+    usdt->taken_specs = allocate(PROBE_SPECS, sizeof *usdt->taken_specs);
+    bpf_object__for_each_program (program, usdt->object) {
         bpf_program__set_autoload(program, false);
+        /* A change of type makes libbpf 1.3 and later load it as a plain uprobe program too. */
+        bpf_program__set_type(program, BPF_PROG_TYPE_TRACEPOINT);
+        bpf_program__set_type(program, BPF_PROG_TYPE_KPROBE);
+    }
     for (const struct probe *probe = probes; probe < probes + COUNT_OF(probes); probe++)
         if (is_wanted(usdt, usdt->provider, probe) || is_wanted(usdt, PROVIDER_PARCAGPU, probe))
             bpf_program__set_autoload(
@@ -112,6 +118,8 @@ void usdt_close(struct usdt_reader *usdt)
 {
     ring_buffer__free(usdt->ring);
     bpf_object__close(usdt->object);
+    free(usdt->taken_specs);
+    usdt->taken_specs = NULL;
     usdt->ring = NULL;
     usdt->object = NULL;
 }
@@ -127,41 +135,65 @@ const char *usdt_advice(int error)
                "(CONFIG_UPROBE_EVENTS)";
     case ENOEXEC:
         return "the library is damaged";
+    case EMFILE:
+    case ENFILE:
+        return DESCRIPTOR_ADVICE;
     default:
         return "gputap needs Linux 5.15 or later with BPF and uprobes; PARCAGPU_DEBUG=1 shows "
                "libbpf's log";
     }
 }
 
-static sigjmp_buf bad_library;
-
-static void on_fault(int signal)
+/* Entries are taken in turn, so that none is used again while the kernel removes its probe. */
+static int store_spec(struct usdt_reader *usdt, struct probe_spec spec, pid_t pid)
 {
-    siglongjmp(bad_library, signal);
+    int map = bpf_object__find_map_fd_by_name(usdt->object, "__bpf_usdt_specs");
+
+    spec.cookie = (uint64_t)MAX(pid, 0);
+    for (int tries = 0; tries < PROBE_SPECS; tries++) {
+        uint32_t id = usdt->next_spec++ % PROBE_SPECS;
+        if (!usdt->taken_specs[id])
+            return bpf_map_update_elem(map, &id, &spec, BPF_ANY) ?: (int)id;
+    }
+    return -ENOSPC;
 }
 
-/* libbpf maps the library to read its notes, and its owner can cut it short meanwhile. */
-static struct bpf_link *attach_guarded(struct bpf_program *program, pid_t pid, const char *path,
-                                       const struct probe *probe)
+/* With an offset given, libbpf does not open the file. Returns -ENOENT if there is no such probe.
+ */
+static int attach_probe(struct usdt_reader *usdt, const struct probe *probe,
+                        const struct probed_file *library, pid_t pid, struct links *links)
 {
-    LIBBPF_OPTS(bpf_usdt_opts, options, .usdt_cookie = (uint64_t)MAX(pid, 0));
-    struct sigaction guard = {.sa_handler = on_fault}, old_bus, old_segv;
-    struct bpf_link *volatile link = NULL;
+    struct bpf_program *program = bpf_object__find_program_by_name(usdt->object, probe->program);
+    size_t before = links->count;
+    char path[32];
 
-    sigaction(SIGBUS, &guard, &old_bus);
-    sigaction(SIGSEGV, &guard, &old_segv);
-    if (sigsetjmp(bad_library, true))
-        errno = ENOEXEC;
-    else
-        link = bpf_program__attach_usdt(program, pid, path, probe->provider_name, probe->name,
-                                        &options);
-    sigaction(SIGBUS, &old_bus, NULL);
-    sigaction(SIGSEGV, &old_segv, NULL);
-    return link;
+    snprintf(path, sizeof path, "/proc/self/fd/%d", library->path);
+    vec_each (site, &library->sites) {
+        if (strcmp(site->provider, probe->provider_name) != 0 ||
+            strcmp(site->name, probe->name) != 0)
+            continue;
+
+        int id = site->has_spec && links->count < before + MOST_SITES
+                     ? store_spec(usdt, site->spec, pid)
+                     : -ENOEXEC;
+        if (id < 0)
+            return id;
+
+        LIBBPF_OPTS(bpf_uprobe_opts, options, .ref_ctr_offset = site->semaphore_offset,
+                    .bpf_cookie = (uint64_t)id);
+        struct bpf_link *link =
+            bpf_program__attach_uprobe_opts(program, pid, path, site->offset, &options);
+        if (!link)
+            return -errno ?: -EINVAL;
+        usdt->taken_specs[id] = true;
+        vec_push(links, (struct probe_link){link, &usdt->taken_specs[id]});
+    }
+    return links->count > before ? 0 : -ENOENT;
 }
 
-static int attach_provider(struct usdt_reader *usdt, enum provider provider, const char *path,
-                           pid_t pid, struct attachment *attachment)
+static int attach_provider(struct usdt_reader *usdt, enum provider provider,
+                           const struct probed_file *library, pid_t pid,
+                           struct attachment *attachment)
 {
     bool last_is_absent = false;
 
@@ -170,34 +202,27 @@ static int attach_provider(struct usdt_reader *usdt, enum provider provider, con
             (probe->use & IF_LAST_IS_ABSENT && !last_is_absent))
             continue;
 
-        struct bpf_link *link = attach_guarded(
-            bpf_object__find_program_by_name(usdt->object, probe->program), pid, path, probe);
-        last_is_absent = !link && errno == ENOENT && probe->use & IF_PRESENT;
-        if (last_is_absent)
-            continue;
-        if (!link)
-            return -errno ?: -EINVAL;
-        if (probe->use & FOR_NAMES)
-            vec_push(&attachment->name_requests, link);
-        else
-            vec_push(&attachment->links, link);
+        int error =
+            attach_probe(usdt, probe, library, pid,
+                         probe->use & FOR_NAMES ? &attachment->name_requests : &attachment->links);
+        last_is_absent = error == -ENOENT && probe->use & IF_PRESENT;
+        if (error && !last_is_absent)
+            return error;
     }
     return 0;
 }
 
-int usdt_attach(struct usdt_reader *usdt, int library, pid_t pid, struct attachment *attachment)
+int usdt_attach_sites(struct usdt_reader *usdt, const struct probed_file *library, pid_t pid,
+                      struct attachment *attachment)
 {
     size_t name_requests = attachment->name_requests.count;
-    char path[32];
+    int error = attach_provider(usdt, usdt->provider, library, pid, attachment);
 
-    snprintf(path, sizeof path, "/proc/self/fd/%d", library);
-
-    int error = attach_provider(usdt, usdt->provider, path, pid, attachment);
     /* Without even the first probe of ours, it may be parcagpu's own library. */
     if (error != -ENOENT || usdt->provider != PROVIDER_GPUTAP ||
         attachment->name_requests.count > name_requests)
         return error;
-    error = attach_provider(usdt, PROVIDER_PARCAGPU, path, pid, attachment);
+    error = attach_provider(usdt, PROVIDER_PARCAGPU, library, pid, attachment);
     if (!error && usdt->requests && pid != EVERY_PROCESS)
         say("warning: the library in PID %d has only provider parcagpu, which samples kernels and "
             "takes no requests",
@@ -205,22 +230,58 @@ int usdt_attach(struct usdt_reader *usdt, int library, pid_t pid, struct attachm
     return error;
 }
 
-static void destroy_links(struct links *links)
+int usdt_attach(struct usdt_reader *usdt, int library, pid_t pid, struct attachment *attachment)
 {
-    while (links->count)
-        bpf_link__destroy(links->at[--links->count]);
+    struct probed_file probed;
+    int error =
+        inspect_probes_of(library, &probed) ?: usdt_attach_sites(usdt, &probed, pid, attachment);
+
+    probed_file_free(&probed);
+    return error;
+}
+
+void links_move(struct links *to, struct links *from)
+{
+    vec_each (link, from)
+        vec_push(to, *link);
+    vec_free(from);
+}
+
+static void hand_over(struct probe_link link, struct helper *holder)
+{
+    async_close_hold(holder, bpf_link__fd(link.link));
+    bpf_link__destroy(link.link);
+    *link.spec_is_taken = false;
+}
+
+void usdt_remove_link(struct probe_link link)
+{
+    struct helper holder = {0};
+
+    hand_over(link, &holder);
+    async_close_finish(&holder);
+}
+
+/* The kernel removes the last first. */
+static void remove_links(struct links *links)
+{
+    struct helper holder = {0};
+
+    vec_each (link, links)
+        hand_over(*link, &holder);
+    helper_release(&holder);
     vec_free(links);
 }
 
 void usdt_end_name_request(struct attachment *attachment)
 {
-    destroy_links(&attachment->name_requests);
+    remove_links(&attachment->name_requests);
 }
 
 void usdt_detach(struct attachment *attachment)
 {
-    destroy_links(&attachment->links);
-    usdt_end_name_request(attachment);
+    links_move(&attachment->name_requests, &attachment->links);
+    remove_links(&attachment->name_requests);
 }
 
 static bool drain(void *self, event_handler *handler, void *context)

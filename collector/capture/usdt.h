@@ -4,7 +4,7 @@
 #include <sys/types.h>
 
 #include "collector/capture/transport.h"
-#include "collector/util/vec.h"
+#include "collector/symbols/inspector.h"
 #include "common/request.h"
 
 enum provider {
@@ -16,8 +16,13 @@ enum {
     EVERY_PROCESS = -1
 };
 
+struct probe_link {
+    struct bpf_link *link;
+    bool *spec_is_taken; /* in the reader */
+};
+
 struct links {
-    VEC_FIELDS(struct bpf_link *);
+    VEC_FIELDS(struct probe_link);
 };
 
 struct attachment {
@@ -32,6 +37,8 @@ struct usdt_reader {
     event_handler *handler;
     void *context;
     size_t bytes_left; /* in this round of draining */
+    bool *taken_specs; /* the entries of the BPF map of probes' arguments that are in use */
+    uint32_t next_spec;
 };
 
 /* Set `provider` and `requests` first. Returns 0 or -errno. */
@@ -42,14 +49,27 @@ void usdt_close(struct usdt_reader *usdt);
 const char *usdt_advice(int error);
 
 /*
- * Attaches to the probes in the open file `library`, as one process or every one runs it. For a
- * library that lacks provider gputap, it takes provider parcagpu.
+ * Attaches to the probes in a library, as one process or every one runs it. For a library that
+ * lacks provider gputap, it takes provider parcagpu. Only one thread at a time may attach or
+ * remove.
  */
+int usdt_attach_sites(struct usdt_reader *usdt, const struct probed_file *library, pid_t pid,
+                      struct attachment *attachment);
+
+/* The same for an open file of the collector's own. It waits for the inspector. */
 int usdt_attach(struct usdt_reader *usdt, int library, pid_t pid, struct attachment *attachment);
+
+/* Does not wait for the kernel to remove the probes; helpers_reap can. */
 void usdt_detach(struct attachment *attachment);
 
 /* An agent cannot tell that we are new, so it repeats its names from usdt_attach to this call. */
 void usdt_end_name_request(struct attachment *attachment);
+
+/* Returns once the kernel has removed the probe. */
+void usdt_remove_link(struct probe_link link);
+
+/* Appends all of `from` to `to`, and leaves `from` empty. */
+void links_move(struct links *to, struct links *from);
 
 /* Drops an exited process's entry, since each entry makes reading the losses slower. */
 void usdt_forget_losses(const struct usdt_reader *usdt, pid_t pid);

@@ -1,7 +1,5 @@
 #include "collector/recorder/dictionary.h"
 
-#include "collector/util/demangle.h"
-
 enum {
     BYTES_PER_PROCESS = 64 << 20,
     BYTES_IN_ALL = 512 << 20,
@@ -25,6 +23,7 @@ void dictionary_free(struct dictionary *dictionary)
     table_free(&dictionary->frames);
     table_free(&dictionary->stacks);
     table_free(&dictionary->demangled);
+    table_free(&dictionary->demangling.by_pid);
 }
 
 bool dictionary_charge(struct dictionary *dictionary, struct process *process, size_t bytes)
@@ -81,7 +80,8 @@ uint32_t dictionary_kernel_name(struct dictionary *dictionary, struct process *p
     if (!dictionary_charge(dictionary, process, sizeof hash))
         return 0;
 
-    char *copy = format_text("%.*s", (int)size, mangled), *readable = demangle(copy);
+    char *copy = format_text("%.*s", (int)size, mangled);
+    char *readable = demangle(copy, &dictionary->demangling, process->pid);
     uint32_t id = dictionary_string(dictionary, process, readable, strlen(readable));
     if (id)
         *(uint32_t *)table_get(&dictionary->demangled, &hash, sizeof hash) = id;

@@ -7,11 +7,13 @@
 
 #include "collector/recorder/process.h"
 #include "collector/recording/writer.h"
+#include "collector/symbols/demangler.h"
 
 struct dictionary {
     struct writer *writer;
     struct table strings, sites, variants, frames, stacks;
     struct table demangled; /* a hash of a kernel's name to the id of its readable form */
+    struct demangling_costs demangling;
     size_t bytes;
 };
 

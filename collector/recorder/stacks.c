@@ -1,7 +1,5 @@
 #include "collector/recorder/stacks.h"
 
-#include "collector/capture/targets.h"
-
 #define MAPS_REFRESH_NS (20 * NS_PER_MS)
 
 struct module {
@@ -66,10 +64,8 @@ static uint32_t find_module(struct stacks *stacks, struct process *process,
     struct module module = {dictionary_string(stacks->dictionary, process, mapping->path, length),
                             -1, is_tool(mapping)};
     if (mapping->inode && !module.is_tool) {
-        int file = mapping_open(mapping, (pid_t)process->pid, process->root);
-        if (file >= 0)
-            module.symbols =
-                symbolizer_add_module(&stacks->symbolizer, file, process->root, mapping->path);
+        module.symbols =
+            symbolizer_add_module(&stacks->symbolizer, mapping, (pid_t)process->pid, process->root);
         process->amounts[LOST_SYMBOLS] += module.symbols < 0;
     }
     id = table_intern(&stacks->modules, key, sizeof key);

@@ -4,31 +4,11 @@
 #include "collector/util/files.h"
 
 enum {
-    ENVIRONMENT_BYTES = 1 << 20,
     MOST_DIGITS = 12,
 };
 
 const char *const label_names[LABELS] = {"pid",  "command",   "container", "pod",     "namespace",
                                          "rank", "slurm_job", "simulated", "weighted"};
-
-void environment_read(struct environment *environment, pid_t pid)
-{
-    environment->text = reallocate(NULL, ENVIRONMENT_BYTES, 1);
-
-    ssize_t size = read_proc(pid, "environ", environment->text, ENVIRONMENT_BYTES);
-    environment->size = (size_t)MAX(size, 0);
-}
-
-const char *environment_get(const struct environment *environment, const char *name)
-{
-    size_t length = strlen(name);
-
-    for (const char *at = environment->text; at < environment->text + environment->size;
-         at += strlen(at) + 1)
-        if (strncmp(at, name, length) == 0 && at[length] == '=')
-            return at + length + 1;
-    return "";
-}
 
 void labels_offer(struct labels *labels, enum label_id label, const char *value)
 {

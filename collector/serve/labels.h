@@ -1,7 +1,7 @@
 /* A process's labels. The process itself chooses most values, so they are cut and escaped. */
 #pragma once
 
-#include "collector/capture/maps.h"
+#include "collector/serve/environment.h"
 
 enum label_id {
     LABEL_PID,
@@ -23,15 +23,6 @@ extern const char *const label_names[LABELS];
 struct labels {
     char values[LABELS][LABEL_BYTES];
 };
-
-/* The variables that a program was started with. */
-struct environment {
-    char *text;
-    size_t size;
-};
-
-void environment_read(struct environment *environment, pid_t pid); /* free its text */
-const char *environment_get(const struct environment *environment, const char *name); /* or "" */
 
 /* Gives a label its value, unless it has one. */
 void labels_offer(struct labels *labels, enum label_id label, const char *value);

@@ -71,24 +71,29 @@ static bool is_bystander(const struct maps *maps, const struct environment *envi
            !maps_find_file(maps, "libcuda.so") && !maps_find_file(maps, SIMULATED_DRIVER);
 }
 
-static enum target_choice judge(void *context, pid_t pid, const struct maps *maps)
-{
-    struct registry *registry = context;
-    enum target_choice choice = TARGET_NOT_YET;
+struct description {
     struct environment environment;
     struct labels labels;
+    bool is_bystander;
+};
 
-    environment_read(&environment, pid);
-    if (!is_bystander(maps, &environment)) {
-        labels_read(&labels, pid, &environment);
-        container_describe(&labels, pid, &environment, registry->kubelet_logs);
-        choice = selector_accepts(&registry->selector, &labels, &environment) ? TARGET_ACCEPT
-                                                                              : TARGET_REFUSE;
+static void *describe(pid_t pid, const struct maps *maps, const char *kubelet_logs)
+{
+    struct description *process = allocate(1, sizeof *process);
+
+    environment_read(&process->environment, pid, maps);
+    process->is_bystander = is_bystander(maps, &process->environment);
+    if (!process->is_bystander) {
+        labels_read(&process->labels, pid, &process->environment);
+        container_describe(&process->labels, pid, &process->environment, kubelet_logs);
     }
-    if (choice == TARGET_ACCEPT)
-        admit(registry, pid, &labels);
-    free(environment.text);
-    return choice;
+    return process;
+}
+
+static void discard(void *description)
+{
+    free(((struct description *)description)->environment.text);
+    free(description);
 }
 
 static struct registry_entry *latest(const struct registry *registry, pid_t pid)
@@ -97,6 +102,33 @@ static struct registry_entry *latest(const struct registry *registry, pid_t pid)
         if (registry->entries.at[i]->pid == pid)
             return registry->entries.at[i];
     return NULL;
+}
+
+/* A process that was accepted has taken another name, and keeps its entry. */
+static enum target_choice judge(void *context, pid_t pid, const void *description,
+                                bool was_accepted)
+{
+    const struct description *process = description;
+    struct registry *registry = context;
+    struct registry_entry *entry = was_accepted ? latest(registry, pid) : NULL;
+
+    if (process->is_bystander)
+        return TARGET_NOT_YET;
+    if (process->environment.error && !entry && !process_has_ended(pid))
+        say("warning: cannot read the variables of PID %d: %s; its labels and the filters go "
+            "without them",
+            pid, strerror(-process->environment.error));
+    /* With nothing to go by, as when the process is exiting, the last choice stands. */
+    if (entry && (process->environment.error || !*process->labels.values[LABEL_COMMAND]))
+        return TARGET_ACCEPT;
+    if (!selector_accepts(&registry->selector, &process->labels, &process->environment))
+        return TARGET_REFUSE;
+    if (entry)
+        memcpy(entry->labels.values[LABEL_COMMAND], process->labels.values[LABEL_COMMAND],
+               LABEL_BYTES);
+    else
+        admit(registry, pid, &process->labels);
+    return TARGET_ACCEPT;
 }
 
 static void forget(void *context, pid_t pid)
@@ -109,7 +141,8 @@ static void forget(void *context, pid_t pid)
 
 struct target_filter registry_filter(struct registry *registry)
 {
-    return (struct target_filter){judge, forget, registry};
+    return (struct target_filter){
+        {describe, discard, registry->kubelet_logs}, judge, forget, registry};
 }
 
 struct registry_entry *registry_hold(struct registry *registry, pid_t pid)

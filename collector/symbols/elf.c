@@ -8,7 +8,6 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "collector/util/files.h"
 #include "collector/util/vec.h"
 
 enum {
@@ -54,9 +53,9 @@ static bool same_build(Elf *a, Elf *b)
 }
 
 /* Frees the path. */
-static Elf *try_debug_file(Elf *elf, int root, char *path)
+static Elf *try_debug_file(Elf *elf, const struct file_source *files, char *path)
 {
-    Elf *debug = open_elf(open_in_root(root, path));
+    Elf *debug = open_elf(files->open(files->context, path));
 
     free(path);
     if (debug && same_build(elf, debug))
@@ -65,7 +64,7 @@ static Elf *try_debug_file(Elf *elf, int root, char *path)
     return NULL;
 }
 
-static Elf *find_debug_file(Elf *elf, int root, const char *path)
+static Elf *find_debug_file(Elf *elf, const struct file_source *files, const char *path)
 {
     const uint8_t *id;
     ssize_t size = dwelf_elf_gnu_build_id(elf, (const void **)&id);
@@ -78,16 +77,16 @@ static Elf *find_debug_file(Elf *elf, int root, const char *path)
     if (size >= 2 && size <= LONGEST_BUILD_ID) {
         for (ssize_t i = 0; i < size; i++)
             snprintf(hex + 2 * i, 3, "%02x", id[i]);
-        debug = try_debug_file(elf, root,
+        debug = try_debug_file(elf, files,
                                format_text("/usr/lib/debug/.build-id/%.2s/%s.debug", hex, hex + 2));
     }
     if (!debug && link)
-        debug = try_debug_file(elf, root, format_text("%.*s%s", directory, path, link));
+        debug = try_debug_file(elf, files, format_text("%.*s%s", directory, path, link));
     if (!debug && link)
-        debug = try_debug_file(elf, root, format_text("%.*s.debug/%s", directory, path, link));
+        debug = try_debug_file(elf, files, format_text("%.*s.debug/%s", directory, path, link));
     if (!debug && link)
         debug =
-            try_debug_file(elf, root, format_text("/usr/lib/debug%.*s%s", directory, path, link));
+            try_debug_file(elf, files, format_text("/usr/lib/debug%.*s%s", directory, path, link));
     return debug;
 }
 
@@ -145,7 +144,7 @@ static const struct span *find_span(const struct spans *spans, uint64_t address)
     return low && address < spans->at[low - 1].end ? &spans->at[low - 1] : NULL;
 }
 
-struct elf_module *elf_module_open(int fd, int root, const char *path)
+struct elf_module *elf_module_open(int fd, const char *path, const struct file_source *files)
 {
     struct elf_module *module = allocate(1, sizeof *module);
 
@@ -156,7 +155,7 @@ struct elf_module *elf_module_open(int fd, int root, const char *path)
     add_functions(&module->functions, module->elf);
     module->dwarf = dwarf_begin_elf(module->elf, DWARF_C_READ, NULL);
 
-    Elf *debug = module->dwarf ? NULL : find_debug_file(module->elf, root, path);
+    Elf *debug = module->dwarf ? NULL : find_debug_file(module->elf, files, path);
     if (debug) {
         add_functions(&module->functions, debug);
         module->dwarf = dwarf_begin_elf(debug, DWARF_C_READ, NULL);

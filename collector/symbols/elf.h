@@ -1,12 +1,18 @@
-/* Function names and source lines from one ELF file. Runs only in the symbolizer's helper. */
+/* Function names and source lines from one ELF file. Runs only in the sandbox. */
 #pragma once
 
 #include <stdint.h>
 
 struct elf_module;
 
-/* Takes `fd`. Separate debug files are looked for in the directory `root`, beside `path` too. */
-struct elf_module *elf_module_open(int fd, int root, const char *path);
+/* Opens a file of the module's process. Returns a descriptor, or a negative number. */
+struct file_source {
+    int (*open)(void *context, const char *path);
+    void *context;
+};
+
+/* Takes `fd`. Separate debug files are asked for in the usual places, and beside `path`. */
+struct elf_module *elf_module_open(int fd, const char *path, const struct file_source *files);
 
 /* `file` may be NULL. */
 typedef void symbol_visitor(void *context, const char *function, const char *file, unsigned line);

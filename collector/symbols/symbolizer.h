@@ -1,8 +1,11 @@
-/* Has native frames looked up by the helper process, without ever making the collector wait. */
+/*
+ * Has native frames looked up by helper processes, without ever making the collector wait. Each
+ * mounted device has helpers of its own, so one that hangs holds up only its own files.
+ */
 #pragma once
 
-#include <sys/types.h>
-
+#include "collector/symbols/mapping.h"
+#include "collector/util/helper.h"
 #include "collector/util/vec.h"
 
 struct found_symbol {
@@ -15,10 +18,12 @@ typedef void symbol_sink(void *context, uint32_t frame, const struct found_symbo
                          size_t count);
 
 struct symbol_module {
-    int files[2]; /* the ELF file and its process's root */
-    char *path;
-    bool is_known;  /* to the present helper */
-    bool is_broken; /* it crashed a helper, or took too long */
+    struct mapping mapping;
+    pid_t pid;
+    int root;
+    uint32_t lane;
+    bool is_offered; /* to the present opener */
+    bool is_broken;  /* it crashed a helper, or took too long */
 };
 
 struct symbol_query {
@@ -26,21 +31,30 @@ struct symbol_query {
     uint64_t offset;
 };
 
+/* The helpers and the open queries of one device. */
+struct symbol_lane {
+    uint64_t device;
+    struct helper opener, reader;
+    VEC(struct symbol_query) queries;
+    size_t sent, answered;
+    uint64_t waiting_since_ns;
+};
+
 /* Set `sink` and `context`, and leave the rest zero. */
 struct symbolizer {
     symbol_sink *sink;
     void *context;
-    pid_t helper;
-    int socket;
     VEC(struct symbol_module) modules;
-    VEC(struct symbol_query) queries;
-    size_t sent, answered;
-    uint64_t waiting_since_ns;
-    uint64_t failures; /* frames that could not be looked up */
+    VEC(struct symbol_lane) lanes;
+    struct {
+        size_t count; /* that are open, in all lanes */
+    } queries;
+    uint64_t failures; /* frames that could not be looked up, and files that could not be opened */
 };
 
-/* Takes `file`, and keeps a copy of `root`. Returns the module's id, or -1 past the limit. */
-int symbolizer_add_module(struct symbolizer *symbolizer, int file, int root, const char *path);
+/* Keeps a copy of `root`, the process's. Returns the module's id, or -1 past the limit. */
+int symbolizer_add_module(struct symbolizer *symbolizer, const struct mapping *mapping, pid_t pid,
+                          int root);
 
 void symbolizer_ask(struct symbolizer *symbolizer, struct symbol_query query);
 

@@ -1,78 +1,42 @@
 #include "collector/util/async_close.h"
 
-#include <dirent.h>
 #include <fcntl.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "collector/util/vec.h"
+#define HOLDER "gputap-detach"
 
 enum {
     HIGHEST_FD = 4096,
     HIGH_FDS = 8,
 };
 
-static VEC(pid_t) children;
-
-static bool is_probe(DIR *descriptors, const char *name)
+static void hold(void)
 {
-    char target[32] = "";
-
-    return readlinkat(dirfd(descriptors), name, target, sizeof target - 1) > 0 &&
-           (strcmp(target, "anon_inode:[perf_event]") == 0 ||
-            strncmp(target, "anon_inode:bpf", strlen("anon_inode:bpf")) == 0);
-}
-
-/* Runs in the child. libbpf hides a USDT link's descriptors, so it keeps those of every probe. */
-static void keep_probes_until_closed(int pipe)
-{
-    DIR *descriptors = opendir("/proc/self/fd");
     char nothing;
+    int fd;
 
-    for (const struct dirent *entry; descriptors && (entry = readdir(descriptors));) {
-        int fd = (int)strtol(entry->d_name, NULL, 10);
-
-        if (*entry->d_name != '.' && fd != pipe && fd != dirfd(descriptors) &&
-            !is_probe(descriptors, entry->d_name))
-            close(fd);
-    }
-    while (descriptors && read(pipe, &nothing, 1) < 0 && errno == EINTR)
+    while (packet_receive(HELPER_SOCKET, &nothing, 1, &fd, 0) > 0)
         ;
-    _exit(0);
 }
 
-void async_close(void (*work)(void *context), void *context)
-{
-    int ends[2];
+HELPER_MAIN(HOLDER, hold)
 
-    if (pipe2(ends, O_CLOEXEC)) {
-        work(context);
+/* Failure is no error: the caller's own close then removes the probe. */
+void async_close_hold(struct helper *holder, int fd)
+{
+    if (holder->pid || !helper_start(holder, HOLDER))
+        packet_send(holder->socket, "", 1, fd, 0);
+}
+
+void async_close_finish(struct helper *holder)
+{
+    if (!holder->pid)
         return;
-    }
-
-    pid_t child = fork();
-    if (!child)
-        keep_probes_until_closed(ends[0]);
-    if (child > 0)
-        vec_push(&children, child);
-    work(context);
-    close(ends[0]);
-    close(ends[1]);
-}
-
-void async_close_reap(bool waits)
-{
-    size_t kept = 0;
-
-    vec_each (child, &children)
-        if (!waitpid(*child, NULL, waits ? 0 : WNOHANG))
-            children.at[kept++] = *child;
-    children.count = kept;
-    if (!kept)
-        vec_free(&children);
+    close(holder->socket);
+    waitpid(holder->pid, NULL, 0);
+    *holder = (struct helper){0};
 }
 
 int release_first_at_death(int fd)

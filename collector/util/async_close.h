@@ -6,16 +6,16 @@
  */
 #pragma once
 
-#include <stdbool.h>
+#include "collector/util/helper.h"
 
 /*
- * Calls `work` in this process. A forked child holds the probes that `work` closes, and the
- * kernel removes them when that child exits.
+ * Gives `holder` a copy of a descriptor that the caller is about to close. The first call starts
+ * that helper. Once it is released, it exits, and the kernel removes the probes.
  */
-void async_close(void (*work)(void *context), void *context);
+void async_close_hold(struct helper *holder, int fd);
 
-/* Reaps async_close's children that have finished, or waits for all. */
-void async_close_reap(bool waits);
+/* Releases the holder, and waits until its probes are gone. */
+void async_close_finish(struct helper *holder);
 
 /*
  * Moves a descriptor above all others and returns it. When a process is killed, the highest is

@@ -1,54 +1,14 @@
 #include "collector/util/demangle.h"
 
 #include <ctype.h>
-#include <libiberty/demangle.h>
-#include <setjmp.h>
 
 #include "collector/util/vec.h"
 
 enum {
-    LONGEST_MANGLED = 8192,    /* the demangler recurses, and keeps its work on the stack */
-    LONGEST_DEMANGLED = 65536, /* substitutions can make the text grow exponentially */
     SHORT_ENOUGH = 60,
     LONGEST_SHORT = 110,
     DEEPEST_SHOWN = 2,
 };
-
-struct output {
-    struct bytes text;
-    jmp_buf too_long;
-};
-
-static void append(const char *piece, size_t size, void *context)
-{
-    struct output *output = context;
-
-    if (output->text.count + size > LONGEST_DEMANGLED)
-        longjmp(output->too_long, 1);
-    bytes_put(&output->text, piece, size);
-}
-
-static bool try_demangle(const char *name, struct output *output)
-{
-    if (setjmp(output->too_long))
-        return false;
-    /* Its own limit would refuse every name over 1 KB, and CUTLASS has many. */
-    return cplus_demangle_v3_callback(name, DMGL_PARAMS | DMGL_ANSI | DMGL_NO_RECURSE_LIMIT, append,
-                                      output);
-}
-
-char *demangle(const char *name)
-{
-    struct output output = {0};
-
-    if (strncmp(name, "_Z", 2) != 0 || strlen(name) > LONGEST_MANGLED ||
-        !try_demangle(name, &output)) {
-        output.text.count = 0;
-        bytes_put(&output.text, name, strlen(name));
-    }
-    bytes_put(&output.text, "", 1);
-    return (char *)output.text.at;
-}
 
 /* Where the name ends and its parameter list, if it has one, starts. */
 static const char *before_parameters(const char *name)

@@ -1,11 +1,9 @@
-/* C++ names, made readable. The caller frees each result. */
+/* Demangled C++ names, made shorter. */
 #pragma once
-
-/* A name that is not mangled, or is too costly to demangle, comes back as it is. */
-char *demangle(const char *name);
 
 /*
  * Makes a long demangled name fit for a table. It drops the return type, the parameters, the
- * namespaces inside templates, and deeply nested arguments. Short names stay whole.
+ * namespaces inside templates, and deeply nested arguments. Short names stay whole. The caller
+ * frees the result.
  */
 char *shorten(const char *name);

@@ -73,6 +73,11 @@ ssize_t read_proc(pid_t pid, const char *name, char *text, size_t size)
     return length;
 }
 
+const char *descriptor_advice(int error)
+{
+    return error == -EMFILE || error == -ENFILE ? "; " DESCRIPTOR_ADVICE : "";
+}
+
 static bool read_id(const char *variable, unsigned *id)
 {
     const char *text = getenv(variable);

@@ -12,6 +12,7 @@ import time
 from pathlib import Path
 
 from tests.harness import BUILD, SIMLOAD, by_name, errors_against, finish, wait_for
+from tests.integration.programs import has_thread
 from tests.integration.serving import new_node
 from tests.integration.stand_ins import Parca, Pyroscope, make_certificate
 
@@ -21,12 +22,15 @@ LOAD = "--pattern", "bursty"
 
 
 def family(pid):
-    children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    children = []
+    for path in Path(f"/proc/{pid}/task").glob("*/children"):
+        with contextlib.suppress(OSError):
+            children += path.read_text().split()
     return [pid, *map(int, children)]
 
 
 def cpu_seconds(collector):
-    """Its own and its symbol readers', ended ones included."""
+    """Its own and its helpers', ended ones included."""
     ticks = 0
     for pid in family(collector.pid):
         with contextlib.suppress(OSError):
@@ -36,7 +40,7 @@ def cpu_seconds(collector):
 
 
 def megabytes(collector):
-    """Its resident set, and what its symbol readers do not share with it."""
+    """Its resident set, and what its helpers do not share with it."""
     kilobytes = 0
     for pid in family(collector.pid):
         wanted = "Rss:" if pid == collector.pid else "Private_"
@@ -234,8 +238,56 @@ def restart(node, directory):
     assert all(program.poll() is None for program in programs) and slowest < 2
 
 
+def waves(node, directory):
+    """64 programs end and 64 start, four times. The clock starts when the last has its agent."""
+    node.serve()
+    programs, times = [], []
+    for _ in range(5):
+        for program in programs:
+            program.kill()
+        programs = [node.simload(*LOAD) for _ in range(PROCESSES)]
+        for program in programs:
+            wait_for(lambda: has_thread(program.pid, "gputap"), "the agent's thread")
+        started, pids = time.monotonic(), {str(program.pid) for program in programs}
+
+        def all_are_collected():
+            time.sleep(0.03)
+            modes = node.metrics().by("pid", "process_tracing")
+            return all(modes.get(pid) for pid in pids)
+
+        wait_for(all_are_collected, "every program")
+        times.append(time.monotonic() - started)
+        time.sleep(1)
+    print("simulated, all of each wave collected after", *(f"{each:.2f} s" for each in times))
+    assert node.metrics().losses() == {} and max(times) < 1
+
+
+def slow_backend(node, directory):
+    """Each answer takes 250 ms, so one push at a time would send 40 of an interval's 64 profiles."""
+    servers, options = backends(node, directory)
+    for server in servers:
+        server.refuse = lambda profile: time.sleep(0.25)
+    node.serve(*options)
+    for _ in range(PROCESSES):
+        node.simload(*LOAD)
+    node.wait_for("processes", PROCESSES, state="collecting")
+    shortest = []
+    for _ in range(6):  # push intervals
+        end, lengths = time.monotonic() + 10, []
+        while time.monotonic() < end:
+            lengths.append(max(node.metrics().by("backend", "push_queue_profiles").values()))
+            time.sleep(0.5)
+        shortest.append(int(min(lengths)))
+    metrics = node.metrics()
+    sent = metrics.by("backend", "push_sent_total")
+    print(f"simulated, the longer queue at its shortest in each 10 s: {shortest}; sent {sent}")
+    assert not any(shortest) and min(sent.values()) >= 4 * PROCESSES
+    assert metrics.sum("push_dropped_total") == 0
+
+
 if __name__ == "__main__":
-    benchmarks = {each.__name__: each for each in (accuracy, churn, drain, outage, restart)}
+    scenarios = accuracy, churn, drain, outage, restart, waves, slow_backend
+    benchmarks = {each.__name__: each for each in scenarios}
     for name in sys.argv[1:]:
         with tempfile.TemporaryDirectory() as scratch, new_node() as each_node:
             benchmarks[name](each_node, Path(scratch))

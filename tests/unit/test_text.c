@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "collector/symbols/demangler.h"
 #include "collector/util/alloc.h"
 #include "collector/util/demangle.h"
 #include "collector/util/escape.h"
@@ -58,11 +59,13 @@ TEST(control_characters_and_bad_bytes_are_shown)
 TEST(names_are_demangled_and_shortened)
 {
     char long_name[3000] = "_Z2500";
+    struct demangling_costs costs = {0};
 
-    assert_text(demangle("_Z4spinl"), "spin(long)");
-    assert_text(demangle("_Znot mangled"), "_Znot mangled");
+    assert_text(demangle("_Z4spinl", &costs, 1), "spin(long)");
+    assert_text(demangle("_Znot mangled", &costs, 1), "_Znot mangled");
     memset(long_name + 6, 'k', 2500);
-    assert_text(demangle(long_name), long_name + 6);
+    assert_text(demangle(long_name, &costs, 1), long_name + 6);
+    table_free(&costs.by_pid);
     assert_text(shorten("void gemm<128>(float*)"), "void gemm<128>(float*)");
     assert_text(
         shorten("void at::native::each<4, at::native::(anonymous namespace)::silu(at::Iterator&)::"

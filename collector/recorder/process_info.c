@@ -1,0 +1,75 @@
+#include "collector/recorder/process_info.h"
+
+#include "bpf/settings.h"
+#include "collector/recorder/accounting.h"
+#include "collector/util/fail.h"
+#include "collector/util/files.h"
+
+#define NAME_PERIOD_NS (400 * NS_PER_MS)
+
+enum {
+    NAME_BYTES = 64
+};
+
+static bool read_name(const struct process *process, char name[static NAME_BYTES])
+{
+    ssize_t size = read_proc((pid_t)process->pid, "comm", name, NAME_BYTES);
+
+    name[MAX(size, 1) - 1] = '\0'; /* its newline */
+    return size > 0;
+}
+
+void process_info_read(struct dictionary *dictionary, struct process *process)
+{
+    char name[NAME_BYTES];
+
+    process->root = -1;
+
+    bool is_foreign = process->pid & FOREIGN_PID,
+         has_name = !is_foreign && read_name(process, name);
+    int error =
+        is_foreign ? 0 : maps_read_with_root(&process->maps, (pid_t)process->pid, &process->root);
+    error = error ?: MIN(process->root, 0);
+    if (*descriptor_advice(error))
+        say("warning: PID %u has no native call paths: " DESCRIPTOR_ADVICE, process->pid);
+    else if (error == -ETIMEDOUT)
+        say("warning: PID %u has no native call paths, since it did not answer", process->pid);
+    if (maps_find_file(&process->maps, SIMULATED_DRIVER))
+        process->flags |= GPUTAP_SIMULATED;
+    process->name = dictionary_string(dictionary, process, has_name ? name : "unknown", NAME_BYTES);
+}
+
+/* An exec changes the name too, and that name is not this agent's. */
+static bool is_same_program(const struct process *process)
+{
+    const struct mapping *first = process->maps.at;
+    struct maps maps = {0};
+
+    maps_read(&maps, (pid_t)process->pid);
+
+    const struct mapping *now = maps_find(&maps, first->start);
+    bool is_same = now && now->start == first->start && now->inode == first->inode;
+    maps_free(&maps);
+    return is_same;
+}
+
+void process_info_follow_name(struct dictionary *dictionary, struct process *process,
+                              const struct event *status, uint64_t now)
+{
+    char name[NAME_BYTES];
+
+    if (!process->maps.count ||
+        (now < process->name_due_ns && !(status->status.flags & ~process->flags & GPUTAP_EXITING)))
+        return;
+    process->name_due_ns = now + NAME_PERIOD_NS;
+    if (!read_name(process, name) ||
+        strcmp(name, table_key(&dictionary->strings, process->name)) == 0)
+        return;
+
+    uint64_t start_ns = now_ns();
+    if (is_same_program(process)) {
+        process->name = dictionary_string(dictionary, process, name, sizeof name);
+        accounting_write_process(dictionary, process);
+    }
+    process->name_due_ns += 20 * (now_ns() - start_ns); /* mappings can be slow to read */
+}

@@ -1,0 +1,12 @@
+/* What the recorder learns about a process from /proc. */
+#pragma once
+
+#include "collector/capture/decode.h"
+#include "collector/recorder/dictionary.h"
+
+/* Call it at a process's first event, since it may be gone by the time that its stacks come. */
+void process_info_read(struct dictionary *dictionary, struct process *process);
+
+/* Call it with each status. It records a new name, such as setproctitle gives. */
+void process_info_follow_name(struct dictionary *dictionary, struct process *process,
+                              const struct event *status, uint64_t now);
