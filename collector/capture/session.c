@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 #include "collector/capture/mailbox.h"
-#include "collector/util/async_close.h"
 #include "collector/util/fail.h"
+#include "collector/util/helper.h"
 
 #define SCAN_NS (500 * NS_PER_MS)
 #define WAKE_UP_NS (2 * NS_PER_S)   /* for a running agent to answer, before the clock starts */
@@ -100,10 +100,9 @@ static int open_for_running(struct session *session)
     if (error)
         return explain_bpf(error, "load the BPF programs");
     session->transport = usdt_transport(&session->usdt);
-    session->targets.ancestor = session->options.pid ?: EVERY_PROCESS;
-    targets_scan(&session->targets, &session->usdt);
-    if (session->targets.attached || !session->options.pid)
-        return 0;
+    error = targets_open(&session->targets, &session->usdt, session->options.pid ?: EVERY_PROCESS);
+    if (error || session->targets.attached || !session->options.pid)
+        return error;
     if (session->targets.error)
         return session->targets.error;
 
@@ -191,7 +190,7 @@ static void on_signal(struct session *session, const struct signalfd_siginfo *in
     int status;
 
     if (info->ssi_signo == SIGCHLD) {
-        async_close_reap(false);
+        helpers_reap(false);
         if (session->child && waitpid(session->child, &status, WNOHANG) > 0) {
             session->exit_code = command_exit_code(status);
             session->child = 0;
@@ -246,19 +245,29 @@ static void tell_losses(const struct session *session)
 static void scan(struct session *session)
 {
     tell_losses(session);
+    if (!session->options.command && !session->stopping_since_ns)
+        targets_scan(&session->targets);
+}
+
+/* Returns how long the session may wait for events. */
+static int poll_targets(struct session *session)
+{
     if (session->options.command || session->stopping_since_ns)
-        return;
-    targets_scan(&session->targets, &session->usdt);
+        return session->transport.poll_ms;
+
+    bool is_busy = targets_poll(&session->targets);
     session->ended =
         session->options.pid && !session->targets.ancestor_is_alive && !session->targets.attached;
+    return is_busy ? TARGETS_POLL_MS : session->transport.poll_ms;
 }
 
 bool session_poll(struct session *session)
 {
     struct pollfd waits[] = {{session->signals, POLLIN, 0},
                              {session->transport.descriptor, POLLIN, 0}};
+    int wait_ms = poll_targets(session);
 
-    if (drain(session) && poll(waits, COUNT_OF(waits), session->transport.poll_ms) >= 0)
+    if (drain(session) && poll(waits, COUNT_OF(waits), wait_ms) >= 0)
         drain(session);
     read_signals(session);
 
@@ -275,15 +284,9 @@ bool session_poll(struct session *session)
     return !session->ended;
 }
 
-static void detach_from_copy(void *attachment)
-{
-    usdt_detach(attachment);
-}
-
 static void remove_probes(struct session *session)
 {
-    if (session->copy_attachment.links.count)
-        async_close(detach_from_copy, &session->copy_attachment);
+    usdt_detach(&session->copy_attachment);
     targets_free(&session->targets);
 }
 
@@ -302,7 +305,7 @@ int session_close(struct session *session, int error)
 {
     remove_probes(session);
     usdt_close(&session->usdt);
-    async_close_reap(true);
+    helpers_reap(true);
     rings_close(&session->rings);
     for (read_signals(session); session->child; read_signals(session))
         poll(&(struct pollfd){session->signals, POLLIN, 0}, 1, -1);

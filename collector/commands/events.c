@@ -2,7 +2,7 @@
 #include "bpf/settings.h"
 #include "collector/commands/commands.h"
 #include "collector/recording/tracing.h"
-#include "collector/util/demangle.h"
+#include "collector/symbols/demangler.h"
 #include "collector/util/json.h"
 
 enum {
@@ -29,6 +29,7 @@ struct printer {
     struct table sources; /* by PID */
     struct table names;   /* PID and name id, to an id in `texts` */
     struct table texts;
+    struct demangling_costs demangling;
 };
 
 static void forget(struct printer *printer)
@@ -36,6 +37,7 @@ static void forget(struct printer *printer)
     table_free(&printer->sources);
     table_free(&printer->names);
     table_free(&printer->texts);
+    table_free(&printer->demangling.by_pid);
 }
 
 static struct source *source_of(struct printer *printer, uint32_t pid)
@@ -66,15 +68,16 @@ static void end_line(const struct printer *printer)
     json_end_line(printer->json);
 }
 
-static void learn_name(struct printer *printer, const struct event *event)
+static void learn_name(struct printer *printer, uint32_t pid, uint64_t id, const void *text,
+                       size_t size)
 {
-    uint64_t key[] = {event->pid, event->definition.id};
+    uint64_t key[] = {pid, id};
 
     if (table_find(&printer->names, key, sizeof key) != NO_ID)
         return;
 
-    char *mangled = format_text("%.*s", (int)event->tail_size, (const char *)event->tail);
-    char *name = demangle(mangled);
+    char *mangled = format_text("%.*s", (int)size, (const char *)text);
+    char *name = demangle(mangled, &printer->demangling, pid);
     *(uint32_t *)table_get(&printer->names, key, sizeof key) =
         table_intern(&printer->texts, name, strlen(name));
     free(name);
@@ -92,15 +95,13 @@ static const char *find_name(const struct printer *printer, uint32_t pid, uint64
     return table_key(&printer->texts, *(const uint32_t *)table_value(&printer->names, known));
 }
 
-static void end_with_name(const struct printer *printer, const struct event *event, uint64_t id)
+static void end_with_name(struct printer *printer, const struct event *event, uint64_t id)
 {
     if (event->from_parcagpu) {
-        char *name = demangle(event->name);
-        json_string(printer->json, "name", name);
-        free(name);
-    } else {
-        json_string(printer->json, "name", find_name(printer, event->pid, id));
+        id = table_hash(event->name, strlen(event->name));
+        learn_name(printer, event->pid, id, event->name, strlen(event->name));
     }
+    json_string(printer->json, "name", find_name(printer, event->pid, id));
     end_line(printer);
 }
 
@@ -191,7 +192,7 @@ static void put_event(void *context, const struct event *event)
         MOST_BYTES)
         forget(printer);
     if (event->kind == EVENT_NAME) {
-        learn_name(printer, event);
+        learn_name(printer, event->pid, event->definition.id, event->tail, event->tail_size);
     } else if (event->kind == EVENT_STATUS) {
         put_status(printer, event);
     } else if (event->kind == EVENT_LAUNCH) {

@@ -47,7 +47,7 @@ struct process {
 
     int root;
     struct maps maps;
-    uint64_t maps_read_ns;
+    uint64_t maps_read_ns, name_due_ns;
     struct table stacks; /* a hash of a launch's frames to a stack id */
 
     TAILQ_HEAD(pending_list, pending) pendings; /* oldest first */

@@ -6,9 +6,9 @@
 #include "bpf/settings.h"
 #include "collector/recorder/accounting.h"
 #include "collector/recorder/pc_samples.h"
+#include "collector/recorder/process_info.h"
 #include "collector/recorder/state.h"
 #include "collector/recording/tracing.h"
-#include "collector/util/files.h"
 
 #define SWEEP_NS (200 * NS_PER_MS)
 #define FLUSH_NS (500 * NS_PER_MS)
@@ -58,23 +58,6 @@ static void close_process(struct recorder *recorder, struct process *process)
         close(process->root);
 }
 
-/* Done at a process's first event, since it may be gone by the time that its stacks come. */
-static void read_process_info(struct recorder *recorder, struct process *process)
-{
-    pid_t pid = (pid_t)process->pid;
-    char name[64] = "unknown\n";
-
-    process->root = -1;
-    if (!(process->pid & FOREIGN_PID) && maps_read(&process->maps, pid) == 0) {
-        process->root = open_root_of(pid);
-        read_proc(pid, "comm", name, sizeof name);
-    }
-    if (maps_find_file(&process->maps, SIMULATED_DRIVER))
-        process->flags |= GPUTAP_SIMULATED;
-    process->name =
-        dictionary_string(&recorder->dictionary, process, name, MAX(strlen(name), 1) - 1);
-}
-
 static struct process *add_process(struct recorder *recorder, uint32_t pid, uint64_t instance,
                                    uint32_t flags)
 {
@@ -105,7 +88,7 @@ static struct process *add_process(struct recorder *recorder, uint32_t pid, uint
     *(struct process **)table_get(&recorder->by_pid, &pid, sizeof pid) = process;
     vec_push(&recorder->processes, process);
     vec_push(&recorder->open, process);
-    read_process_info(recorder, process);
+    process_info_read(&recorder->dictionary, process);
     accounting_write_process(&recorder->dictionary, process);
     return process;
 }
@@ -150,6 +133,7 @@ static void take_status(struct recorder *recorder, struct process *process,
     if (!process->has_status &&
         (skew < 0 || skew > (int64_t)(now_ns() - recorder->started_ns + NS_PER_S)))
         process->clock_offset_ns = skew;
+    process_info_follow_name(&recorder->dictionary, process, event, recorder->now);
     accounting_take_status(&recorder->dictionary, process, event,
                            recording_time(recorder, process, event->status.time_ns));
     process->is_cut_off = recorder->is_stopping;

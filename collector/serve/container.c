@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <unistd.h>
 
+#include "collector/symbols/inspector.h"
 #include "collector/util/files.h"
 
 #define HEX "0123456789abcdef"
@@ -68,14 +69,10 @@ static void ask_kubelet(struct labels *labels, const char *id, const char *direc
 static void read_namespace_file(struct labels *labels, pid_t pid)
 {
     char text[LABEL_BYTES] = "";
-    int root = open_root_of(pid), file = root < 0 ? root : open_in_root(root, NAMESPACE_FILE);
 
-    if (file >= 0 && read(file, text, sizeof text - 1) > 0) {
-        text[strcspn(text, "\n")] = '\0';
-        labels_offer(labels, LABEL_NAMESPACE, text);
-    }
-    close(file);
-    close(root);
+    inspect_text(pid, NAMESPACE_FILE, text, sizeof text);
+    text[strcspn(text, "\n")] = '\0';
+    labels_offer(labels, LABEL_NAMESPACE, text);
 }
 
 void container_describe(struct labels *labels, pid_t pid, const struct environment *environment,

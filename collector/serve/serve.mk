@@ -1,6 +1,6 @@
 # The benchmarks of gputap serve. It loads its two libraries when it runs, so nothing links to them.
 
-FLEET ?= accuracy churn drain outage restart
+FLEET ?= accuracy churn drain outage restart waves slow_backend
 
 .PHONY: bench-fleet
 
