@@ -65,7 +65,8 @@ static int deliver(const struct event *status, const char *parameters)
     *delivery = (struct delivery){
         {.work = run_delivery}, (pid_t)status->pid, status->status.mailbox, status->instance, ""};
     snprintf(delivery->parameters, sizeof delivery->parameters, "%s", parameters);
-    if (!task_run_briefly(&delivery->task, delivery->pid))
+    task_start_for(&delivery->task, delivery->pid);
+    if (!task_wait_briefly(&delivery->task, delivery->pid))
         return -ETIMEDOUT;
 
     int error = delivery->task.error;

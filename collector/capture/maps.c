@@ -89,13 +89,24 @@ static void clear_maps_task(struct task *task)
         close(reading->root);
 }
 
-int maps_read_with_root(struct maps *maps, pid_t pid, int *root)
+struct maps_task *maps_begin(pid_t pid, bool wants_root)
 {
     struct maps_task *reading = allocate(1, sizeof *reading);
 
     *reading = (struct maps_task){
-        {.work = read_maps, .clear = clear_maps_task}, pid, root != NULL, .root = -1};
-    if (!task_run_briefly(&reading->task, pid))
+        {.work = read_maps, .clear = clear_maps_task}, pid, wants_root, .root = -1};
+    task_start_for(&reading->task, pid);
+    return reading;
+}
+
+bool maps_are_ready(const struct maps_task *reading)
+{
+    return task_is_done(&reading->task);
+}
+
+int maps_finish(struct maps_task *reading, struct maps *maps, int *root)
+{
+    if (!task_wait_briefly(&reading->task, reading->pid))
         return -ETIMEDOUT;
 
     int error = reading->task.error;
@@ -113,7 +124,7 @@ int maps_read_with_root(struct maps *maps, pid_t pid, int *root)
 
 int maps_read(struct maps *maps, pid_t pid)
 {
-    return maps_read_with_root(maps, pid, NULL);
+    return maps_finish(maps_begin(pid, false), maps, NULL);
 }
 
 void maps_free(struct maps *maps)

@@ -13,12 +13,17 @@ struct maps {
 
 /*
  * Each leaves `maps` as it was if the process is gone, and returns 0 or -errno. Reading waits for
- * a lock that the process can hold for good. So the first is for tasks (util/task.h), and the other
- * two, for the collecting thread, give up with -ETIMEDOUT. `root` gets open_root_of's result.
+ * a lock that the process can hold for good. So the first is for tasks (util/task.h), and the
+ * second, for the collecting thread, gives up with -ETIMEDOUT.
  */
 int maps_read_in_task(struct maps *maps, pid_t pid);
 int maps_read(struct maps *maps, pid_t pid);
-int maps_read_with_root(struct maps *maps, pid_t pid, int *root);
+
+/* maps_read in two steps. The last frees `reading`, and may set `root` to open_root_of's result. */
+struct maps_task *maps_begin(pid_t pid, bool wants_root);
+bool maps_are_ready(const struct maps_task *reading);
+int maps_finish(struct maps_task *reading, struct maps *maps, int *root);
+
 void maps_free(struct maps *maps);
 
 const struct mapping *maps_find(const struct maps *maps, uint64_t address);

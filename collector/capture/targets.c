@@ -6,6 +6,7 @@
 
 #define NAME_REQUEST_NS (500 * NS_PER_MS) /* at least; an agent looks every 100 ms */
 #define BLOCKED_SURVEY_NS (500 * NS_PER_MS)
+#define RESCAN_NS (100 * NS_PER_MS)
 #define MOMENTS_NS NS_PER_S
 #define OVERDUE_NS (10 * NS_PER_S)
 
@@ -13,6 +14,8 @@ enum {
     MOST_TARGETS = 4096,
     MOST_AT_ONCE = 64, /* processes that are being examined, apart from slow ones */
     MOST_RENAMINGS = 32,
+    CROWD = 8, /* that come or go in one scan. More are then likely, so extra scans follow. */
+    EXTRA_SCANS = 4,
 };
 
 struct target *targets_find(const struct targets *targets, pid_t pid)
@@ -73,7 +76,7 @@ static void fail_to_attach(struct targets *targets, struct target *target, int e
 
 static void accept_target(struct target *target)
 {
-    target->is_accepted = true;
+    target->is_accepted = target->was_accepted = true;
     target->examination = examine_probes(target->identity.pid, &target->maps);
     set_state(target, TARGET_INSPECTING);
 }
@@ -83,7 +86,7 @@ static void take_description(struct targets *targets, struct target *target)
     const struct target_filter *filter = &targets->filter;
     enum target_choice choice =
         filter->judge(filter->context, target->identity.pid, target->examination->description,
-                      target->is_accepted);
+                      target->was_accepted);
 
     end_examination(target);
     if (choice != TARGET_ACCEPT) {
@@ -191,29 +194,34 @@ static void follow(struct targets *targets, struct target *target)
 
 static void take_processes(struct targets *targets, struct survey *survey)
 {
+    size_t changes = 0;
+
     table_free(&targets->processes);
     targets->processes = survey->processes;
     survey->processes = (struct table){0};
     targets->ancestor_is_alive = find_sighting(&targets->processes, targets->ancestor);
     targets->scans++;
-    forget_losses(targets);
-    vec_each (target, &targets->list) /* a target stays one when its parent exits */
+    if (targets->has_read_losses)
+        forget_losses(targets);
+    vec_each (target, &targets->list) { /* a target stays one when its parent exits */
         follow(targets, target);
+        changes += target->state == TARGET_GONE;
+    }
     vec_each (candidate, &survey->candidates) {
         if (targets->list.count == MOST_TARGETS || targets_find(targets, candidate->identity.pid))
             continue;
         vec_push(&targets->list, (struct target){candidate->identity, .maps = candidate->maps});
         candidate->maps = (struct maps){0};
+        changes++;
     }
+    if (changes >= CROWD)
+        targets->extra_scans = EXTRA_SCANS;
+    targets->extra_scan_ns = now_ns() + RESCAN_NS;
 }
 
-void targets_scan(struct targets *targets)
+static void start_survey(struct targets *targets)
 {
     size_t kept = 0;
-
-    if (targets->survey)
-        return;
-
     struct survey *survey = survey_new(&targets->processes, targets->ancestor, targets->scans);
     vec_each (target, &targets->list) {
         struct sighting *process = find_sighting(&survey->before, target->identity.pid);
@@ -238,6 +246,14 @@ void targets_scan(struct targets *targets)
     task_start(&survey->task);
 }
 
+void targets_scan(struct targets *targets)
+{
+    if (targets->survey)
+        return;
+    targets->has_read_losses = true;
+    start_survey(targets);
+}
+
 static void poll_survey(struct targets *targets)
 {
     struct survey *survey = targets->survey;
@@ -256,8 +272,7 @@ static void poll_survey(struct targets *targets)
     } else if (pid && now_ns() > since_ns + BLOCKED_SURVEY_NS) {
         survey->is_given_up = true;
         vec_push(&targets->blocked, (struct blocked_survey){survey, pid});
-        targets->survey = NULL;
-        targets_scan(targets);
+        start_survey(targets);
     }
 }
 
@@ -288,6 +303,11 @@ bool targets_poll(struct targets *targets)
 
     if (targets->survey)
         poll_survey(targets);
+    if (!targets->survey && targets->extra_scans && now_ns() >= targets->extra_scan_ns) {
+        targets->extra_scans--;
+        targets->has_read_losses = false;
+        start_survey(targets);
+    }
     targets->refused = targets->failed = 0;
     vec_each (target, &targets->list) {
         advance(targets, target);

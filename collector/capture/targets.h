@@ -32,7 +32,8 @@ struct target {
     struct attach_order *order;      /* while it is attaching */
     struct attachment attachment;
     unsigned renamings;
-    bool is_accepted, is_overdue;
+    bool is_accepted, was_accepted; /* now, and ever */
+    bool is_overdue;
     struct {
         uint64_t instance; /* the last one that mailbox_deliver tried */
         bool is_tried, has_warned;
@@ -72,7 +73,9 @@ struct targets {
     VEC(struct blocked_survey) blocked;
     struct table processes; /* every one, as it was at the last scan */
     VEC(pid_t) exited;      /* former targets, whose last losses the session reads between scans */
-    unsigned scans;
+    bool has_read_losses;   /* just before the present scan */
+    unsigned scans, extra_scans;
+    uint64_t extra_scan_ns;
     size_t attached; /* and those that are about to be */
     size_t refused, failed;
     bool ancestor_is_alive;
@@ -86,7 +89,7 @@ struct targets {
  */
 int targets_open(struct targets *targets, struct usdt_reader *usdt, pid_t ancestor);
 
-/* Begins a scan, unless one is under way. */
+/* Begins a scan, unless one is under way. Read the losses first: it drops those of the exited. */
 void targets_scan(struct targets *targets);
 
 /* Call often. It never waits. Returns true if it should be called within TARGETS_POLL_MS. */

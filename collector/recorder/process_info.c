@@ -22,21 +22,29 @@ static bool read_name(const struct process *process, char name[static NAME_BYTES
 void process_info_read(struct dictionary *dictionary, struct process *process)
 {
     char name[NAME_BYTES];
+    bool is_foreign = process->pid & FOREIGN_PID;
+    bool has_name = !is_foreign && read_name(process, name);
 
     process->root = -1;
+    process->maps_task = is_foreign ? NULL : maps_begin((pid_t)process->pid, true);
+    process->name = dictionary_string(dictionary, process, has_name ? name : "unknown", NAME_BYTES);
+}
 
-    bool is_foreign = process->pid & FOREIGN_PID,
-         has_name = !is_foreign && read_name(process, name);
-    int error =
-        is_foreign ? 0 : maps_read_with_root(&process->maps, (pid_t)process->pid, &process->root);
-    error = error ?: MIN(process->root, 0);
-    if (*descriptor_advice(error))
+void process_info_take_maps(struct dictionary *dictionary, struct process *process, bool waits)
+{
+    if (!process->maps_task || !(waits || maps_are_ready(process->maps_task)))
+        return;
+
+    int error = maps_finish(process->maps_task, &process->maps, &process->root);
+    process->maps_task = NULL;
+    if (*descriptor_advice(error ?: process->root))
         say("warning: PID %u has no native call paths: " DESCRIPTOR_ADVICE, process->pid);
     else if (error == -ETIMEDOUT)
         say("warning: PID %u has no native call paths, since it did not answer", process->pid);
-    if (maps_find_file(&process->maps, SIMULATED_DRIVER))
+    if (maps_find_file(&process->maps, SIMULATED_DRIVER) && !(process->flags & GPUTAP_SIMULATED)) {
         process->flags |= GPUTAP_SIMULATED;
-    process->name = dictionary_string(dictionary, process, has_name ? name : "unknown", NAME_BYTES);
+        accounting_write_process(dictionary, process);
+    }
 }
 
 /* An exec changes the name too, and that name is not this agent's. */

@@ -1,5 +1,7 @@
 #include "collector/recorder/stacks.h"
 
+#include "collector/recorder/process_info.h"
+
 #define MAPS_REFRESH_NS (20 * NS_PER_MS)
 
 struct module {
@@ -158,6 +160,7 @@ uint32_t stacks_resolve(struct stacks *stacks, struct process *process, const st
     if (known != NO_ID)
         return *(const uint32_t *)table_value(&process->stacks, known);
 
+    process_info_take_maps(stacks->dictionary, process, true);
     stacks->frames.count = 0;
     for (size_t offset = 0; event_next_frame(launch, &offset, &frame);) {
         if (frame.kind == GPUTAP_FRAME_NATIVE && frame.size == sizeof address) {

@@ -11,8 +11,8 @@ enum label_id {
     LABEL_NAMESPACE,
     LABEL_RANK,
     LABEL_SLURM_JOB,
-    LABEL_SIMULATED, /* "true"; this and the next are known only once the agent has spoken */
-    LABEL_WEIGHTED,  /* "false" */
+    LABEL_SIMULATED, /* "true" */
+    LABEL_WEIGHTED,  /* "false"; known only once the agent has spoken */
     LABELS,
     LABEL_BYTES = 256,
 };

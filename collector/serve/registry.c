@@ -86,6 +86,8 @@ static void *describe(pid_t pid, const struct maps *maps, const char *kubelet_lo
     if (!process->is_bystander) {
         labels_read(&process->labels, pid, &process->environment);
         container_describe(&process->labels, pid, &process->environment, kubelet_logs);
+        if (maps_find_file(maps, SIMULATED_DRIVER))
+            labels_offer(&process->labels, LABEL_SIMULATED, "true");
     }
     return process;
 }
@@ -104,7 +106,7 @@ static struct registry_entry *latest(const struct registry *registry, pid_t pid)
     return NULL;
 }
 
-/* A process that was accepted has taken another name, and keeps its entry. */
+/* A process that was once accepted has taken another name, and keeps its entry. */
 static enum target_choice judge(void *context, pid_t pid, const void *description,
                                 bool was_accepted)
 {
@@ -120,14 +122,12 @@ static enum target_choice judge(void *context, pid_t pid, const void *descriptio
             pid, strerror(-process->environment.error));
     /* With nothing to go by, as when the process is exiting, the last choice stands. */
     if (entry && (process->environment.error || !*process->labels.values[LABEL_COMMAND]))
-        return TARGET_ACCEPT;
+        return entry->ended_ns ? TARGET_REFUSE : TARGET_ACCEPT;
     if (!selector_accepts(&registry->selector, &process->labels, &process->environment))
         return TARGET_REFUSE;
-    if (entry)
-        memcpy(entry->labels.values[LABEL_COMMAND], process->labels.values[LABEL_COMMAND],
-               LABEL_BYTES);
-    else
-        admit(registry, pid, &process->labels);
+    entry = entry ?: admit(registry, pid, &process->labels);
+    entry->ended_ns = 0;
+    memcpy(entry->labels.values[LABEL_COMMAND], process->labels.values[LABEL_COMMAND], LABEL_BYTES);
     return TARGET_ACCEPT;
 }
 

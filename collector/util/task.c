@@ -115,14 +115,18 @@ static bool has_stuck_task(pid_t pid)
     return found;
 }
 
-bool task_run_briefly(struct task *task, pid_t pid)
+void task_start_for(struct task *task, pid_t pid)
 {
     if (has_stuck_task(pid)) {
+        task->error = -ETIMEDOUT;
         task->is_done = true;
-        task_drop(task);
-        return false;
+    } else {
+        task_start(task);
     }
-    task_start(task);
+}
+
+bool task_wait_briefly(struct task *task, pid_t pid)
+{
     pthread_mutex_lock(&lock);
     for (int step = 0; step < BRIEF_STEPS && !task->is_done; step++) {
         struct timespec end = to_timespec(now_ns() + STEP_NS);

@@ -34,8 +34,9 @@ void task_drop(struct task *task);
 bool task_is_unwanted(void);
 
 /*
- * For the collecting thread. Runs a task that looks into a process, and waits up to a second.
- * If it returns true, the task is done and the caller drops it. Otherwise the task is no longer the
- * caller's, and until it ends, further tasks for that process fail at once.
+ * These two are for the collecting thread, and a task that looks into one process. The second waits
+ * up to a second. If it returns false, the task is no longer the caller's, and until that task
+ * ends, the first fails every other for that process at once, with -ETIMEDOUT.
  */
-bool task_run_briefly(struct task *task, pid_t pid);
+void task_start_for(struct task *task, pid_t pid);
+bool task_wait_briefly(struct task *task, pid_t pid);

@@ -5,6 +5,7 @@ import itertools
 import json
 import os
 import random
+import re
 import shutil
 import sys
 import tempfile
@@ -250,20 +251,20 @@ def waves(node, directory):
             wait_for(lambda: has_thread(program.pid, "gputap"), "the agent's thread")
         started, pids = time.monotonic(), {str(program.pid) for program in programs}
 
-        def all_are_collected():
-            time.sleep(0.03)
-            modes = node.metrics().by("pid", "process_tracing")
-            return all(modes.get(pid) for pid in pids)
+        def when_all_are_collected():
+            time.sleep(0.05)
+            text, answered = node.get("/metrics").decode(), time.monotonic()
+            heard = re.findall(r'^gputap_process_tracing{pid="(\d+)".* 1$', text, re.M)
+            return pids <= set(heard) and answered
 
-        wait_for(all_are_collected, "every program")
-        times.append(time.monotonic() - started)
+        times.append(wait_for(when_all_are_collected, "every program") - started)
         time.sleep(1)
     print("simulated, all of each wave collected after", *(f"{each:.2f} s" for each in times))
     assert node.metrics().losses() == {} and max(times) < 1
 
 
 def slow_backend(node, directory):
-    """Each answer takes 250 ms, so one push at a time would send 40 of an interval's 64 profiles."""
+    """Each answer takes 250 ms, so pushing in turn sends only 40 of an interval's 64 profiles."""
     servers, options = backends(node, directory)
     for server in servers:
         server.refuse = lambda profile: time.sleep(0.25)
