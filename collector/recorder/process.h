@@ -47,6 +47,7 @@ struct process {
 
     int root;
     struct maps maps;
+    struct maps_task *maps_task; /* until those two have been read */
     uint64_t maps_read_ns, name_due_ns;
     struct table stacks; /* a hash of a launch's frames to a stack id */
 

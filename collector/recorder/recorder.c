@@ -47,6 +47,7 @@ static void close_process(struct recorder *recorder, struct process *process)
     if (process->is_closed)
         return;
     process->is_closed = true;
+    process_info_take_maps(&recorder->dictionary, process, true);
     join_close(&recorder->join, process);
     accounting_close(process);
     table_free(&process->names);
@@ -276,6 +277,7 @@ static void sweep(struct recorder *recorder)
     size_t kept = 0;
 
     vec_each (process, &recorder->open) {
+        process_info_take_maps(&recorder->dictionary, *process, false);
         if (is_gone(recorder, *process))
             close_process(recorder, *process);
         join_sweep(&recorder->join, *process, recorder->now);
