@@ -1,6 +1,7 @@
 #include "collector/capture/survey.h"
 
 #include <dirent.h>
+#include <unistd.h>
 
 #include "collector/util/files.h"
 
@@ -185,6 +186,16 @@ struct survey *survey_new(const struct table *before, pid_t ancestor, unsigned n
         copy->is_target = copy->is_stuck = false;
     }
     return survey;
+}
+
+long count_threads(void)
+{
+    char text[128];
+
+    read_proc(getpid(), "../loadavg", text, sizeof text);
+
+    const char *slash = strchr(text, '/'); /* in RUNNING/ALL */
+    return slash ? strtol(slash + 1, NULL, 10) : 0;
 }
 
 /* These two read `status`, which takes none of the locks that a process can hold for long. */

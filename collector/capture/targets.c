@@ -14,7 +14,7 @@ enum {
     MOST_TARGETS = 4096,
     MOST_AT_ONCE = 64, /* processes that are being examined, apart from slow ones */
     MOST_RENAMINGS = 32,
-    CROWD = 8, /* that come or go in one scan. More are then likely, so extra scans follow. */
+    CROWD = 32, /* threads that come or go between two scans, and so bring extra ones */
     EXTRA_SCANS = 4,
 };
 
@@ -194,8 +194,6 @@ static void follow(struct targets *targets, struct target *target)
 
 static void take_processes(struct targets *targets, struct survey *survey)
 {
-    size_t changes = 0;
-
     table_free(&targets->processes);
     targets->processes = survey->processes;
     survey->processes = (struct table){0};
@@ -203,20 +201,14 @@ static void take_processes(struct targets *targets, struct survey *survey)
     targets->scans++;
     if (targets->has_read_losses)
         forget_losses(targets);
-    vec_each (target, &targets->list) { /* a target stays one when its parent exits */
+    vec_each (target, &targets->list) /* a target stays one when its parent exits */
         follow(targets, target);
-        changes += target->state == TARGET_GONE;
-    }
     vec_each (candidate, &survey->candidates) {
         if (targets->list.count == MOST_TARGETS || targets_find(targets, candidate->identity.pid))
             continue;
         vec_push(&targets->list, (struct target){candidate->identity, .maps = candidate->maps});
         candidate->maps = (struct maps){0};
-        changes++;
     }
-    if (changes >= CROWD)
-        targets->extra_scans = EXTRA_SCANS;
-    targets->extra_scan_ns = now_ns() + RESCAN_NS;
 }
 
 static void start_survey(struct targets *targets)
@@ -242,7 +234,9 @@ static void start_survey(struct targets *targets)
         targets->blocked.at[kept++] = *blocked;
     }
     targets->blocked.count = kept;
+    targets->threads = count_threads();
     targets->survey = survey;
+    targets->extra_scan_ns = now_ns() + RESCAN_NS;
     task_start(&survey->task);
 }
 
@@ -276,6 +270,21 @@ static void poll_survey(struct targets *targets)
     }
 }
 
+/* Many processes at once take a while to attach to, so they must not also wait to be found. */
+static void scan_if_crowded(struct targets *targets)
+{
+    long threads = count_threads();
+
+    targets->extra_scan_ns = now_ns() + RESCAN_NS;
+    if (labs(threads - targets->threads) >= CROWD)
+        targets->extra_scans = EXTRA_SCANS;
+    if (!targets->extra_scans)
+        return;
+    targets->extra_scans--;
+    targets->has_read_losses = false;
+    start_survey(targets);
+}
+
 /* Returns how many are expected to move on within moments. */
 static size_t start_the_queued(struct targets *targets)
 {
@@ -303,11 +312,8 @@ bool targets_poll(struct targets *targets)
 
     if (targets->survey)
         poll_survey(targets);
-    if (!targets->survey && targets->extra_scans && now_ns() >= targets->extra_scan_ns) {
-        targets->extra_scans--;
-        targets->has_read_losses = false;
-        start_survey(targets);
-    }
+    else if (targets->ancestor == EVERY_PROCESS && now_ns() >= targets->extra_scan_ns)
+        scan_if_crowded(targets);
     targets->refused = targets->failed = 0;
     vec_each (target, &targets->list) {
         advance(targets, target);

@@ -76,6 +76,7 @@ struct targets {
     bool has_read_losses;   /* just before the present scan */
     unsigned scans, extra_scans;
     uint64_t extra_scan_ns;
+    long threads;    /* on the machine, at the last scan */
     size_t attached; /* and those that are about to be */
     size_t refused, failed;
     bool ancestor_is_alive;

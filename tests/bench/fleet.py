@@ -239,14 +239,14 @@ def restart(node, directory):
     assert all(program.poll() is None for program in programs) and slowest < 2
 
 
-def waves(node, directory):
+def waves(node, directory, load=LOAD):
     """64 programs end and 64 start, four times. The clock starts when the last has its agent."""
     node.serve()
     programs, times = [], []
     for _ in range(5):
         for program in programs:
             program.kill()
-        programs = [node.simload(*LOAD) for _ in range(PROCESSES)]
+        programs = [node.simload(*load) for _ in range(PROCESSES)]
         for program in programs:
             wait_for(lambda: has_thread(program.pid, "gputap"), "the agent's thread")
         started, pids = time.monotonic(), {str(program.pid) for program in programs}
@@ -261,6 +261,11 @@ def waves(node, directory):
         time.sleep(1)
     print("simulated, all of each wave collected after", *(f"{each:.2f} s" for each in times))
     assert node.metrics().losses() == {} and max(times) < 1
+
+
+def light_waves(node, directory):
+    """The same with programs that launch little, and so leave the collector some of the CPU."""
+    waves(node, directory, [*LOAD, "--eager-rate", 100, "--graph-rate", 0])
 
 
 def slow_backend(node, directory):
@@ -287,7 +292,7 @@ def slow_backend(node, directory):
 
 
 if __name__ == "__main__":
-    scenarios = accuracy, churn, drain, outage, restart, waves, slow_backend
+    scenarios = accuracy, churn, drain, outage, restart, light_waves, slow_backend, waves
     benchmarks = {each.__name__: each for each in scenarios}
     for name in sys.argv[1:]:
         with tempfile.TemporaryDirectory() as scratch, new_node() as each_node:
