@@ -1,6 +1,6 @@
 # The benchmarks of gputap serve. It loads its two libraries when it runs, so nothing links to them.
 
-FLEET ?= accuracy churn drain outage restart waves slow_backend
+FLEET ?= accuracy churn drain outage restart light_waves slow_backend waves
 
 .PHONY: bench-fleet
 
