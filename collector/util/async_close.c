@@ -1,6 +1,7 @@
 #include "collector/util/async_close.h"
 
 #include <fcntl.h>
+#include <sched.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -17,6 +18,8 @@ static void hold(void)
     char nothing;
     int fd;
 
+    /* A sanitizer adds a thread, which the exit kills, and which must not be the last holder. */
+    unshare(CLONE_FILES);
     while (packet_receive(HELPER_SOCKET, &nothing, 1, &fd, 0) > 0)
         ;
 }
