@@ -6,9 +6,9 @@
 #include "collector/recorder/accounting.h"
 #include "collector/recorder/ending.h"
 #include "collector/recorder/pc_samples.h"
+#include "collector/recorder/process_info.h"
 #include "collector/recorder/state.h"
 #include "collector/recording/tracing.h"
-#include "collector/util/files.h"
 
 #define SWEEP_NS (200 * NS_PER_MS)
 #define FLUSH_NS (500 * NS_PER_MS)
@@ -51,6 +51,7 @@ static void close_process(struct recorder *recorder, struct process *process, bo
     if (recorder->ledgers)
         ledgers_drop(recorder->ledgers, process->instance);
     process->is_closed = true;
+    process_info_take_maps(&recorder->dictionary, process, true);
     join_close(&recorder->join, process);
     accounting_close(process);
     table_free(&process->names);
@@ -60,23 +61,6 @@ static void close_process(struct recorder *recorder, struct process *process, bo
     maps_free(&process->maps);
     if (process->root >= 0)
         close(process->root);
-}
-
-/* Done at a process's first event, since it may be gone by the time that its stacks come. */
-static void read_process_info(struct recorder *recorder, struct process *process)
-{
-    pid_t pid = (pid_t)process->pid;
-    char name[64] = "unknown\n";
-
-    process->root = -1;
-    if (!(process->pid & FOREIGN_PID) && maps_read(&process->maps, pid) == 0) {
-        process->root = open_root_of(pid);
-        read_proc(pid, "comm", name, sizeof name);
-    }
-    if (maps_find_file(&process->maps, SIMULATED_DRIVER))
-        process->flags |= GPUTAP_SIMULATED;
-    process->name =
-        dictionary_string(&recorder->dictionary, process, name, MAX(strlen(name), 1) - 1);
 }
 
 static struct process *add_process(struct recorder *recorder, uint32_t pid, uint64_t instance,
@@ -109,7 +93,7 @@ static struct process *add_process(struct recorder *recorder, uint32_t pid, uint
     *(struct process **)table_get(&recorder->by_pid, &pid, sizeof pid) = process;
     vec_push(&recorder->processes, process);
     vec_push(&recorder->open, process);
-    read_process_info(recorder, process);
+    process_info_read(&recorder->dictionary, process);
     accounting_write_process(&recorder->dictionary, process);
     return process;
 }
@@ -154,6 +138,7 @@ static void take_status(struct recorder *recorder, struct process *process,
     if (!process->has_status &&
         (skew < 0 || skew > (int64_t)(now_ns() - recorder->started_ns + NS_PER_S)))
         process->clock_offset_ns = skew;
+    process_info_follow_name(&recorder->dictionary, process, event, recorder->now);
     accounting_take_status(&recorder->dictionary, process, event,
                            recording_time(recorder, process, event->status.time_ns));
     process->is_cut_off = recorder->is_stopping;
@@ -290,6 +275,7 @@ static void sweep(struct recorder *recorder)
     size_t kept = 0;
 
     vec_each (process, &recorder->open) {
+        process_info_take_maps(&recorder->dictionary, *process, false);
         if (is_gone(recorder, *process))
             close_process(recorder, *process, true);
         join_sweep(&recorder->join, *process, recorder->now);

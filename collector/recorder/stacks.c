@@ -1,6 +1,6 @@
 #include "collector/recorder/stacks.h"
 
-#include "collector/capture/targets.h"
+#include "collector/recorder/process_info.h"
 
 #define MAPS_REFRESH_NS (20 * NS_PER_MS)
 
@@ -66,10 +66,8 @@ static uint32_t find_module(struct stacks *stacks, struct process *process,
     struct module module = {dictionary_string(stacks->dictionary, process, mapping->path, length),
                             -1, is_tool(mapping)};
     if (mapping->inode && !module.is_tool) {
-        int file = mapping_open(mapping, (pid_t)process->pid, process->root);
-        if (file >= 0)
-            module.symbols =
-                symbolizer_add_module(&stacks->symbolizer, file, process->root, mapping->path);
+        module.symbols =
+            symbolizer_add_module(&stacks->symbolizer, mapping, (pid_t)process->pid, process->root);
         process->amounts[LOST_SYMBOLS] += module.symbols < 0;
     }
     id = table_intern(&stacks->modules, key, sizeof key);
@@ -162,6 +160,7 @@ uint32_t stacks_resolve(struct stacks *stacks, struct process *process, const st
     if (known != NO_ID)
         return *(const uint32_t *)table_value(&process->stacks, known);
 
+    process_info_take_maps(stacks->dictionary, process, true);
     stacks->frames.count = 0;
     for (size_t offset = 0; event_next_frame(launch, &offset, &frame);) {
         if (frame.kind == GPUTAP_FRAME_NATIVE && frame.size == sizeof address) {
