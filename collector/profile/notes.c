@@ -190,7 +190,8 @@ static void note_emptiness(struct notes *notes, const struct estimate *estimate)
     if (estimate->kernels.count || estimate->graphs.count)
         return;
     if (!estimate->profile->processes.count)
-        NOTE("No process initialized CUDA with the agent loaded. `gputap doctor` may say why.");
+        NOTE("No process initialized CUDA with the agent loaded, or the program was stopped. "
+             "`gputap doctor` may say why.");
     else if (filter_is_set(estimate->profile->filter))
         NOTE("No kernel matches the filters.");
     else if (!profile_has_flag(estimate->profile, PROCESS_STARTING))

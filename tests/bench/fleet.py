@@ -260,7 +260,10 @@ def waves(node, directory, load=LOAD):
         times.append(wait_for(when_all_are_collected, "every program") - started)
         time.sleep(1)
     print("simulated, all of each wave collected after", *(f"{each:.2f} s" for each in times))
-    assert node.metrics().losses() == {} and max(times) < 1
+    losses = node.metrics().losses()
+    print("lost", losses)
+    # A program that is killed takes its last picks with it.
+    assert losses.keys() <= {"unfinished_launches", "unmatched_kernels"} and max(times) < 1
 
 
 def light_waves(node, directory):
