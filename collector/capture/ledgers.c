@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "collector/util/files.h"
+#include "collector/util/helper.h"
 #include "common/base.h"
 
 enum {
@@ -38,22 +39,11 @@ void ledgers_open(struct ledgers *ledgers, const char *directory)
 static bool admit_one(struct ledgers *ledgers)
 {
     struct ledger_greeting greeting = {0};
-    union {
-        struct cmsghdr first;
-        char bytes[CMSG_SPACE(sizeof(int))];
-    } ancillary;
-    /* With room for one descriptor only, the kernel closes any others. */
-    struct msghdr packet = {.msg_iov = &(struct iovec){&greeting, sizeof greeting},
-                            .msg_iovlen = 1,
-                            .msg_control = &ancillary,
-                            .msg_controllen = CMSG_LEN(sizeof(int))};
-    int file = -1;
+    int file;
+    ssize_t length = packet_receive(ledgers->socket, &greeting, sizeof greeting, &file, 0);
 
-    if (recvmsg(ledgers->socket, &packet, MSG_CMSG_CLOEXEC) < 0)
-        return false;
-    if (!CMSG_FIRSTHDR(&packet) || ancillary.first.cmsg_type != SCM_RIGHTS)
-        return true;
-    memcpy(&file, ancillary.bytes + CMSG_LEN(0), sizeof file);
+    if (file < 0)
+        return length != -EAGAIN;
     /* Only a memory file has seals, and reading one never waits for the program. */
     if (greeting.version == LEDGER_VERSION && fcntl(file, F_GET_SEALS) >= 0 &&
         ledgers->open.count < MOST_LEDGERS)

@@ -3,8 +3,7 @@
 #include "collector/profile/weights.h"
 
 #define NEGLIGIBLE_PART 0.01
-#define LAST_TICK_NS 100e6 /* the GPU may have been busy for all of the tick that was never sent   \
-                            */
+#define LAST_TICK_NS 100e6 /* the GPU may have been busy for all of a tick that never came */
 
 struct work {
     struct estimate *estimate;
@@ -227,7 +226,7 @@ static void add_graphs(struct work *work)
             graphs[id] = (struct graph_row){.process = stratum->site.process,
                                             .graph_id = stratum->site.graph_id,
                                             .launches = work->weights.strata[id].own_launches,
-                                            .is_left_out = work->weights.strata[id].untimed,
+                                            .is_left_out = work->weights.strata[id].untimed > 0,
                                             .samples = (uint64_t)stratum->samples};
     }
     table_each (id, &profile->cells) {

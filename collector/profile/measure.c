@@ -225,7 +225,7 @@ void profile_start_period(struct profile *profile, double fade)
                                     .own_error = stratum->own_error * keep,
                                     .common_error = stratum->common_error * keep,
                                     .samples = stratum->samples,
-                                    .has_older_samples = stratum->samples,
+                                    .has_older_samples = stratum->samples > 0,
                                     .weight = stratum->weight * keep};
     }
 }

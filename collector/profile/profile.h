@@ -108,15 +108,15 @@ struct stack {
     bool kept;
 };
 
-/* Set the first two fields, then call profile_init. */
+/* Set the first three fields, then call profile_init. */
 struct profile {
     const struct filter *filter;
-    bool by_process;
     struct profile *all_kernels; /* or NULL; profile_load fills it too. It lacks --kernel. */
+    bool by_process;
 
-    uint64_t started_unix_ns, duration_ns;
-    uint32_t flags;
     bool ended, damaged;
+    uint32_t flags;
+    uint64_t started_unix_ns, duration_ns;
 
     struct {
         bool is_known;

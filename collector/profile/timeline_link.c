@@ -201,8 +201,7 @@ static void pair_ranges(struct timeline *timeline)
     vec_sort(&timeline->ranges, compare_ranges);
 }
 
-/* The time that two kernels of one stream share belongs to the first, for which the second waits.
- */
+/* The time that two kernels of one stream share belongs to the first: the second only waits. */
 static int64_t *own_starts(const struct timeline *timeline)
 {
     int64_t *starts = allocate(timeline->operations.count, sizeof *starts);

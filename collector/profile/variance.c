@@ -28,7 +28,6 @@ double margin_of(struct variance variance)
     double few = MIN(ratio(variance.squares_per_freedom, variance.sum * variance.sum), 1);
     double t = Z_95 + 2.37 * few + 2.8 * few * few + 3 * few * few * few;
 
-    /* A sample that misses a long tail is too low, and looks sure. This is Edgeworth's term for it.
-     */
+    /* A sample that misses a long tail is too low, and looks sure: hence Edgeworth's term. */
     return t * sqrt(variance.sum) + (2 * Z_95 * Z_95 + 1) / 6 * ratio(variance.third, variance.sum);
 }

@@ -26,7 +26,6 @@ struct recent {
     VEC(struct recent_leaf) leaves;
 };
 
-/* A leaf's new usage is its `weighted` times its stratum's linear factor in `weights`. Free those.
- */
+/* A leaf's new usage is its `weighted` times its stratum's linear factor. Free `weights`. */
 void recent_update(struct recent *recent, const struct profile *profile, struct weights *weights);
 void recent_free(struct recent *recent);

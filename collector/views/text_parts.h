@@ -8,7 +8,7 @@
 
 struct label as_margin(struct interval interval);
 struct label as_total(const struct estimate *estimate);
-    /* with its margin, or with "at least" */ /* 1.2% */
+/* with its margin, or with "at least" */ /* 1.2% */
 
 /* Writes a kernel's name to the end of the line: `room` columns, or any length if that is 0. */
 void put_kernel_name(FILE *out, const char *name, bool full, size_t room);

@@ -67,7 +67,7 @@ static inline double picker_pick(struct picker *picker, double need)
         return 0;
     if (!first && picker->quota < launches)
         odds = picker->quota * 0.5 * (needs + need * launches) / (launches * needs);
-    picker->was_favoured = picker->least_odds;
+    picker->was_favoured = picker->least_odds > 0;
     if (picker->was_favoured)
         odds = picker_favoured_odds(picker, odds);
     if (odds < 1 && (picker->progress += odds) <= picker->mark)
