@@ -31,7 +31,7 @@ const byId = id => /** @type {HTMLInputElement} */ (document.getElementById(id))
 
 /**
  * @type {Timed & {recording: string, simulated: boolean, at_least: boolean,
- *     duration_ns: number, launches: number,
+ *     whole_gpu_ns: number, duration_ns: number, launches: number,
  *     samples: number, kernels: Kernel[], graphs: Graph[], notes: string[], timed_by: string | null,
  *     processes: {name: string, pid: number}[], lost: Record<string, number>,
  *     findings: Finding[], concurrency: Concurrency[]}}
