@@ -36,7 +36,8 @@ static void take_count(void *context, const struct gputap_count *count)
 
 void ending_record(struct dictionary *dictionary, struct process *process, struct ledgers *ledgers)
 {
-    if (!process->has_status || process->is_cut_off || process->flags & GPUTAP_EXITING)
+    if (!process->has_status || process->is_cut_off || process->has_moved ||
+        process->flags & GPUTAP_EXITING)
         return;
     process->flags |= PROCESS_ENDED_ABRUPTLY;
     if (ledgers && ledgers_read(ledgers, process->instance, take_count,

@@ -81,6 +81,7 @@ void migration_begin(const struct recorder *old, struct recorder *next)
     vec_each (process, &old->open) {
         if (has_ended(*process) || (*process)->flags & PROCESS_UNWEIGHTED)
             continue;
+        (*process)->has_moved = true;
         repeat_status(old, next, *process);
         repeat_names(old, next, *process);
     }

@@ -35,6 +35,7 @@ struct process {
 
     bool has_status; /* nothing counts before the first, which is the baseline */
     bool is_cut_off; /* the recording's time is up: only kernels of earlier launches count */
+    bool has_moved;  /* to the next recording, which is the one that sees its end */
     bool is_closed;
     uint64_t status_ns;      /* since the recording started */
     int64_t clock_offset_ns; /* its CLOCK_MONOTONIC may be another time namespace's */

@@ -160,7 +160,7 @@ def test_an_agent_on_a_hung_mount_delays_only_its_own_job(mount, node):
 
 def test_symbols_on_a_hung_mount_hold_up_neither_other_jobs_nor_the_exit(mount, node):
     """The job has all that it needs from the mount, its pages and CUPTI, before that hangs."""
-    for file in "simload", *(f"sim/{each.name}" for each in (BUILD / "sim").iterdir()):
+    for file in "simload", *(f"sim/{each.name}" for each in (BUILD / "sim").glob("lib*")):
         (mount.path / file).read_bytes()
     job = node.program(mount.path / "simload", "--seconds", 300, env=WINDOWS)
     node.serve()
