@@ -288,7 +288,13 @@ static void sweep(struct recorder *recorder)
 
 int recorder_poll(struct recorder *recorder)
 {
+    uint64_t before = recorder->now;
+
+    /* While the collector stood still, a process may have sent events that are yet to be read. */
     recorder->now = now_ns();
+    if (recorder->now > before + SILENT_NS / 2)
+        vec_each (process, &recorder->open)
+            (*process)->heard_ns = recorder->now;
     symbolizer_pump(&recorder->stacks.symbolizer);
     if (recorder->now >= recorder->swept_ns + SWEEP_NS) {
         recorder->swept_ns = recorder->now;
