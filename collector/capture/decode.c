@@ -20,6 +20,7 @@ static enum event_kind decode_message(struct event *event, const uint8_t *data, 
         [GPUTAP_MSG_COUNTS] = EVENT_COUNTS,   [GPUTAP_MSG_DEVICE] = EVENT_DEVICE,
         [GPUTAP_MSG_CALLS] = EVENT_CALLS,     [GPUTAP_MSG_OPERATIONS] = EVENT_OPERATIONS,
         [GPUTAP_MSG_STREAMS] = EVENT_STREAMS, [GPUTAP_MSG_RANGES] = EVENT_RANGES,
+        [GPUTAP_MSG_TALLIES] = EVENT_TALLIES,
     };
     struct gputap_message head;
 

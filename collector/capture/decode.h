@@ -23,6 +23,7 @@ enum event_kind {
     EVENT_RANGES,
     EVENT_STACK,
     EVENT_PC_SAMPLES,
+    EVENT_TALLIES,
 };
 
 /* It points into the ring buffer, and into itself: do not copy or keep it. */

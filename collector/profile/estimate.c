@@ -69,14 +69,15 @@ static void add_leaves(struct work *work)
                             key->stack,
                             key->variant,
                             (uint64_t)leaf->count.plain,
-                            weights_apply(&work->weights, key->stratum, leaf->count),
-                            weights_apply(&work->weights, key->stratum, leaf->ns)};
+                            weights_count(&work->weights, key->stratum, leaf->count),
+                            weights_time(&work->weights, key->stratum, leaf->ns)};
 
         add_path(&paths, path);
         work->cell_counts[leaf->cell] += path.launches;
         *(site->graph_id ? &row->graph_launches : &row->eager_launches) += path.launches;
-        row->is_count_estimated |= site->graph_id && work->weights.strata[key->stratum].launches >
-                                                         profile->strata.at[key->stratum].samples;
+        row->is_count_estimated |=
+            site->graph_id && work->weights.strata[key->stratum].launches >
+                                  profile->strata.at[key->stratum].samples.count;
         row->samples += path.samples;
         row->gpu_ns.value += path.gpu_ns;
         add_place(&row->devices, variant->device);
@@ -106,7 +107,7 @@ static void add_timings(struct work *work)
         double *sums = cell->row == TOTAL_ROW ? work->estimate->timing_ns : row->timing_ns;
 
         for (int timing = 0; timing < TIMINGS && !is_superseded(profile, cell); timing++)
-            sums[timing] += weights_apply(&work->weights, cell->stratum, cell->timing_ns[timing]);
+            sums[timing] += weights_time(&work->weights, cell->stratum, cell->timing_ns[timing]);
     }
 }
 
@@ -200,7 +201,7 @@ static void add_graph_cell(struct work *work, struct graph_row *graph, uint32_t 
 {
     const struct cell *cell = table_value(&work->profile->cells, id);
     double own_part = graph->launches / work->weights.strata[cell->stratum].launches;
-    struct interval gpu_ns = {own_part * weights_apply(&work->weights, cell->stratum, cell->ns),
+    struct interval gpu_ns = {own_part * weights_time(&work->weights, cell->stratum, cell->ns),
                               own_part * margin_of(work->weights.cells[id])};
 
     if (cell->row == TOTAL_ROW) {
@@ -227,7 +228,7 @@ static void add_graphs(struct work *work)
                                             .graph_id = stratum->site.graph_id,
                                             .launches = work->weights.strata[id].own_launches,
                                             .is_left_out = work->weights.strata[id].untimed > 0,
-                                            .samples = (uint64_t)stratum->samples};
+                                            .samples = (uint64_t)stratum->samples.count};
     }
     table_each (id, &profile->cells) {
         const struct cell *cell = table_value(&profile->cells, id);

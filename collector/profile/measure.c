@@ -1,5 +1,7 @@
 #include "collector/profile/measure.h"
 
+#include "collector/profile/tally.h"
+
 static uint32_t find_cell(struct profile *profile, uint32_t stratum, uint32_t row)
 {
     uint32_t key[] = {stratum, row};
@@ -50,6 +52,7 @@ static void note_split(struct profile *profile, struct stratum *stratum)
     *total = (struct cell){.stratum = total->stratum, .row = total->row};
     *stratum = (struct stratum){.site = stratum->site,
                                 .launches = stratum->launches,
+                                .tally = stratum->tally,
                                 .fresh_samples = stratum->fresh_samples,
                                 .total_cell = stratum->total_cell,
                                 .is_split = true};
@@ -70,14 +73,12 @@ bool measure_begin(struct profile *profile, const struct timed_launch *launch)
         note_split(profile, stratum);
     else if (stratum->is_split)
         return false;
-    stratum->samples++;
+    sample_set_add(&stratum->samples, launch->weight);
     stratum->fresh_samples++;
     *(launch->timing == GPUTAP_EVENTS_ONLY ? &stratum->common_error : &stratum->own_error) +=
         launch->weight * launch->shared_error;
-    stratum->weight += launch->weight;
     stratum->fresh_weight += launch->weight;
-    stratum->weight_variance += launch->weight * (launch->weight - 1);
-    stratum->heaviest = MAX(stratum->heaviest, launch->weight);
+    tally_note_sample(stratum, launch->weight, launch->timing, launch->ns);
     return profile->stacks.at[launch->stack].kept;
 }
 
@@ -125,6 +126,18 @@ static bool is_whole_graph(const struct profile *profile, struct fields kernels)
     return !kernels.malformed && profile->variants.at[variant].is_whole_graph;
 }
 
+static double total_ns(struct fields kernels)
+{
+    double ns = 0;
+
+    while (fields_left(&kernels) && !kernels.malformed) {
+        field_number(&kernels); /* its variant */
+        field_number(&kernels); /* its start */
+        ns += (double)field_number(&kernels);
+    }
+    return ns;
+}
+
 void measure_sample(struct profile *profile, struct fields *fields)
 {
     struct timed_launch launch;
@@ -140,6 +153,7 @@ void measure_sample(struct profile *profile, struct fields *fields)
     field_number(fields); /* the correlation id */
     launch.timing = known_timing(field_number(fields));
     launch.shared_error = (double)(uint32_t)field_number(fields) / SHARED_ERROR_UNIT;
+    launch.ns = total_ns(kernels);
     launch.is_whole_graph = is_whole_graph(profile, kernels);
     fields->malformed |= launch.weight < 1;
     if (fields->malformed ||
@@ -196,7 +210,8 @@ static double fade_of(const struct profile *profile, uint32_t id, double fade)
 
     if (!stratum->fresh_samples)
         return 1;
-    return fade_behind(fade, stratum->weight, MAX(stratum->launches, stratum->fresh_weight));
+    return fade_behind(fade, stratum->samples.weight,
+                       MAX(stratum->launches, stratum->fresh_weight));
 }
 
 void profile_start_period(struct profile *profile, double fade)
@@ -219,13 +234,13 @@ void profile_start_period(struct profile *profile, double fade)
     for (uint32_t id = 0; id < profile->strata.count; id++) {
         struct stratum *stratum = &profile->strata.at[id];
         double keep = fade_of(profile, id, fade);
-        *stratum = (struct stratum){.site = stratum->site,
-                                    .total_cell = stratum->total_cell,
-                                    .is_split = stratum->is_split,
-                                    .own_error = stratum->own_error * keep,
-                                    .common_error = stratum->common_error * keep,
-                                    .samples = stratum->samples,
-                                    .has_older_samples = stratum->samples > 0,
-                                    .weight = stratum->weight * keep};
+        *stratum = (struct stratum){
+            .site = stratum->site,
+            .total_cell = stratum->total_cell,
+            .is_split = stratum->is_split,
+            .own_error = stratum->own_error * keep,
+            .common_error = stratum->common_error * keep,
+            .samples = {stratum->samples.count, .weight = stratum->samples.weight * keep},
+            .has_older_samples = stratum->samples.count > 0};
     }
 }

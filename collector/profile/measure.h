@@ -8,6 +8,7 @@ struct timed_launch {
     uint32_t stratum, stack;
     uint64_t time_ns;
     double weight;
+    double ns; /* of all its kernels; needed only where there may be a tally */
     enum gputap_timing timing;
     double shared_error; /* as a fraction */
     bool is_whole_graph;

@@ -9,8 +9,8 @@
 
 #include "collector/profile/filter.h"
 #include "collector/profile/histogram.h"
+#include "collector/profile/sample_set.h"
 #include "collector/profile/timeline.h"
-#include "collector/profile/weighted.h"
 #include "collector/recording/tracing.h"
 
 /* Each array is indexed by whether the launches are of graphs. */
@@ -45,12 +45,25 @@ struct unseen_process {
     uint32_t pid, name;
 };
 
+/* Launches that visits traced, whether they were picked or not, and their exact time. */
+struct tally {
+    double launches, ns;
+};
+
+/* What a site's samples took before any filter, to be set against its tally. */
+struct unfiltered {
+    struct weighted ns;
+    struct sample_set untraced; /* those that events timed, and that the tally therefore lacks */
+    struct weighted untraced_ns, untraced_squares;
+};
+
 /* A site, as the unit within which timed launches stand for all of them. */
 struct stratum {
     struct site_fields site;
     double launches;
-    double samples, weight, heaviest;
-    double weight_variance; /* the sum of w (w - 1) */
+    struct sample_set samples;
+    struct tally tally;
+    struct unfiltered unfiltered;
 
     /* For a live view, which clears the counts now and then. It uses only `linear` sums. */
     double fresh_samples, fresh_weight; /* since then */

@@ -2,6 +2,7 @@
 
 #include "collector/profile/measure.h"
 #include "collector/profile/pc_profile.h"
+#include "collector/profile/tally.h"
 #include "collector/profile/timeline_link.h"
 #include "collector/profile/timeline_read.h"
 #include "collector/recording/file.h"
@@ -202,6 +203,9 @@ static void read_record(struct profile *profile, uint64_t type, struct fields *f
         break;
     case RECORD_TICK:
         measure_tick(profile, fields);
+        break;
+    case RECORD_TALLIES:
+        tally_read(profile, fields);
         break;
     case RECORD_STREAM:
     case RECORD_CALLS:

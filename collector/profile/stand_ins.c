@@ -27,8 +27,10 @@ struct family_key {
 };
 
 struct family {
-    double untimed, untimed_squares;
-    double missed; /* launches of untimed sites that its timed ones lead us to expect */
+    double untimed;
+    struct tally tallied;   /* among those, so that only their stacks and shapes are borrowed */
+    double unknown_squares; /* of each site's other launches */
+    double missed;          /* launches of untimed sites that its timed ones lead us to expect */
     double share, share_squares, ns, ns_squares; /* of the timed sites, by their shares */
 };
 
@@ -52,7 +54,7 @@ static struct family *family_of(struct assignment *assignment, const struct site
 /* For each site like this one that was timed, so many launches were in sites that were not. */
 static double missed_beside(const struct stratum *stratum, double launches)
 {
-    double miss = pow(1 - MIN(stratum->samples / stratum->weight, 1), launches);
+    double miss = pow(1 - MIN(stratum->samples.count / stratum->samples.weight, 1), launches);
 
     return ratio(launches * miss, 1 - miss);
 }
@@ -60,7 +62,7 @@ static double missed_beside(const struct stratum *stratum, double launches)
 /* Sites that were never timed are most like those that barely were. */
 static double share_of(const struct stratum *stratum, double launches)
 {
-    double cube = stratum->samples * stratum->samples * stratum->samples;
+    double cube = stratum->samples.count * stratum->samples.count * stratum->samples.count;
 
     return missed_beside(stratum, launches) + LEAST_SHARE * launches / cube;
 }
@@ -74,14 +76,18 @@ static void gather(struct assignment *assignment)
         const struct stratum_estimate *estimate = &assignment->strata[id];
         struct family *family = family_of(assignment, &stratum->site);
 
-        family->untimed += estimate->untimed;
-        family->untimed_squares += estimate->untimed * estimate->untimed;
-        if (!stratum->samples)
+        if (estimate->untimed) {
+            family->untimed += estimate->untimed;
+            family->tallied.launches += estimate->tallied.launches;
+            family->tallied.ns += estimate->tallied.ns;
+            family->unknown_squares += pow(estimate->untimed - estimate->tallied.launches, 2);
+        }
+        if (!stratum->samples.count)
             continue;
 
         const struct cell *total = table_value(&profile->cells, stratum->total_cell);
         double share = share_of(stratum, estimate->own_launches);
-        double mean = total->ns.linear / stratum->weight;
+        double mean = total->ns.linear / stratum->samples.weight;
         family->missed += missed_beside(stratum, estimate->own_launches);
         family->share += share;
         family->share_squares += share * share;
@@ -117,7 +123,8 @@ static void add_error(const struct assignment *assignment, struct variance *rows
         (assignment->kinship == SAME_SHAPE ? UNKNOWN_WITHIN_SHAPE : UNKNOWN_WITHIN_FAMILY);
     /* The assumption counts for one site, and fades as real ones come in. */
     double between = (seen + assumed / sites) / sites;
-    double amount = between * (family->untimed_squares + family->untimed * family->untimed / sites);
+    double unknown = family->untimed - family->tallied.launches;
+    double amount = between * (family->unknown_squares + unknown * unknown / sites);
 
     variance_add(&rows[TOTAL_ROW], amount, 4 * sites);
     if (key->name == NO_ID)
@@ -138,9 +145,13 @@ static void lend(struct assignment *assignment)
 
         if (!can_lend(assignment, family, stratum->site.graph_id))
             continue;
-        if (stratum->samples)
-            estimate->launches +=
-                family->untimed * share_of(stratum, estimate->own_launches) / family->share;
+        if (stratum->samples.count) {
+            double part = share_of(stratum, estimate->own_launches) / family->share;
+
+            estimate->launches += part * family->untimed;
+            estimate->borrowed.launches += part * family->tallied.launches;
+            estimate->borrowed.ns += part * family->tallied.ns;
+        }
         estimate->untimed = 0;
     }
 }
@@ -153,8 +164,11 @@ static void guess(struct assignment *assignment)
         double ns = ratio(family->ns, family->share)
                         ?: site->graph_id ? GUESSED_GRAPH_NS
                                           : GUESSED_KERNEL_NS;
+        struct stratum_estimate *estimate = &assignment->strata[id];
 
-        assignment->strata[id].untimed_ns = assignment->strata[id].untimed * ns;
+        if (estimate->untimed)
+            estimate->untimed_ns =
+                estimate->tallied.ns + (estimate->untimed - estimate->tallied.launches) * ns;
     }
 }
 

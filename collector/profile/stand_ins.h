@@ -11,7 +11,11 @@ struct stratum_estimate {
     double untimed;    /* its launches, if it has no sample and none stands in for it */
     double untimed_ns; /* a rough guess at the time of those, which is in no total */
 
+    struct tally tallied;  /* the part of its own launches whose time is known exactly */
+    struct tally borrowed; /* the same, of those that it stands in for */
+
     struct weighted factors; /* turn a sum over its samples into an estimate of the run */
+    double time_scale;       /* brings such an estimate of time into line with the tallies */
 };
 
 /*

@@ -2,13 +2,7 @@
 
 #include <math.h>
 
-#define UNKNOWN_WITHIN_SITE 0.25 /* a relative variance, where the samples can say nothing */
-#define FEW_SAMPLES 4
-#define CHANCE_DEVIATIONS 3
-
-struct pooled {
-    double relative_squares, freedom;
-};
+#include "collector/profile/tally.h"
 
 /* The agent's totals are running ones, so they make up for any message with counts that was lost.
  */
@@ -19,53 +13,31 @@ static struct stratum_estimate count_launches(const struct stratum *stratum,
     double launches =
         stratum->launches * ratio(counts->launches[is_graph], counts->attributed[is_graph]);
 
-    if (!stratum->samples)
+    if (!stratum->samples.count)
         return (struct stratum_estimate){.own_launches = launches, .untimed = launches};
     launches = MAX(launches, stratum->fresh_samples);
     return (struct stratum_estimate){.own_launches = launches, .launches = launches};
-}
-
-/*
- * The weights add up to the count only on average. As far as chance explains the difference, it is
- * put on the samples that were least sure to be taken, so a launch that was sure to be timed stands
- * for itself alone. A larger shortfall is of samples that were lost, and all make up for it alike.
- * No sample ever stands for less than itself.
- */
-static struct weighted fit_weights(const struct stratum *stratum, double launches)
-{
-    double shortfall = launches - stratum->weight;
-    double chance = CHANCE_DEVIATIONS * sqrt(stratum->weight_variance);
-    double by_chance =
-        CLAMP(shortfall, -MIN(chance, ratio(stratum->weight_variance, stratum->heaviest)), chance);
-    double square = ratio(by_chance, stratum->weight_variance);
-
-    if (shortfall >= by_chance)
-        return (struct weighted){0, 1 + (shortfall - by_chance) / stratum->weight, square};
-
-    double untimed = stratum->weight + by_chance - stratum->samples;
-    double kept = MIN(ratio(launches - stratum->samples, untimed), 1);
-    return (struct weighted){1 - kept, kept, kept * square};
 }
 
 static struct weighted factors_of(const struct stratum *stratum,
                                   const struct stratum_estimate *estimate)
 {
     if (stratum->has_older_samples || !estimate->launches)
-        return (struct weighted){.linear = ratio(estimate->launches, stratum->weight)};
+        return (struct weighted){.linear = ratio(estimate->launches, stratum->samples.weight)};
 
-    struct weighted own = fit_weights(stratum, estimate->own_launches);
+    struct weighted own = sample_set_fit(&stratum->samples, estimate->own_launches);
     double scale = estimate->launches / estimate->own_launches;
     return (struct weighted){own.plain * scale, own.linear * scale, own.square * scale};
 }
 
-/* How much one launch of a site differs from the next, relative to its mean, for each row. */
-static struct pooled *pool_rows(const struct profile *profile)
+static struct pooled_spread *pool_rows(const struct profile *profile)
 {
-    struct pooled *rows = allocate(table_count(&profile->rows), sizeof *rows);
+    struct pooled_spread *rows = allocate(table_count(&profile->rows), sizeof *rows);
 
     table_each (id, &profile->cells) {
         const struct cell *cell = table_value(&profile->cells, id);
-        double samples = profile->strata.at[cell->stratum].samples, mean = cell->ns.plain / samples;
+        double samples = profile->strata.at[cell->stratum].samples.count,
+               mean = cell->ns.plain / samples;
 
         if (mean > 0 && !is_superseded(profile, cell)) {
             rows[cell->row].relative_squares +=
@@ -76,53 +48,31 @@ static struct pooled *pool_rows(const struct profile *profile)
     return rows;
 }
 
-/*
- * A sample that stands for g launches adds g (g - 1) times its squared deviation to the variance.
- * Returns those numbers as factors.
- */
-static struct weighted variance_factors(const struct stratum *stratum, double launches)
-{
-    double growth = launches / stratum->weight;
-
-    if (growth >= 1)
-        return (struct weighted){0, growth * (growth - 1), growth * growth};
-
-    double kept = ratio(launches - stratum->samples, stratum->weight - stratum->samples);
-    return (struct weighted){kept * (kept - 1), kept * (1 - kept), kept * kept};
-}
-
 static void add_cell_error(struct weights *weights, const struct profile *profile, uint32_t id,
-                           const struct pooled *rows)
+                           const struct pooled_spread *rows)
 {
     const struct cell *cell = table_value(&profile->cells, id);
     const struct stratum *stratum = &profile->strata.at[cell->stratum];
-    const struct pooled *pool = rows[cell->row].freedom ? &rows[cell->row] : &rows[TOTAL_ROW];
-    struct weighted factors = variance_factors(stratum, weights->strata[cell->stratum].launches);
-    double scale = weighted_total(
-        (struct weighted){stratum->samples, stratum->weight, stratum->weight_variance}, factors);
+    const struct stratum_estimate *estimate = &weights->strata[cell->stratum];
+    struct pooled_spread pool = rows[rows[cell->row].freedom ? cell->row : TOTAL_ROW];
 
-    if (scale <= 0 || stratum->has_older_samples) /* a live view shows no intervals */
+    if (stratum->has_older_samples) /* a live view shows no intervals */
         return;
 
-    double mean = weighted_total(cell->ns, factors) / scale;
-    double spread = MAX(weighted_total(cell->ns_squares, factors) / scale - mean * mean, 0);
-    double samples =
-        stratum->weight * stratum->weight / (stratum->weight_variance + stratum->weight);
+    struct sampling_error error =
+        sample_set_error(&stratum->samples, estimate->launches - estimate->borrowed.launches,
+                         cell->ns, cell->ns_squares, pool);
+    if (tally_covers(stratum, estimate, cell))
+        error = tally_error(stratum, estimate, error, pool);
+    else
+        error.variance *= estimate->time_scale * estimate->time_scale;
+    if (error.variance <= 0)
+        return;
 
-    /*
-     * A site with few samples borrows the row's spread, which counts for one more of its own. If
-     * none was left to chance, they are its first launches, which may be unlike the rest.
-     */
-    double relative = ratio(pool->relative_squares, pool->freedom);
-    if (!pool->freedom || (!stratum->weight_variance && samples < FEW_SAMPLES))
-        relative = MAX(relative, UNKNOWN_WITHIN_SITE);
-
-    double amount = scale * (spread + relative * mean * mean / samples);
-    double freedom = samples - 1 + MIN(pool->freedom / samples, 8);
     struct variance *sums[] = {&weights->cells[id], &weights->rows[cell->row]};
     for (size_t i = 0; i < COUNT_OF(sums); i++) {
-        variance_add(sums[i], amount, freedom);
-        variance_add_skew(sums[i], amount, ratio(spread, mean * mean), samples);
+        variance_add(sums[i], error.variance, error.freedom);
+        variance_add_skew(sums[i], error.variance, error.relative_spread, error.samples);
     }
 }
 
@@ -140,9 +90,9 @@ static void add_shared_errors(struct weights *weights, const struct profile *pro
         if (is_superseded(profile, cell))
             continue;
 
-        double ns = weights_apply(weights, cell->stratum, cell->ns);
-        double own = ns * ratio(stratum->own_error, stratum->weight);
-        double common = ns * ratio(stratum->common_error, stratum->weight);
+        double ns = weights_time(weights, cell->stratum, cell->ns);
+        double own = ns * ratio(stratum->own_error, stratum->samples.weight);
+        double common = ns * ratio(stratum->common_error, stratum->samples.weight);
         variance_add(&weights->cells[id], (own + common) * (own + common), INFINITY);
         variance_add(&weights->rows[cell->row], own * (own + 2 * common), INFINITY);
         commons[cell->row] += common;
@@ -162,12 +112,16 @@ void weights_compute(struct weights *weights, const struct profile *profile)
         const struct stratum *stratum = &profile->strata.at[id];
         weights->strata[id] =
             count_launches(stratum, &profile->processes.at[stratum->site.process].counts);
+        weights->strata[id].tallied =
+            tally_usable(profile, stratum, weights->strata[id].own_launches);
     }
     stand_ins_assign(weights->strata, weights->rows, profile);
-    for (size_t id = 0; id < profile->strata.count; id++)
+    for (size_t id = 0; id < profile->strata.count; id++) {
         weights->strata[id].factors = factors_of(&profile->strata.at[id], &weights->strata[id]);
+        weights->strata[id].time_scale = tally_scale(&profile->strata.at[id], &weights->strata[id]);
+    }
 
-    struct pooled *rows = pool_rows(profile);
+    struct pooled_spread *rows = pool_rows(profile);
     table_each (id, &profile->cells)
         if (!is_superseded(profile, table_value(&profile->cells, id)))
             add_cell_error(weights, profile, id, rows);

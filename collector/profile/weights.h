@@ -15,9 +15,15 @@ struct weights {
 void weights_compute(struct weights *weights, const struct profile *profile);
 void weights_free(struct weights *weights);
 
-/* The estimate for the whole run, from a sum over one stratum's samples. */
-static inline double weights_apply(const struct weights *weights, uint32_t stratum,
-                                   struct weighted sum)
+/* Estimates for the whole run, from a sum over one stratum's samples. */
+static inline double weights_count(const struct weights *weights, uint32_t stratum,
+                                   struct weighted kernels)
 {
-    return weighted_total(sum, weights->strata[stratum].factors);
+    return weighted_total(kernels, weights->strata[stratum].factors);
+}
+
+static inline double weights_time(const struct weights *weights, uint32_t stratum,
+                                  struct weighted ns)
+{
+    return weights_count(weights, stratum, ns) * weights->strata[stratum].time_scale;
 }

@@ -100,6 +100,28 @@ void accounting_take_count(struct dictionary *dictionary, struct process *proces
         vec_push(&process->counts, (struct site_count){site, count->launches});
 }
 
+void accounting_take_tallies(struct dictionary *dictionary, struct process *process,
+                             const struct event *tallies)
+{
+    struct writer entries = {0};
+    struct gputap_tally tally;
+
+    for (size_t i = 0; i < tallies->count; i++) {
+        event_element(tallies, i, &tally, sizeof tally);
+
+        uint32_t site = dictionary_site(dictionary, process, &tally.site,
+                                        process_name(process, tally.site.name));
+        if (site == NO_ID)
+            continue;
+        writer_number(&entries, site);
+        writer_number(&entries, tally.launches);
+        writer_number(&entries, tally.gpu_ns);
+    }
+    writer_bytes(dictionary->writer, entries.record.at, entries.record.count);
+    writer_finish_record(dictionary->writer, RECORD_TALLIES);
+    writer_free(&entries);
+}
+
 /* When it ended is not known, so it is given no length. */
 void accounting_write_last_tick(struct dictionary *dictionary, struct process *process)
 {

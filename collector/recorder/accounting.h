@@ -14,6 +14,10 @@ void accounting_take_devices(struct dictionary *dictionary, struct process *proc
 void accounting_take_count(struct dictionary *dictionary, struct process *process,
                            const struct gputap_count *count);
 
+/* Writes the exact sums that a visit has traced. */
+void accounting_take_tallies(struct dictionary *dictionary, struct process *process,
+                             const struct event *tallies);
+
 /* Writes the tick in progress, if it has counts, for a process that will send no more status. */
 void accounting_write_last_tick(struct dictionary *dictionary, struct process *process);
 

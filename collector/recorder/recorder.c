@@ -246,6 +246,8 @@ void recorder_take_event(void *context, const struct event *event)
         take_status(recorder, process, event);
     else if (event->kind == EVENT_COUNTS && has_begun && !process->is_cut_off)
         take_counts(recorder, process, event);
+    else if (event->kind == EVENT_TALLIES && has_begun && !process->is_cut_off)
+        accounting_take_tallies(&recorder->dictionary, process, event);
     else if (event->kind == EVENT_LAUNCH && has_begun && !process->is_cut_off)
         take_launch(recorder, process, event);
     else if (event->kind == EVENT_PC_SAMPLES && has_begun && !process->is_cut_off)

@@ -39,6 +39,7 @@ enum record_type {
     RECORD_LABEL = 24,
     RECORD_MISSED = 25,
     RECORD_EXIT = 26,
+    RECORD_TALLIES = 27,
 };
 
 /* The fields of an call, an operation and a range. The first two are differences from the last. */

@@ -33,13 +33,13 @@ static void take_strata(struct recent *recent, struct profile *view, const struc
         struct stratum stratum = profile->strata.at[id];
         struct profiled_process *process = &view->processes.at[stratum.site.process];
         if (stratum.is_split && !own->seen.is_split) /* the profile has started its sums anew */
-            own->weight = own->seen.weight = own->seen.samples = 0;
+            own->weight = own->seen.samples.weight = own->seen.samples.count = 0;
 
-        double samples = stratum.samples - own->seen.samples;
-        double added = stratum.weight - own->seen.weight;
+        double samples = stratum.samples.count - own->seen.samples.count;
+        double added = stratum.samples.weight - own->seen.samples.weight;
         stratum.launches += own->waiting - own->seen.launches;
         own->kept = samples ? fade_behind(FADE, own->weight, MAX(stratum.launches, added)) : 1;
-        stratum.weight = own->weight = own->weight * own->kept + added;
+        stratum.samples.weight = own->weight = own->weight * own->kept + added;
         stratum.has_older_samples = true;
         stratum.fresh_samples = process->flags & PROCESS_UNWEIGHTED ? samples : 0;
         process->counts.launches[stratum.site.graph_id != 0] += own->waiting;

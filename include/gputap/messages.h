@@ -28,6 +28,7 @@ enum gputap_message_type {
     GPUTAP_MSG_RANGES = 10,
     GPUTAP_MSG_STACK = 11,
     GPUTAP_MSG_PC_SAMPLES = 12, /* in <gputap/pc_samples.h> */
+    GPUTAP_MSG_TALLIES = 13,
 };
 
 struct gputap_message {
@@ -137,6 +138,17 @@ struct gputap_site {
 struct gputap_count {
     struct gputap_site site;
     __u64 launches; /* seen in this tick; a site may appear once for each thread */
+};
+
+/*
+ * Element of the tail of GPUTAP_MSG_TALLIES, whose fixed part is the head alone: launches that a
+ * visit has traced since the site's last tally, whether they were picked or not. They are in the
+ * counts too.
+ */
+struct gputap_tally {
+    struct gputap_site site;
+    __u64 launches;
+    __u64 gpu_ns; /* of all their kernels */
 };
 
 /* An admitted launch; it may come after its kernels. Tail: its stack, as frames. */

@@ -95,13 +95,19 @@ void calibrations_note_record(struct calibrations *all, const struct cupti_kerne
     struct calibration *own = is_usable ? calibration_of(site) : NULL;
     double ns = (double)(kernel->end - time.start);
 
-    if (!own)
+    if (!own) {
+        if (site && site->calibration && site->key.graph_id)
+            site->calibration->lacks_record = true;
         return;
+    }
     if (!own->launches) {
         own->next_traced = all->traced;
         all->traced = own;
     }
-    own->launches += !own->launches || !RELAXED(launch->has_record);
+    if (!own->launches || !RELAXED(launch->has_record)) {
+        own->whole = (struct traced_sum){own->launches, own->sum_ns}; /* a graph's run in order */
+        own->launches++;
+    }
     SET_RELAXED(launch->has_record, true);
     own->sum_ns += ns;
     own->squares += ns * ns;
@@ -174,6 +180,8 @@ void calibrations_end_visit(struct calibrations *all)
         teach(all, own, now);
         own->launches = 0;
         own->sum_ns = own->squares = 0;
+        own->whole = own->tallied = (struct traced_sum){0};
+        own->lacks_record = false;
     }
 }
 

@@ -40,6 +40,11 @@ struct calibration {
     uint64_t launches;
     double sum_ns, squares;
     float new_durations[KEPT_DURATIONS];
+    struct traced_sum {
+        uint64_t launches;
+        double ns;
+    } whole, tallied; /* launches of which no more records can come; and those sent so far */
+    bool lacks_record;
 
     unsigned asked_in, asks; /* the visits that it has asked for and that have not seen it */
 };

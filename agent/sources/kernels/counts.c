@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "agent/cupti/leaks.h"
+#include "agent/sources/kernels/tallies.h"
 #include "common/base.h"
 
 #define ACTIVE_NS (2 * NS_PER_S)
@@ -90,6 +91,7 @@ struct workload counts_send(struct kernels *kernels)
             leaks_count(session_of(&kernels->source), thread,
                         workload.launches[EAGER] - eager_before);
     }
+    tallies_send(kernels, false);
     correlation_unlock(&kernels->correlation);
     message_flush(&kernels->counts.head);
     kernels->source.context->visit.is_wanted =

@@ -11,6 +11,7 @@
 #include "agent/sources/kernels/retirement.h"
 #include "agent/sources/kernels/sampler.h"
 #include "agent/sources/kernels/state.h"
+#include "agent/sources/kernels/tallies.h"
 #include "common/hash.h"
 
 #define SWEEP_NS (190 * NS_PER_MS)
@@ -36,6 +37,7 @@ static int init(struct source *self)
     kernels->message.fixed.head = ARRAY_HEAD(GPUTAP_MSG_KERNELS, struct gputap_kernel);
     kernels->message.fixed.head.tail = sizeof kernels->message.fixed;
     kernels->counts.head = ARRAY_HEAD(GPUTAP_MSG_COUNTS, struct gputap_count);
+    kernels->tallies.head = ARRAY_HEAD(GPUTAP_MSG_TALLIES, struct gputap_tally);
     budget_init(&kernels->budget);
     calibrations_init(&kernels->calibrations);
     return correlation_init(&kernels->correlation, on_retire, &kernels->followups);
@@ -53,6 +55,7 @@ static int on_session(struct source *self, bool is_late)
 static void learn_from_visit(struct kernels *kernels)
 {
     correlation_lock(&kernels->correlation);
+    tallies_send(kernels, true);
     calibrations_end_visit(&kernels->calibrations);
     correlation_unlock(&kernels->correlation);
     kernels->asking_gpu_ns = 0;

@@ -70,6 +70,10 @@ struct kernels {
     /* The rest is guarded by correlation.lock. */
     struct overlaps overlaps;
     struct {
+        struct gputap_message head;
+        struct gputap_tally at[200];
+    } tallies;
+    struct {
         struct gputap_kernels fixed;
         struct gputap_kernel at[250];
     } message;

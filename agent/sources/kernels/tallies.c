@@ -1,0 +1,32 @@
+#include "agent/sources/kernels/tallies.h"
+
+#include "common/base.h"
+
+/* Part of a graph launch would pass for a quick one, so the latest waits for the next. */
+static struct traced_sum whole_launches(const struct calibration *own, bool is_visit_over)
+{
+    if (own->lacks_record)
+        return own->tallied;
+    if (own->site->key.graph_id && !is_visit_over)
+        return own->whole;
+    return (struct traced_sum){own->launches, own->sum_ns};
+}
+
+void tallies_send(struct kernels *kernels, bool is_visit_over)
+{
+    struct gputap_message *head = &kernels->tallies.head;
+
+    for (struct calibration *own = kernels->calibrations.traced; own; own = own->next_traced) {
+        struct traced_sum whole = whole_launches(own, is_visit_over);
+
+        if (whole.launches == own->tallied.launches)
+            continue;
+        kernels->tallies.at[head->count++] =
+            (struct gputap_tally){own->site->key, whole.launches - own->tallied.launches,
+                                  (__u64)(whole.ns - own->tallied.ns)};
+        own->tallied = whole;
+        if (head->count == COUNT_OF(kernels->tallies.at))
+            message_flush(head);
+    }
+    message_flush(head);
+}
