@@ -33,6 +33,7 @@ enum {
     DRIVER_FUNCTION_SHARED_BYTES = 1,
     DRIVER_FUNCTION_REGISTERS = 4,
     DRIVER_ATTRIBUTE_DEPENDENT_LAUNCH = 6,
+    DRIVER_RESOURCE_MULTIPROCESSORS = 1,
 };
 
 #define DRIVER_LEGACY_STREAM ((void *)1)
@@ -50,6 +51,12 @@ struct driver_launch_config {
     void *stream;
     const struct driver_launch_attribute *attributes;
     unsigned attribute_count;
+};
+
+struct driver_resource {
+    _Alignas(8) char head[96];
+    unsigned multiprocessors;
+    char rest[44];
 };
 
 /* X(name without "cu", parameters). Each returns an enum driver_result. */
@@ -80,3 +87,8 @@ struct driver_launch_config {
     X(KernelGetAttribute, (int *value, int attribute, const void *kernel, int device))             \
     X(FuncGetName, (const char **name, const void *function))                                      \
     X(KernelGetName, (const char **name, const void *kernel))
+
+/* The same, for those of CUDA 12.4's green contexts. */
+#define DRIVER_GREEN_FUNCTIONS(X)                                                                  \
+    X(StreamGetGreenCtx, (void *stream, void **green_context))                                     \
+    X(GreenCtxGetDevResource, (void *green_context, struct driver_resource *resource, int type))

@@ -198,6 +198,9 @@ SAME(DRIVER_ATTRIBUTE_DEPENDENT_LAUNCH, CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_
 SAME(DRIVER_LEGACY_STREAM, CU_STREAM_LEGACY);
 SAME(DRIVER_PER_THREAD_STREAM, CU_STREAM_PER_THREAD);
 #endif
+SAME(DRIVER_RESOURCE_MULTIPROCESSORS, CU_DEV_RESOURCE_TYPE_SM);
+SAME(sizeof(struct driver_resource), sizeof(CUdevResource));
+FIELD(driver_resource, multiprocessors, CUdevResource, sm.smCount);
 SAME(sizeof(struct driver_launch_attribute), sizeof(CUlaunchAttribute));
 FIELD(driver_launch_attribute, value, CUlaunchAttribute, value);
 FIELD(driver_launch_config, stream, CUlaunchConfig, hStream);

@@ -24,14 +24,15 @@ void driver_init(void)
         size_t offset;
     } functions[] = {
 #define FUNCTION(name, parameters) {"cu" #name, offsetof(struct driver, name)},
-        DRIVER_FUNCTIONS(FUNCTION)};
+        DRIVER_FUNCTIONS(FUNCTION) DRIVER_GREEN_FUNCTIONS(FUNCTION)};
     void *library = dlopen(DRIVER_LIBRARY, RTLD_LAZY | RTLD_NOLOAD);
 
     driver.is_complete = true;
     for (size_t i = 0; i < COUNT_OF(functions); i++) {
         void *function = library ? dlsym(library, functions[i].name) : NULL;
 
-        driver.is_complete &= function != NULL;
+        driver.is_complete &=
+            function || functions[i].offset > offsetof(struct driver, is_complete);
         function = function ?: (void *)missing_function;
         memcpy((char *)&driver + functions[i].offset, &function, sizeof function);
     }

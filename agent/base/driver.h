@@ -15,6 +15,7 @@ struct driver {
     bool is_complete; /* it lacks none of those, as from CUDA 12.3 on */
     bool is_simulated;
 
+    DRIVER_GREEN_FUNCTIONS(DECLARE_DRIVER_FUNCTION)
     int (*CtxRecordEvent)(void *context, void *event); /* NULL before CUDA 12.5 */
 };
 

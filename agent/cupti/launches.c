@@ -41,6 +41,7 @@ static void read_parameters(struct launch *launch, enum parameter_layout layout,
         launch->geometry = extended->geometry;
     } else if (layout == LAYOUT_GRAPH) {
         launch->handle = graph->graph;
+        launch->stream = graph->stream;
     }
 }
 

@@ -57,6 +57,9 @@ static enum event_kind decode_message(struct event *event, const uint8_t *data, 
     case GPUTAP_MSG_STACK:
         copy_padded(&event->stack, sizeof event->stack, data, head.tail);
         return EVENT_STACK;
+    case GPUTAP_MSG_PARTITION:
+        copy_padded(&event->partition, sizeof event->partition, data, head.tail);
+        return EVENT_PARTITION;
     default:
         return head.type < COUNT_OF(arrays) ? arrays[head.type] : EVENT_UNKNOWN;
     }

@@ -24,6 +24,7 @@ enum event_kind {
     EVENT_STACK,
     EVENT_PC_SAMPLES,
     EVENT_TALLIES,
+    EVENT_PARTITION,
 };
 
 /* It points into the ring buffer, and into itself: do not copy or keep it. */
@@ -40,6 +41,7 @@ struct event {
         struct gputap_name definition;
         struct gputap_launch launch;
         struct gputap_stack stack;
+        struct gputap_partition partition;
         struct gputap_pc_samples pc_samples;
         struct gputap_kernel only_kernel;
         struct gputap_error_event error;

@@ -86,8 +86,9 @@ static void add_leaves(struct work *work)
         if (variant_ns[key->variant] >= best_ns[row_id]) {
             best_ns[row_id] = variant_ns[key->variant];
             row->variant = variant;
-            row->occupancy =
-                occupancy_of(variant, profile_device(profile, site->process, variant->device));
+            row->occupancy = occupancy_in_partition(
+                variant, profile_device(profile, site->process, variant->device),
+                profile_partition(profile, site->process, variant->stream));
         }
     }
     table_each (id, &paths)

@@ -44,3 +44,16 @@ struct occupancy occupancy_of(const struct variant_fields *kernel,
         occupancy.limit = by_shared <= by_registers ? "shared memory" : "registers";
     return occupancy;
 }
+
+struct occupancy occupancy_in_partition(const struct variant_fields *kernel,
+                                        const struct device_fields *device,
+                                        uint32_t multiprocessors)
+{
+    struct occupancy occupancy = occupancy_of(kernel, device);
+
+    if (occupancy.blocks && multiprocessors) {
+        occupancy.waves *= (double)device->multiprocessors / multiprocessors;
+        occupancy.partition = multiprocessors;
+    }
+    return occupancy;
+}

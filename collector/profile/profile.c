@@ -3,6 +3,7 @@
 void profile_init(struct profile *profile)
 {
     profile->devices.value_size = sizeof(struct device_fields);
+    profile->partitions.value_size = sizeof(uint32_t);
     profile->rows.value_size = profile->whole_graphs.value_size = sizeof(struct histogram);
     profile->cells.value_size = sizeof(struct cell);
     profile->leaves.value_size = sizeof(struct leaf);
@@ -21,6 +22,7 @@ void profile_free(struct profile *profile)
     table_free(&profile->whole_graphs);
     table_free(&profile->strings);
     table_free(&profile->devices);
+    table_free(&profile->partitions);
     table_free(&profile->rows);
     table_free(&profile->cells);
     table_free(&profile->leaves);
@@ -44,6 +46,12 @@ const struct device_fields *profile_device(const struct profile *profile, uint32
 {
     uint32_t key[] = {process, device}, id = table_find(&profile->devices, key, sizeof key);
     return id == NO_ID ? NULL : table_value(&profile->devices, id);
+}
+
+uint32_t profile_partition(const struct profile *profile, uint32_t process, uint32_t stream)
+{
+    uint32_t key[] = {process, stream}, id = table_find(&profile->partitions, key, sizeof key);
+    return id == NO_ID ? 0 : *(const uint32_t *)table_value(&profile->partitions, id);
 }
 
 uint64_t amount_of(const struct table *amounts, const char *name)

@@ -139,7 +139,8 @@ struct profile {
     struct table strings;
     VEC(struct unseen_process) missed;
     VEC(struct profiled_process) processes;
-    struct table devices; /* process and device to struct device_fields */
+    struct table devices;    /* process and device to struct device_fields */
+    struct table partitions; /* process and stream to a uint32_t, its multiprocessors */
     VEC(struct stratum) strata;
     VEC(struct variant) variants;
     VEC(struct frame) frames;
@@ -177,6 +178,9 @@ void profile_start_period(struct profile *profile, double fade);
 /* NULL if the recording does not describe that device. */
 const struct device_fields *profile_device(const struct profile *profile, uint32_t process,
                                            uint32_t device);
+
+/* The multiprocessors that a stream of a green context may use; 0 for any other stream. */
+uint32_t profile_partition(const struct profile *profile, uint32_t process, uint32_t stream);
 
 /* In a table of losses or counters; 0 if it has no such name. */
 uint64_t amount_of(const struct table *amounts, const char *name);

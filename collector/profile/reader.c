@@ -59,6 +59,16 @@ static void read_device(struct profile *profile, struct fields *fields)
             device;
 }
 
+static void read_partition(struct profile *profile, struct fields *fields)
+{
+    struct partition_fields partition;
+
+    field_words(fields, &partition, sizeof partition);
+    if (!fields->malformed)
+        *(uint32_t *)table_get(&profile->partitions, &partition, 2 * sizeof(uint32_t)) =
+            partition.multiprocessors;
+}
+
 /* It comes before the process's measurements, and so may still decide whether they are kept. */
 static void read_label(struct profile *profile, struct fields *fields)
 {
@@ -179,6 +189,9 @@ static void read_record(struct profile *profile, uint64_t type, struct fields *f
         break;
     case RECORD_DEVICE:
         read_device(profile, fields);
+        break;
+    case RECORD_PARTITION:
+        read_partition(profile, fields);
         break;
     case RECORD_LABEL:
         read_label(profile, fields);

@@ -22,6 +22,7 @@ void dictionary_free(struct dictionary *dictionary)
     table_free(&dictionary->variants);
     table_free(&dictionary->frames);
     table_free(&dictionary->stacks);
+    table_free(&dictionary->partitions);
     table_free(&dictionary->demangled);
     table_free(&dictionary->demangling.by_pid);
 }
@@ -115,6 +116,15 @@ uint32_t dictionary_variant(struct dictionary *dictionary, struct process *proce
 
     return define(dictionary, process, &dictionary->variants, RECORD_VARIANT, &key, sizeof key,
                   sizeof key);
+}
+
+void dictionary_partition(struct dictionary *dictionary, struct process *process,
+                          const struct gputap_partition *partition)
+{
+    struct partition_fields key = {process->id, partition->stream, partition->multiprocessors};
+
+    define(dictionary, process, &dictionary->partitions, RECORD_PARTITION, &key, sizeof key,
+           sizeof key);
 }
 
 uint32_t dictionary_frame(struct dictionary *dictionary, struct process *process,

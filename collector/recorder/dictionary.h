@@ -11,7 +11,7 @@
 
 struct dictionary {
     struct writer *writer;
-    struct table strings, sites, variants, frames, stacks;
+    struct table strings, sites, variants, frames, stacks, partitions;
     struct table demangled; /* a hash of a kernel's name to the id of its readable form */
     struct demangling_costs demangling;
     size_t bytes;
@@ -37,6 +37,9 @@ uint32_t dictionary_site(struct dictionary *dictionary, struct process *process,
                          const struct gputap_site *site, uint32_t name);
 uint32_t dictionary_variant(struct dictionary *dictionary, struct process *process,
                             const struct gputap_kernel *kernel, uint32_t name);
+
+void dictionary_partition(struct dictionary *dictionary, struct process *process,
+                          const struct gputap_partition *partition);
 
 /* `module` tells apart native frames of two files with one name. */
 uint32_t dictionary_frame(struct dictionary *dictionary, struct process *process,

@@ -40,6 +40,7 @@ enum record_type {
     RECORD_MISSED = 25,
     RECORD_EXIT = 26,
     RECORD_TALLIES = 27,
+    RECORD_PARTITION = 28,
 };
 
 /* The fields of an call, an operation and a range. The first two are differences from the last. */
@@ -107,6 +108,10 @@ struct device_fields {
     uint32_t process, device, name, uuid; /* the UUID is a string, as nvidia-smi writes it */
     uint32_t multiprocessors, clock_khz, connections;
     struct gputap_limits limits;
+};
+
+struct partition_fields {
+    uint32_t process, stream, multiprocessors;
 };
 
 struct pc_fields {

@@ -31,6 +31,8 @@ static void put_occupancy(struct json *json, struct occupancy occupancy)
     json_string(json, "limit", occupancy.limit);
     json_uint(json, "blocks", occupancy.blocks);
     json_significant(json, "waves", occupancy.waves, 6);
+    if (occupancy.partition)
+        json_uint(json, "partition_multiprocessors", occupancy.partition);
     json_end_object(json);
 }
 

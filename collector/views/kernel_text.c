@@ -19,15 +19,17 @@ static struct stall_advice advice_for(const struct profile *profile, struct stal
 
 static void put_occupancy(FILE *out, struct occupancy occupancy)
 {
-    char waves[32];
+    char waves[32], room[64] = "the GPU";
 
     snprintf(waves, sizeof waves, occupancy.waves < 10 ? "%.2g" : "%.0f", occupancy.waves);
+    if (occupancy.partition)
+        snprintf(room, sizeof room, "its partition of %u multiprocessors", occupancy.partition);
     if (occupancy.blocks)
         fprintf(out,
                 "  Theoretical occupancy %.0f%%%s%s: %u block%s on a multiprocessor. The grid "
-                "fills the GPU %s times.\n",
+                "fills %s %s times.\n",
                 100 * occupancy.warps, *occupancy.limit ? ", limited by " : "", occupancy.limit,
-                occupancy.blocks, occupancy.blocks == 1 ? "" : "s", waves);
+                occupancy.blocks, occupancy.blocks == 1 ? "" : "s", room, waves);
 }
 
 static void put_samples(FILE *out, const struct profile *profile,

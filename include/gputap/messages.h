@@ -29,6 +29,7 @@ enum gputap_message_type {
     GPUTAP_MSG_STACK = 11,
     GPUTAP_MSG_PC_SAMPLES = 12, /* in <gputap/pc_samples.h> */
     GPUTAP_MSG_TALLIES = 13,
+    GPUTAP_MSG_PARTITION = 14,
 };
 
 struct gputap_message {
@@ -233,6 +234,13 @@ struct gputap_device {
     struct gputap_limits limits;
     __u8 uuid[16];
     char name[64];
+};
+
+/* Comes with each admitted launch in a stream of a green context. It has no tail. */
+struct gputap_partition {
+    struct gputap_message head;
+    __u32 stream;
+    __u32 multiprocessors; /* that the stream's kernels may use */
 };
 
 #endif

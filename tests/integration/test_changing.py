@@ -164,3 +164,25 @@ def test_counts_inside_sampled_graphs_are_called_estimates(recording):
     assert "are estimated from" in run(GPUTAP, "report", recording).stdout
     kernels = by_name(profile_and_truth(recording, source, options=["--all"])[0])
     assert kernels["second"]["launches_exact"] and kernels["second"]["launches"] == 2000
+
+
+@pytest.mark.parametrize(
+    "options, env",
+    [([], {}), ([], {"GPUTAP_VISIT_LEAK_MB": "0"}), ([], {"GPUTAP_TRACING": "windows"}), (["--timeline"], {})],
+    ids=["visit", "events", "resident", "timeline"],
+)
+def test_waves_in_a_green_context_are_for_its_partition(recording, options, env):
+    """Fault 34. Two blocks of 1,024 threads fit on a multiprocessor."""
+    source = """
+        green = Stream(partition=16)
+        confined, free = Kernel("confined", 200_000), Kernel("free", 200_000)
+        confined.geometry = free.geometry = (128, 1, 1, 1024, 1, 1, 0)
+        for _ in range(50):
+            confined.launch(green), free.launch(), synchronize()
+    """
+    profile = profile_and_truth(recording, source, options=options, env=env)[0]
+    confined, free = (by_name(profile)[name]["occupancy"] for name in ("confined", "free"))
+    assert (confined["waves"], confined["partition_multiprocessors"]) == (4, 16)
+    assert free["waves"] < 1 and "partition_multiprocessors" not in free
+    text = run(GPUTAP, "report", recording, "-k", "confined").stdout
+    assert "fills its partition of 16 multiprocessors 4 times" in text

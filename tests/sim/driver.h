@@ -57,7 +57,8 @@ struct sim_stream {
     _Atomic uint64_t random;
     void *captured_graph;
     int capture_mode;
-    atomic_int tail; /* what it was given last */
+    atomic_int tail;    /* what it was given last */
+    unsigned partition; /* the multiprocessors of its green context, or 0 */
 };
 
 /* Each takes a handle, and gives 0 if that is not valid. */

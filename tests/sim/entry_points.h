@@ -126,6 +126,9 @@ struct sim_update_result {
     PER_THREAD(cuStreamGetId, 693, QUICK, (void *stream, unsigned long long *id), \
       (stream, id), 694) \
     PER_THREAD(cuStreamGetCtx, 483, QUICK, (void *stream, void **context), (stream, context), 484) \
+    X(cuStreamGetGreenCtx, 752, QUICK, (void *stream, void **green), (stream, green)) \
+    X(cuGreenCtxGetDevResource, 747, QUICK, (void *green, unsigned *resource, int type), \
+      (green, resource, type)) \
     PER_THREAD(cuStreamQuery, 125, QUICK, (void *stream), (stream), 439) \
     PER_THREAD(cuStreamSynchronize, 126, SLOW, (void *stream), (stream), 440) \
     PER_THREAD(cuStreamWaitEvent, 295, SLOW, (void *stream, void *event, unsigned flags), \

@@ -36,10 +36,13 @@ class Stream(Structure):
         ("captured_graph", c_void_p),
         ("capture_mode", c_int),
         ("tail", c_int),
+        ("partition", c_uint32),
     ]
 
-    def __init__(self, device=0):
+    def __init__(self, device=0, partition=0):
+        """With `partition`, it is of a green context that has so many multiprocessors."""
         driver.sim_stream_init(byref(self), device, c_uint64(1))
+        self.partition = partition
 
     def copy(self, size, pageable=False):
         driver.sim_copy(byref(self), c_uint64(size), pageable)

@@ -2,6 +2,7 @@
 
 #include "agent/base/options.h"
 #include "agent/front/stopwatch.h"
+#include "agent/output/partitions.h"
 #include "agent/sources/kernels/state.h"
 #include "common/base.h"
 
@@ -223,6 +224,7 @@ static void announce(struct kernels *kernels, struct thread *thread, const struc
     if (options.stacks)
         size +=
             stack_capture(&shared->walker, shared->scratch + size, sizeof shared->scratch - size);
+    partitions_announce(&own->queue, launch->stream);
     queue_put(&own->queue, &shared->message.head, size);
 }
 

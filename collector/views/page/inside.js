@@ -5,7 +5,8 @@
 
 /**
  * @typedef {{samples: number, reason: string, meaning: string}} Sampled
- * @typedef {{occupancy?: {share: number, limit: string, blocks: number, waves: number},
+ * @typedef {{occupancy?: {share: number, limit: string, blocks: number, waves: number,
+ *     partition_multiprocessors?: number},
  *     pc_samples?: number, stalls?: (Sampled & {cure: string})[],
  *     hot_spots?: (Sampled & {file?: string, line?: number, offset?: number})[]}} Inside
  */
@@ -22,9 +23,10 @@ function showInside(name) {
   add(panel, "button", "Close").onclick = () => { panel.hidden = true; };
   add(panel, "h2", `Inside ${nameOf(kernel)}`);
   if (occupancy) {
+    const partition = occupancy.partition_multiprocessors;
     add(panel, "p", `Theoretical occupancy ${asPercent(occupancy.share, 1)}` +
       `${occupancy.limit && ", limited by " + occupancy.limit}; blocks on a multiprocessor: ` +
-      `${occupancy.blocks}. The grid fills the GPU ` +
+      `${occupancy.blocks}. The grid fills ${partition ? `its partition of ${partition} multiprocessors` : "the GPU"} ` +
       `${occupancy.waves < 10 ? occupancy.waves.toPrecision(2) : asCount(occupancy.waves)} times.`);
   }
   add(panel, "p", samples ? `${asCount(samples)} PC samples.` : "It has no PC samples; gputap record --pc takes them.");

@@ -6,6 +6,8 @@
 
 #define LEGACY_STREAM ((void *)1)
 #define PER_THREAD_STREAM ((void *)2)
+#define RESOURCE_MULTIPROCESSORS 1
+#define MULTIPROCESSORS_WORD 24 /* of a CUdevResource */
 
 void add_record(const union sim_record *record, uint64_t done_ns)
 {
@@ -116,6 +118,24 @@ int do_cuStreamGetCtx(void *stream, void **context)
     if (!result)
         *context = sim_context((int)found->device);
     return result;
+}
+
+/* A simulated green context has one stream, which stands for it. */
+int do_cuStreamGetGreenCtx(void *stream, void **green)
+{
+    bool is_default = !stream || stream == LEGACY_STREAM || stream == PER_THREAD_STREAM;
+
+    *green = !is_default && ((const struct sim_stream *)stream)->partition ? stream : NULL;
+    return SIM_OK;
+}
+
+int do_cuGreenCtxGetDevResource(void *green, unsigned *resource, int type)
+{
+    if (!green || type != RESOURCE_MULTIPROCESSORS)
+        return SIM_E_INVALID_VALUE;
+    resource[0] = RESOURCE_MULTIPROCESSORS;
+    resource[MULTIPROCESSORS_WORD] = ((const struct sim_stream *)green)->partition;
+    return SIM_OK;
 }
 
 int do_cuStreamQuery(void *stream)
