@@ -17,6 +17,11 @@ void sample_set_add(struct sample_set *set, double weight)
     set->heaviest = MAX(set->heaviest, weight);
 }
 
+double sample_set_unexplained(const struct sample_set *set, double launches)
+{
+    return MAX(launches - set->weight - CHANCE_DEVIATIONS * sqrt(set->weight_variance), 0);
+}
+
 /*
  * The weights add up to the count only on average. As far as chance explains the difference, it is
  * put on the samples that were least sure to be taken, so a launch that was sure to be timed stands

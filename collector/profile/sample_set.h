@@ -21,6 +21,9 @@ struct sampling_error {
 
 void sample_set_add(struct sample_set *set, double weight);
 
+/* Of so many launches, those that the weights fall short of by more than chance explains. */
+double sample_set_unexplained(const struct sample_set *set, double launches);
+
 /* The factors that turn a sum over the samples into an estimate for so many launches. */
 struct weighted sample_set_fit(const struct sample_set *set, double launches);
 

@@ -52,19 +52,18 @@ static struct family *family_of(struct assignment *assignment, const struct site
 }
 
 /* For each site like this one that was timed, so many launches were in sites that were not. */
-static double missed_beside(const struct stratum *stratum, double launches)
+static double missed_beside(const struct sample_set *samples, double launches)
 {
-    double miss = pow(1 - MIN(stratum->samples.count / stratum->samples.weight, 1), launches);
+    double miss = pow(1 - MIN(samples->count / samples->weight, 1), launches);
 
     return ratio(launches * miss, 1 - miss);
 }
 
-/* Sites that were never timed are most like those that barely were. */
-static double share_of(const struct stratum *stratum, double launches)
+double stand_in_share(const struct sample_set *samples, double launches)
 {
-    double cube = stratum->samples.count * stratum->samples.count * stratum->samples.count;
+    double cube = samples->count * samples->count * samples->count;
 
-    return missed_beside(stratum, launches) + LEAST_SHARE * launches / cube;
+    return missed_beside(samples, launches) + LEAST_SHARE * launches / cube;
 }
 
 static void gather(struct assignment *assignment)
@@ -86,9 +85,9 @@ static void gather(struct assignment *assignment)
             continue;
 
         const struct cell *total = table_value(&profile->cells, stratum->total_cell);
-        double share = share_of(stratum, estimate->own_launches);
+        double share = stand_in_share(&stratum->samples, estimate->own_launches);
         double mean = total->ns.linear / stratum->samples.weight;
-        family->missed += missed_beside(stratum, estimate->own_launches);
+        family->missed += missed_beside(&stratum->samples, estimate->own_launches);
         family->share += share;
         family->share_squares += share * share;
         family->ns += share * mean;
@@ -146,7 +145,7 @@ static void lend(struct assignment *assignment)
         if (!can_lend(assignment, family, stratum->site.graph_id))
             continue;
         if (stratum->samples.count) {
-            double part = share_of(stratum, estimate->own_launches) / family->share;
+            double part = stand_in_share(&stratum->samples, estimate->own_launches) / family->share;
 
             estimate->launches += part * family->untimed;
             estimate->borrowed.launches += part * family->tallied.launches;

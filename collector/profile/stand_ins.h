@@ -11,12 +11,16 @@ struct stratum_estimate {
     double untimed;    /* its launches, if it has no sample and none stands in for it */
     double untimed_ns; /* a rough guess at the time of those, which is in no total */
 
-    struct tally tallied;  /* the part of its own launches whose time is known exactly */
+    struct tally tallied;  /* the part of its own launches whose time is known from visits */
     struct tally borrowed; /* the same, of those that it stands in for */
 
     struct weighted factors; /* turn a sum over its samples into an estimate of the run */
     double time_scale;       /* brings such an estimate of time into line with the tallies */
 };
+
+/* A timed site's say about those that were never timed, which are most like those that barely were.
+ */
+double stand_in_share(const struct sample_set *samples, double launches);
 
 /*
  * Moves launches from `untimed` to the `launches` of their stand-ins, and adds the error of doing

@@ -1,5 +1,7 @@
 #include "collector/profile/tally.h"
 
+#include <math.h>
+
 void tally_read(struct profile *profile, struct fields *fields)
 {
     struct fields entries = field_bytes(fields);
@@ -42,11 +44,22 @@ struct tally tally_usable(const struct profile *profile, const struct stratum *s
     double traced = MIN(stratum->tally.launches, launches - untraced);
 
     /* Once CUPTI is resident, a traced sample need not be in the tally. */
-    if (!is_of_whole_run(profile, stratum) || traced <= stratum->samples.count - untraced ||
+    if (!is_of_whole_run(profile, stratum) || traced < MAX(stratum->samples.count - untraced, 1) ||
         profile->processes.at[stratum->site.process].flags & (GPUTAP_RESIDENT | PROCESS_TIMELINE) ||
         (stratum->site.graph_id && profile_loss(profile, "cupti_dropped_records")))
         return (struct tally){0};
     return (struct tally){traced, stratum->tally.ns * traced / stratum->tally.launches};
+}
+
+/*
+ * Launches that no untraced sample stands for may be like those samples, if theirs were lost, or
+ * like the tally, if they came before a change that had every later launch picked. They are taken
+ * to be halfway between. Returns what that adds to the samples' estimate.
+ */
+static double halfway_ns(const struct unfiltered *sums, struct tally tallied, double others)
+{
+    return sample_set_unexplained(&sums->untraced, others) *
+           (tallied.ns / tallied.launches - sums->untraced_ns.linear / sums->untraced.weight) / 2;
 }
 
 static double own_ns(const struct stratum *stratum, const struct stratum_estimate *estimate)
@@ -59,7 +72,8 @@ static double own_ns(const struct stratum *stratum, const struct stratum_estimat
         return weighted_total(sums->ns, sample_set_fit(&stratum->samples, others));
     if (!sums->untraced.count)
         return tallied.ns * estimate->own_launches / tallied.launches;
-    return tallied.ns + weighted_total(sums->untraced_ns, sample_set_fit(&sums->untraced, others));
+    return tallied.ns + halfway_ns(sums, tallied, others) +
+           weighted_total(sums->untraced_ns, sample_set_fit(&sums->untraced, others));
 }
 
 double tally_scale(const struct stratum *stratum, const struct stratum_estimate *estimate)
@@ -87,9 +101,14 @@ struct sampling_error tally_error(const struct stratum *stratum,
     const struct unfiltered *sums = &stratum->unfiltered;
     double others = estimate->own_launches - estimate->tallied.launches;
 
-    if (sums->untraced.count)
-        return sample_set_error(&sums->untraced, others, sums->untraced_ns, sums->untraced_squares,
-                                pool);
-    sampled.variance *= others / estimate->own_launches;
-    return sampled;
+    if (!sums->untraced.count) {
+        sampled.variance *= others / estimate->own_launches;
+        return sampled;
+    }
+
+    struct sampling_error error =
+        sample_set_error(&sums->untraced, others, sums->untraced_ns, sums->untraced_squares, pool);
+    error.variance +=
+        pow(halfway_ns(sums, estimate->tallied, others), 2) / 3; /* anywhere between */
+    return error;
 }

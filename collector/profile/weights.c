@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "collector/profile/drift.h"
 #include "collector/profile/tally.h"
 
 /* The agent's totals are running ones, so they make up for any message with counts that was lost.
@@ -115,6 +116,8 @@ void weights_compute(struct weights *weights, const struct profile *profile)
         weights->strata[id].tallied =
             tally_usable(profile, stratum, weights->strata[id].own_launches);
     }
+    if (!profile->by_process) /* a live view uses no tallies */
+        drift_extend_tallies(weights->strata, weights->rows, profile);
     stand_ins_assign(weights->strata, weights->rows, profile);
     for (size_t id = 0; id < profile->strata.count; id++) {
         weights->strata[id].factors = factors_of(&profile->strata.at[id], &weights->strata[id]);
