@@ -34,6 +34,7 @@ enum {
     DRIVER_FUNCTION_REGISTERS = 4,
     DRIVER_ATTRIBUTE_DEPENDENT_LAUNCH = 6,
     DRIVER_RESOURCE_MULTIPROCESSORS = 1,
+    DRIVER_KERNEL_NODE = 0,
 };
 
 #define DRIVER_LEGACY_STREAM ((void *)1)
@@ -51,6 +52,13 @@ struct driver_launch_config {
     void *stream;
     const struct driver_launch_attribute *attributes;
     unsigned attribute_count;
+};
+
+struct driver_kernel_node {
+    const void *function; /* or NULL, if `kernel` is set */
+    struct cupti_geometry geometry;
+    void *arguments[2];
+    const void *kernel, *context;
 };
 
 struct driver_resource {
@@ -83,6 +91,9 @@ struct driver_resource {
     X(EventQuery, (void *event))                                                                   \
     X(EventElapsedTime, (float *milliseconds, void *start, void *end))                             \
     X(EventDestroy_v2, (void *event))                                                              \
+    X(GraphGetNodes, (void *graph, void **nodes, size_t *count))                                   \
+    X(GraphNodeGetType, (void *node, int *type))                                                   \
+    X(GraphKernelNodeGetParams_v2, (void *node, struct driver_kernel_node *kernel))                \
     X(FuncGetAttribute, (int *value, int attribute, const void *function))                         \
     X(KernelGetAttribute, (int *value, int attribute, const void *kernel, int device))             \
     X(FuncGetName, (const char **name, const void *function))                                      \

@@ -24,6 +24,7 @@ static const struct {
     {"cuStreamBeginCapture", ROLE_BEGIN_CAPTURE},
     {"cuStreamEndCapture", ROLE_END_CAPTURE},
     {"cuStreamDestroy", ROLE_DESTROY_STREAM},
+    {"cuGraphInstantiate", ROLE_INSTANTIATE_GRAPH},
     {"cuGraphExecDestroy", ROLE_DESTROY_GRAPH},
     {"cuModuleUnload", ROLE_UNLOAD_CODE},
     {"cuLibraryUnload", ROLE_UNLOAD_CODE},

@@ -2,6 +2,7 @@
 
 #include "agent/base/captures.h"
 #include "agent/base/graph_ids.h"
+#include "agent/base/graph_shapes.h"
 #include "agent/base/log.h"
 #include "agent/front/contexts.h"
 #include "agent/front/entries.h"
@@ -60,6 +61,7 @@ static void forget_handles(void)
     stopwatches_drop_events(false);
     contexts_forget_all(false);
     graph_ids_forget_all();
+    graph_shapes_forget_all();
     captures_forget_all();
 }
 

@@ -6,6 +6,7 @@
 #include "agent/base/captures.h"
 #include "agent/base/driver.h"
 #include "agent/base/graph_ids.h"
+#include "agent/base/graph_shapes.h"
 #include "agent/front/contexts.h"
 #include "agent/front/entries.h"
 #include "agent/front/repoint.h"
@@ -205,6 +206,14 @@ static void after_other(const struct call *call, uintptr_t first, uintptr_t seco
     case ROLE_DESTROY_STREAM:
         if (captures.open && !result)
             captures_remove(thread, (const void *)first);
+        break;
+    case ROLE_INSTANTIATE_GRAPH:
+        if (!result) {
+            int saved_errno = errno;
+
+            graph_shape_note(*(void **)first, (void *)second);
+            errno = saved_errno;
+        }
         break;
     case ROLE_UNLOAD_CODE:
         forget_kernel_handles();

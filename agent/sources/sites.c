@@ -1,6 +1,7 @@
 #include "agent/sources/sites.h"
 
 #include "agent/base/driver.h"
+#include "agent/base/graph_shapes.h"
 #include "agent/base/state.h"
 #include "agent/output/ledger.h"
 #include "common/base.h"
@@ -201,20 +202,20 @@ void site_note_order(struct site_table *table, struct site *site, const struct l
         SET_RELAXED(ahead->has_dependency, true);
 }
 
-static struct gputap_site graph_key(uint32_t graph_id)
+static struct gputap_site graph_key(uint32_t graph_id, uint32_t shape)
 {
-    return (struct gputap_site){.id = hash_mix(graph_id, 0), .graph_id = graph_id};
+    return (struct gputap_site){.id = hash_mix(graph_id, 0), .shape = shape, .graph_id = graph_id};
 }
 
 struct site *site_of_graph(struct site_table *table, const void *graph, uint32_t graph_id)
 {
     struct site *site =
-        find_site(table, graph_key(graph_id), NULL,
+        find_site(table, graph_key(graph_id, graph_shape_of(graph)), NULL,
                   table->graphs < GRAPH_ROOM ? MAX_SITES - LAST_RESORTS : MAX_FINE_SITES);
     bool known;
 
     if (!site)
-        site = find_site(table, graph_key(GPUTAP_OTHER_GRAPHS), NULL, MAX_SITES);
+        site = find_site(table, graph_key(GPUTAP_OTHER_GRAPHS, 0), NULL, MAX_SITES);
     find_handle(table, graph, NULL, &known)->graph = site;
     return site;
 }

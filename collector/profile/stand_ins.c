@@ -17,7 +17,7 @@
 
 /* What the sites of a family have in common, within one process. */
 enum kinship {
-    SAME_SHAPE, /* one kernel, with like grids and blocks */
+    SAME_SHAPE, /* one kernel, with like grids and blocks; or graphs of like kernels */
     SAME_NAME,  /* one kernel; or being graphs, which have no names */
     SAME_KIND,  /* eager or graph: too little to borrow times by */
 };
@@ -47,7 +47,7 @@ static struct family *family_of(struct assignment *assignment, const struct site
                              assignment->kinship == SAME_SHAPE ? site->shape : 0};
 
     if (site->graph_id)
-        key = (struct family_key){site->process, NO_ID, 0};
+        key.name = NO_ID;
     return table_get(&assignment->families, &key, sizeof key);
 }
 
@@ -95,13 +95,13 @@ static void gather(struct assignment *assignment)
     }
 }
 
-/* A graph that is replayed again and again says nothing about another. */
+/* A graph that is replayed again and again says nothing about one of another shape. */
 static bool can_lend(const struct assignment *assignment, const struct family *family,
-                     bool is_of_graphs)
+                     bool is_of_graphs, uint32_t shape)
 {
     if (!family->share_squares || !family->untimed)
         return false;
-    return !is_of_graphs ||
+    return !is_of_graphs || (assignment->kinship == SAME_SHAPE && shape) ||
            (assignment->kinship == SAME_NAME && family->missed >= PLAUSIBLE_PART * family->untimed);
 }
 
@@ -111,7 +111,7 @@ static void add_error(const struct assignment *assignment, struct variance *rows
     const struct family_key *key = table_key(&assignment->families, id);
     const struct family *family = table_value(&assignment->families, id);
 
-    if (!can_lend(assignment, family, key->name == NO_ID))
+    if (!can_lend(assignment, family, key->name == NO_ID, key->shape))
         return;
 
     double mean = family->ns / family->share;
@@ -142,7 +142,7 @@ static void lend(struct assignment *assignment)
         struct stratum_estimate *estimate = &assignment->strata[id];
         const struct family *family = family_of(assignment, &stratum->site);
 
-        if (!can_lend(assignment, family, stratum->site.graph_id))
+        if (!can_lend(assignment, family, stratum->site.graph_id, stratum->site.shape))
             continue;
         if (stratum->samples.count) {
             double part = stand_in_share(&stratum->samples, estimate->own_launches) / family->share;

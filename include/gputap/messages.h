@@ -127,8 +127,9 @@ struct gputap_name {
  */
 struct gputap_site {
     __u64 id;
-    __u64 name;     /* eager sites only */
-    __u32 shape;    /* equal for eager launches with like grids and blocks */
+    __u64 name; /* eager sites only */
+    __u32
+        shape; /* equal for eager launches with like grids and blocks, and for like graphs; or 0 */
     __u32 graph_id; /* 0 for eager sites */
 };
 

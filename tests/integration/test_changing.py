@@ -81,15 +81,21 @@ def test_slow_first_launch_stands_for_itself_alone(recording):
 
 
 def test_graphs_that_are_launched_once_pool_their_samples(recording):
-    """Fault 24."""
+    """Fault 24. The second shape comes after the first visit, and has to ask for another."""
     source = """
-        node = Kernel("node", 100_000)
-        for _ in range(1500):
-            graph = Graph([node] * 8)
+        def churn(kernels):
+            graph = Graph(kernels)
             graph.launch(), synchronize(), graph.destroy()
+        node, later = Kernel("node", 100_000), Kernel("later", 900_000)
+        while is_cupti_started():
+            churn([node] * 8)
+        for _ in range(1000):
+            churn([node] * 8), churn([node, later])
     """
-    profile, truth = profile_and_truth(recording, source)
-    assert profile["gpu_ns"] == pytest.approx(truth["node"], rel=0.1)
+    env = SHORT_FIRST_VISIT | {"GPUTAP_OVERHEAD_BUDGET": "off"}
+    profile, truth = profile_and_truth(recording, source, env=env)
+    for name, ns in truth.items():
+        assert by_name(profile)[name]["gpu_ns"] == pytest.approx(ns, rel=0.05)
     assert {graph["launches"] for graph in profile["graphs"]} == {1}
     assert any("short-lived graphs" in note for note in profile["notes"])
 

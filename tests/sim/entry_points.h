@@ -49,6 +49,12 @@ struct sim_device_launch {
     void **arguments;
 };
 
+struct sim_kernel_node {
+    void *function;
+    struct cupti_geometry geometry;
+    void *rest[4];
+};
+
 struct sim_update_result {
     int result;
     void *nodes[2];
@@ -118,6 +124,11 @@ struct sim_update_result {
     X(cuGraphExecUpdate_v2, 696, GRAPH, \
       (void *executable, void *graph, struct sim_update_result *outcome), \
       (executable, graph, outcome)) \
+    X(cuGraphGetNodes, 534, GRAPH, (void *graph, void **nodes, size_t *count), \
+      (graph, nodes, count)) \
+    X(cuGraphNodeGetType, 509, QUICK, (void *node, int *type), (node, type)) \
+    X(cuGraphKernelNodeGetParams_v2, 690, QUICK, (void *node, struct sim_kernel_node *kernel), \
+      (node, kernel)) \
     X(cuGraphExecDestroy, 516, GRAPH, (void *executable), (executable)) \
     PER_THREAD(cuGraphLaunch, 514, GRAPH, (void *executable, void *stream), \
       (executable, stream), 515) \

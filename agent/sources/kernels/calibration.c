@@ -150,7 +150,9 @@ static void teach(struct calibrations *all, struct calibration *own, uint64_t no
 
     if (is_graph && !split_finish(&own->split, own->launches, &all->split_nodes))
         return;
-    if (!is_graph)
+    if (is_graph)
+        models_offer(&all->models, own->site);
+    else
         keep_durations(own);
     if (!is_as_before)
         own->correction = 1;

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "agent/sources/kernels/models.h"
 #include "agent/sources/kernels/overlap.h"
 #include "agent/sources/kernels/split.h"
 #include "agent/sources/sites.h"
@@ -57,6 +58,7 @@ struct calibrations {
     float offset_ns[2];         /* what events add to a kernel, on a busy stream and an idle one */
     unsigned offset_lessons[2]; /* the readings that each has been learnt from */
     uint64_t random;
+    struct models models;
 
     /* The sites of the visit's launches, by correlation id. Launching threads write these. */
     struct traced_launch {

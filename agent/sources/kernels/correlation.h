@@ -27,7 +27,8 @@ struct stopwatch;
 struct pick {
     uint32_t correlation_id;
     float weight;
-    const void *graph;           /* NULL for an eager launch */
+    const void *graph; /* NULL for an eager launch */
+    uint32_t graph_shape;
     struct site *site;           /* for a traced graph launch, only a hint */
     struct stopwatch *stopwatch; /* NULL if CUPTI traces the launch */
     uint64_t monotonic_ns, realtime_ns;

@@ -15,15 +15,22 @@
 #define UNTIMED_KERNEL_NS 10e3
 #define UNTIMED_GRAPH_NS 1e6
 
-/* A site that is seen in one tick only would be gone before a visit came. */
+/* A site that is seen in one tick only would be gone before a visit came, but its shape may not. */
+static bool asks_for_visit(struct kernels *kernels, struct site *site)
+{
+    if (site->last_seen_ns)
+        return calibration_asks_for_visit(&kernels->calibrations, site, kernels->counted_ns);
+    return site->key.graph_id &&
+           models_lack(&kernels->calibrations.models, site->key.shape, kernels->counted_ns);
+}
+
 static void weigh_site(struct kernels *kernels, struct site *site, uint64_t launches)
 {
     double ns = site->calibration ? site->calibration->recent_ns : 0;
 
     ns = (double)launches * (ns ?: site->key.graph_id ? UNTIMED_GRAPH_NS : UNTIMED_KERNEL_NS);
     kernels->recent_gpu_ns += ns;
-    if (site->last_seen_ns &&
-        calibration_asks_for_visit(&kernels->calibrations, site, kernels->counted_ns))
+    if (asks_for_visit(kernels, site))
         kernels->asking_gpu_ns += ns;
 }
 

@@ -10,6 +10,8 @@
 #define AWAIT_REQUEST_NS (350 * NS_PER_MS)
 #define AWAIT_VISIT_NS (1200 * NS_PER_MS)
 
+#define FEW_REPLAYS 8 /* a graph with more can wait for a visit of its own */
+
 struct round {
     struct kernels *kernels;
     uint64_t now, patience_ns;
@@ -33,9 +35,9 @@ static void add_kernel(struct round *round, struct admission *admission,
 }
 
 /* A conditional node runs a fraction of times in each launch, which adds up over picks. */
-static void add_split(struct round *round, struct admission *admission, double ns)
+static void add_split(struct round *round, struct admission *admission,
+                      struct calibration *calibration, double ns)
 {
-    struct calibration *calibration = admission->pick.site->calibration;
     const struct split_table *split = &calibration->split.known;
     double scale = ns / calibration->mean_ns, offset_ns = 0;
 
@@ -47,17 +49,33 @@ static void add_split(struct round *round, struct admission *admission, double n
     }
 }
 
+/* The graph by whose split this launch's time is divided, or NULL. */
+static const struct site *splitting_site(const struct kernels *kernels, const struct pick *pick,
+                                         enum gputap_timing timing)
+{
+    const struct site *site = pick->site;
+    bool is_short_lived = site->key.graph_id == GPUTAP_OTHER_GRAPHS ||
+                          site->head.launches - site->earlier_launches <= FEW_REPLAYS;
+
+    if (!site->key.graph_id)
+        return NULL;
+    if (timing == GPUTAP_CALIBRATED)
+        return site;
+    return is_short_lived ? model_of(&kernels->calibrations.models, pick->graph_shape) : NULL;
+}
+
 static void send_judgement(struct round *round, struct admission *admission,
                            struct judgement judgement)
 {
     struct kernels *kernels = round->kernels;
     const struct site *site = admission->pick.site;
     struct gputap_kernel kernel = admission->pick.stopwatch->launched;
+    const struct site *split = splitting_site(kernels, &admission->pick, judgement.timing);
 
-    kernels->message.fixed.timing = judgement.timing;
+    kernels->message.fixed.timing = split ? GPUTAP_CALIBRATED : judgement.timing;
     kernels->message.fixed.shared_error = (__u32)(judgement.shared_error * 1e6);
-    if (site->key.graph_id && judgement.timing == GPUTAP_CALIBRATED) {
-        add_split(round, admission, judgement.ns);
+    if (split) {
+        add_split(round, admission, split->calibration, judgement.ns);
     } else {
         kernel.name =
             site->key.graph_id ? name_id(name_intern(GPUTAP_WHOLE_GRAPH)) : site->key.name;

@@ -34,7 +34,8 @@ static void retire(struct kernels *kernels, struct site_table *table, uint64_t s
     correlation_settle(&kernels->correlation, keep_awaited_site, &kernels->counted_ns);
     correlation_lock(&kernels->correlation);
     for (struct site *site = table->sites; site < table->sites + table->count; site++) {
-        if (is_idle(site, since_ns)) {
+        if (is_idle(site, since_ns) &&
+            model_of(&kernels->calibrations.models, site->key.shape) != site) {
             calibration_forget(&kernels->calibrations, site);
             site_retire(site);
         }

@@ -1,5 +1,6 @@
 #include "agent/sources/kernels/sampler.h"
 
+#include "agent/base/graph_shapes.h"
 #include "agent/base/options.h"
 #include "agent/front/stopwatch.h"
 #include "agent/output/partitions.h"
@@ -90,6 +91,7 @@ static struct admission *admit(struct kernels *kernels, struct thread *thread,
         .correlation_id = own->stopwatch ? ++agent.last_correlation_id : launch->correlation_id,
         .weight = (float)own->weight,
         .graph = launch->kind == GRAPH ? launch->handle : NULL,
+        .graph_shape = launch->kind == GRAPH ? graph_shape_of(launch->handle) : 0,
         .site = launching(kernels->source.context, thread)->site,
         .stopwatch = own->stopwatch,
         .monotonic_ns = own->entered_ns,

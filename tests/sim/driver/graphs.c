@@ -132,6 +132,32 @@ int do_cuGraphExecUpdate_v2(void *executable, void *graph, struct sim_update_res
     return SIM_OK;
 }
 
+/* A node's handle is its kernel. */
+int do_cuGraphGetNodes(void *graph, void **nodes, size_t *count)
+{
+    const struct graph *found = graph;
+
+    if (!is_valid(found, false))
+        return SIM_E_INVALID_VALUE;
+    *count = nodes ? MIN(*count, found->node_count) : found->node_count;
+    for (size_t i = 0; nodes && i < *count; i++)
+        nodes[i] = found->nodes[i];
+    return SIM_OK;
+}
+
+int do_cuGraphNodeGetType(void *node, int *type)
+{
+    *type = 0; /* a kernel */
+    return node ? SIM_OK : SIM_E_INVALID_VALUE;
+}
+
+int do_cuGraphKernelNodeGetParams_v2(void *node, struct sim_kernel_node *kernel)
+{
+    *kernel = (struct sim_kernel_node){.function = sim_kernel_handle(node),
+                                       .geometry = ((struct sim_kernel *)node)->geometry};
+    return SIM_OK;
+}
+
 int do_cuGraphExecDestroy(void *executable)
 {
     return destroy(&executables, executable);
