@@ -198,6 +198,17 @@ static void tick(void)
     control.next_tick_ns = now_ns() + TICK_NS;
 }
 
+static void hurry(void)
+{
+    struct cupti_session *session = control.sources.context.session;
+
+    introduce_worker();
+    if (session && cupti_is_visit(session))
+        activity_poll(session);
+    sources_flush(&control.sources);
+    sources_hurry(&control.sources);
+}
+
 uint64_t control_next_ns(void)
 {
     uint64_t next_ns = MIN(control.next_tick_ns, presence_next_ns(&control.presence));
@@ -213,6 +224,8 @@ void control_step(void)
         agent.beats++;
         agent.shortcut_epoch++;
         control.next_beat_ns = now + BEAT_NS;
+        if (control.is_active && now < RELAXED(control.sources.context.news_ns) + 2 * BEAT_NS)
+            hurry();
     }
     if (now >= control.next_tick_ns) {
         tick();

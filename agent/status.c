@@ -7,6 +7,7 @@
 #include "agent/cupti/leaks.h"
 #include "agent/cupti/tracing.h"
 #include "agent/output/devices.h"
+#include "agent/output/ledger.h"
 #include "agent/output/probes.h"
 #include "agent/requests.h"
 
@@ -45,6 +46,7 @@ void status_send(struct presence *presence, enum gputap_state state, uint32_t fl
                      (context->requests.set & REQUEST_ALL && context->session ? GPUTAP_ALL : 0),
             .cupti_version = cupti_version(cupti),
             .mailbox = (uintptr_t)requests_mailbox(),
+            .ledger = ledger_address(),
         }};
 
     presence_describe(presence, &message.status);

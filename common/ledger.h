@@ -1,7 +1,8 @@
 /*
- * The ledger lets a command's launch counts survive any death. An agent keeps its sites in a memory
- * file, which it passes to the collector's socket. If the process ends without a last status, the
- * collector reads from that file what was counted and not yet sent.
+ * The ledger lets launch counts survive any death. An agent keeps its sites in a memory
+ * file. It passes that to the socket of a collector that started it, and tells any other where it
+ * is mapped. If the process ends without a last status, the collector reads from that file what was
+ * counted and not yet sent.
  *
  * The file has a header, and then a region for each launching thread. A region is an array of
  * sites, and one that is all zero ends those in use. The collector trusts none of it.
@@ -40,4 +41,5 @@ struct ledger_greeting {
 struct ledger_header {
     _Atomic uint32_t regions;     /* that threads have asked for */
     _Atomic uint32_t is_complete; /* each of them got one */
+    uint64_t instance;
 };

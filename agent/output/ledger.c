@@ -16,8 +16,7 @@
 
 static struct ledger_header *header;
 
-/* A shortage of shared memory is an error here, and would be a SIGBUS later. */
-static bool take_pages(void *memory, size_t size)
+bool ledger_take_pages(void *memory, size_t size)
 {
     return !madvise(memory, size, MADV_POPULATE_WRITE);
 }
@@ -32,17 +31,24 @@ void ledger_open(void)
                                .is_sparse = true};
     void *memory = NULL;
 
-    if (!offer.path || !*offer.path)
-        return;
-
-    int error = file_offer_make(&offer, &memory);
+    int error = offer.path && *offer.path ? file_offer_make(&offer, &memory) : -ENOENT;
+    if (error) { /* a later collector can still find it */
+        offer.path = NULL;
+        error = file_offer_make(&offer, &memory);
+    }
     if (error) {
         log_debug("there is no ledger: %s", strerror(-error));
-    } else if (take_pages(memory, sizeof *header)) {
+    } else if (ledger_take_pages(memory, sizeof *header)) {
         memory_note_pointers(memory, LEDGER_BYTES);
         header = memory;
         header->is_complete = true;
+        header->instance = agent.instance;
     }
+}
+
+uintptr_t ledger_address(void)
+{
+    return (uintptr_t)header;
 }
 
 void *ledger_take_region(void)
@@ -53,7 +59,7 @@ void *ledger_take_region(void)
     size_t number = header->regions++;
     char *regions = (char *)header + LEDGER_HEADER_BYTES;
     if (number < LEDGER_REGIONS &&
-        take_pages(regions + number * LEDGER_REGION_BYTES, LEDGER_REGION_BYTES))
+        ledger_take_pages(regions + number * LEDGER_REGION_BYTES, LEDGER_STEP_BYTES))
         return regions + number * LEDGER_REGION_BYTES;
     header->is_complete = false;
     return NULL;

@@ -72,7 +72,7 @@ static int share(int connection, int file, const struct file_offer *offer, void 
     if (mapped == MAP_FAILED)
         return -errno;
 
-    int error = send_file(connection, file, offer->greeting);
+    int error = offer->path ? send_file(connection, file, offer->greeting) : 0;
     if (error)
         munmap(mapped, offer->size);
     else
@@ -84,10 +84,10 @@ static int share(int connection, int file, const struct file_offer *offer, void 
 int file_offer_make(const struct file_offer *offer, void **memory)
 {
     int file = make_file(offer);
-    int connection = connect_to(offer->path, offer->socket_type);
-    int error = connection < 0 ? connection
-                : file < 0     ? file
-                               : share(connection, file, offer, memory);
+    int connection = offer->path ? connect_to(offer->path, offer->socket_type) : -1;
+    int error = offer->path && connection < 0 ? connection
+                : file < 0                    ? file
+                                              : share(connection, file, offer, memory);
 
     if (file >= 0)
         close(file);

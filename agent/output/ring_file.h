@@ -7,7 +7,7 @@
 #include <sys/uio.h>
 
 struct file_offer {
-    const char *path; /* of the collector's socket */
+    const char *path; /* of the collector's socket; NULL to pass the file to nobody */
     int socket_type;
     struct iovec greeting;
     size_t size;

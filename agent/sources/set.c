@@ -203,6 +203,13 @@ void sources_tick(struct source_set *set)
             set->at[id]->type->tick(set->at[id]);
 }
 
+void sources_hurry(struct source_set *set)
+{
+    for (enum source_id id = 0; id < SOURCES; id++)
+        if (set->at[id]->type->hurry)
+            set->at[id]->type->hurry(set->at[id]);
+}
+
 void sources_finish(struct source_set *set)
 {
     for (enum source_id id = SOURCES; id-- > 0;)

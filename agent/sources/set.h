@@ -32,6 +32,7 @@ int sources_update(struct source_set *set);
 
 void sources_flush(struct source_set *set);
 void sources_tick(struct source_set *set);
+void sources_hurry(struct source_set *set);
 void sources_finish(struct source_set *set);
 
 bool sources_are_blocked(const struct source_set *set);

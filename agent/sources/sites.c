@@ -64,6 +64,20 @@ RARE static void sweep(struct site_table *table)
     table->last = NULL;
 }
 
+/* For one more site, and then still for the last resorts. */
+static bool has_pages(struct site_table *table)
+{
+    size_t taken = (size_t)(table->later_steps + 1) * LEDGER_STEP_BYTES;
+
+    if (table->free_count || table->sites == table->private_sites ||
+        (table->count + 1 + LAST_RESORTS) * sizeof(struct site) <= taken)
+        return true;
+    if (!ledger_take_pages((char *)table->sites + taken, LEDGER_STEP_BYTES))
+        return false;
+    table->later_steps++;
+    return true;
+}
+
 /* Finds the site, or adds it while fewer than `limit` are in use. */
 static struct site *find_site(struct site_table *table, struct gputap_site key,
                               const struct name *name, uint32_t limit)
@@ -76,6 +90,8 @@ static struct site *find_site(struct site_table *table, struct gputap_site key,
         return *entry ? &table->sites[*entry - 1] : NULL;
     if (!table->sites)
         table->sites = ledger_take_region() ?: table->private_sites;
+    if (limit < MAX_SITES && !has_pages(table))
+        return NULL;
 
     uint32_t number = table->free_count ? table->free[--table->free_count] : table->count++;
     struct site *site = &table->sites[number];

@@ -55,7 +55,8 @@ struct site_table {
     struct site *_Atomic sites; /* from the first on: a region of the ledger, or `private_sites` */
     _Atomic uint32_t count;     /* of the sites that have ever been used */
     _Atomic uint32_t free_count;
-    uint32_t graphs; /* among the sites in use */
+    uint32_t later_steps; /* of a ledger's region, beyond the first, that have their pages */
+    uint32_t graphs;      /* among the sites in use */
     atomic_bool has_retired_sites;
     _Atomic uint64_t launches[LAUNCH_KINDS];
     uint32_t previous[2]; /* the last two kernels, which tell uses of one kernel apart */

@@ -38,6 +38,8 @@ struct source_context {
     struct cupti_session *_Atomic session; /* NULL while CUPTI is away */
     size_t thread_offset;                  /* of a struct launching_thread */
 
+    _Atomic uint64_t news_ns; /* when a source last had something that should not wait for a tick */
+
     /* Worker only. */
     struct requests requests;
     struct {
@@ -98,6 +100,7 @@ struct source_type {
     int (*stop)(struct source *self);
     void (*flush)(struct source *self);  /* sends what the program's threads have left */
     void (*tick)(struct source *self);   /* running or not; records have just been fetched */
+    void (*hurry)(struct source *self);  /* likewise, between ticks, soon after `news_ns` */
     void (*finish)(struct source *self); /* while running: the process is exiting */
     bool (*awaits_records)(const struct source *self);
 

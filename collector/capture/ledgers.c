@@ -10,8 +10,7 @@
 #include "common/base.h"
 
 enum {
-    MOST_LEDGERS = 4096,
-    SITES_AT_ONCE = 256,
+    MOST_LEDGERS = 4096
 };
 
 void ledgers_open(struct ledgers *ledgers, const char *directory)
@@ -68,46 +67,11 @@ static struct ledger *find(struct ledgers *ledgers, uint64_t instance)
     return NULL;
 }
 
-/* Returns false for the site that ends those in use. */
-static bool read_site(const char *site, count_handler *visit, void *context)
-{
-    struct gputap_count count;
-    uint64_t sent;
-
-    memcpy(&count.site, site + LEDGER_KEY_AT, sizeof count.site);
-    memcpy(&count.launches, site + LEDGER_LAUNCHES_AT, sizeof count.launches);
-    memcpy(&sent, site + LEDGER_SENT_AT, sizeof sent);
-    if (count.launches <= sent)
-        return count.launches || count.site.id;
-    count.launches -= sent;
-    visit(context, &count);
-    return true;
-}
-
-static void read_region(int file, off_t offset, count_handler *visit, void *context)
-{
-    static char sites[SITES_AT_ONCE][LEDGER_SITE_BYTES];
-
-    for (off_t end = offset + LEDGER_REGION_BYTES; offset < end; offset += (off_t)sizeof sites) {
-        if (pread(file, sites, sizeof sites, offset) != sizeof sites)
-            return;
-        for (size_t i = 0; i < SITES_AT_ONCE; i++)
-            if (!read_site(sites[i], visit, context))
-                return;
-    }
-}
-
-bool ledgers_read(struct ledgers *ledgers, uint64_t instance, count_handler *visit, void *context)
+int ledgers_file(struct ledgers *ledgers, uint64_t instance)
 {
     const struct ledger *ledger = find(ledgers, instance);
-    struct ledger_header header;
 
-    if (!ledger || pread(ledger->file, &header, sizeof header, 0) != sizeof header)
-        return false;
-    for (off_t region = 0; region < MIN((off_t)header.regions, LEDGER_REGIONS); region++)
-        read_region(ledger->file, LEDGER_HEADER_BYTES + region * LEDGER_REGION_BYTES, visit,
-                    context);
-    return header.is_complete;
+    return ledger ? ledger->file : -1;
 }
 
 void ledgers_drop(struct ledgers *ledgers, uint64_t instance)

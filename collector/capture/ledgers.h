@@ -21,10 +21,8 @@ void ledgers_open(struct ledgers *ledgers, const char *directory);
 /* Takes in those that have come. Call it often: few can wait at the socket. */
 void ledgers_admit(struct ledgers *ledgers);
 
-typedef void count_handler(void *context, const struct gputap_count *count);
-
-/* Visits what an agent counted and never sent. Returns whether that is all of it. */
-bool ledgers_read(struct ledgers *ledgers, uint64_t instance, count_handler *visit, void *context);
+/* -1 if that agent has handed in none. */
+int ledgers_file(struct ledgers *ledgers, uint64_t instance);
 
 void ledgers_drop(struct ledgers *ledgers, uint64_t instance);
 

@@ -9,6 +9,7 @@
     "capture, or its GPU never went idle. Record for longer, with -d."
 
 #define COARSE_PERCENT 5
+#define LONG_KERNEL_NS 200e3
 #define COARSE_MEANING                                                                             \
     "Short kernels may be microseconds off, and graphs are not split into kernels."
 
@@ -98,10 +99,21 @@ static size_t note_each(struct notes *notes, const struct profile *profile,
     return count;
 }
 
+/* Events alone time a long kernel well enough. */
+static double coarse_ns(const struct estimate *estimate)
+{
+    double ns = 0;
+
+    vec_each (row, &estimate->kernels)
+        if (row->mean_ns.value < LONG_KERNEL_NS || strcmp(row->name, GPUTAP_WHOLE_GRAPH) == 0)
+            ns += row->timing_ns[GPUTAP_EVENTS_ONLY];
+    return ns;
+}
+
 static void note_timing(struct notes *notes, const struct estimate *estimate)
 {
     const struct profile *profile = estimate->profile;
-    double percent = percent_of(estimate->timing_ns[GPUTAP_EVENTS_ONLY], estimate->gpu_ns.value);
+    double percent = percent_of(coarse_ns(estimate), estimate->gpu_ns.value);
 
     if (!note_each(notes, profile, coarse_note, "The profile is also coarser for") &&
         percent > COARSE_PERCENT)

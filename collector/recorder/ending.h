@@ -12,3 +12,8 @@ bool ending_has_come(const struct process *process);
  * writes a last tick, with the counts from its ledger. `ledgers` may be NULL.
  */
 void ending_record(struct dictionary *dictionary, struct process *process, struct ledgers *ledgers);
+
+/* These take hold of the process's ledger while it lives, and let go of it. */
+void ending_prepare(struct process *process, const struct gputap_status *status,
+                    struct ledgers *ledgers);
+void ending_let_go(struct process *process, struct ledgers *ledgers);

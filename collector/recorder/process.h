@@ -44,7 +44,8 @@ struct process {
     VEC(struct site_count) counts; /* of the tick in progress */
     struct table names;            /* the agent's name id to a string id */
 
-    uint64_t devices_written; /* a bit each */
+    struct ledger_search *ledger; /* or NULL */
+    uint64_t devices_written;     /* a bit each */
 
     int root;
     struct maps maps;

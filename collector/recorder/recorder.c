@@ -48,8 +48,7 @@ static void close_process(struct recorder *recorder, struct process *process, bo
         return;
     if (has_ended)
         ending_record(&recorder->dictionary, process, recorder->ledgers);
-    if (recorder->ledgers)
-        ledgers_drop(recorder->ledgers, process->instance);
+    ending_let_go(process, recorder->ledgers);
     process->is_closed = true;
     process_info_take_maps(&recorder->dictionary, process, true);
     join_close(&recorder->join, process);
@@ -138,6 +137,7 @@ static void take_status(struct recorder *recorder, struct process *process,
     if (!process->has_status &&
         (skew < 0 || skew > (int64_t)(now_ns() - recorder->started_ns + NS_PER_S)))
         process->clock_offset_ns = skew;
+    ending_prepare(process, &event->status, recorder->ledgers);
     process_info_follow_name(&recorder->dictionary, process, event, recorder->now);
     accounting_take_status(&recorder->dictionary, process, event,
                            recording_time(recorder, process, event->status.time_ns));

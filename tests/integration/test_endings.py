@@ -31,6 +31,10 @@ WORK = """
 """
 
 
+def holds_ledger(pid):
+    return "gputap-ledger" in run("ls", "-l", f"/proc/{pid}/fd", status=None).stdout
+
+
 def has_note(profile, text):
     return any(text in note for note in profile["notes"])
 
@@ -81,9 +85,31 @@ def test_exit_of_a_vfork_child_does_not_end_profiling(recording):
     assert launches(record(recording, *command)) == {"before": 100, "after": 100}
 
 
+def test_counts_of_a_running_process_survive_a_signal(recording):
+    """Fault 30, for a collector that came later. The sites need several steps of the ledger."""
+    command = python(
+        WORK
+        + """
+        print("ready", flush=True), input()
+        for i in range(1000):
+            work(f"kernel_{i}", 3)
+        os.kill(os.getpid(), 9)
+        """
+    )
+    with start(*command, env=INJECTED) as program:
+        program.stdout.readline()
+        with recording_of(program.pid, recording) as collector:
+            wait_for(lambda: holds_ledger(collector.pid), "the collector to find the ledger")
+            print(file=program.stdin, flush=True)
+            collector.wait()
+    profile = report(recording)
+    assert launches(profile) == {f"kernel_{i}": 3 for i in range(1000)}
+    assert has_note(profile, "All its launches are counted")
+
+
 def test_death_without_a_ledger_makes_the_total_a_lower_bound(recording):
     command = python("\nwhile True: Kernel('kernel', 100_000).launch(), time.sleep(0.01)")
-    with start(*command, env=INJECTED) as program:
+    with start("prlimit", "--fsize=1000000", *command, env=INJECTED) as program:
         wait_for(lambda: "libgputap" in open(f"/proc/{program.pid}/maps").read(), "the agent")
         with recording_of(program.pid, recording) as collector:
             program.kill()

@@ -162,6 +162,12 @@ static void tick(struct source *self)
     retirement_tend(kernels);
 }
 
+static void hurry(struct source *self)
+{
+    if (self->is_running)
+        readings_send(kernels_of(self), true);
+}
+
 static void finish(struct source *self)
 {
     struct kernels *kernels = kernels_of(self);
@@ -195,6 +201,7 @@ const struct source_type kernels_source = {
     .stop = stop,
     .flush = flush,
     .tick = tick,
+    .hurry = hurry,
     .finish = finish,
     .awaits_records = awaits_records,
     .on_thread = on_thread,

@@ -34,10 +34,14 @@ static bool lacks_stand_in(const struct kernels *kernels, struct sampling_thread
     return !(own->picked_names[bit / 8] >> bit % 8 & 1);
 }
 
-static void note_pick(struct sampling_thread *own, struct site *site)
+/* A kernel's first sample is sent soon, or a process that is then killed would never have timed it.
+ */
+static void note_pick(struct kernels *kernels, struct sampling_thread *own, struct site *site)
 {
     size_t bit = name_bit(own, site);
 
+    if (!site->key.graph_id && !(own->picked_names[bit / 8] >> bit % 8 & 1))
+        SET_RELAXED(kernels->source.context->news_ns, own->entered_ns);
     own->picked_names[bit / 8] |= 1 << bit % 8;
     SET_RELAXED(site->picks, MIN(RELAXED(site->picks) + 1, FAVOURED_PICKS));
     if (site->key.graph_id)
@@ -263,7 +267,7 @@ RARE static void end_picked(struct kernels *kernels, struct thread *thread,
     else if (own->stopwatch)
         end_timed(kernels, thread, launch, has_run);
     if (own->admission && has_run) {
-        note_pick(own, launching(kernels->source.context, thread)->site);
+        note_pick(kernels, own, launching(kernels->source.context, thread)->site);
         announce(kernels, thread, launch);
     }
     if (own->admission)
