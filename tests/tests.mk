@@ -159,6 +159,9 @@ examples: $(EXAMPLES)
 $(T)/gpu_scenarios: tests/gpu/scenarios.cu tests/gpu/common.cuh
 	$(CUDA_COMPILE)
 
+$(T)/gpu_changing: tests/gpu/changing.cu tests/gpu/common.cuh
+	$(CUDA_COMPILE) -lcuda
+
 $(T)/gpu_stalls: tests/gpu/stalls.cu tests/gpu/common.cuh
 	$(CUDA_COMPILE) -lineinfo
 
@@ -175,7 +178,7 @@ $(T)/libgpu_late.so: tests/gpu/late_library.cu
 	$(CUDA_COMPILE) -shared -Xcompiler -fPIC
 
 gpu-programs: all examples $(BUILD)/heat $(addprefix $(T)/,gpu_scenarios gpu_stalls gpu_visits \
-	gpu_visits_per_thread libgpu_late.so loops)
+	gpu_visits_per_thread gpu_changing libgpu_late.so loops)
 
 LOGS ?= $(T)/gpu-logs
 
