@@ -7,6 +7,7 @@
 
 #define NOTABLE 0.05 /* of the time observed; smaller gains are not findings */
 #define MOST_CONNECTIONS 32.0
+#define TRACING_DOUBT_NS 1000.0 /* on a fast host, tracing may add this much less to a launch */
 
 #define LAUNCH_BOUND                                                                               \
     .id = "launch-bound", .title = "Kernels are shorter than their launches",                      \
@@ -171,6 +172,7 @@ static double launch_bound(struct finding *finding, const struct profile *profil
                            const struct concurrency *gpu)
 {
     const struct blame *gaps = &gpu->gaps[GAP_LAUNCHING];
+    double doubtful_ns = MIN((double)gaps->count * TRACING_DOUBT_NS, gpu->gaps[GAP_TRACING].ns);
 
     (void)profile;
     *finding = (struct finding){
@@ -183,7 +185,8 @@ static double launch_bound(struct finding *finding, const struct profile *profil
                     {"idle_ns", gaps->ns},
                     {"kernel_ns", gaps->work_ns}},
         .culprit = blame_culprit(gaps),
-        .gain_ns = gaps->ns,
+        .gain_ns = gaps->ns + doubtful_ns,
+        .doubtful_ns = doubtful_ns,
         .is_upper_limit = true,
     };
     return gaps->count > 1 ? gaps->ns : 0;
@@ -275,7 +278,7 @@ static void judge_timeline(struct findings *findings, const struct profile *prof
         finding.process = gpu->process;
         finding.device = gpu->device;
         if (observed_ns > 0 && weight_ns >= NOTABLE * observed_ns)
-            add(findings, finding, observed_ns);
+            add(findings, finding, observed_ns + finding.doubtful_ns);
         else
             free(finding.evidence);
     }

@@ -21,6 +21,7 @@ struct finding {
     struct figure figures[MOST_FIGURES]; /* up to one without a name */
     struct culprit culprit;
     double gain_ns, share; /* the time saved, also as a part of the time observed */
+    double doubtful_ns;    /* a part of `gain_ns` that was set apart as tracing's, but may not be */
     double speedup;
     bool is_upper_limit;
     bool is_latency; /* the gain is for some kernels, and the whole takes as long as before */

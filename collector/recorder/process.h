@@ -44,6 +44,7 @@ struct process {
     VEC(struct site_count) counts; /* of the tick in progress */
     struct table names;            /* the agent's name id to a string id */
 
+    int pidfd;                    /* or -1 */
     struct ledger_search *ledger; /* or NULL */
     uint64_t devices_written;     /* a bit each */
 

@@ -92,6 +92,7 @@ static struct process *add_process(struct recorder *recorder, uint32_t pid, uint
     *(struct process **)table_get(&recorder->by_pid, &pid, sizeof pid) = process;
     vec_push(&recorder->processes, process);
     vec_push(&recorder->open, process);
+    ending_watch(process);
     process_info_read(&recorder->dictionary, process);
     accounting_write_process(&recorder->dictionary, process);
     return process;

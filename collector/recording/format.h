@@ -93,6 +93,8 @@ enum process_flag {
     PROCESS_HAS_FRONT = 1 << 20,      /* its agent is of a release that makes visits */
     PROCESS_ENDED_ABRUPTLY = 1 << 21, /* while it was being collected, without a last status */
     PROCESS_COUNTED_TO_END = 1 << 22, /* and its ledger gave its last launches */
+    PROCESS_SKIPPED_EXIT =
+        1 << 23, /* and is known to have ended by an exit or exec, not a signal */
 };
 
 /* The fields of these structs are written in order. Names are string ids. */

@@ -141,8 +141,8 @@ static void put_graph(struct json *json, const struct profile *profile,
 static const char *ending_of(const struct profiled_process *process)
 {
     if (process->flags & PROCESS_ENDED_ABRUPTLY)
-        return "abruptly";
-    return process->flags & GPUTAP_EXITING ? "normally" : NULL;
+        return process->flags & PROCESS_SKIPPED_EXIT ? "exit" : "signal";
+    return process->flags & GPUTAP_EXITING ? "exit" : NULL;
 }
 
 static void put_process(struct json *json, const struct profile *profile,
@@ -160,6 +160,7 @@ static void put_process(struct json *json, const struct profile *profile,
                     profile_text(profile, process->labels[i].value));
     json_end_object(json);
     json_string(json, "ended", ending_of(process));
+    json_bool(json, "ended_abruptly", process->flags & PROCESS_ENDED_ABRUPTLY);
     json_uint(json, "cupti_version", process->cupti_version);
     json_bool(json, "continuous_tracing", process->flags & GPUTAP_CONTINUOUS);
     json_string(json, "tracing", tracing_mode_name(tracing.mode));

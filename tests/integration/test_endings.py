@@ -1,5 +1,6 @@
 """Processes that die, skip their exit handlers, or cannot be followed."""
 
+import platform
 import signal
 
 import pytest
@@ -20,6 +21,7 @@ from tests.harness import (
 )
 from tests.integration.programs import python, running, unsanitized
 
+EXIT_GROUP = {"x86_64": 231, "aarch64": 94}[platform.machine()]  # the system call
 TRANSPORTS = pytest.mark.parametrize("transport", ["bpf", "memory"])
 WORK = """
         def work(name, count):
@@ -54,7 +56,7 @@ def test_counts_survive_a_signal(recording, transport, death):
     )
     profile = record(recording, *command, options=["--transport", transport], status=128 + death)
     assert launches(profile) == {"first": 5000, "last": 100}
-    assert profile["processes"][0]["ended"] == "abruptly" and profile["exit_signal"] == death
+    assert profile["processes"][0]["ended"] == "signal" and profile["exit_signal"] == death
     assert has_note(profile, "All its launches are counted")
     assert_books_balance(profile)
 
@@ -66,8 +68,29 @@ def test_work_is_timed_before_an_exit_without_handlers(recording, transport):
     command = python(WORK + "        work('task', 500)\n        os._exit(3)")
     profile = record(recording, *command, options=["--transport", transport], status=3)
     assert by_name(profile)["task"]["gpu_ns"] == pytest.approx(50e6, rel=0.01)
-    assert profile["processes"][0]["ended"] == "normally" and profile["exit_status"] == 3
+    assert profile["processes"][0]["ended"] == "exit" and profile["exit_status"] == 3
     assert_books_balance(profile)
+
+
+@pytest.mark.parametrize(
+    "end, ended",
+    [
+        ("os.kill(os.getpid(), 9)", "signal"),
+        (f"ctypes.CDLL(None).syscall({EXIT_GROUP}, 0)", "exit"),
+        ("os.execvp('sleep', ['sleep', '0.1'])", "exit"),
+    ],
+    ids=["signal", "exit_group", "exec"],
+)
+def test_recording_says_how_a_process_ended(recording, end, ended):
+    """Fault 33. Its parent never waits for it, so that any Linux can tell."""
+    command = python(WORK + f"        work('task', 100), input(), {end}")
+    with start(*command, env=INJECTED) as program:
+        wait_for(lambda: "libgputap" in open(f"/proc/{program.pid}/maps").read(), "the agent")
+        with recording_of(program.pid, recording) as collector:
+            print(file=program.stdin, flush=True)
+            collector.wait()
+    (process,) = report(recording)["processes"]
+    assert (process["ended"], process["ended_abruptly"]) == (ended, True)
 
 
 @unsanitized

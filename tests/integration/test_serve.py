@@ -205,7 +205,7 @@ def test_every_launch_is_booked_once_in_every_output_across_rotations(node, tmp_
     assert sum(each["counters"].get("sent_kernels", 0) for each in recordings) == sum(
         each["counters"].get("stored_kernels", 0) for each in recordings
     )
-    assert "abruptly" not in {one["ended"] for each in recordings for one in each["processes"]}
+    assert not any(one["ended_abruptly"] for each in recordings for one in each["processes"])
     assert recordings[1]["processes"][0]["labels"]["pod"] == "web-0"
     assert report(store, "--process", "pod=another")["processes"] == []
 

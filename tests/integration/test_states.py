@@ -140,7 +140,7 @@ def test_stalled_collector_counts_drops_and_keeps_weights(recording, tmp_path):
         finish(collector)
     profile, truth = report(recording), json.loads((tmp_path / "truth").read_text())
     assert profile["lost"]["ring_full_kernels"] > 0
-    assert [process["ended"] for process in profile["processes"]] == ["normally"]
+    assert [process["ended"] for process in profile["processes"]] == ["exit"]
     assert_books_balance(profile)
     assert launches(profile) == launches(truth)
     assert profile["gpu_ns"] == pytest.approx(sum(k["gpu_ns"] for k in truth["kernels"]), rel=0.01)
