@@ -7,15 +7,15 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from tests.harness import record
+from tests.harness import SHORT_FIRST_VISIT, record
 
 AT_ONCE = 6  # the programs mostly sleep
 
 
-def trial(seed):
+def trial(seed, env):
     command = sys.executable, "-B", "-m", "tests.sim.random_program", seed
     with tempfile.TemporaryDirectory() as directory:
-        profile = record(Path(directory) / "trial.gputap", *command, status=None)
+        profile = record(Path(directory) / "trial.gputap", *command, env=env, status=None)
     truth = json.loads(profile["result"].stdout)
     outcome = {
         "seed": seed,
@@ -36,19 +36,26 @@ def is_confidently_wrong(outcome):
     return abs(outcome["error"]) > 0.1 and not outcome["holds"] and not is_announced
 
 
-def main(count=300, first_seed=1):
+def passes(seeds, env, title):
     with ThreadPoolExecutor(AT_ONCE) as pool:
-        outcomes = list(pool.map(trial, range(first_seed, first_seed + count)))
+        outcomes = list(pool.map(lambda seed: trial(seed, env), seeds))
     held = statistics.mean(outcome["holds"] for outcome in outcomes)
     far = sum(abs(outcome["error"]) > 0.1 and not outcome["holds"] for outcome in outcomes)
     wrong = [outcome["seed"] for outcome in outcomes if is_confidently_wrong(outcome)]
     print(
-        f"simulated, {count} programs: the interval held for {held:.1%}; median error "
+        f"simulated, {len(seeds)} programs {title}: the interval held for {held:.1%}; median error "
         f"{statistics.median(abs(outcome['error']) for outcome in outcomes):.1%} at ± "
         f"{statistics.median(outcome['margin'] for outcome in outcomes):.1%}; "
         f"{far} were outside it and over 10% out, and these without a warning: {wrong}"
     )
-    assert held >= 0.9 and not wrong
+    return held >= 0.9 and not wrong
+
+
+def main(count=300, first_seed=1):
+    """A first visit traces much of so short a program. Cut short, it leaves most to samples."""
+    seeds = range(first_seed, first_seed + count)
+    results = passes(seeds, {}, "at the defaults"), passes(seeds, SHORT_FIRST_VISIT, "sampled")
+    assert all(results)
 
 
 if __name__ == "__main__":

@@ -47,6 +47,8 @@ def samples():
         message(4, SITE + struct.pack("<QdIiII", 1, 2.0, 5, 211, 1, 0), FRAMES)
         + array(5, kernel(2, 9, 5, 7))
         + array(3, SITE + struct.pack("<Q", 3))
+        + array(13, SITE + struct.pack("<QQ", 2, 20))
+        + message(14, struct.pack("<II", 7, 16))
     )
 
 

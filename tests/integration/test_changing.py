@@ -67,7 +67,8 @@ def test_short_kernel_that_grows_on_an_idle_stream_is_believed(recording):
     assert profile["gpu_ns"] == pytest.approx(truth["growing"], rel=0.1)
 
 
-def test_slow_first_launch_stands_for_itself_alone(recording):
+@pytest.mark.parametrize("env", [{}, SHORT_FIRST_VISIT], ids=["traced", "sampled"])
+def test_slow_first_launch_stands_for_itself_alone(recording, env):
     """Fault 23."""
     source = """
         short, long = Kernel("short", 2000), Kernel("long")
@@ -76,8 +77,24 @@ def test_slow_first_launch_stands_for_itself_alone(recording):
             loop(0.15, short, 3, 0.005)
             long.launch(), synchronize()
     """
-    profile, truth = profile_and_truth(recording, source)
+    profile, truth = profile_and_truth(recording, source, env=env)
     assert by_name(profile)["long"]["gpu_ns"] == pytest.approx(truth["long"], rel=0.02)
+
+
+def test_program_that_one_visit_traces_whole_is_exact(recording):
+    """Few of these launches are picked, and no two take the same time."""
+    source = """
+        eager, node = Kernel("eager"), Kernel("node")
+        graph = Graph([node] * 3)
+        for step in range(500):
+            eager.mean_ns = node.mean_ns = 1000 + step * step % 997 * 100
+            eager.launch(), graph.launch(), synchronize()
+    """
+    env = {"PARCAGPU_RATE_LIMIT": 10, "PARCAGPU_GRAPH_RATE_LIMIT": 10}
+    profile, truth = profile_and_truth(recording, source, env=env)
+    assert profile["samples"] < 500 and profile["gpu_ns_low"] == profile["gpu_ns_high"]
+    times = {name: kernel["gpu_ns"] for name, kernel in by_name(profile).items()}
+    assert times == pytest.approx(truth, abs=2)
 
 
 def test_graphs_that_are_launched_once_pool_their_samples(recording):
