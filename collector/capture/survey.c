@@ -188,14 +188,18 @@ struct survey *survey_new(const struct table *before, pid_t ancestor, unsigned n
     return survey;
 }
 
-long count_threads(void)
+struct census take_census(void)
 {
     char text[128];
 
     read_proc(getpid(), "../loadavg", text, sizeof text);
 
-    const char *slash = strchr(text, '/'); /* in RUNNING/ALL */
-    return slash ? strtol(slash + 1, NULL, 10) : 0;
+    char *at = strchr(text, '/'); /* in "RUNNING/ALL LAST_PID" */
+    if (!at)
+        return (struct census){0};
+
+    long threads = strtol(at + 1, &at, 10);
+    return (struct census){threads, strtol(at, NULL, 10)};
 }
 
 /* These two read `status`, which takes none of the locks that a process can hold for long. */

@@ -51,8 +51,13 @@ struct survey *survey_new(const struct table *before, pid_t ancestor, unsigned n
 
 struct sighting *find_sighting(const struct table *processes, pid_t pid); /* or NULL */
 
-/* On the whole machine, or 0 if that is not known. It costs little, and never waits. */
-long count_threads(void);
+/* Of the whole machine; zeros if they are not known. */
+struct census {
+    long threads, last_pid;
+};
+
+/* It costs little, and never waits. */
+struct census take_census(void);
 
 /* Whether a signal or a debugger has stopped the process. */
 bool process_is_stopped(pid_t pid);

@@ -7,6 +7,7 @@
 #define NAME_REQUEST_NS (500 * NS_PER_MS) /* at least; an agent looks every 100 ms */
 #define BLOCKED_SURVEY_NS (500 * NS_PER_MS)
 #define RESCAN_NS (100 * NS_PER_MS)
+#define TURNOVER_NS NS_PER_S
 #define MOMENTS_NS NS_PER_S
 #define OVERDUE_NS (10 * NS_PER_S)
 
@@ -234,7 +235,7 @@ static void start_survey(struct targets *targets)
         targets->blocked.at[kept++] = *blocked;
     }
     targets->blocked.count = kept;
-    targets->threads = count_threads();
+    targets->census = take_census();
     targets->survey = survey;
     targets->extra_scan_ns = now_ns() + RESCAN_NS;
     task_start(&survey->task);
@@ -273,11 +274,18 @@ static void poll_survey(struct targets *targets)
 /* Many processes at once take a while to attach to, so they must not also wait to be found. */
 static void scan_if_crowded(struct targets *targets)
 {
-    long threads = count_threads();
+    struct census census = take_census();
+    uint64_t now = now_ns();
 
-    targets->extra_scan_ns = now_ns() + RESCAN_NS;
-    if (labs(threads - targets->threads) >= CROWD)
+    targets->extra_scan_ns = now + RESCAN_NS;
+    if (labs(census.threads - targets->census.threads) >= CROWD) {
         targets->extra_scans = EXTRA_SCANS;
+    } else if (census.last_pid - targets->census.last_pid >= 2L * CROWD &&
+               now > targets->turnover_ns + TURNOVER_NS) {
+        /* As many have gone as have come. Some nodes are always like that, hence the pause. */
+        targets->turnover_ns = now;
+        targets->extra_scans = MAX(targets->extra_scans, EXTRA_SCANS / 2);
+    }
     if (!targets->extra_scans)
         return;
     targets->extra_scans--;

@@ -76,8 +76,9 @@ struct targets {
     bool has_read_losses;   /* just before the present scan */
     unsigned scans, extra_scans;
     uint64_t extra_scan_ns;
-    long threads;    /* on the machine, at the last scan */
-    size_t attached; /* and those that are about to be */
+    struct census census; /* on the machine, at the last scan */
+    uint64_t turnover_ns; /* when new processes last brought extra scans, though the count stayed */
+    size_t attached;      /* and those that are about to be */
     size_t refused, failed;
     bool ancestor_is_alive;
     int error;        /* of the last attachment that failed */
