@@ -8,6 +8,7 @@ import sys
 import pytest
 
 from tests.harness import (
+    AGENT,
     GPUTAP,
     INJECTED,
     ROOT,
@@ -173,3 +174,11 @@ def test_recording_opens_without_the_binaries(recording, public):
     assert any(
         "launch_eager (simload.c" in frame for path, _ in folded(recording) for frame in path
     )
+
+
+@unsanitized
+@pytest.mark.parametrize("env, level", [({}, 0), ({"NVTX_INJECTION64_PATH": "/dev/null"}, -2)])
+def test_preloaded_agent_can_be_kept_out_of_nvtx(env, level):
+    """Fault 40. Without a tool, a push gives -2."""
+    command = python("\nprint(push('range'))")
+    assert int(run(*command, env={"LD_PRELOAD": AGENT} | env).stdout) == level
