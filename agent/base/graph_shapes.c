@@ -13,14 +13,19 @@ enum {
 /* Each entry is a tag of the executable's handle above its shape, or 0. The latest one wins. */
 static _Atomic uint64_t entries[4096];
 
+/* 0 for a node that holds another graph, whose kernels could be any. */
 static uint64_t hash_node(void *node)
 {
     struct driver_kernel_node kernel = {0};
     int type = -1;
 
-    if (driver.GraphNodeGetType(node, &type) || type != DRIVER_KERNEL_NODE ||
-        driver.GraphKernelNodeGetParams_v2(node, &kernel))
+    if (driver.GraphNodeGetType(node, &type) || type == DRIVER_CHILD_GRAPH_NODE ||
+        type == DRIVER_CONDITIONAL_NODE)
+        return 0;
+    if (type != DRIVER_KERNEL_NODE)
         return (uint64_t)type;
+    if (driver.GraphKernelNodeGetParams_v2(node, &kernel))
+        return 0;
 
     const __u32 *grid = kernel.geometry.grid;
     int octave = __builtin_clzll(((uint64_t)grid[0] * grid[1] * grid[2]) | 1);
@@ -39,8 +44,13 @@ static uint32_t shape_of(void *graph)
     uint64_t hash = count;
     if (driver.GraphGetNodes(graph, nodes, &listed))
         return 0;
-    for (size_t i = 0; i < MIN(listed, COUNT_OF(nodes)); i += 1 + (listed - 1) / HASHED_NODES)
-        hash = hash_mix(hash, hash_node(nodes[i]));
+    for (size_t i = 0; i < MIN(listed, COUNT_OF(nodes)); i += 1 + (listed - 1) / HASHED_NODES) {
+        uint64_t node = hash_node(nodes[i]);
+
+        if (!node)
+            return 0;
+        hash = hash_mix(hash, node);
+    }
     return (uint32_t)hash ?: 1;
 }
 

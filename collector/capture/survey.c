@@ -131,6 +131,14 @@ static void read_processes(struct survey *survey)
     closedir(proc);
 }
 
+/* If it has execed since it was sighted, the next scan would take the agent for a former one's. */
+static bool is_same_program(struct survey *survey, const struct identity *sighted)
+{
+    struct identity now;
+
+    return read_identity(survey, sighted->pid, &now) && now.image == sighted->image;
+}
+
 /* Mappings are slow to read, so that waits for a change of size, which a new library brings. */
 static void find_candidates(struct survey *survey)
 {
@@ -145,7 +153,7 @@ static void find_candidates(struct survey *survey)
         begin_reading(survey, process->identity.pid);
         process->is_passed_over =
             !is_shortage(maps_read_in_task(&candidate.maps, process->identity.pid));
-        if (has_agent(&candidate.maps))
+        if (has_agent(&candidate.maps) && is_same_program(survey, &process->identity))
             vec_push(&survey->candidates, candidate);
         else
             maps_free(&candidate.maps);

@@ -105,7 +105,9 @@ static void extend(struct work *work, size_t id)
 
     if (stratum->unfiltered.untraced.count || !drift->share_squares || ns <= 0)
         return;
-    if (!shape->tally.launches && shape->has_untraced_sample) /* which is the better stand-in */
+    /* Its own samples say more than other sites' tallies, and so do recent ones of its shape. */
+    if ((stratum->samples.count && !estimate->tallied.launches) ||
+        (!shape->tally.launches && shape->has_untraced_sample))
         return;
     estimate->tallied = (struct tally){estimate->own_launches,
                                        estimate->tallied.ns + ns * drift->sum / drift->share};

@@ -40,13 +40,15 @@ static struct cell *add_to_cell(struct profile *profile, uint32_t id, double ns)
 
 /*
  * A graph's first split sample starts its sums anew. The site of graphs past the limit keeps both
- * kinds, which are of different graphs there.
+ * kinds, which are of different graphs there. So does a graph that was first split like another,
+ * since it may never be split again.
  */
-static void note_split(struct profile *profile, struct stratum *stratum)
+static void note_split(struct profile *profile, struct stratum *stratum, enum gputap_timing timing)
 {
     struct cell *total = table_value(&profile->cells, stratum->total_cell);
 
-    if (stratum->is_split || !stratum->site.graph_id ||
+    stratum->is_modelled |= timing == GPUTAP_EVENTS_ONLY;
+    if (stratum->is_split || stratum->is_modelled || !stratum->site.graph_id ||
         stratum->site.graph_id == GPUTAP_OTHER_GRAPHS)
         return;
     *total = (struct cell){.stratum = total->stratum, .row = total->row};
@@ -70,7 +72,7 @@ bool measure_begin(struct profile *profile, const struct timed_launch *launch)
     if (stratum->total_cell == NO_ID)
         stratum->total_cell = find_cell(profile, launch->stratum, TOTAL_ROW);
     if (!launch->is_whole_graph)
-        note_split(profile, stratum);
+        note_split(profile, stratum, launch->timing);
     else if (stratum->is_split)
         return false;
     sample_set_add(&stratum->samples, launch->weight);
@@ -238,6 +240,7 @@ void profile_start_period(struct profile *profile, double fade)
             .site = stratum->site,
             .total_cell = stratum->total_cell,
             .is_split = stratum->is_split,
+            .is_modelled = stratum->is_modelled,
             .own_error = stratum->own_error * keep,
             .common_error = stratum->common_error * keep,
             .samples = {stratum->samples.count, .weight = stratum->samples.weight * keep},

@@ -105,7 +105,8 @@ static double coarse_ns(const struct estimate *estimate)
     double ns = 0;
 
     vec_each (row, &estimate->kernels)
-        if (row->mean_ns.value < LONG_KERNEL_NS || strcmp(row->name, GPUTAP_WHOLE_GRAPH) == 0)
+        if ((row->eager_launches && row->mean_ns.value < LONG_KERNEL_NS) ||
+            strcmp(row->name, GPUTAP_WHOLE_GRAPH) == 0)
             ns += row->timing_ns[GPUTAP_EVENTS_ONLY];
     return ns;
 }

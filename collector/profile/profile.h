@@ -70,7 +70,8 @@ struct stratum {
     bool has_older_samples;
 
     uint32_t total_cell;
-    bool is_split; /* a graph whose kernels are known: its whole-graph samples no longer count */
+    bool is_split;    /* a graph whose kernels are known: its whole-graph samples no longer count */
+    bool is_modelled; /* it has been split like another graph, so samples of every kind count */
 
     /* Weighted sums of its samples' shared errors, as fractions. */
     double own_error;    /* independent of other sites' */

@@ -60,10 +60,12 @@ static void add_cell_error(struct weights *weights, const struct profile *profil
     if (stratum->has_older_samples) /* a live view shows no intervals */
         return;
 
+    /* Tallies do not say how many of their launches such a filter would keep. */
+    bool uses_tallies = !filter_needs_samples(profile->filter);
+    double launches = estimate->launches - (uses_tallies ? estimate->borrowed.launches : 0);
     struct sampling_error error =
-        sample_set_error(&stratum->samples, estimate->launches - estimate->borrowed.launches,
-                         cell->ns, cell->ns_squares, pool);
-    if (tally_covers(stratum, estimate, cell))
+        sample_set_error(&stratum->samples, launches, cell->ns, cell->ns_squares, pool);
+    if (uses_tallies && tally_covers(stratum, estimate, cell))
         error = tally_error(stratum, estimate, error, pool);
     else
         error.variance *= estimate->time_scale * estimate->time_scale;

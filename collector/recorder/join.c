@@ -101,8 +101,8 @@ static bool is_earlier(const struct pending *pending)
 
 /*
  * Part of a graph launch would pass for a quick one. A short one is believed only if nothing was
- * lost meanwhile, for graphs with conditional nodes do vary. One that events alone timed has
- * a single kernel, and so no parts.
+ * lost meanwhile, for graphs with conditional nodes do vary. One that events alone timed
+ * as a single kernel has no parts.
  */
 static void settle(struct join *join, struct pending *pending)
 {
@@ -113,7 +113,7 @@ static void settle(struct join *join, struct pending *pending)
         process->amounts[is_earlier(pending) ? COUNT_EARLIER : LOST_UNMATCHED] += count;
     } else if (!count) {
         process->launches_without_kernels++;
-    } else if (pending->launch.is_graph && pending->timing != GPUTAP_EVENTS_ONLY &&
+    } else if (pending->launch.is_graph && (pending->timing != GPUTAP_EVENTS_ONLY || count > 1) &&
                pending->gaps_before != process->gaps &&
                count < site_of(join, pending)->most_kernels) {
         process->amounts[LOST_PARTIAL] += count;

@@ -187,7 +187,8 @@ enum gputap_timing {
      * estimate, and its start is only near the launch's time.
      */
     GPUTAP_CALIBRATED = 1,  /* corrected, or split among a graph's kernels, as a visit has taught */
-    GPUTAP_EVENTS_ONLY = 2, /* no visit has seen the site; a graph is then one GPUTAP_WHOLE_GRAPH */
+    GPUTAP_EVENTS_ONLY = 2, /* no visit has seen the site; a graph is then one GPUTAP_WHOLE_GRAPH,
+                               or is split like another of its shape */
 };
 
 #define GPUTAP_WHOLE_GRAPH "[whole graph]"

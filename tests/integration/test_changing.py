@@ -117,6 +117,24 @@ def test_graphs_that_are_launched_once_pool_their_samples(recording):
     assert any("short-lived graphs" in note for note in profile["notes"])
 
 
+def test_graph_that_was_split_like_another_is_still_followed(recording):
+    """The limit on the leak allows no visit after the first."""
+    source = """
+        node = Kernel("node", 100_000)
+        first = Graph([node] * 4)
+        while is_cupti_started():
+            first.launch(), synchronize(), time.sleep(0.05)
+        second = Graph([node] * 4)
+        for step in range(30):
+            node.mean_ns = 100_000 if step < 8 else 10_000_000
+            second.launch(), synchronize(), time.sleep(0.1)
+    """
+    env = SHORT_FIRST_VISIT | {"GPUTAP_VISIT_LEAK_MB": 1, "GPUTAP_OVERHEAD_BUDGET": "off"}
+    profile, truth = profile_and_truth(recording, source, env=env)
+    assert profile["counters"]["visits"] == 1
+    assert profile["gpu_ns"] == pytest.approx(truth["node"], rel=0.1)
+
+
 def test_old_sites_make_room(recording):
     """Fault 25. The tuning kernels are more than the site table holds, even by name."""
     source = """
@@ -191,7 +209,12 @@ def test_counts_inside_sampled_graphs_are_called_estimates(recording):
 
 @pytest.mark.parametrize(
     "options, env",
-    [([], {}), ([], {"GPUTAP_VISIT_LEAK_MB": "0"}), ([], {"GPUTAP_TRACING": "windows"}), (["--timeline"], {})],
+    [
+        ([], {}),
+        ([], {"GPUTAP_VISIT_LEAK_MB": "0"}),
+        ([], {"GPUTAP_TRACING": "windows"}),
+        (["--timeline"], {}),
+    ],
     ids=["visit", "events", "resident", "timeline"],
 )
 def test_waves_in_a_green_context_are_for_its_partition(recording, options, env):

@@ -265,7 +265,8 @@ def test_dropped_and_unknown_records(recording):
 
 
 @unsanitized
-def test_wall_clock_stepping(recording):
+@pytest.mark.parametrize("options", [["--all"], []], ids=["all", "tallied"])
+def test_wall_clock_stepping(recording, options):
     """Fault 18."""
     command = python(
         f"""
@@ -278,9 +279,10 @@ def test_wall_clock_stepping(recording):
         """
     )
     profile = record(
-        recording, "env", f"LD_PRELOAD={FAULTS['LD_PRELOAD']}", *command, options=["--all"]
+        recording, "env", f"LD_PRELOAD={FAULTS['LD_PRELOAD']}", *command, options=options
     )
-    assert profile["lost"]["untimed_launches"] and profile["gpu_ns"] == 600 * 5000
+    assert profile["gpu_ns"] == 600 * 5000
+    assert profile["lost"]["untimed_launches"] or not options
 
 
 def test_odd_names(recording):

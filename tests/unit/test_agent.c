@@ -248,6 +248,24 @@ TEST(graph_launch_whose_first_record_came_early_teaches_nothing)
     assert_true(site.calibration->mean_ns == 2000 && site.calibration->split.known.at[0].runs == 1);
 }
 
+TEST(shapes_that_push_each_other_out_stop_asking_for_visits)
+{
+    static struct models models;
+    const struct site graphs[] = {{.key.shape = 1}, {.key.shape = 1 + COUNT_OF(models.at)}};
+    unsigned visits = 0;
+
+    for (uint64_t tick = 1; tick <= 100; tick++) {
+        const struct site *graph = &graphs[visits % 2];
+
+        if (models_ask_for_visit(&models, graph->key.shape, tick, visits + 1)) {
+            models_offer(&models, graph);
+            assert_ptr_equal(model_of(&models, graph->key.shape), graph);
+            visits++;
+        }
+    }
+    assert_int_equal(visits, 2);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -260,6 +278,7 @@ int main(void)
         cmocka_unit_test(own_visits_leak_no_more_than_each_day_allows),
         cmocka_unit_test(own_visits_take_a_third_of_the_overhead_budget),
         cmocka_unit_test(captures_are_known_by_stream),
+        cmocka_unit_test(shapes_that_push_each_other_out_stop_asking_for_visits),
         cmocka_unit_test(graph_launch_whose_first_record_came_early_teaches_nothing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

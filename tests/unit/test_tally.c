@@ -120,6 +120,30 @@ TEST(lost_tally_does_not_spoil_samples_of_every_launch)
     assert_near(total(&run).value, 10000);
 }
 
+TEST(site_whose_tally_is_missing_goes_by_its_own_samples)
+{
+    struct run run;
+
+    begin(&run);
+    count(&run, 0, 20, 10, 10 * 1000);
+    sample(&run, 0, GPUTAP_CALIBRATED, 10, 1000);
+    count(&run, 1, 1, 0, 0);
+    sample(&run, 1, GPUTAP_TRACED, 1, 8e6);
+    assert_near(total(&run).value, 20 * 1000 + 8e6);
+}
+
+TEST(tally_does_not_make_one_streams_time_exact)
+{
+    struct run run;
+
+    begin(&run);
+    run.filter.stream = (struct optional){true, 0};
+    trace_whole(&run);
+
+    struct interval ns = total(&run);
+    assert_true(ns.margin > ns.value / 2);
+}
+
 TEST(sites_that_were_not_timed_again_drift_with_those_that_were)
 {
     struct run run;
@@ -193,6 +217,8 @@ int main(void)
         cmocka_unit_test(run_that_was_traced_whole_is_exact_in_sites_without_samples_too),
         cmocka_unit_test(stretch_of_a_recording_and_a_resident_cupti_go_by_samples),
         cmocka_unit_test(lost_tally_does_not_spoil_samples_of_every_launch),
+        cmocka_unit_test(site_whose_tally_is_missing_goes_by_its_own_samples),
+        cmocka_unit_test(tally_does_not_make_one_streams_time_exact),
         cmocka_unit_test(sites_that_were_not_timed_again_drift_with_those_that_were),
         cmocka_unit_test(launches_between_a_visit_and_a_change_may_be_of_either_kind),
         cmocka_unit_test(intervals_hold_the_truth_after_a_change),

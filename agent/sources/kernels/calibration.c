@@ -65,6 +65,7 @@ void calibration_forget(struct calibrations *all, struct site *site)
 
 void calibrations_begin_visit(struct calibrations *all)
 {
+    all->wall_offset_ns = (int64_t)(clock_ns(CLOCK_REALTIME) - now_ns());
     all->visit = ++all->visits;
 }
 

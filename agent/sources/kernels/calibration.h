@@ -53,6 +53,7 @@ struct calibration {
 struct calibrations {
     atomic_uint visit; /* the number of the one in progress, or 0 */
     unsigned visits;
+    int64_t wall_offset_ns;     /* CLOCK_REALTIME less CLOCK_MONOTONIC, when it began */
     struct calibration *traced; /* in that visit */
     size_t split_nodes;         /* in all graphs */
     float offset_ns[2];         /* what events add to a kernel, on a busy stream and an idle one */

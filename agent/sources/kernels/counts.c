@@ -21,7 +21,8 @@ static bool asks_for_visit(struct kernels *kernels, struct site *site)
     if (site->last_seen_ns)
         return calibration_asks_for_visit(&kernels->calibrations, site, kernels->counted_ns);
     return site->key.graph_id &&
-           models_lack(&kernels->calibrations.models, site->key.shape, kernels->counted_ns);
+           models_ask_for_visit(&kernels->calibrations.models, site->key.shape, kernels->counted_ns,
+                                kernels->calibrations.visits + 1);
 }
 
 static void weigh_site(struct kernels *kernels, struct site *site, uint64_t launches)

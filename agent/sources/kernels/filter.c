@@ -7,8 +7,6 @@
 #include "agent/sources/kernels/state.h"
 #include "common/base.h"
 
-#define CLOCK_SLACK_NS (50 * NS_PER_MS)
-
 /* A kernel that waits this long was queued behind others: delaying its launch delays nothing. */
 #define QUEUED_NS 200000
 

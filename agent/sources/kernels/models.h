@@ -9,8 +9,8 @@
 struct models {
     struct model {
         const struct site *site; /* or NULL */
-        uint32_t wanted_shape;   /* that was last seen to lack one */
-        uint64_t wanted_ns;      /* when it first was */
+        uint64_t wanted_ns;      /* the first tick since then with a graph that lacked a model */
+        unsigned asked_in, asks; /* the visits that such graphs have asked for */
     } at[256];
 };
 
@@ -20,5 +20,8 @@ void models_offer(struct models *models, const struct site *site);
 /* NULL if the shape has none. */
 const struct site *model_of(const struct models *models, uint32_t shape);
 
-/* Whether the shape lacks a model, and has had new graphs in an earlier tick too. */
-bool models_lack(struct models *models, uint32_t shape, uint64_t tick_ns);
+/*
+ * For a new graph: whether its shape asks for the visit with this number. It does so if it lacks a
+ * model and did in an earlier tick too, but only a few times.
+ */
+bool models_ask_for_visit(struct models *models, uint32_t shape, uint64_t tick_ns, unsigned visit);

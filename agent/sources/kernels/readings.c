@@ -72,7 +72,7 @@ static void send_judgement(struct round *round, struct admission *admission,
     struct gputap_kernel kernel = admission->pick.stopwatch->launched;
     const struct site *split = splitting_site(kernels, &admission->pick, judgement.timing);
 
-    kernels->message.fixed.timing = split ? GPUTAP_CALIBRATED : judgement.timing;
+    kernels->message.fixed.timing = judgement.timing;
     kernels->message.fixed.shared_error = (__u32)(judgement.shared_error * 1e6);
     if (split) {
         add_split(round, admission, split->calibration, judgement.ns);

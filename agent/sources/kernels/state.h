@@ -17,6 +17,8 @@
 #include "agent/sources/source.h"
 #include "common/base.h"
 
+#define CLOCK_SLACK_NS (50 * NS_PER_MS) /* by which two clocks may seem apart without a step */
+
 /* The source's part of a thread's slot. */
 struct sampling_thread {
     struct picker pickers[LAUNCH_KINDS];
