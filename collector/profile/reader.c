@@ -175,6 +175,20 @@ static void read_missed(struct profile *profile, struct fields *fields)
         vec_push(&profile->missed, (struct unseen_process){pid, name});
 }
 
+static void read_exit(struct profile *profile, struct fields *fields)
+{
+    profile->exit.is_known = true;
+    profile->exit.code = (uint32_t)field_number(fields);
+    profile->exit.signal = (uint32_t)field_number(fields);
+}
+
+static void read_end(struct profile *profile, struct fields *fields)
+{
+    profile->duration_ns = field_number(fields);
+    profile->flags = (uint32_t)field_number(fields);
+    profile->ended = true;
+}
+
 static void read_record(struct profile *profile, uint64_t type, struct fields *fields)
 {
     switch (type) {
@@ -230,23 +244,17 @@ static void read_record(struct profile *profile, uint64_t type, struct fields *f
         pc_profile_read(profile, fields);
         break;
     case RECORD_LOSS:
-        read_amount(profile, fields, &profile->losses);
-        break;
     case RECORD_COUNTER:
-        read_amount(profile, fields, &profile->counters);
+        read_amount(profile, fields, type == RECORD_LOSS ? &profile->losses : &profile->counters);
         break;
     case RECORD_MISSED:
         read_missed(profile, fields);
         break;
     case RECORD_EXIT:
-        profile->exit.is_known = true;
-        profile->exit.code = (uint32_t)field_number(fields);
-        profile->exit.signal = (uint32_t)field_number(fields);
+        read_exit(profile, fields);
         break;
     case RECORD_END:
-        profile->duration_ns = field_number(fields);
-        profile->flags = (uint32_t)field_number(fields);
-        profile->ended = true;
+        read_end(profile, fields);
         break;
     default: /* from a later release, which did not think it needed a new version */
         break;

@@ -53,12 +53,12 @@ struct sim_stream {
     _Atomic uint32_t id;
     uint32_t device;
     atomic_bool capturing;
+    uint32_t partition; /* the multiprocessors of its green context, or 0 */
     _Atomic uint64_t busy_until_ns;
     _Atomic uint64_t random;
     void *captured_graph;
     int capture_mode;
     atomic_int tail;    /* what it was given last */
-    unsigned partition; /* the multiprocessors of its green context, or 0 */
 };
 
 /* Each takes a handle, and gives 0 if that is not valid. */

@@ -31,12 +31,12 @@ class Stream(Structure):
         ("id", c_uint32),
         ("device", c_uint32),
         ("capturing", c_bool),
+        ("partition", c_uint32),
         ("busy_until_ns", c_uint64),
         ("random", c_uint64),
         ("captured_graph", c_void_p),
         ("capture_mode", c_int),
         ("tail", c_int),
-        ("partition", c_uint32),
     ]
 
     def __init__(self, device=0, partition=0):
