@@ -81,6 +81,17 @@ def test_slow_first_launch_stands_for_itself_alone(recording, env):
     assert by_name(profile)["long"]["gpu_ns"] == pytest.approx(truth["long"], rel=0.02)
 
 
+def test_warm_up_in_a_visit_does_not_stand_for_later_launches(recording):
+    source = """
+        kernel = Kernel("kernel")
+        for step in range(800):
+            kernel.mean_ns = 10_000 if step >= 4 else 200_000
+            kernel.launch(), synchronize(), time.sleep(0.002)
+    """
+    profile, truth = profile_and_truth(recording, source, env=SHORT_FIRST_VISIT)
+    assert profile["gpu_ns"] == pytest.approx(truth["kernel"], rel=0.05)
+
+
 def test_program_that_one_visit_traces_whole_is_exact(recording):
     """Few of these launches are picked, and no two take the same time."""
     source = """

@@ -34,6 +34,9 @@
 #define GRAPH_ERROR 0.01
 #define LOOSE_ERROR 0.05
 
+#define WARM_UP_FACTOR 1.25
+#define FEWEST_TO_COMPARE 8 /* launches */
+
 #define MOST_ASKS 3
 #define FIRST_REFRESH_NS (20 * NS_PER_S)
 
@@ -101,37 +104,56 @@ void calibrations_note_record(struct calibrations *all, const struct cupti_kerne
             site->calibration->lacks_record = true;
         return;
     }
-    if (!own->launches) {
+    if (!own->all.launches) {
         own->next_traced = all->traced;
         all->traced = own;
     }
-    if (!own->launches || !RELAXED(launch->has_record)) {
-        own->whole = (struct traced_sum){own->launches, own->sum_ns}; /* a graph's run in order */
-        own->launches++;
+    if (!own->all.launches || !RELAXED(launch->has_record)) {
+        own->whole = own->all; /* a graph's run in order */
+        if (!(own->all.launches & (own->all.launches - 1))) {
+            own->early = own->half;
+            own->half = own->all;
+        }
+        own->all.launches++;
     }
     SET_RELAXED(launch->has_record, true);
-    own->sum_ns += ns;
-    own->squares += ns * ns;
+    own->all.ns += ns;
+    own->all.squares += ns * ns;
     if (site->key.graph_id) {
         split_add(&own->split, kernel, ns, &all->split_nodes);
         return;
     }
 
-    uint64_t place = own->launches <= KEPT_DURATIONS ? own->launches - 1
-                                                     : random_next(&all->random) % own->launches;
+    uint64_t place = own->all.launches <= KEPT_DURATIONS
+                         ? own->all.launches - 1
+                         : random_next(&all->random) % (own->all.launches - own->early.launches);
     if (place < KEPT_DURATIONS)
         own->new_durations[place] = (float)ns + 1;
 }
 
 static void keep_durations(struct calibration *own)
 {
-    unsigned count = (unsigned)MIN(own->launches, KEPT_DURATIONS);
+    unsigned count = (unsigned)MIN(own->all.launches, KEPT_DURATIONS);
     float sum = 0;
 
     for (unsigned i = 0; i < KEPT_DURATIONS; i++)
         sum += own->durations[i] = own->new_durations[i % count];
     for (unsigned i = 0; i < KEPT_DURATIONS; i++)
         own->durations[i] *= KEPT_DURATIONS / sum;
+}
+
+/* Leaves out an eager site's first quarter to half of the visit, if that was unlike the rest. */
+static struct traced_sum without_warm_up(const struct calibration *own)
+{
+    struct traced_sum early = own->early;
+    struct traced_sum late = {own->all.launches - early.launches, own->all.ns - early.ns,
+                              own->all.squares - early.squares};
+
+    if (own->site->key.graph_id || own->all.launches < FEWEST_TO_COMPARE)
+        return own->all;
+
+    double before = early.ns / (double)early.launches, after = late.ns / (double)late.launches;
+    return MAX(before, after) > WARM_UP_FACTOR * MIN(before, after) ? late : own->all;
 }
 
 static bool is_disputed(const struct calibration *own)
@@ -145,11 +167,12 @@ static bool is_disputed(const struct calibration *own)
  */
 static void teach(struct calibrations *all, struct calibration *own, uint64_t now)
 {
-    double launches = (double)own->launches, mean = MAX(own->sum_ns / launches, 1);
+    struct traced_sum sum = without_warm_up(own);
+    double launches = (double)sum.launches, mean = MAX(sum.ns / launches, 1);
     bool is_graph = own->site->key.graph_id;
     bool is_as_before = fabs(mean - own->mean_ns) < GRAPH_TOLERANCE * mean;
 
-    if (is_graph && !split_finish(&own->split, own->launches, &all->split_nodes))
+    if (is_graph && !split_finish(&own->split, own->all.launches, &all->split_nodes))
         return;
     if (is_graph)
         models_offer(&all->models, own->site);
@@ -160,7 +183,7 @@ static void teach(struct calibrations *all, struct calibration *own, uint64_t no
     else if (is_disputed(own) && own->recent_ns > 0)
         own->correction = (float)mean / own->recent_ns;
     own->mean_ns = (float)mean;
-    own->spread_ns = is_graph ? 0 : (float)sqrt(MAX(own->squares / launches - mean * mean, 0));
+    own->spread_ns = is_graph ? 0 : (float)sqrt(MAX(sum.squares / launches - mean * mean, 0));
     own->standard_error =
         (float)(launches > 1 ? own->spread_ns / sqrt(launches - 1) / mean : LOOSE_ERROR);
     own->first_taught_ns = own->first_taught_ns ?: now;
@@ -181,9 +204,7 @@ void calibrations_end_visit(struct calibrations *all)
     all->visit = 0;
     for (struct calibration *own; (own = all->traced); all->traced = own->next_traced) {
         teach(all, own, now);
-        own->launches = 0;
-        own->sum_ns = own->squares = 0;
-        own->whole = own->tallied = (struct traced_sum){0};
+        own->all = own->early = own->half = own->whole = own->tallied = (struct traced_sum){0};
         own->lacks_record = false;
     }
 }

@@ -15,6 +15,11 @@ enum {
     REMEMBERED_LAUNCHES = 1 << 17,
 };
 
+struct traced_sum {
+    uint64_t launches;
+    double ns, squares;
+};
+
 /* One site's. For a graph, a duration is the sum of its kernels'. */
 struct calibration {
     /* From the last visit that saw the site. `mean_ns` is 0 until one has. */
@@ -38,13 +43,11 @@ struct calibration {
     /* Of the visit in progress. */
     struct calibration *next_traced;
     struct site *site;
-    uint64_t launches;
-    double sum_ns, squares;
+    struct traced_sum all;
+    struct traced_sum early, half; /* `all` when its launches were at the last two powers of two */
+    struct traced_sum whole,
+        tallied; /* launches of which no more records can come; and those sent so far */
     float new_durations[KEPT_DURATIONS];
-    struct traced_sum {
-        uint64_t launches;
-        double ns;
-    } whole, tallied; /* launches of which no more records can come; and those sent so far */
     bool lacks_record;
 
     unsigned asked_in, asks; /* the visits that it has asked for and that have not seen it */

@@ -11,7 +11,7 @@ static struct traced_sum whole_launches(const struct calibration *own, bool is_v
         return own->tallied;
     if (own->site->key.graph_id && !is_visit_over)
         return own->whole;
-    return (struct traced_sum){own->launches, own->sum_ns};
+    return own->all;
 }
 
 /* CUPTI's times are on the wall clock, so a step of it would pass for a kernel's time. */
