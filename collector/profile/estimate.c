@@ -3,6 +3,7 @@
 #include "collector/profile/weights.h"
 
 #define NEGLIGIBLE_PART 0.01
+#define ROUGH_PART 0.05
 #define LAST_TICK_NS 100e6 /* the GPU may have been busy for all of a tick that never came */
 
 struct work {
@@ -194,6 +195,7 @@ static void finish_total(struct work *work)
         untimed_ns += estimate->untimed_ns[id];
     }
     estimate->gpu_ns.margin = margin_of(work->weights.rows[TOTAL_ROW]) + untimed_ns;
+    estimate->is_rough = work->weights.sampling_margin_ns > ROUGH_PART * estimate->gpu_ns.value;
     estimate->is_at_least =
         untimed_ns > NEGLIGIBLE_PART * estimate->gpu_ns.value || work->profile->missed.count;
 }

@@ -57,6 +57,7 @@ struct estimate {
     double timing_ns[TIMINGS]; /* the parts of `gpu_ns` */
     double *untimed_ns;        /* for each process, a rough guess at the time that `gpu_ns` lacks */
     bool is_at_least;          /* `gpu_ns` may lack a part that matters */
+    bool is_rough;             /* its samples are too few for how much they vary */
     double launches;
     uint64_t samples;
     double whole_ns; /* what shares are of: `gpu_ns` without --kernel. report_compute sets it. */

@@ -233,6 +233,9 @@ void notes_compute(struct notes *notes, const struct estimate *estimate)
         NOTE("The recording is cut short or damaged; this is the part that could be read.");
     note_endings(notes, profile);
     note_untimed(notes, estimate);
+    if (estimate->is_rough)
+        NOTE("Rough total: the samples are few for how much the launches vary, so it may be over "
+             "10%% out, and more often than its interval says. Record for longer, or with --all.");
     note_losses(notes, estimate);
     note_emptiness(notes, estimate);
 }

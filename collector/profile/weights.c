@@ -131,6 +131,7 @@ void weights_compute(struct weights *weights, const struct profile *profile)
         if (!is_superseded(profile, table_value(&profile->cells, id)))
             add_cell_error(weights, profile, id, rows);
     free(rows);
+    weights->sampling_margin_ns = margin_of(weights->rows[TOTAL_ROW]);
     add_shared_errors(weights, profile);
 }
 

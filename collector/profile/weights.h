@@ -9,7 +9,8 @@
 struct weights {
     struct stratum_estimate *strata;
     struct variance *rows;
-    struct variance *cells; /* each one's part of its row's */
+    struct variance *cells;    /* each one's part of its row's */
+    double sampling_margin_ns; /* of the total: the part that more samples would reduce */
 };
 
 void weights_compute(struct weights *weights, const struct profile *profile);

@@ -24,6 +24,7 @@ def trial(seed, env):
         "margin": profile["gpu_ns_high"] / profile["gpu_ns"] - 1,
         "holds": profile["gpu_ns_low"] <= truth["gpu_ns"] <= profile["gpu_ns_high"],
         "at_least": profile["at_least"],
+        "rough": any(note.startswith("Rough total") for note in profile["notes"]),
     }
     if not outcome["holds"]:
         print("simulated, seed {seed}: {error:+.1%} at ± {margin:.1%}, {traits}".format(**outcome))
@@ -31,8 +32,9 @@ def trial(seed, env):
 
 
 def is_confidently_wrong(outcome):
-    """Over 10% out, while neither its interval nor an "at least" allows for that much."""
-    is_announced = outcome["margin"] > 0.1 or (outcome["at_least"] and outcome["error"] < 0)
+    """Over 10% out, while neither its interval nor a note allows for that much."""
+    is_noted = outcome["rough"] or (outcome["at_least"] and outcome["error"] < 0)
+    is_announced = outcome["margin"] > 0.1 or is_noted
     return abs(outcome["error"]) > 0.1 and not outcome["holds"] and not is_announced
 
 
@@ -46,6 +48,7 @@ def passes(seeds, env, title):
         f"simulated, {len(seeds)} programs {title}: the interval held for {held:.1%}; median error "
         f"{statistics.median(abs(outcome['error']) for outcome in outcomes):.1%} at ± "
         f"{statistics.median(outcome['margin'] for outcome in outcomes):.1%}; "
+        f"{sum(outcome['rough'] for outcome in outcomes)} were called rough; "
         f"{far} were outside it and over 10% out, and these without a warning: {wrong}"
     )
     return held >= 0.9 and not wrong

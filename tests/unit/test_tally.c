@@ -92,6 +92,7 @@ TEST(run_that_was_traced_whole_is_exact_in_sites_without_samples_too)
     struct interval ns = total(&run);
     assert_near(ns.value, 9777000);
     assert_between(ns.margin, 0, 1);
+    assert_false(run.estimate.is_rough);
 }
 
 TEST(stretch_of_a_recording_and_a_resident_cupti_go_by_samples)
@@ -158,6 +159,7 @@ TEST(sites_that_were_not_timed_again_drift_with_those_that_were)
     struct interval ns = total(&run);
     assert_near(ns.value, 210 * 1000.0 * (10 + 3 * 5));
     assert_true(ns.margin > 0.1 * ns.value); /* they need not have */
+    assert_true(run.estimate.is_rough);
 }
 
 TEST(launches_between_a_visit_and_a_change_may_be_of_either_kind)
