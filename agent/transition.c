@@ -206,6 +206,7 @@ void transition_end_visit(struct presence *presence)
     front_yield_cupti();
     presence->whereabouts = CUPTI_AWAY;
     presence->ended_ns = now_ns();
+    context->visit.is_possible = true; /* until the next tick has looked into it */
     allowance_charge_leak(&presence->allowance, presence->ended_ns, contexts);
     allowance_charge_time(&presence->allowance, context->long_window_ns - presence->cost_before_ns);
     counter_add(GPUTAP_VISITS, 1);

@@ -282,6 +282,16 @@ RARE static void end_picked(struct kernels *kernels, struct thread *thread,
     own->admission = NULL;
 }
 
+/* Until a graph is replayed, it teaches nothing that another of its shape has not. */
+static bool is_like_one_seen(struct kernels *kernels, const struct site *site, unsigned visit)
+{
+    atomic_uint *seen_in =
+        &kernels->shape_visits[site->key.shape % COUNT_OF(kernels->shape_visits)];
+
+    return site->key.graph_id && site->key.shape && atomic_exchange(seen_in, visit) == visit &&
+           RELAXED(site->head.launches) == site->earlier_launches + 1;
+}
+
 /* A visit ends once its launches bring no new site. */
 static void note_in_visit(struct kernels *kernels, struct site *site, uint32_t correlation_id,
                           unsigned visit)
@@ -289,7 +299,7 @@ static void note_in_visit(struct kernels *kernels, struct site *site, uint32_t c
     struct source_context *context = kernels->source.context;
 
     calibrations_note_launch(&kernels->calibrations, site, correlation_id);
-    if (site->visit == visit)
+    if (site->visit == visit || is_like_one_seen(kernels, site, visit))
         return;
     site->visit = visit;
     context->visit.newest_site_ns = now_ns();

@@ -53,7 +53,8 @@ struct kernels {
     atomic_bool keeps_all;    /* the rate limits and the budget are lifted */
     atomic_bool picks_evenly; /* a collector listens that does not weigh its samples */
 
-    _Atomic uint64_t doubted_ns; /* when a reading last suggested that the program has changed */
+    _Atomic uint64_t doubted_ns;   /* when a reading last suggested that the program has changed */
+    atomic_uint shape_visits[256]; /* by a graph's shape: the last visit that saw one launched */
     struct budget budget;
     struct correlation correlation;
     struct followups followups;
