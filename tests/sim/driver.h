@@ -58,7 +58,7 @@ struct sim_stream {
     _Atomic uint64_t random;
     void *captured_graph;
     int capture_mode;
-    atomic_int tail;    /* what it was given last */
+    atomic_int tail; /* what it was given last */
 };
 
 /* Each takes a handle, and gives 0 if that is not valid. */
