@@ -22,6 +22,8 @@ DEBUG = {"PARCAGPU_DEBUG": 1}
 # With regular visits, the first of a command ends 0.3 s after its first launch.
 SHORT_FIRST_VISIT = {"GPUTAP_VISIT_EVERY": "1h"}
 WINDOWS = {"GPUTAP_TRACING": "windows"}
+# What a time from CUDA events can be out by: their noise, and host delays too short to be noticed.
+EVENTS_ERROR_NS = 12_000
 NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 TORCH_LOOPS = [sys.executable, "-m", "tests.bench.torch_loops"]
 # Otherwise the leak checker of gcc 12 crashes on the thread-local data of a dlopened library.

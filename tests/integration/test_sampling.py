@@ -6,6 +6,7 @@ import json
 import pytest
 
 from tests.harness import (
+    EVENTS_ERROR_NS,
     GPUTAP,
     INJECTED,
     NO_BUDGET,
@@ -99,7 +100,7 @@ def test_estimates_match_the_truth(recording, tmp_path, pattern, env):
         32,
         1024,
     )
-    events_error = 0 if env else 12_000  # their noise, and host delays too short to be noticed
+    events_error = 0 if env else EVENTS_ERROR_NS
     assert 65_000 < kernel["p50_ns"] < kernel["p99_ns"] <= 77_000 + events_error
     assert_books_balance(profile)
 

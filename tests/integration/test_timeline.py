@@ -11,6 +11,7 @@ import pytest
 
 from tests import perfetto
 from tests.harness import (
+    EVENTS_ERROR_NS,
     GPUTAP,
     INJECTED,
     WINDOWS,
@@ -153,16 +154,19 @@ def test_perfetto_has_tracks_arrows_details_and_one_clock(recording):
 
 
 @pytest.mark.threads
-def test_running_process_goes_back_to_sampling(recording, tmp_path):
+@pytest.mark.parametrize("env", [{}, WINDOWS], ids=["visits", "resident"])
+def test_running_process_goes_back_to_sampling(recording, tmp_path, env):
     """A sampling collector stays throughout, and graphs' last traced replays must not go stale."""
-    with running("--threads", 2) as program:
+    with running("--threads", 2, env=env) as program:
         with recording_of(program.pid, tmp_path / "sampled"):
             profile = record_running(recording, program.pid, 0.5, *TIMELINE)
         after = record_running(tmp_path / "after", program.pid, 0.5)
     assert profile["samples"] > 0.7 * profile["launches"] and losses(profile) == {}
     assert {use["kind"] for use in profile["concurrency"][0]["streams"]} == {"non-blocking"}
     for each in profile, report(tmp_path / "sampled"), after:
-        assert by_name(each)["sim_attention"]["p99_ns"] < 80_000
+        is_traced = env or each is profile
+        limit = 80_000 if is_traced else 77_000 + EVENTS_ERROR_NS
+        assert by_name(each)["sim_attention"]["p99_ns"] < limit
     assert after["samples"] < after["launches"] / 3 and not after["concurrency"]
 
 
