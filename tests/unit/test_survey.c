@@ -15,7 +15,9 @@ static struct survey *survey_after(const struct table *before)
 {
     struct survey *survey = survey_new(before, -1, 1 - (unsigned)getpid());
 
-    survey->task.work(&survey->task);
+    task_start(&survey->task);
+    while (!task_is_done(&survey->task))
+        usleep(1000);
     return survey;
 }
 
@@ -25,12 +27,6 @@ static bool offers_this_process(const struct survey *survey)
         if (candidate->identity.pid == getpid())
             return true;
     return false;
-}
-
-static void free_survey(struct survey *survey)
-{
-    survey->task.clear(&survey->task);
-    free(survey);
 }
 
 TEST(process_that_execed_since_its_sighting_is_no_candidate_until_it_is_sighted_again)
@@ -52,9 +48,9 @@ TEST(process_that_execed_since_its_sighting_is_no_candidate_until_it_is_sighted_
     struct survey *fresh = survey_after(&stale->processes);
     assert_true(offers_this_process(fresh));
 
-    free_survey(first);
-    free_survey(stale);
-    free_survey(fresh);
+    task_drop(&first->task);
+    task_drop(&stale->task);
+    task_drop(&fresh->task);
     munmap(agent, PAGE);
     close(file);
 }
