@@ -132,7 +132,8 @@ def recording_of(pid, recording, *options):
     """Records a running process for as long as the block lasts."""
     recording.unlink(missing_ok=True)
     with start(GPUTAP, "record", "-q", "-o", recording, "-p", pid, *options) as collector:
-        wait_for(lambda: is_collecting(recording), "the agent to start")
+        wait_for(lambda: collector.poll() or is_collecting(recording), "the agent to start")
+        assert not collector.returncode, collector.stderr.read()
         yield collector
         collector.send_signal(signal.SIGINT)
         finish(collector)

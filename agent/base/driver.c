@@ -51,3 +51,10 @@ const char *driver_kernel_name(const void *handle)
         return NULL;
     return !driver.KernelGetName(&name, handle) || !driver.FuncGetName(&name, handle) ? name : NULL;
 }
+
+uint32_t driver_stream_id(const struct launch *launch)
+{
+    __u64 id = 0;
+
+    return launch->handle && !driver.StreamGetId(launch->stream, &id) ? (uint32_t)id : 0;
+}

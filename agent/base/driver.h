@@ -3,6 +3,7 @@
 
 #include <stdbool.h>
 
+#include "agent/base/launch.h"
 #include "common/driver_abi.h"
 
 #define DRIVER_LIBRARY "libcuda.so.1"
@@ -26,6 +27,9 @@ void driver_init(void);
 
 /* The name of what a launch call was given, a function or a kernel; or NULL. Any thread. */
 const char *driver_kernel_name(const void *handle);
+
+/* The driver's number for a launch's stream, or 0 if it is not known. On the launching thread. */
+uint32_t driver_stream_id(const struct launch *launch);
 
 /* Whether a launch may begin before the kernel ahead of it in its stream has ended. */
 static inline bool is_dependent_launch(const struct driver_launch_config *config)

@@ -8,6 +8,12 @@
 
 uint32_t graph_id_of(const void *graph);
 
+/*
+ * On the thread that has just updated `graph` from `source`. A graph has one id for each of its
+ * shapes, since its kernels' times and counts say nothing about those that replace them.
+ */
+void graph_id_follow_update(const void *graph, void *source);
+
 /* The graph is being destroyed, and its handle may come back as another's. */
 void graph_id_forget(const void *graph);
 

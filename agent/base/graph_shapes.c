@@ -57,8 +57,10 @@ static uint32_t shape_of(void *graph)
 void graph_shape_note(const void *executable, void *graph)
 {
     uint64_t hash = hash_mix((uintptr_t)executable, 0);
+    int saved_errno = errno;
 
     SET_RELAXED(entries[hash % COUNT_OF(entries)], hash >> 32 << 32 | shape_of(graph));
+    errno = saved_errno;
 }
 
 uint32_t graph_shape_of(const void *executable)

@@ -6,7 +6,7 @@
 
 #include <stdint.h>
 
-/* On the thread that has just made `executable` from `graph`. */
+/* On the thread that has just made or updated `executable` from `graph`. */
 void graph_shape_note(const void *executable, void *graph);
 
 /* 0 if it is not known. */

@@ -13,10 +13,11 @@
 struct agent {
     _Atomic enum gputap_state state;
     atomic_bool forked; /* this process is a child, which has no worker and may hold no lock */
-    atomic_uint module_epoch;   /* rises when function handles and name pointers may be reused */
-    atomic_bool is_exiting;     /* the worker must not begin anything that takes long */
-    atomic_uint shortcut_epoch; /* rises when a shortcut may be out of date; see shortcut.h */
-    atomic_uint beats;          /* of the worker; after each, a launch looks at the clock */
+    atomic_uint module_epoch;      /* rises when function handles and name pointers may be reused */
+    atomic_bool has_unloaded_code; /* so CUPTI may give a function its handle's old name */
+    atomic_bool is_exiting;        /* the worker must not begin anything that takes long */
+    atomic_uint shortcut_epoch;    /* rises when a shortcut may be out of date; see shortcut.h */
+    atomic_uint beats;             /* of the worker; after each, a launch looks at the clock */
 
     /* The open session, or NULL. CUPTI's buffer callbacks have no parameter that could carry it. */
     struct cupti_session *_Atomic session;

@@ -138,8 +138,10 @@ RARE static void on_resource(struct cupti_session *session, __u32 id,
         leaks_note_node(session, thread);
         return;
     }
-    if (id == CUPTI_MODULE_UNLOADING)
+    if (id == CUPTI_MODULE_UNLOADING) {
+        agent.has_unloaded_code = true;
         forget_kernel_handles();
+    }
     if (session->callbacks.enabled & LOADED_CODE)
         session->listener.on_resource(session->listener.context, id, resource);
 }
@@ -203,6 +205,8 @@ static const struct call_family *family_of(const struct cupti_library *cupti, __
     const char *function = NULL;
 
     if (cupti->GetCallbackName(CUPTI_DRIVER, id, &function) != CUPTI_OK || !function)
+        return NULL;
+    if (strcmp(function, "cuFuncGetName") == 0) /* the agent calls it inside a launch */
         return NULL;
     for (size_t i = 0; i < COUNT_OF(families); i++) {
         const struct call_family *family = &families[i];

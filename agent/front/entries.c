@@ -25,6 +25,7 @@ static const struct {
     {"cuStreamEndCapture", ROLE_END_CAPTURE},
     {"cuStreamDestroy", ROLE_DESTROY_STREAM},
     {"cuGraphInstantiate", ROLE_INSTANTIATE_GRAPH},
+    {"cuGraphExecUpdate", ROLE_UPDATE_GRAPH},
     {"cuGraphExecDestroy", ROLE_DESTROY_GRAPH},
     {"cuModuleUnload", ROLE_UNLOAD_CODE},
     {"cuLibraryUnload", ROLE_UNLOAD_CODE},

@@ -86,14 +86,11 @@ static struct gputap_kernel describe(const struct launch *launch)
 {
     const struct cupti_geometry *geometry = launch->geometry;
     struct gputap_kernel kernel = {0};
-    __u64 stream = 0;
     int device = 0;
 
     driver.CtxGetDevice(&device);
-    if (launch->handle)
-        driver.StreamGetId(launch->stream, &stream);
     kernel.device = (__u32)device;
-    kernel.stream = (__u32)stream;
+    kernel.stream = driver_stream_id(launch);
     if (!geometry)
         return kernel;
     for (int axis = 0; axis < 3; axis++) {

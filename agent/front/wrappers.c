@@ -208,14 +208,15 @@ static void after_other(const struct call *call, uintptr_t first, uintptr_t seco
             captures_remove(thread, (const void *)first);
         break;
     case ROLE_INSTANTIATE_GRAPH:
-        if (!result) {
-            int saved_errno = errno;
-
+        if (!result)
             graph_shape_note(*(void **)first, (void *)second);
-            errno = saved_errno;
-        }
+        break;
+    case ROLE_UPDATE_GRAPH:
+        if (!result)
+            graph_id_follow_update((const void *)first, (void *)second);
         break;
     case ROLE_UNLOAD_CODE:
+        agent.has_unloaded_code = true;
         forget_kernel_handles();
         break;
     case ROLE_END_CONTEXT:

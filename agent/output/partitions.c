@@ -3,18 +3,22 @@
 #include "agent/base/driver.h"
 #include "agent/output/probes.h"
 
-void partitions_announce(struct message_queue *queue, void *stream)
+uint32_t partition_of(void *stream)
 {
     struct driver_resource resource;
     void *green_context = NULL;
-    __u64 id;
 
     if (driver.StreamGetGreenCtx(stream, &green_context) || !green_context ||
-        driver.GreenCtxGetDevResource(green_context, &resource, DRIVER_RESOURCE_MULTIPROCESSORS) ||
-        driver.StreamGetId(stream, &id))
-        return;
+        driver.GreenCtxGetDevResource(green_context, &resource, DRIVER_RESOURCE_MULTIPROCESSORS))
+        return 0;
+    return resource.multiprocessors;
+}
 
-    struct gputap_partition message = {MESSAGE_HEAD(GPUTAP_MSG_PARTITION, message), (__u32)id,
-                                       resource.multiprocessors};
-    queue_put(queue, &message.head, sizeof message);
+void partition_send(uint32_t multiprocessors, uint32_t stream, uint32_t traced_stream)
+{
+    struct gputap_partition message = {MESSAGE_HEAD(GPUTAP_MSG_PARTITION, message), stream,
+                                       multiprocessors, .traced_stream = traced_stream};
+
+    if (multiprocessors)
+        message_send(&message.head, sizeof message);
 }

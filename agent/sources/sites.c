@@ -135,6 +135,17 @@ static uint32_t shape_of(const struct cupti_geometry *geometry)
     return threads << 9 | octave << 3 | (uint32_t)(blocks >> (octave - 2));
 }
 
+static const struct name *name_of_launch(const struct launch *launch,
+                                         char scratch[static GPUTAP_NAME_MAX])
+{
+    const char *from_driver = launch->is_from_front || RELAXED(agent.has_unloaded_code)
+                                  ? driver_kernel_name(launch->handle)
+                                  : NULL;
+
+    return from_driver || launch->is_from_front ? name_intern(from_driver)
+                                                : name_intern_untrusted(launch->symbol, scratch);
+}
+
 struct site *site_of_kernel(struct site_table *table, const struct launch *launch,
                             char scratch[static GPUTAP_NAME_MAX])
 {
@@ -144,8 +155,7 @@ struct site *site_of_kernel(struct site_table *table, const struct launch *launc
     struct handle *handle = find_handle(table, function, launch->symbol, &known);
 
     if (!known || !function)
-        handle->name = launch->is_from_front ? name_intern(driver_kernel_name(function))
-                                             : name_intern_untrusted(launch->symbol, scratch);
+        handle->name = name_of_launch(launch, scratch);
 
     const struct name *name = handle->name;
     struct gputap_site key = {.name = name_id(name), .shape = shape_of(geometry)};

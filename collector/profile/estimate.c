@@ -81,6 +81,8 @@ static void add_leaves(struct work *work)
                                   profile->strata.at[key->stratum].samples.count;
         row->samples += path.samples;
         row->gpu_ns.value += path.gpu_ns;
+        if (profile->variants.at[key->variant].is_name_only)
+            continue;
         add_place(&row->devices, variant->device);
         add_place(&row->streams, variant->stream);
         variant_ns[key->variant] += path.gpu_ns;

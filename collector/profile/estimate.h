@@ -23,7 +23,7 @@ struct kernel_row {
     struct interval gpu_ns, mean_ns;
     double timing_ns[TIMINGS]; /* the parts of `gpu_ns` */
     uint64_t p50_ns, p99_ns;
-    const struct variant_fields *variant; /* the one with the most time, or NULL if never timed */
+    const struct variant_fields *variant; /* the one with the most time, or NULL if never picked */
     struct occupancy occupancy;           /* of that variant */
     struct ids devices, streams;
 };

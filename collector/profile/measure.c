@@ -174,6 +174,32 @@ void measure_sample(struct profile *profile, struct fields *fields)
     measure_end(profile, &launch);
 }
 
+/* A tally stands in as the kernel's one sample, which has no stack, place or geometry. */
+void measure_unpicked_kernels(struct profile *profile)
+{
+    for (uint32_t id = 0; id < profile->strata.count && !filter_needs_samples(profile->filter);
+         id++) {
+        const struct stratum *stratum = &profile->strata.at[id];
+        struct tally tally = tally_usable(profile, stratum, stratum->launches);
+        struct row_key row = {stratum->site.name, 0};
+
+        if (stratum->site.graph_id || !tally.launches || !profile->stacks.count ||
+            table_find(&profile->rows, &row, sizeof row) != NO_ID ||
+            !pattern_matches(&profile->filter->kernel, profile_kernel_name(profile, row.name)))
+            continue;
+
+        struct timed_launch launch = {id, .weight = stratum->launches,
+                                      .ns = tally.ns / tally.launches, .timing = GPUTAP_TRACED};
+        if (!measure_begin(profile, &launch))
+            continue;
+        vec_push(&profile->variants,
+                 (struct variant){{.name = row.name}, .name_kept = true, .is_name_only = true});
+        measure_kernel(profile, &launch, (uint32_t)profile->variants.count - 1,
+                       (uint64_t)launch.ns);
+        measure_end(profile, &launch);
+    }
+}
+
 void measure_tick(struct profile *profile, struct fields *fields)
 {
     uint32_t id = field_id(fields, profile->processes.count);

@@ -20,6 +20,9 @@ void measure_kernel(struct profile *profile, const struct timed_launch *launch, 
                     uint64_t ns);
 void measure_end(struct profile *profile, const struct timed_launch *launch);
 
+/* At the recording's end: gives a time to each kernel that a visit traced but nobody picked. */
+void measure_unpicked_kernels(struct profile *profile);
+
 /* These read a record. */
 void measure_sample(struct profile *profile, struct fields *fields);
 void measure_tick(struct profile *profile, struct fields *fields);

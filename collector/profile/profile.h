@@ -106,6 +106,7 @@ struct leaf {
 struct variant {
     struct variant_fields fields;
     bool name_kept, is_whole_graph;
+    bool is_name_only; /* of a kernel that is known only from a tally */
 };
 
 struct symbol {

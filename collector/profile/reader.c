@@ -283,6 +283,7 @@ void profile_finish(struct profile *profile)
         timeline_link(profile);
     else
         timeline_free(&profile->timeline);
+    measure_unpicked_kernels(profile);
 }
 
 static int feed_both(void *context, const uint8_t *chunk, size_t size)

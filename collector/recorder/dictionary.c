@@ -119,9 +119,11 @@ uint32_t dictionary_variant(struct dictionary *dictionary, struct process *proce
 }
 
 void dictionary_partition(struct dictionary *dictionary, struct process *process,
-                          const struct gputap_partition *partition)
+                          const struct gputap_partition *partition, bool is_timeline)
 {
-    struct partition_fields key = {process->id, partition->stream, partition->multiprocessors};
+    struct partition_fields key = {process->id,
+                                   is_timeline ? partition->traced_stream : partition->stream,
+                                   partition->multiprocessors};
 
     define(dictionary, process, &dictionary->partitions, RECORD_PARTITION, &key, sizeof key,
            sizeof key);

@@ -39,7 +39,7 @@ uint32_t dictionary_variant(struct dictionary *dictionary, struct process *proce
                             const struct gputap_kernel *kernel, uint32_t name);
 
 void dictionary_partition(struct dictionary *dictionary, struct process *process,
-                          const struct gputap_partition *partition);
+                          const struct gputap_partition *partition, bool is_timeline);
 
 /* `module` tells apart native frames of two files with one name. */
 uint32_t dictionary_frame(struct dictionary *dictionary, struct process *process,

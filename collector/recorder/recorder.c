@@ -242,7 +242,8 @@ void recorder_take_event(void *context, const struct event *event)
     else if (event->kind == EVENT_DEVICE)
         accounting_take_devices(&recorder->dictionary, process, event);
     else if (event->kind == EVENT_PARTITION)
-        dictionary_partition(&recorder->dictionary, process, &event->partition);
+        dictionary_partition(&recorder->dictionary, process, &event->partition,
+                             recorder->wants_timeline);
     else if (event->kind == EVENT_KERNELS && has_begun)
         take_kernels(recorder, process, event);
     else if (event->kind == EVENT_STATUS && !process->is_cut_off)

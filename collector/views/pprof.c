@@ -103,9 +103,11 @@ static void add_labels(struct source *source, const struct path *path)
     const struct profile *profile = source->locations.profile;
     const struct profiled_process *process = &profile->processes.at[path->process];
     const struct variant_fields *variant = &profile->variants.at[path->variant].fields;
-    const struct device_fields *gpu = profile_device(profile, path->process, variant->device);
+    bool has_place = !profile->variants.at[path->variant].is_name_only;
+    const struct device_fields *gpu =
+        has_place ? profile_device(profile, path->process, variant->device) : NULL;
 
-    if (!source->pprof->has_few_labels || variant->device < MOST_DEVICES)
+    if (has_place && (!source->pprof->has_few_labels || variant->device < MOST_DEVICES))
         add_number_label(source, "cuda_device", variant->device);
     if (gpu && gpu->uuid)
         add_label(source, "gpu_uuid", profile_text(profile, gpu->uuid));
@@ -115,7 +117,8 @@ static void add_labels(struct source *source, const struct path *path)
     for (uint32_t i = 0; i < process->label_count; i++)
         add_label(source, profile_text(profile, process->labels[i].name),
                   profile_text(profile, process->labels[i].value));
-    add_number_label(source, "cuda_stream", variant->stream);
+    if (has_place)
+        add_number_label(source, "cuda_stream", variant->stream);
     if (path->graph_id)
         add_number_label(source, "cuda_graph", path->graph_id);
 }

@@ -244,6 +244,8 @@ struct gputap_partition {
     struct gputap_message head;
     __u32 stream;
     __u32 multiprocessors; /* that the stream's kernels may use */
+    __u32 traced_stream;   /* the same stream as a timeline numbers it */
+    __u32 reserved;
 };
 
 #endif

@@ -40,13 +40,13 @@ def test_kernels_of_unloaded_modules_keep_their_names(recording, env):
     assert launches(profile) == {f"tuned_{number}": 1 + number % 4 for number in range(200)}
 
 
-def test_counts_in_an_updated_graph_are_exact_or_called_estimates(recording):
+def test_updated_graph_is_counted_and_timed(recording):
     """Fault 29."""
     profile = record(recording, PROGRAM, "updated-graph")
     for name, count in (spin(100), 6000), (spin(300), 2000):
         kernel = by_name(profile)[name]
-        assert kernel["launches"] == count or not kernel["launches_exact"]
-    assert profile["gpu_ns"] == pytest.approx(1200e6, rel=0.1)
+        assert kernel["launches"] == count and len(kernel["streams"]) == 1
+    assert profile["gpu_ns"] == pytest.approx(1200e6, rel=0.05)
 
 
 def test_killed_program_is_counted_and_timed(recording):

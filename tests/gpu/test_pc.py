@@ -91,7 +91,7 @@ def cycle(recording, scenario, cycles):
         return is_shut and text.rfind("resting") > text.rfind("collecting")
 
     with log.open("w") as file, start(SCENARIOS, scenario, env=env, stderr=file) as program:
-        program.stdout.readline()
+        assert program.stdout.readline(), f"it ended with status {program.wait()}"
         for number in range(cycles):
             started = time.monotonic()
             with recording_of(program.pid, recording, "--pc"):

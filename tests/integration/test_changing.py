@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.harness import GPUTAP, SHORT_FIRST_VISIT, SIMLOAD, by_name, record, run
+from tests.harness import GPUTAP, SHORT_FIRST_VISIT, SIMLOAD, by_name, folded, launches, record, run
 from tests.integration.programs import python
 
 HELPERS = """
@@ -173,10 +173,65 @@ def test_total_reads_at_least_if_much_was_never_timed(recording):
         for i in range(3000):
             Kernel(f"once_{i}", 50_000).launch()
     """
-    profile, truth = profile_and_truth(recording, source)
+    profile, truth = profile_and_truth(recording, source, env={"GPUTAP_VISIT_LEAK_MB": "0"})
     assert profile["at_least"] and profile["gpu_ns"] < sum(truth.values()) / 2
     assert profile["gpu_ns_high"] > 0.9 * sum(truth.values()) and not profile["findings"]
     assert "GPU time at least" in run(GPUTAP, "report", recording).stdout
+
+
+def test_kernels_that_a_visit_traced_need_no_pick(recording):
+    source = """
+        for i in range(1000):
+            Kernel(f"once_{i}", 20_000 + 100 * i).launch()
+        synchronize()
+    """
+    profile, truth = profile_and_truth(recording, source)
+    assert profile["counters"]["admitted_launches"] < 500 and not profile["at_least"]
+    assert {name: row["gpu_ns"] for name, row in by_name(profile).items()} == pytest.approx(
+        truth, abs=1
+    )
+    assert sum(ns for _, ns in folded(recording)) == pytest.approx(profile["gpu_ns"], rel=0.001)
+
+
+@pytest.mark.parametrize("env", [{}, {"GPUTAP_TRACING": "windows"}], ids=["visit", "resident"])
+def test_kernels_keep_their_names_where_cupti_has_stale_ones(recording, env):
+    """Fault 28. After an unload, CUPTI may give a function the name of its handle's last owner."""
+    source = """
+        for i in range(20):
+            kernel = Kernel(f"tuned_{i}", 50_000)
+            kernel.symbol = b"tuned_0"
+            kernel.launch(), kernel.launch(), synchronize()
+            driver.sim_unload_module()
+    """
+    profile = profile_and_truth(recording, source, env=env)[0]
+    assert launches(profile) == {f"tuned_{i}": 2 for i in range(20)}
+
+
+def test_stream_has_one_number_in_a_visit_and_between(recording):
+    source = """
+        kernel, stream = Kernel("kernel", 200_000), Stream()
+        for _ in range(5000):
+            kernel.launch(stream), stream.synchronize()
+    """
+    (kernel,) = profile_and_truth(recording, source, env=SHORT_FIRST_VISIT)[0]["kernels"]
+    assert 0 < kernel["timing"]["traced"] < 1 and len(kernel["streams"]) == 1
+
+
+@pytest.mark.parametrize("is_other", ["i >= 1500", "i % 4 == 3"], ids=["once", "often"])
+def test_updated_graph_has_a_row_for_each_shape(recording, is_other):
+    """Fault 29."""
+    source = f"""
+        shapes = [Kernel("first", 100_000)] * 4, [Kernel("second", 300_000)] * 4
+        graph = Graph(shapes[0])
+        for i in range(2000):
+            graph.update(shapes[{is_other}])
+            graph.launch(), synchronize()
+    """
+    profile, truth = profile_and_truth(recording, source, env=SHORT_FIRST_VISIT)
+    assert sorted(graph["launches"] for graph in profile["graphs"]) == [500, 1500]
+    assert launches(profile) == {"first": 6000, "second": 2000}
+    for name, kernel in by_name(profile).items():
+        assert kernel["gpu_ns"] == pytest.approx(truth[name], rel=0.05)
 
 
 def test_graph_of_100000_nodes(recording, tmp_path):

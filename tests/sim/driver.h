@@ -36,7 +36,7 @@ enum sim_ending {
  */
 struct sim_kernel {
     const char *name;   /* in activity records, and from the driver */
-    const char *symbol; /* in callbacks */
+    const char *symbol; /* in callbacks, and after cuModuleUnload in activity records too */
     struct cupti_geometry geometry;
     uint64_t mean_ns;
     double jitter; /* durations are uniform within this fraction of the mean */
@@ -129,6 +129,7 @@ struct sim_hooks {
     cupti_callback *_Atomic callback;
     void *_Atomic user;
     atomic_bool traced[CUPTI_KIND_STREAM + 1], is_initialized, has_module;
+    atomic_bool has_unloaded_code;
     atomic_bool is_cupti_started, is_finalizing;
     _Atomic pthread_t finalizer;
     atomic_int cupti_starts;

@@ -48,6 +48,7 @@ struct admission *correlation_add(struct correlation *map, const struct pick *pi
     admission->pick = *pick;
     admission->kernels = admission->untimed = 0;
     admission->doubted_ns = 0;
+    admission->partition = admission->stream = 0;
     admission->heard_ns = pick->monotonic_ns;
     admission->stage = STAGE_LAUNCHING;
     urcu_bp_read_lock();

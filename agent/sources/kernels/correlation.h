@@ -38,7 +38,10 @@ struct admission {
     struct cds_lfht_node node;
     struct pick pick;
     _Atomic int stage;
+    /* Set after the launch: the stream's partition, and in a visit the driver's number for it. */
+    _Atomic uint32_t partition, stream;
     uint32_t kernels, untimed; /* records so far, with and without usable times */
+    uint32_t traced_stream;    /* of its first record; a graph's branches have others */
     uint64_t heard_ns;         /* when it was made, or last had a record */
     float doubted_ns;          /* see struct judgement */
     struct admission *next_retired;

@@ -4,6 +4,7 @@
 
 #include "agent/cupti/tracing.h"
 #include "agent/output/kernel.h"
+#include "agent/output/partitions.h"
 #include "agent/sources/kernels/state.h"
 #include "common/base.h"
 
@@ -33,10 +34,27 @@ static void flush_batch(struct kernels *kernels)
     kernels->batch_count = 0;
 }
 
-/* Parca's probes carry CUPTI's record as it is. */
-static void deliver(struct kernels *kernels, const struct cupti_kernel *kernel, uint64_t own_start)
+/* Returns the number to show for the record's stream. */
+static uint32_t note_stream(struct kernels *kernels, struct admission *admission, uint32_t traced)
 {
-    const struct name *name = name_of_record(kernel->name);
+    uint32_t driver_id = RELAXED(admission->stream), shown = traced;
+
+    if (admission->kernels == 1)
+        admission->traced_stream = traced;
+    if (driver_id && traced == admission->traced_stream)
+        shown = stream_id_learn(&kernels->stream_ids, driver_id, traced);
+    if (admission->kernels == 1)
+        partition_send(RELAXED(admission->partition), shown, traced);
+    return shown;
+}
+
+/* Parca's probes carry CUPTI's record as it is. */
+static void deliver(struct kernels *kernels, struct admission *admission,
+                    const struct cupti_kernel *kernel, uint64_t own_start)
+{
+    const struct pick *pick = &admission->pick;
+    bool may_be_misnamed = RELAXED(agent.has_unloaded_code) && !pick->graph && pick->site->name;
+    const struct name *name = may_be_misnamed ? pick->site->name : name_of_record(kernel->name);
 
     probe_kernel_executed(kernel, name ? name->text : kernel->name);
     kernels->batch[kernels->batch_count++] = kernel;
@@ -45,6 +63,7 @@ static void deliver(struct kernels *kernels, const struct cupti_kernel *kernel, 
 
     struct gputap_kernel message = kernel_as_message(kernel, name);
     message.start_ns = own_start;
+    message.stream = note_stream(kernels, admission, kernel->stream);
     kernels_add_to_message(kernels, message);
 }
 
@@ -67,7 +86,7 @@ static void filter(struct kernels *kernels, const struct cupti_kernel *kernel, s
     if (!admission->pick.graph)
         kernels_note_duration(kernels, &admission->pick, (double)(kernel->end - own.start),
                               (int64_t)(kernel->start - admission->pick.realtime_ns) < QUEUED_NS);
-    deliver(kernels, kernel, own.start);
+    deliver(kernels, admission, kernel, own.start);
 }
 
 void filter_records(struct source *self, const struct record_batch *batch)

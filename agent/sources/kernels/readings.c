@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "agent/front/stopwatch.h"
+#include "agent/output/partitions.h"
 #include "common/base.h"
 
 /* A site asks for a visit once it has been seen in two ticks. A collector waits 1.5 s at its end.
@@ -29,7 +30,7 @@ static void add_kernel(struct round *round, struct admission *admission,
     kernel.correlation_id = pick->correlation_id;
     kernel.graph_id = pick->site->key.graph_id;
     kernel.device = pick->stopwatch->launched.device;
-    kernel.stream = pick->stopwatch->launched.stream;
+    kernel.stream = stream_id_shown(&round->kernels->stream_ids, pick->stopwatch->launched.stream);
     correlation_note_record(admission, true, round->now);
     kernels_add_to_message(round->kernels, kernel);
 }
@@ -74,6 +75,8 @@ static void send_judgement(struct round *round, struct admission *admission,
 
     kernels->message.fixed.timing = judgement.timing;
     kernels->message.fixed.shared_error = (__u32)(judgement.shared_error * 1e6);
+    kernel.stream = stream_id_shown(&kernels->stream_ids, kernel.stream);
+    partition_send(admission->partition, kernel.stream, kernel.stream);
     if (split) {
         add_split(round, admission, split->calibration, judgement.ns);
     } else {

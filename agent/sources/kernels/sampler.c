@@ -1,5 +1,6 @@
 #include "agent/sources/kernels/sampler.h"
 
+#include "agent/base/driver.h"
 #include "agent/base/graph_shapes.h"
 #include "agent/base/options.h"
 #include "agent/front/stopwatch.h"
@@ -230,7 +231,6 @@ static void announce(struct kernels *kernels, struct thread *thread, const struc
     if (options.stacks)
         size +=
             stack_capture(&shared->walker, shared->scratch + size, sizeof shared->scratch - size);
-    partitions_announce(&own->queue, launch->stream);
     queue_put(&own->queue, &shared->message.head, size);
 }
 
@@ -267,6 +267,9 @@ RARE static void end_picked(struct kernels *kernels, struct thread *thread,
     else if (own->stopwatch)
         end_timed(kernels, thread, launch, has_run);
     if (own->admission && has_run) {
+        SET_RELAXED(own->admission->partition, partition_of(launch->stream));
+        if (RELAXED(kernels->calibrations.visit))
+            SET_RELAXED(own->admission->stream, driver_stream_id(launch));
         note_pick(kernels, own, launching(kernels->source.context, thread)->site);
         announce(kernels, thread, launch);
     }

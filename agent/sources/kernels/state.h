@@ -14,6 +14,7 @@
 #include "agent/sources/kernels/followups.h"
 #include "agent/sources/kernels/overlap.h"
 #include "agent/sources/kernels/picker.h"
+#include "agent/sources/kernels/stream_ids.h"
 #include "agent/sources/source.h"
 #include "common/base.h"
 
@@ -72,6 +73,7 @@ struct kernels {
 
     /* The rest is guarded by correlation.lock. */
     struct overlaps overlaps;
+    struct stream_ids stream_ids;
     struct {
         struct gputap_message head;
         struct gputap_tally at[200];

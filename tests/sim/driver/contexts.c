@@ -177,7 +177,9 @@ int do_cuModuleUnload(void *module)
     struct context *context;
     int result = module ? context_current(&context) : SIM_E_INVALID_HANDLE;
 
-    if (!result)
-        notify_resource(CUPTI_MODULE_UNLOADING);
-    return result;
+    if (result)
+        return result;
+    sim_hooks.has_unloaded_code = true;
+    notify_resource(CUPTI_MODULE_UNLOADING);
+    return SIM_OK;
 }

@@ -120,7 +120,7 @@ uint64_t kernel_run(struct sim_stream *stream, struct sim_kernel *kernel, uint64
     record->kind = CUPTI_KIND_CONCURRENT_KERNEL;
     record->start = sim_wall_time(start_as_traced(stream, start, earliest, is_dependent));
     record->end = sim_wall_time(end);
-    record->name = kernel->name;
+    record->name = sim_hooks.has_unloaded_code ? kernel->symbol : kernel->name;
     record->device = stream->device;
     record->stream = stream->id;
     record->registers = REGISTERS;

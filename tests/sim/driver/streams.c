@@ -100,13 +100,14 @@ int do_cuStreamDestroy_v2(void *stream)
     return SIM_OK;
 }
 
+/* As on a GPU, it is not the number that CUPTI gives once that has been in the process. */
 int do_cuStreamGetId(void *stream, unsigned long long *id)
 {
     struct sim_stream *found;
     int result = stream_find(stream, &found);
 
     if (!result)
-        *id = found->id;
+        *id = found->id + (sim_hooks.cupti_starts > 0);
     return result;
 }
 
