@@ -55,13 +55,13 @@ TITLES = {
 ENVIRONMENTS = {"control": {}, "subject": DEBUG, "resident": DEBUG | WINDOWS}
 # How long each mode lasts, as a share of --seconds.
 LENGTHS = {
-    "bare": 0.4,
-    "dormant": 0.08,
-    "afterwards": 0.08,
-    "resident bare": 0.06,
-    "resident": 0.08,
+    "bare": 0.12,
+    "dormant": 0.03,
+    "afterwards": 0.03,
+    "resident bare": 0.02,
+    "resident": 0.03,
 }
-WEIGHTS = {"eager": 3, "eager-decode": 4}  # these vary with the core, so they get more of that time
+WEIGHTS = {"eager": 2, "eager-decode": 2}  # these vary with the core, so those modes last longer
 # A block is 3, 2 and 3 units of steps. A unit is as many as fit in this time, and at least one.
 UNIT_SECONDS, SUBJECT_UNITS, CONTROL_UNITS = 0.004, 3, 2
 LEAST_BLOCKS = 4
@@ -203,7 +203,7 @@ class Pair:
             os.sched_setaffinity(process.pid, cores)
 
     def blocks(self, workload, mode):
-        weight = WEIGHTS.get(workload, 1) / sum(WEIGHTS.get(each, 1) for each in self.workloads)
+        weight = WEIGHTS.get(workload, 1)
         with self.on_one_core(workload):
             blocks, end = [], time.monotonic() + self.seconds * LENGTHS[mode] * weight
             while len(blocks) < LEAST_BLOCKS or time.monotonic() < end:
@@ -224,14 +224,14 @@ class Pair:
             finish(process)
 
     def collect(self, workload, recording):
-        """The blocks from a collector's start until the agent has collected for its share."""
+        """The blocks from a collector's start until the agent has collected for long enough."""
         blocks, before, has_begun = [], AgentState.of(self.log), False
         with self.on_one_core(workload), self.collector(recording):
             end = time.monotonic() + PATIENCE
             while len(blocks) < LEAST_BLOCKS or time.monotonic() < end:
                 blocks.append(self.block(workload))
                 if not has_begun and blocks[-1].state.collections > before.collections:
-                    has_begun, end = True, time.monotonic() + self.seconds / len(self.workloads)
+                    has_begun, end = True, time.monotonic() + self.seconds
         mark_disturbed(blocks, before)
         return blocks
 
@@ -378,7 +378,7 @@ def main():
         "--seconds",
         type=float,
         default=60,
-        help="of collecting for each program, shared among its workloads (default 60)",
+        help="of collecting for each workload (default 60)",
     )
     parser.add_argument("--program", choices=PROGRAMS, action="append", help="only these")
     parser.add_argument("--workload", choices=TITLES, action="append", help="only these")
