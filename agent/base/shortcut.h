@@ -4,9 +4,9 @@
  * mostly the number of cache lines that it touches.
  *
  * A program launches the same kernels in the same order again and again, and few are picked. So
- * after a launch the sampler says which site should come next, and how far off its next pick is.
- * The front goes on from there for as long as that holds. Only the launching thread uses a
- * shortcut.
+ * each site remembers which sites came after it, and after a launch the sampler says how far off
+ * its next pick is. The front goes on from there for as long as that holds. Only the launching
+ * thread uses a shortcut.
  */
 #pragma once
 
@@ -15,19 +15,36 @@
 #include "agent/base/launch.h"
 #include "agent/base/state.h"
 
+/* A transformer's norm, for one, is followed by attention and by the MLP in turn. */
+enum {
+    SUCCESSORS = 2
+};
+
 /* The first cache line of a site. */
 struct site_head {
-    /* The eager launch that came after this site last time. */
-    struct {
-        const void *function;
-        __u32 dimensions[6]; /* grid and block */
-        struct site_head *site;
-        bool is_dependent;
-    } next;
+    /* These two and `is_dependent` are from its latest eager launch that was not foreseen. */
+    const void *function;
+    __u32 dimensions[6]; /* grid and block */
 
+    struct site_head *successors[SUCCESSORS]; /* the newest first; a NULL ends them */
     _Atomic uint64_t launches;
     _Atomic float need; /* how much it is worth timing; 0 until it has been timed */
+    bool is_dependent;
 };
+
+/* The site of an eager launch that comes after `last`, or NULL if it is none of its successors. */
+static inline struct site_head *site_successor(const struct site_head *last, const void *function,
+                                               const __u32 dimensions[static 6], bool is_dependent)
+{
+    for (int i = 0; i < SUCCESSORS && last->successors[i]; i++) {
+        struct site_head *site = last->successors[i];
+
+        if (site->function == function && site->is_dependent == is_dependent &&
+            memcmp(site->dimensions, dimensions, sizeof site->dimensions) == 0)
+            return site;
+    }
+    return NULL;
+}
 
 struct shortcut {
     unsigned epoch;         /* it holds while agent.shortcut_epoch has this value */
@@ -50,16 +67,11 @@ static inline struct site_head *shortcut_foresee(const struct shortcut *shortcut
                                                  const __u32 dimensions[static 6],
                                                  bool is_dependent)
 {
-    const struct site_head *last = shortcut->last;
+    struct site_head *site = site_successor(shortcut->last, function, dimensions, is_dependent);
+    float need = site ? RELAXED(site->need) : 0;
 
-    if (last->next.function != function || last->next.is_dependent != is_dependent ||
-        !last->next.site ||
-        memcmp(last->next.dimensions, dimensions, sizeof last->next.dimensions) != 0)
-        return NULL;
-
-    float need = RELAXED(last->next.site->need);
     return need > 0 && shortcut->even_odds + shortcut->odds_per_need * need < shortcut->odds_left
-               ? last->next.site
+               ? site
                : NULL;
 }
 

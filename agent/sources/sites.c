@@ -51,8 +51,7 @@ RARE static void sweep(struct site_table *table)
     for (uint32_t i = 0; i < table->count; i++) {
         struct site *site = &table->sites[i];
 
-        site->head.next.function = NULL;
-        site->head.next.site = NULL;
+        memset(site->head.successors, 0, sizeof site->head.successors);
         if (!site->is_free && site->retired_at == site->head.launches + 1)
             free_site(table, site);
         if (!site->is_free)
@@ -146,6 +145,23 @@ static const struct name *name_of_launch(const struct launch *launch,
                                                 : name_intern_untrusted(launch->symbol, scratch);
 }
 
+static void add_successor(struct site *last, struct site *site, const struct launch *launch,
+                          unsigned epoch)
+{
+    struct site_head **successors = last->head.successors;
+
+    site->head.function = launch->handle;
+    site->head.is_dependent = launch->is_dependent;
+    memcpy(site->head.dimensions, launch->geometry, sizeof site->head.dimensions);
+    site->seen.symbol = launch->symbol;
+    site->seen.context = launch->context_id;
+    site->seen.epoch = epoch;
+    if (successors[0] != &site->head) {
+        memmove(successors + 1, successors, (SUCCESSORS - 1) * sizeof(struct site_head *));
+        successors[0] = &site->head;
+    }
+}
+
 struct site *site_of_kernel(struct site_table *table, const struct launch *launch,
                             char scratch[static GPUTAP_NAME_MAX])
 {
@@ -163,17 +179,8 @@ struct site *site_of_kernel(struct site_table *table, const struct launch *launc
 
     key.id = hash_mix(key.name + key.shape, context + launch->context_id);
     struct site *site = find_site(table, key, name, MAX_FINE_SITES);
-    if (site && function && geometry && table->last && table->last->is_fine) {
-        struct site *last = table->last;
-
-        last->head.next.function = function;
-        last->head.next.site = &site->head;
-        last->head.next.is_dependent = launch->is_dependent;
-        memcpy(last->head.next.dimensions, geometry, sizeof last->head.next.dimensions);
-        last->next.symbol = launch->symbol;
-        last->next.context = launch->context_id;
-        last->next.epoch = handle->epoch;
-    }
+    if (site && function && geometry && table->last && table->last->is_fine)
+        add_successor(table->last, site, launch, handle->epoch);
     if (site) {
         site->is_fine = true;
         site->previous = table->previous[0];
@@ -197,10 +204,10 @@ bool sites_allow_shortcut(struct site_table *table)
     unsigned epoch = RELAXED(agent.module_epoch);
 
     for (uint32_t i = 0; table->forecast_epoch != epoch && i < RELAXED(table->count); i++)
-        if (table->sites[i].next.epoch != epoch)
-            table->sites[i].head.next.site = NULL;
+        if (table->sites[i].seen.epoch != epoch)
+            table->sites[i].head.function = NULL;
     table->forecast_epoch = epoch;
-    return table->last && table->last->head.next.site;
+    return table->last && table->last->head.successors[0];
 }
 
 void sites_catch_up(struct site_table *table, const struct shortcut *shortcut)

@@ -26,7 +26,7 @@ struct site {
     struct {
         const void *symbol;
         unsigned context, epoch;
-    } next;            /* the rest of what must be the same, for head.next to come again */
+    } seen;            /* the rest of what must be as in `head`, for a launch to be foreseen */
     uint32_t previous; /* the kernel before it, as site_table has it, if `is_fine` */
     const struct name *name;
     uint64_t earlier_launches;   /* the part of head.launches from before the site was reused */
@@ -63,7 +63,7 @@ struct site_table {
 
     struct site *last;
     uint64_t shortcut_launches; /* that `last` and `previous` account for */
-    unsigned forecast_epoch;    /* no site's head.next is from an earlier module epoch */
+    unsigned forecast_epoch;    /* no site's head.function is from an earlier module epoch */
     bool has_dependents;
     struct site *last_in_stream[16]; /* by a hash of the stream, once `has_dependents` */
     uint16_t free[MAX_SITES];
@@ -104,20 +104,20 @@ struct site *site_of_graph_handle(struct site_table *table, const void *graph);
  */
 void site_note_order(struct site_table *table, struct site *site, const struct launch *launch);
 
-/* What site_of_kernel would return, if that is the last site's successor; otherwise NULL. */
+/* What site_of_kernel would return, if that is a successor of the last site; otherwise NULL. */
 static inline struct site *site_foreseen(const struct site_table *table,
                                          const struct launch *launch)
 {
-    const struct site *last = table->last;
-
-    if (!last || !launch->geometry || last->head.next.function != launch->handle ||
-        last->head.next.is_dependent != launch->is_dependent ||
-        last->next.symbol != launch->symbol || last->next.context != launch->context_id ||
-        last->next.epoch != RELAXED(agent.module_epoch) ||
-        memcmp(last->head.next.dimensions, launch->geometry, sizeof last->head.next.dimensions) !=
-            0)
+    if (!table->last || !launch->geometry)
         return NULL;
-    return (struct site *)last->head.next.site;
+
+    struct site *site = (struct site *)site_successor(
+        &table->last->head, launch->handle, (const void *)launch->geometry, launch->is_dependent);
+    return site && site->seen.symbol == launch->symbol &&
+                   site->seen.context == launch->context_id &&
+                   site->seen.epoch == RELAXED(agent.module_epoch)
+               ? site
+               : NULL;
 }
 
 static inline uint32_t site_tag(const struct site *site)

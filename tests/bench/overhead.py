@@ -57,7 +57,7 @@ ENVIRONMENTS = {"control": {}, "subject": DEBUG, "resident": DEBUG | WINDOWS}
 LENGTHS = {
     "bare": 0.12,
     "dormant": 0.03,
-    "afterwards": 0.03,
+    "afterwards": 0.06,
     "resident bare": 0.02,
     "resident": 0.03,
 }

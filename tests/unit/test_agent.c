@@ -153,6 +153,44 @@ TEST(full_site_table_still_counts_each_kernel_by_name)
     assert_int_equal(site_of_graph(&table, &table, UINT16_MAX)->key.graph_id, GPUTAP_OTHER_GRAPHS);
 }
 
+/* Launches the kernels that these letters name, and returns how many were not foreseen. */
+static int launch_letters(struct site_table *table, const char *letters)
+{
+    static const char names[][2] = {"a", "b", "c", "d", "e"};
+    static char scratch[GPUTAP_NAME_MAX];
+    int surprises = 0;
+
+    for (; *letters; letters++) {
+        struct cupti_geometry geometry = {{1, 1, 1}, {32, 1, 1}, 0};
+        const char *name = names[*letters - 'a'];
+        struct launch launch = {.handle = name, .symbol = name, .geometry = &geometry};
+        const struct site *foreseen = site_foreseen(table, &launch);
+        struct site *site = site_of_kernel(table, &launch, scratch);
+
+        if (foreseen)
+            assert_ptr_equal(foreseen, site);
+        surprises += !foreseen;
+        site_count_launch(table, site, EAGER);
+    }
+    return surprises;
+}
+
+TEST(site_with_two_successors_in_turn_foresees_both)
+{
+    static struct site_table table;
+    const char *layer = "abcdabce";
+    uint64_t random = 1;
+
+    assert_int_equal(names_init(), 0);
+    launch_letters(&table, layer);
+    launch_letters(&table, layer);
+    assert_int_equal(launch_letters(&table, layer), 0);
+    agent.module_epoch++;
+    assert_true(launch_letters(&table, layer) > 0);
+    for (int i = 0; i < 10000; i++)
+        launch_letters(&table, (char[]){(char)('a' + random_next(&random) % 5), '\0'});
+}
+
 TEST(retired_sites_make_room_unless_they_were_launched_again)
 {
     static struct site_table table;
@@ -274,6 +312,7 @@ int main(void)
         cmocka_unit_test(picks_are_even_over_a_bursty_step_and_weights_add_up),
         cmocka_unit_test(map_is_bounded_and_its_books_balance),
         cmocka_unit_test(full_site_table_still_counts_each_kernel_by_name),
+        cmocka_unit_test(site_with_two_successors_in_turn_foresees_both),
         cmocka_unit_test(retired_sites_make_room_unless_they_were_launched_again),
         cmocka_unit_test(own_visits_leak_no_more_than_each_day_allows),
         cmocka_unit_test(own_visits_take_a_third_of_the_overhead_budget),
