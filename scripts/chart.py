@@ -27,7 +27,7 @@ def bar(cell: str, colour: str, top: int) -> str:
 
 
 def main() -> None:
-    elements = ['<text x="8" y="19">Slower than bare on an H100, with 95% intervals</text>']
+    elements = ['<text x="8" y="19">Slower than bare on an H200, with 95% intervals</text>']
     for number, (mode, colour) in enumerate(COLOURS.items()):
         left = ZERO + 110 + 100 * number
         elements += [
