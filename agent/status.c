@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "agent/base/driver.h"
+#include "agent/base/options.h"
 #include "agent/base/problems.h"
 #include "agent/cupti/leaks.h"
 #include "agent/cupti/tracing.h"
@@ -10,6 +11,7 @@
 #include "agent/output/ledger.h"
 #include "agent/output/probes.h"
 #include "agent/requests.h"
+#include "agent/stack/python.h"
 
 static uint32_t flags_of(const struct cupti_session *session)
 {
@@ -43,6 +45,7 @@ void status_send(struct presence *presence, enum gputap_state state, uint32_t fl
             .state = state,
             .flags = flags | flags_of(context->session) |
                      (driver.is_simulated ? GPUTAP_SIMULATED : 0) |
+                     (options.stacks && python_is_unreadable() ? GPUTAP_UNKNOWN_PYTHON : 0) |
                      (context->requests.set & REQUEST_ALL && context->session ? GPUTAP_ALL : 0),
             .cupti_version = cupti_version(cupti),
             .mailbox = (uintptr_t)requests_mailbox(),

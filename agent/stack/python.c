@@ -2,45 +2,17 @@
 
 #include <dlfcn.h>
 #include <limits.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "agent/base/log.h"
 #include "agent/base/memory.h"
+#include "agent/stack/line_table.h"
+#include "agent/stack/python_layouts.h"
 #include "common/hash.h"
 #include "common/utf8.h"
-
-#define NONE (-1)
-
-/* Byte offsets into CPython's structures, from each version's headers. */
-struct layout {
-    int minor;
-    int thread_frame, thread_cframe;   /* PyThreadState */
-    int cframe_frame, cframe_previous; /* the record that each interpreter call keeps natively */
-    int frame_previous, frame_code, frame_position, frame_entry;
-    int code_name, code_file, code_instructions;
-    int ascii_text, wide_text; /* where a string's characters start */
-};
-
-static const struct layout layouts[] = {
-    {10, 24, 48, NONE, 8, 24, 32, 96, NONE, 112, 104, NONE, 48, 72},
-    {11, NONE, 56, 8, 16, 48, 32, 56, 68, 128, 112, 184, 48, 72},
-    {12, NONE, 56, 0, NONE, 8, 0, 56, 70, 128, 112, 192, 40, 56},
-    {13, 72, NONE, NONE, NONE, 8, 0, 56, 70, 128, 112, 200, 40, 56},
-};
-
-/* The same in all of them. */
-enum {
-    OBJECT_TYPE = 8,
-    OBJECT_LENGTH = 16,
-    STRING_STATE = 32,
-    STRING_COMPACT = 1 << 5,
-    STRING_ASCII = 1 << 6,
-    OWNED_BY_C_STACK = 3, /* marks the frames that stand for interpreter calls, from 3.12 on */
-    INSTRUCTION_BYTES = 2,
-    CODE_BYTES = 136, /* hold every field that is read of a code object */
-};
 
 /* What is kept of a string: `length` characters of `width` bytes, or of ASCII if that is 0. */
 struct text {
@@ -54,6 +26,7 @@ static struct {
     int (*is_finalizing)(void);
     int (*line_at)(const void *code, int offset);
     const char *code_type, *string_type;
+    atomic_bool is_unreadable;
 } python;
 
 static uintptr_t word_at(const char *object, int offset)
@@ -63,12 +36,25 @@ static uintptr_t word_at(const char *object, int offset)
     return word;
 }
 
+static uintptr_t field_of(const char *object, int offset)
+{
+    return word_at(object, (int)layout->header + offset);
+}
+
+/* 0 if it cannot be read. */
+static uintptr_t peek_word(uintptr_t address)
+{
+    uintptr_t word;
+    return peek(&word, (const void *)address, sizeof word) == sizeof word ? word : 0;
+}
+
 void python_init(void)
 {
     const char *(*get_version)(void) = dlsym(RTLD_DEFAULT, "Py_GetVersion");
     const char *type_type = dlsym(RTLD_DEFAULT, "PyType_Type");
 
     layout = NULL;
+    python.is_unreadable = get_version;
     python.this_thread = dlsym(RTLD_DEFAULT, "PyGILState_GetThisThreadState");
     python.is_finalizing =
         dlsym(RTLD_DEFAULT, "Py_IsFinalizing") ?: dlsym(RTLD_DEFAULT, "_Py_IsFinalizing");
@@ -81,13 +67,20 @@ void python_init(void)
 
     const char *version = get_version();
     long minor = strncmp(version, "3.", 2) == 0 ? strtol(version + 2, NULL, 10) : 0;
-    /* Builds with a longer object header have their type pointer elsewhere. */
-    bool plain_build = word_at(python.code_type, OBJECT_TYPE) == (uintptr_t)type_type;
 
-    for (size_t i = 0; i < COUNT_OF(layouts); i++)
-        if (layouts[i].minor == minor && plain_build)
-            layout = &layouts[i];
-    log_debug("Python %.8s: %s", version, layout ? "frames are read" : "not supported, no frames");
+    /* Where an object has its type pointer tells the builds apart. */
+    for (const struct layout *each = layouts; each < layouts + COUNT_OF(layouts) && !layout; each++)
+        if (each->minor == minor &&
+            word_at(python.code_type, (int)each->header + OBJECT_TYPE) == (uintptr_t)type_type)
+            layout = each;
+    python.is_unreadable = !layout;
+    log_debug("Python %.*s: %s", (int)strcspn(version, " "), version,
+              layout ? "frames are read" : "not supported, no frames");
+}
+
+bool python_is_unreadable(void)
+{
+    return python.is_unreadable;
 }
 
 void python_reset(struct python_stack *stack)
@@ -143,12 +136,14 @@ static void read_frames(struct python_stack *stack, uintptr_t thread)
          steps++) {
         uintptr_t entry = read_field(stack, frame, layout->frame_entry, 1), anchor = 0;
 
-        if (layout->minor >= 12 && entry == OWNED_BY_C_STACK) {
+        if (layout->minor >= 12 && entry >= OWNED_BY_C_STACK) {
             anchor = frame;
         } else {
             stack->frames[stack->count++] = (struct python_frame){
-                (const char *)read_pointer(stack, frame, layout->frame_code),
-                read_pointer(stack, frame, layout->frame_position), UINTPTR_MAX};
+                (const char *)(read_pointer(stack, frame, layout->frame_code) &
+                               ~(uintptr_t)CODE_TAGS),
+                read_pointer(stack, frame, layout->frame_position), UINTPTR_MAX,
+                (uint32_t)read_pointer(stack, frame, layout->frame_copy)};
             if (layout->minor == 10 || (layout->minor == 11 && entry)) {
                 anchor = cframe;
                 cframe = read_pointer(stack, cframe, layout->cframe_previous);
@@ -170,29 +165,32 @@ static struct cached_line *line_slot(struct python_stack *stack, const struct py
  * is the telling part of a path. */
 static struct text text_of(const char *header, uintptr_t string)
 {
-    if (word_at(header, OBJECT_TYPE) != (uintptr_t)python.string_type)
+    if (field_of(header, OBJECT_TYPE) != (uintptr_t)python.string_type)
         return (struct text){0};
 
-    unsigned state = (uint8_t)header[STRING_STATE], width = state >> 2 & 7;
-    size_t length = word_at(header, OBJECT_LENGTH);
+    unsigned state = (unsigned)field_of(header, STRING_STATE) >> layout->state_shift;
+    unsigned width = state >> 2 & 7;
+    uintptr_t fields = string + layout->header;
+    size_t length = field_of(header, OBJECT_LENGTH);
 
     if (!(state & STRING_COMPACT) || !width || width > sizeof(uint32_t))
         return (struct text){0};
     if (state & STRING_ASCII) {
         size_t kept = MIN(length, PYTHON_TEXT_MAX);
-        return (struct text){string + (uintptr_t)layout->ascii_text + length - kept, kept, 0};
+        return (struct text){fields + (uintptr_t)layout->ascii_text + length - kept, kept, 0};
     }
 
     size_t kept = MIN(length, PYTHON_TEXT_MAX / UTF8_MAX);
-    return (struct text){string + (uintptr_t)layout->wide_text + (length - kept) * width, kept,
+    return (struct text){fields + (uintptr_t)layout->wide_text + (length - kept) * width, kept,
                          width};
 }
 
 static bool is_string_readable(uintptr_t string)
 {
     char copy[PYTHON_TEXT_MAX];
+    size_t header_size = layout->header + STRING_STATE + sizeof(uintptr_t);
 
-    if (peek(copy, (const void *)string, STRING_STATE + 1) != STRING_STATE + 1)
+    if (peek(copy, (const void *)string, header_size) != header_size)
         return false;
 
     struct text text = text_of(copy, string);
@@ -202,12 +200,13 @@ static bool is_string_readable(uintptr_t string)
 
 RARE static bool is_code_readable(const char *code)
 {
-    char copy[CODE_BYTES];
+    char copy[FREE_THREADED + CODE_BYTES];
+    size_t size = layout->header + CODE_BYTES;
 
-    return (uintptr_t)code % sizeof code == 0 && peek(copy, code, sizeof copy) == sizeof copy &&
-           word_at(copy, OBJECT_TYPE) == (uintptr_t)python.code_type &&
-           is_string_readable(word_at(copy, layout->code_name)) &&
-           is_string_readable(word_at(copy, layout->code_file));
+    return (uintptr_t)code % sizeof code == 0 && peek(copy, code, size) == size &&
+           field_of(copy, OBJECT_TYPE) == (uintptr_t)python.code_type &&
+           is_string_readable(field_of(copy, layout->code_name)) &&
+           is_string_readable(field_of(copy, layout->code_file));
 }
 
 /*
@@ -223,7 +222,7 @@ static bool has_sound_code(struct python_stack *stack, const struct python_frame
     if (!code)
         return false;
     if (line_slot(stack, frame)->code == code || set[0] == code || set[1] == code)
-        return word_at(code, OBJECT_TYPE) == (uintptr_t)python.code_type;
+        return field_of(code, OBJECT_TYPE) == (uintptr_t)python.code_type;
     if (!is_code_readable(code))
         return false;
     set[1] = set[0];
@@ -254,19 +253,42 @@ void python_walk(struct python_stack *stack, uintptr_t stack_bottom, uintptr_t s
     /* All of this is cold by the time of a pick, and misses that overlap cost as one. */
     for (frame = stack->frames; frame < end; frame++) {
         __builtin_prefetch(frame->code);
-        __builtin_prefetch((const void *)((uintptr_t)frame->code + (uintptr_t)layout->code_name));
+        __builtin_prefetch(
+            (const void *)((uintptr_t)frame->code + layout->header + (uintptr_t)layout->code_name));
         __builtin_prefetch(line_slot(stack, frame));
     }
     stack->count = 0;
     for (frame = stack->frames; frame < end; frame++) {
         if (!has_sound_code(stack, frame))
             continue;
-        prefetch_string(word_at(frame->code, layout->code_name));
-        prefetch_string(word_at(frame->code, layout->code_file));
+        prefetch_string(field_of(frame->code, layout->code_name));
+        prefetch_string(field_of(frame->code, layout->code_file));
         stack->frames[stack->count++] = *frame;
     }
     stack->is_trusted =
         stack->is_main_thread && found && stack->count == found && !stack->has_failed_read;
+}
+
+/* Another thread may replace the array of copies, but not this thread's copy. */
+static uintptr_t instructions_of(const struct python_frame *frame)
+{
+    uintptr_t fields = (uintptr_t)frame->code + layout->header;
+
+    if (!frame->copy)
+        return fields + (uintptr_t)layout->code_instructions;
+    return peek_word(peek_word(fields + CODE_COPIES) + (frame->copy + 1UL) * sizeof(uintptr_t));
+}
+
+/* A free-threaded PyCode_Addr2Line may take the object's lock, which a launching thread must not.
+ */
+static uint32_t decode_line(const char *code, intptr_t index)
+{
+    uint32_t first = (uint32_t)field_of(code, CODE_FIRST_LINE);
+    uintptr_t table = peek_word((uintptr_t)code + FREE_THREADED + CODE_LINE_TABLE) + FREE_THREADED;
+
+    return index < 0 ? first
+                     : line_table_find((const void *)(table + BYTES_CONTENTS),
+                                       peek_word(table + OBJECT_LENGTH), first, (size_t)index);
 }
 
 static uint32_t find_line(const struct python_frame *frame)
@@ -274,12 +296,13 @@ static uint32_t find_line(const struct python_frame *frame)
     intptr_t index = (int32_t)frame->position;
 
     if (layout->code_instructions != NONE) {
-        index = (intptr_t)(frame->position - (uintptr_t)frame->code -
-                           (uintptr_t)layout->code_instructions);
-        index /= INSTRUCTION_BYTES;
-        if (index >= (intptr_t)word_at(frame->code, OBJECT_LENGTH))
+        index = (intptr_t)(frame->position - instructions_of(frame)) / INSTRUCTION_BYTES;
+        if (index >= (intptr_t)field_of(frame->code, OBJECT_LENGTH))
             index = -1;
     }
+    if (layout->header == FREE_THREADED)
+        return decode_line(frame->code, index);
+
     /* A negative offset gives the function's first line. */
     bool is_known = index >= 0 && index <= INT_MAX / INSTRUCTION_BYTES;
     int line = python.line_at(frame->code, is_known ? (int)index * INSTRUCTION_BYTES : -1);
@@ -290,7 +313,7 @@ static uint32_t find_line(const struct python_frame *frame)
 uint32_t python_line(struct python_stack *stack, const struct python_frame *frame)
 {
     struct cached_line *slot = line_slot(stack, frame);
-    uintptr_t name = word_at(frame->code, layout->code_name);
+    uintptr_t name = field_of(frame->code, layout->code_name);
 
     if (slot->code != frame->code || slot->position != frame->position || slot->name != name)
         *slot = (struct cached_line){frame->code, frame->position, name, find_line(frame)};
@@ -313,10 +336,10 @@ static char *put_string(char *out, const char *string)
 
 char *python_put_function(char *out, const struct python_frame *frame)
 {
-    return put_string(out, (const char *)word_at(frame->code, layout->code_name));
+    return put_string(out, (const char *)field_of(frame->code, layout->code_name));
 }
 
 char *python_put_file(char *out, const struct python_frame *frame)
 {
-    return put_string(out, (const char *)word_at(frame->code, layout->code_file));
+    return put_string(out, (const char *)field_of(frame->code, layout->code_file));
 }

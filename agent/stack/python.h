@@ -1,7 +1,7 @@
 /*
- * Reads the calling thread's CPython frames, for versions 3.10 to 3.13. It needs no GIL: the
+ * Reads the calling thread's CPython frames, for versions 3.10 to 3.15. It needs no GIL: the
  * thread is inside a launch call, so its frames stand still, and they keep their code alive.
- * Any other version, and a free-threaded or trace-refs build, gives no frames.
+ * Any other version, and a build with another object header, gives no frames.
  */
 #pragma once
 
@@ -19,6 +19,7 @@ struct python_frame {
     const char *code;
     uintptr_t position; /* the last instruction: its address, or in 3.10 its index */
     uintptr_t anchor;   /* an address in the native frame of the interpreter call that runs it */
+    uint32_t copy;      /* of the instructions, of which a free-threaded build has one a thread */
 };
 
 struct cached_line {
@@ -45,6 +46,10 @@ struct python_stack {
 };
 
 void python_init(void);
+
+/* Whether the process has a CPython whose frames cannot be read. */
+bool python_is_unreadable(void);
+
 /* Call on the thread that will use it. */
 void python_reset(struct python_stack *stack);
 

@@ -78,6 +78,16 @@ static char *presence_note(const struct profile *profile, const struct profiled_
     return NULL;
 }
 
+static char *python_note(const struct profile *profile, const struct profiled_process *process)
+{
+    (void)profile;
+    if (!(process->flags & GPUTAP_UNKNOWN_PYTHON))
+        return NULL;
+    return format_text("The stacks of PID %u have no Python frames, because its agent cannot read "
+                       "that version or build of CPython; docs/agent.md lists those that it can.",
+                       process->pid);
+}
+
 /* Returns how many processes have such a note. `rest` begins the sentence for those left out. */
 static size_t note_each(struct notes *notes, const struct profile *profile,
                         char *(*note_of)(const struct profile *, const struct profiled_process *),
@@ -222,6 +232,7 @@ void notes_compute(struct notes *notes, const struct estimate *estimate)
              "the sampled launches alone, not the whole run.");
     note_processes(notes, estimate);
     note_timing(notes, estimate);
+    note_each(notes, profile, python_note, "Python frames are also missing in");
     if (profile_has_flag(profile, GPUTAP_LEAKING))
         NOTE(
             "CUPTI is probably leaking 32 bytes of the program's memory at each launch. For a long "

@@ -60,6 +60,7 @@ enum gputap_status_flag {
     GPUTAP_RESIDENT = 1 << 9,   /* CUPTI is in the process until it ends */
     GPUTAP_STAYING = 1 << 10,   /* a visit is over, but CUPTI cannot safely leave yet */
     GPUTAP_BETWEEN_VISITS = 1 << 11, /* CUPTI is away, and comes if a request needs it */
+    GPUTAP_UNKNOWN_PYTHON = 1 << 12, /* the program has a CPython whose frames cannot be read */
 };
 
 /*

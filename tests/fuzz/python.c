@@ -22,7 +22,8 @@ enum {
     NATIVE_BYTES = 512,
 };
 
-static const char *const versions[] = {"3.10.0", "3.11.0", "3.12.0", "3.13.0", "3.99.0", "2.7.0"};
+static const char *const versions[] = {"3.10.0", "3.11.0", "3.12.0", "3.13.0",
+                                       "3.14.0", "3.15.0", "3.99.0", "2.7.0"};
 static unsigned finalizing_checks;
 static struct {
     uint8_t version;

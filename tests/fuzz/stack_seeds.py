@@ -83,6 +83,7 @@ LAYOUTS = {
     11: (48, 32, 56, 128, 112, 184),
     12: (8, 0, 56, 128, 112, 192),
     13: (8, 0, 56, 128, 112, 200),
+    14: (8, 0, 56, 128, 112, 208),
 }
 
 
@@ -104,19 +105,31 @@ def interpreter(minor, width=0, is_other_thread=False, finalizes_at=0):
         10: fields(THREAD, {24: FRAME, 48: NATIVE}),
         11: words(THREAD + 56, NATIVE) + words(NATIVE + 8, FRAME) + write(FRAME + 128 + 68, b"\1"),
         12: words(THREAD + 56, NATIVE + 128) + words(NATIVE + 128, FRAME),
-        13: words(THREAD + 72, FRAME),
-    }[minor]
-    data += write(NATIVE + 70, b"\3")
+    }.get(minor, words(THREAD + 72, FRAME))
+    data += write(NATIVE + (70 if minor < 14 else 74), b"\3")
     for frame, caller in (FRAME, FRAME + 128), (FRAME + 128, NATIVE if minor >= 12 else 0):
         data += fields(frame, {previous: caller, code: CODE_OBJECT, position: at})
     data += fields(CODE_OBJECT, {8: CODE_TYPE, 16: 10, name: NAME, file: FILE})
     return data + string(NAME, minor, "step", 0) + string(FILE, minor, "é.py"[not width :], width)
 
 
+def free_threaded():
+    """3.14, with one frame that runs the second copy of its instructions."""
+    copies, table, instructions = FRAME + 128, FRAME + 192, FRAME + 320
+    lines = bytes([0xD9, 0, 0, 0xE8, 0x45, 1, 0xF8, 0xF7, 2, 0, 1, 1])
+    data = bytes([4, 0, 0, 0]) + words(CODE_TYPE + 24, TYPE_TYPE) + words(THREAD + 72, FRAME)
+    data += fields(FRAME, {0: CODE_OBJECT | 1, 56: instructions + 10, 72: 1})
+    data += fields(CODE_OBJECT, {24: CODE_TYPE, 32: 10, 128: NAME, 144: NAME, 152: table})
+    data += words(CODE_OBJECT + 224, copies) + words(copies, 2, 0, instructions)
+    data += words(table + 32, len(lines)) + write(table + 48, lines)
+    return data + words(NAME + 24, STRING_TYPE, 4, 0, 0x1900) + write(NAME + 56, b"step")
+
+
 def for_python():
     sound = interpreter(12)
     return {f"3.{minor}": interpreter(minor, width=minor % 3 * 2) for minor in LAYOUTS} | {
         "other-thread": interpreter(13, is_other_thread=True),
+        "free-threaded": free_threaded(),
         "finalizing": interpreter(11, finalizes_at=2),
         "endless": sound + words(FRAME + 8, FRAME) + words(NAME + 16, 300),
         "frame-unreadable": sound

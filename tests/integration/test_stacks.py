@@ -9,6 +9,7 @@ import pytest
 
 from tests.harness import (
     AGENT,
+    BUILD,
     GPUTAP,
     INJECTED,
     ROOT,
@@ -23,21 +24,22 @@ from tests.harness import (
 )
 from tests.integration.programs import LIVES, OWN_STATUS, python, read_until, unsanitized
 
+PYTHONS = ["3.10", "3.11", "3.12", "3.13", "3.14", "3.15", "3.13t", "3.14t", "3.15t"]
+
 
 def line_of(file, text):
     lines = (ROOT / file).read_text().splitlines()
     return next(number for number, line in enumerate(lines, 1) if text in line)
 
 
-def interpreter(minor):
-    if sys.version_info.minor == minor:
+def interpreter(version):
+    """A version such as 3.13, or 3.13t for its free-threaded build."""
+    if version == f"3.{sys.version_info.minor}{sys.abiflags}":
         return sys.executable
-    found = glob.glob(os.path.expanduser(f"~/.pyenv/versions/3.{minor}.*/bin/python"))
-    return (
-        found[0]
-        if found
-        else shutil.which(f"python3.{minor}") or pytest.skip(f"no Python 3.{minor}")
-    )
+    name = f"python{version}"
+    found = glob.glob(os.path.expanduser(f"~/.pyenv/versions/*/bin/{name}"))
+    found += glob.glob(f"{BUILD}/pythons/{version}/bin/{name}")
+    return found[0] if found else shutil.which(name) or pytest.skip(f"no Python {version}")
 
 
 def test_native_frames_have_their_lines(recording):
@@ -56,9 +58,9 @@ def test_native_frames_have_their_lines(recording):
 
 
 @unsanitized
-@pytest.mark.parametrize("minor", [9, 10, 11, 12, 13])
-def test_python_frames_stand_among_the_native_ones(recording, minor):
-    record(
+@pytest.mark.parametrize("version", ["3.9", *PYTHONS])
+def test_python_frames_stand_among_the_native_ones(recording, version):
+    profile = record(
         recording,
         *python(
             """
@@ -71,13 +73,14 @@ def test_python_frames_stand_among_the_native_ones(recording, minor):
         outer()
         threading.Thread(target=outer).start()
         """,
-            interpreter(minor),
+            interpreter(version),
         ),
         options=["--all"],
     )
     paths = [path for path, _ in folded(recording)]
-    assert launches(report(recording)) == {"kernel": 6}
-    if minor == 9:
+    assert launches(profile) == {"kernel": 6}
+    assert any("no Python frames" in note for note in profile["notes"]) == (version == "3.9")
+    if version == "3.9":
         assert not any("<string>" in frame for path in paths for frame in path)
         return
     assert any("<module> (<string>:8)" in path for path in paths) and len(paths) >= 2
@@ -85,6 +88,29 @@ def test_python_frames_stand_among_the_native_ones(recording, minor):
         outer, inner = path.index("outer (<string>:6)"), path.index("größe (<string>:4)")
         assert any("_PyEval_EvalFrameDefault" in frame for frame in path[outer:inner])
         assert any("ffi" in frame for frame in path[inner:])
+
+
+@unsanitized
+@pytest.mark.parametrize("version", PYTHONS)
+def test_python_lines_are_the_interpreters_own(recording, version):
+    """On many threads at once, in code whose lines jump far, backwards, and past a long table."""
+    source = """
+        import threading
+        body = "def work(launch):\\n  for turn in range(2):\\n"
+        for number in range(40):
+            body += "\\n" * (number * number % 97) + "    x = [turn] * 2; y = x + x\\n" * 5
+            body += "    launch(\\n" + "\\n" * number + "      turn,\\n    )\\n"
+        exec(compile(body, "made.py", "exec"))
+        def launch(_):
+            Kernel(f"made.py:{sys._getframe(1).f_lineno}").launch()
+        threads = [threading.Thread(target=work, args=[launch]) for _ in range(4)]
+        [thread.start() for thread in threads]
+        work(launch)
+        [thread.join() for thread in threads]
+    """
+    profile = record(recording, *python(source, interpreter(version)), options=["--all"])
+    assert list(launches(profile).values()) == [10] * 40
+    assert [path for path, _ in folded(recording) if f"work ({path[-1]})" not in path] == []
 
 
 def test_ranges_and_filters(recording):
