@@ -7,7 +7,7 @@
 #include <cupti.h>
 #include <cupti_pcsampling.h>
 #include <gputap/timeline.h>
-#include <nvtx3/nvToolsExt.h>
+#include <nvtx3/nvToolsExtPayload.h>
 
 #define SAME(ours, theirs) _Static_assert((long)(ours) == (long)(theirs), #ours)
 #define FIELD(ours, field, theirs, their_field)                                                    \
@@ -177,6 +177,22 @@ SAME(NVTX_REGISTER_ASCII, NVTX_CBID_CORE2_DomainRegisterStringA);
 SAME(NVTX_REGISTER_WIDE, NVTX_CBID_CORE2_DomainRegisterStringW);
 SAME(NVTX_CREATE_DOMAIN_ASCII, NVTX_CBID_CORE2_DomainCreateA);
 SAME(NVTX_CREATE_DOMAIN_WIDE, NVTX_CBID_CORE2_DomainCreateW);
+SAME(NVTX_START_ATTRIBUTES, NVTX_CBID_CORE_RangeStartEx);
+SAME(NVTX_START_ASCII, NVTX_CBID_CORE_RangeStartA);
+SAME(NVTX_START_WIDE, NVTX_CBID_CORE_RangeStartW);
+SAME(NVTX_END, NVTX_CBID_CORE_RangeEnd);
+SAME(NVTX_DOMAIN_START, NVTX_CBID_CORE2_DomainRangeStartEx);
+SAME(NVTX_DOMAIN_END, NVTX_CBID_CORE2_DomainRangeEnd);
+SAME(NVTX_PAYLOADS, NVTX_EXT_PAYLOAD_MODULEID);
+SAME(NVTX_PAYLOAD_PUSH, NVTX3EXT_CBID_nvtxRangePushPayload);
+SAME(NVTX_PAYLOAD_POP, NVTX3EXT_CBID_nvtxRangePopPayload);
+SAME(NVTX_PAYLOAD_START, NVTX3EXT_CBID_nvtxRangeStartPayload);
+SAME(NVTX_PAYLOAD_END, NVTX3EXT_CBID_nvtxRangeEndPayload);
+FIELD(nvtx_segment, slot_count, nvtxExtModuleSegment_t, slotCount);
+FIELD(nvtx_segment, slots, nvtxExtModuleSegment_t, functionSlots);
+FIELD(nvtx_extension, module, nvtxExtModuleInfo_t, moduleId);
+FIELD(nvtx_extension, segment_count, nvtxExtModuleInfo_t, segmentsCount);
+FIELD(nvtx_extension, segments, nvtxExtModuleInfo_t, segments);
 SAME(NVTX_ASCII, NVTX_MESSAGE_TYPE_ASCII);
 SAME(NVTX_WIDE, NVTX_MESSAGE_TYPE_UNICODE);
 SAME(NVTX_REGISTERED, NVTX_MESSAGE_TYPE_REGISTERED);

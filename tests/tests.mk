@@ -104,7 +104,7 @@ test-sanitizers:
 $(T)/fuzz_reader $(T)/fuzz_events: $(COLLECTOR)
 $(T)/fuzz_unwinder: $(call objects,tests/fuzz/arena.c agent/stack/cfi.c) $(BUILD)/obj/mocked/unwind.o
 $(T)/fuzz_python: $(BUILD)/obj/mocked/python.o $(call objects,tests/fuzz/arena.c agent/base/log.c \
-	$(addprefix agent/stack/,stack.c unwind.c cfi.c line_table.c nvtx.c))
+	$(addprefix agent/stack/,stack.c unwind.c cfi.c line_table.c ranges.c open_ranges.c))
 
 $(T)/fuzz_%: $(BUILD)/obj/tests/fuzz/%.o
 	@mkdir -p $(@D)

@@ -1,10 +1,9 @@
-#include "agent/stack/nvtx.h"
-
-#include <pthread.h>
+/* The agent as an NVTX tool: turns NVTX's calls and kinds of string into those of ranges.h. */
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "agent/stack/ranges.h"
 #include "common/base.h"
 #include "common/hash.h"
 #include "common/nvtx_abi.h"
@@ -14,126 +13,49 @@ enum {
     MAX_REGISTERED = 16384
 };
 
-struct range {
-    const void *domain;
-    uint64_t start_ns; /* 0 unless there was an observer at the push */
-    char name[NVTX_NAME_MAX];
-};
-
-struct range_stack {
-    unsigned depth;    /* of `ranges` */
-    unsigned overflow; /* pushed on top of those, and not kept */
-    struct range ranges[NVTX_MAX_DEPTH];
-};
-
-static pthread_key_t key;
-static atomic_bool have_key;
-static const struct nvtx_observer *_Atomic observer;
-
 /* A registered string's handle is its index here, plus 1. Equal strings share one. */
 static char *_Atomic registered[MAX_REGISTERED];
 
-static struct range_stack *own_stack(void)
+/* Only a wide string is copied, into `scratch`. */
+static const char *name_of(int32_t type, const void *text, char scratch[static NVTX_NAME_MAX])
 {
-    struct range_stack *stack = pthread_getspecific(key);
-    int saved_errno = errno;
-
-    if (!stack && (stack = calloc(1, sizeof *stack)) && pthread_setspecific(key, stack)) {
-        free(stack);
-        stack = NULL;
-    }
-    errno = saved_errno;
-    return stack;
-}
-
-void nvtx_observe(const struct nvtx_observer *next)
-{
-    observer = next;
-}
-
-const char *nvtx_range(unsigned depth)
-{
-    const struct range_stack *stack = have_key ? pthread_getspecific(key) : NULL;
-    return stack && depth < stack->depth ? stack->ranges[stack->depth - 1 - depth].name : NULL;
-}
-
-static void copy_text(char name[static NVTX_NAME_MAX], int32_t type, const void *text)
-{
-    char *end = name;
+    char *end = scratch;
 
     if (type == NVTX_REGISTERED)
         text = (uintptr_t)text - 1 < MAX_REGISTERED ? registered[(uintptr_t)text - 1] : NULL;
-    if (text && type == NVTX_WIDE) {
-        for (const wchar_t *wide = text; *wide && end < name + NVTX_NAME_MAX - UTF8_MAX; wide++)
-            end = utf8_put(end, (uint32_t)*wide);
-    } else if (text && (type == NVTX_ASCII || type == NVTX_REGISTERED)) {
-        end = mempcpy(name, text, strnlen(text, NVTX_NAME_MAX - 1));
-    }
+    if (!text || type != NVTX_WIDE)
+        return text && (type == NVTX_ASCII || type == NVTX_REGISTERED) ? text : "";
+    for (const wchar_t *wide = text; *wide && end < scratch + NVTX_NAME_MAX - UTF8_MAX; wide++)
+        end = utf8_put(end, (uint32_t)*wide);
     *end = '\0';
-}
-
-/* Returns the range's level within its domain, as NVTX asks. */
-static int level_of(const struct range_stack *stack, const void *domain)
-{
-    int level = (int)stack->overflow;
-
-    for (unsigned i = 0; i < stack->depth; i++)
-        level += stack->ranges[i].domain == domain;
-    return level;
+    return scratch;
 }
 
 static int push(const void *domain, int32_t type, const void *text)
 {
-    struct range_stack *stack = own_stack();
+    char scratch[NVTX_NAME_MAX];
+    return ranges_push(domain, name_of(type, text, scratch));
+}
 
-    if (!stack)
-        return NVTX_NOT_TRACKED;
+static uint64_t start(int32_t type, const void *text)
+{
+    char scratch[NVTX_NAME_MAX];
+    return ranges_start(name_of(type, text, scratch));
+}
 
-    int level = level_of(stack, domain);
-    if (stack->depth == NVTX_MAX_DEPTH) {
-        stack->overflow++;
-    } else {
-        struct range *range = &stack->ranges[stack->depth++];
-        const struct nvtx_observer *told = observer;
+static int32_t message_type(const struct nvtx_attributes *attributes)
+{
+    return attributes && attributes->size >= sizeof *attributes ? attributes->message_type : 0;
+}
 
-        range->domain = domain;
-        range->start_ns = told ? clock_ns(CLOCK_REALTIME) : 0;
-        copy_text(range->name, type, text);
-        if (told)
-            told->on_range(told->context, range->name, range->start_ns, 0);
-    }
-    return level;
+static const void *message(const struct nvtx_attributes *attributes)
+{
+    return message_type(attributes) ? attributes->message : NULL;
 }
 
 static int domain_push(const void *domain, const struct nvtx_attributes *attributes)
 {
-    bool whole = attributes && attributes->size >= sizeof *attributes;
-    return push(domain, whole ? attributes->message_type : 0, whole ? attributes->message : NULL);
-}
-
-/* Each domain nests by itself, so the range to pop need not be the last one pushed. */
-static int domain_pop(const void *domain)
-{
-    struct range_stack *stack = pthread_getspecific(key);
-
-    if (stack && stack->overflow) {
-        stack->overflow--;
-        return level_of(stack, domain);
-    }
-    for (unsigned i = stack ? stack->depth : 0; i-- > 0;) {
-        if (stack->ranges[i].domain == domain) {
-            const struct nvtx_observer *told = observer;
-
-            if (told)
-                told->on_range(told->context, stack->ranges[i].name, stack->ranges[i].start_ns,
-                               clock_ns(CLOCK_REALTIME));
-            stack->depth--;
-            memmove(&stack->ranges[i], &stack->ranges[i + 1],
-                    (stack->depth - i) * sizeof stack->ranges[0]);
-            return level_of(stack, domain);
-        }
-    }
-    return NVTX_NOT_TRACKED;
+    return push(domain, message_type(attributes), message(attributes));
 }
 
 static int push_attributes(const struct nvtx_attributes *attributes)
@@ -153,26 +75,65 @@ static int push_wide(const wchar_t *text)
 
 static int pop(void)
 {
-    return domain_pop(NULL);
+    return ranges_pop(NULL);
+}
+
+static uint64_t start_attributes(const struct nvtx_attributes *attributes)
+{
+    return start(message_type(attributes), message(attributes));
+}
+
+static uint64_t start_ascii(const char *text)
+{
+    return start(NVTX_ASCII, text);
+}
+
+static uint64_t start_wide(const wchar_t *text)
+{
+    return start(NVTX_WIDE, text);
+}
+
+static uint64_t domain_start(const void *domain, const struct nvtx_attributes *attributes)
+{
+    (void)domain;
+    return start_attributes(attributes);
+}
+
+static void domain_end(const void *domain, uint64_t id)
+{
+    (void)domain;
+    ranges_end(id);
+}
+
+/* A payload is not decoded, so such a range has its domain's name. */
+static int push_payload(const void *domain)
+{
+    return push(domain, NVTX_REGISTERED, domain);
+}
+
+static uint64_t start_payload(const void *domain)
+{
+    return start(NVTX_REGISTERED, domain);
 }
 
 static uintptr_t register_text(int32_t type, const void *text)
 {
-    char name[NVTX_NAME_MAX], *copy = NULL;
+    char scratch[NVTX_NAME_MAX], *copy = NULL;
+    const char *name = name_of(type, text, scratch);
+    size_t length = strnlen(name, NVTX_NAME_MAX - 1);
     uintptr_t handle = 0;
     int saved_errno = errno;
 
-    copy_text(name, type, text);
-    uint64_t first = hash_bytes(name, strlen(name), 0);
+    uint64_t first = hash_bytes(name, length, 0);
     for (uint64_t probe = 0; probe < 64 && !handle; probe++) {
         size_t index = (first + probe) % MAX_REGISTERED;
         char *found = registered[index];
-        if (!found && (copy || (copy = strdup(name))) &&
+        if (!found && (copy || (copy = strndup(name, length))) &&
             atomic_compare_exchange_strong(&registered[index], &found, copy)) {
             found = copy;
             copy = NULL;
         }
-        if (found && strcmp(found, name) == 0)
+        if (found && strncmp(found, name, NVTX_NAME_MAX - 1) == 0)
             handle = index + 1;
     }
     free(copy);
@@ -203,11 +164,6 @@ static uintptr_t create_domain_wide(const wchar_t *name)
     return register_text(NVTX_WIDE, name);
 }
 
-static void create_key(void)
-{
-    have_key = pthread_key_create(&key, free) == 0;
-}
-
 /* NVTX calls this once in each library that uses it. Functions that are not set here do nothing. */
 __attribute__((visibility("default"))) int InitializeInjectionNvtx2(nvtx_get_export *get_export);
 
@@ -221,18 +177,22 @@ int InitializeInjectionNvtx2(nvtx_get_export *get_export)
         {NVTX_CORE, NVTX_PUSH_ASCII, push_ascii},
         {NVTX_CORE, NVTX_PUSH_WIDE, push_wide},
         {NVTX_CORE, NVTX_POP, pop},
+        {NVTX_CORE, NVTX_START_ATTRIBUTES, start_attributes},
+        {NVTX_CORE, NVTX_START_ASCII, start_ascii},
+        {NVTX_CORE, NVTX_START_WIDE, start_wide},
+        {NVTX_CORE, NVTX_END, ranges_end},
+        {NVTX_DOMAINS, NVTX_DOMAIN_START, domain_start},
+        {NVTX_DOMAINS, NVTX_DOMAIN_END, domain_end},
         {NVTX_DOMAINS, NVTX_DOMAIN_PUSH, domain_push},
-        {NVTX_DOMAINS, NVTX_DOMAIN_POP, domain_pop},
+        {NVTX_DOMAINS, NVTX_DOMAIN_POP, ranges_pop},
         {NVTX_DOMAINS, NVTX_REGISTER_ASCII, register_ascii},
         {NVTX_DOMAINS, NVTX_REGISTER_WIDE, register_wide},
         {NVTX_DOMAINS, NVTX_CREATE_DOMAIN_ASCII, create_domain_ascii},
         {NVTX_DOMAINS, NVTX_CREATE_DOMAIN_WIDE, create_domain_wide},
     };
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
     const struct nvtx_callbacks *callbacks = get_export(NVTX_EXPORT_CALLBACKS);
 
-    pthread_once(&once, create_key);
-    if (!callbacks || !have_key)
+    if (!callbacks || !ranges_prepare())
         return 0;
     for (size_t i = 0; i < COUNT_OF(hooks); i++) {
         void ***table;
@@ -241,5 +201,23 @@ int InitializeInjectionNvtx2(nvtx_get_export *get_export)
             table[hooks[i].id])
             *table[hooks[i].id] = hooks[i].function;
     }
+    return 1;
+}
+
+/* Likewise for each extension. The payload's functions get more arguments than these hooks read. */
+__attribute__((visibility("default"))) int
+InitializeInjectionNvtxExtension(const struct nvtx_extension *extension);
+
+int InitializeInjectionNvtxExtension(const struct nvtx_extension *extension)
+{
+    if (extension->module != NVTX_PAYLOADS || !extension->segment_count ||
+        extension->segments->slot_count <= NVTX_PAYLOAD_END || !ranges_prepare())
+        return 1; /* NVTX would take 0 to mean that no domain is enabled */
+
+    void **slots = extension->segments->slots;
+    slots[NVTX_PAYLOAD_PUSH] = push_payload;
+    slots[NVTX_PAYLOAD_POP] = ranges_pop;
+    slots[NVTX_PAYLOAD_START] = start_payload;
+    slots[NVTX_PAYLOAD_END] = domain_end;
     return 1;
 }

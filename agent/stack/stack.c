@@ -3,7 +3,7 @@
 #include <gputap/messages.h>
 #include <string.h>
 
-#include "agent/stack/nvtx.h"
+#include "agent/stack/ranges.h"
 #include "common/base.h"
 
 enum {
@@ -71,7 +71,7 @@ size_t stack_capture(struct stack_walker *walker, char *out, size_t room)
     }
     if (at >= limit || natives == MAX_NATIVE_FRAMES || walker->python.count == MAX_PYTHON_FRAMES)
         at = seal_frame(at, GPUTAP_FRAME_TRUNCATED, 0);
-    for (unsigned depth = 0; (range = nvtx_range(depth)); depth++)
+    for (unsigned depth = 0; (range = ranges_name_at(depth)); depth++)
         at = put_frame(at, GPUTAP_FRAME_RANGE, range, strlen(range));
     return (size_t)(at - out);
 }

@@ -78,10 +78,10 @@ struct gputap_stream {
     __s32 priority; /* the lower goes first */
 };
 
-/* Element of GPUTAP_MSG_RANGES: an NVTX range, when it is pushed and again when it is popped. */
+/* Element of GPUTAP_MSG_RANGES: an NVTX range, when it begins and again when it ends. */
 struct gputap_range {
-    __u64 start_ns; /* 0 if it was pushed before the timeline began */
-    __u64 end_ns;   /* 0 until it is popped */
+    __u64 start_ns; /* 0 if it began before the timeline did */
+    __u64 end_ns;   /* 0 until it ends */
     __u32 tid;
     __u32 reserved;
     char name[128];

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.harness import AGENT, BUILD, INJECTED, SIMLOAD, run, start, wait_for
+from tests import perfetto
+from tests.harness import AGENT, BUILD, GPUTAP, INJECTED, SIMLOAD, run, start, wait_for
 
 LIVES = BUILD / "tests/lives"
 OWN_STATUS = 42
@@ -33,6 +34,11 @@ def python(source, interpreter=sys.executable):
         "-c",
         "from tests.sim.simcuda import *; import os, sys, time" + textwrap.dedent(source),
     ]
+
+
+def trace_of(recording, *options):
+    command = GPUTAP, "report", recording, "--format", "perfetto", *options
+    return perfetto.read(run(*command, text=False, errors=None).stdout)
 
 
 def has_thread(pid, name):

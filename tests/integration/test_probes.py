@@ -12,7 +12,11 @@ from tests.integration.programs import read_until, running, unsanitized
 @unsanitized
 def test_agent_is_lean():
     exported = run("nm", "-D", "--defined-only", "--just-symbols", AGENT).stdout.split()
-    assert exported == ["InitializeInjection", "InitializeInjectionNvtx2"]
+    assert exported == [
+        "InitializeInjection",
+        "InitializeInjectionNvtx2",
+        "InitializeInjectionNvtxExtension",
+    ]
     needed = re.findall(r"NEEDED.*\[(\w+)", run("readelf", "-d", AGENT).stdout)
     assert set(needed) <= {"liburcu", "libm", "libc", "ld"}
 

@@ -29,17 +29,12 @@ from tests.harness import (
     start,
     wait_for,
 )
-from tests.integration.programs import agent_messages, python, running
+from tests.integration.programs import agent_messages, python, running, trace_of
 from tests.streams import EXAMPLES, assert_findings_are_right, ids
 
 TIMELINE = ["--timeline"]
 STORED = ROOT / "tests/data/streams"
 MS = 10**6
-
-
-def trace_of(recording, *options):
-    command = GPUTAP, "report", recording, "--format", "perfetto", *options
-    return perfetto.read(run(*command, text=False, errors=None).stdout)
 
 
 def cpu_seconds(pid):

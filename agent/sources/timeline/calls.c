@@ -107,7 +107,7 @@ void calls_add_other(struct calls *calls, struct thread *thread, const struct ho
         });
 }
 
-void calls_add_range(void *context, const char *name, uint64_t start_ns, uint64_t end_ns)
+void calls_add_range(void *context, const struct nvtx_range *told, uint64_t end_ns)
 {
     int saved_errno = errno;
     struct thread *thread = agent.state == GPUTAP_OFF ? NULL : thread_self();
@@ -121,8 +121,8 @@ void calls_add_range(void *context, const char *name, uint64_t start_ns, uint64_
             *head = ARRAY_HEAD(GPUTAP_MSG_RANGES, struct gputap_range);
 
         struct gputap_range *range = &log->ranges.at[head->count++];
-        *range = (struct gputap_range){start_ns, end_ns, .tid = thread->tid};
-        memcpy(range->name, name, strnlen(name, sizeof range->name - 1));
+        *range = (struct gputap_range){told->start_ns, end_ns, .tid = told->tid ?: thread->tid};
+        memcpy(range->name, told->name, strnlen(told->name, sizeof range->name - 1));
         if (head->count == COUNT_OF(log->ranges.at))
             message_flush(head);
         pthread_mutex_unlock(&log->lock);

@@ -4,6 +4,7 @@
 #include <pthread.h>
 
 #include "agent/sources/source.h"
+#include "agent/stack/ranges.h"
 
 struct calls {
     struct source *source;
@@ -32,7 +33,7 @@ struct call_log {
 /* These three run on the program's threads. The last is a struct nvtx_observer's function. */
 void calls_add_launch(struct calls *calls, struct thread *thread, const struct launch *launch);
 void calls_add_other(struct calls *calls, struct thread *thread, const struct host_call *call);
-void calls_add_range(void *context, const char *name, uint64_t start_ns, uint64_t end_ns);
+void calls_add_range(void *context, const struct nvtx_range *told, uint64_t end_ns);
 
 /* Sends what every thread has. Worker only. */
 void calls_flush(struct calls *calls);

@@ -5,7 +5,7 @@
 #include "agent/cupti/tracing.h"
 #include "agent/sources/timeline/calls.h"
 #include "agent/sources/timeline/operations.h"
-#include "agent/stack/nvtx.h"
+#include "agent/stack/ranges.h"
 
 struct timeline {
     struct source source;
@@ -48,7 +48,7 @@ static int start(struct source *self)
 
     timeline->was_greeting = self->context->requests.is_greeting;
     if (!error)
-        nvtx_observe(&timeline->ranges);
+        ranges_observe(&timeline->ranges);
     return error;
 }
 
@@ -60,7 +60,7 @@ static void flush(struct source *self)
 
 static int stop(struct source *self)
 {
-    nvtx_observe(NULL);
+    ranges_observe(NULL);
     flush(self);
     return 0;
 }
