@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "collector/advice/host.h"
 #include "collector/profile/occupancy.h"
 #include "collector/util/units.h"
 
@@ -9,10 +10,7 @@
 #define MOST_CONNECTIONS 32.0
 #define TRACING_DOUBT_NS 1000.0 /* on a fast host, tracing may add this much less to a launch */
 
-#define LAUNCH_BOUND                                                                               \
-    .id = "launch-bound", .title = "Kernels are shorter than their launches",                      \
-    .cure = "Capture the sequence in a CUDA graph, or fuse its kernels (torch.compile with "       \
-            "mode=\"reduce-overhead\" does both)."
+#define LAUNCH_BOUND .id = "launch-bound", .title = "Kernels are shorter than their launches"
 
 /* Each rule fills the finding in, and returns the time that decides whether it is one. */
 typedef double rule(struct finding *finding, const struct profile *profile,
@@ -168,15 +166,24 @@ static double no_copy_overlap(struct finding *finding, const struct profile *pro
     return MIN(gain_ns, gpu->kernel_ns);
 }
 
+static const char *launch_bound_cure(const struct profile *profile, uint32_t process)
+{
+    if (profile->processes.at[process].counts.launches[true])
+        return "The program replays graphs already, but these kernels are launched outside them. "
+               "Bring them into a graph too, or fuse them.";
+    return "Capture the sequence in a CUDA graph, or fuse its kernels (torch.compile with "
+           "mode=\"reduce-overhead\" does both).";
+}
+
 static double launch_bound(struct finding *finding, const struct profile *profile,
                            const struct concurrency *gpu)
 {
     const struct blame *gaps = &gpu->gaps[GAP_LAUNCHING];
     double doubtful_ns = MIN((double)gaps->count * TRACING_DOUBT_NS, gpu->gaps[GAP_TRACING].ns);
 
-    (void)profile;
     *finding = (struct finding){
         LAUNCH_BOUND,
+        .cure = launch_bound_cure(profile, gpu->process),
         .evidence = format_text("The GPU waited for the host before %s kernels, for %s each beyond "
                                 "what tracing added. They ran for %s each.",
                                 count_of(gaps).text, mean_time(gaps->ns, gaps->count).text,
@@ -268,7 +275,8 @@ static void judge_timeline(struct findings *findings, const struct profile *prof
 {
     static rule *const rules[] = {hardware_queues, default_stream,  over_synchronization,
                                   pageable_copy,   no_copy_overlap, launch_bound,
-                                  saturated,       priority};
+                                  saturated,       priority,        input_pipeline,
+                                  host_bound};
     double observed_ns = span_length(gpu->extent) - gpu->gaps[GAP_TRACING].ns;
 
     for (size_t i = 0; i < COUNT_OF(rules); i++) {
@@ -313,6 +321,7 @@ static void judge_samples(struct findings *findings, const struct estimate *esti
     add(findings,
         (struct finding){
             LAUNCH_BOUND,
+            .cure = launch_bound_cure(profile, process),
             .process = process,
             .device = profile->variants.at[commonest->variant].fields.device,
             .evidence =

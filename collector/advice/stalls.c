@@ -54,3 +54,24 @@ struct stall_advice stall_advice(const char *cupti_name)
             return reasons[i];
     return (struct stall_advice){id, id, ""};
 }
+
+static bool is_from_library(const char *kernel_name)
+{
+    static const char *const marks[] = {
+        "nvjet_",    "cublas", "cudnn",   "_xmma_",  "ampere_",
+        "<cutlass_", "gemv2T", "gemvx::", "ncclDev", "at::native::"};
+
+    for (size_t i = 0; i < COUNT_OF(marks); i++)
+        if (strstr(kernel_name, marks[i]))
+            return true;
+    return false;
+}
+
+const char *stall_cure(struct stall_advice advice, const char *kernel_name, bool is_top)
+{
+    if (!is_from_library(kernel_name))
+        return advice.cure;
+    return is_top
+               ? "This kernel is a library's: change its shapes, layout or precision, or fuse it."
+               : "";
+}

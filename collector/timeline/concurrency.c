@@ -6,11 +6,16 @@ enum {
     MOST_QUEUES_LISTED = 64
 };
 
-void blame_add(struct blame *blame, struct culprit culprit, double ns)
+void blame_extend(struct blame *blame, struct culprit culprit, double ns)
 {
     blame->culprits.value_size = sizeof(double);
     *(double *)table_get(&blame->culprits, &culprit, sizeof culprit) += ns;
     blame->each_ns += ns;
+}
+
+void blame_add(struct blame *blame, struct culprit culprit, double ns)
+{
+    blame_extend(blame, culprit, ns);
     blame->count++;
 }
 
@@ -257,6 +262,8 @@ void concurrency_free(struct concurrencies *gpus)
             table_free(&gpu->gaps[cause].culprits);
         for (int cause = 0; cause < WAIT_CAUSES; cause++)
             table_free(&gpu->waits[cause].culprits);
+        table_free(&gpu->input_gaps.culprits);
+        table_free(&gpu->other_host_gaps.culprits);
         table_free(&gpu->pageable.culprits);
         table_free(&gpu->pinned.culprits);
     }

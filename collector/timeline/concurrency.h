@@ -66,6 +66,7 @@ struct concurrency {
     uint32_t queues, kernel_streams;
 
     struct blame gaps[GAP_CAUSES], waits[WAIT_CAUSES];
+    struct blame input_gaps, other_host_gaps; /* GAP_HOST, by whether a copy of input ended it */
     VEC(struct gap) longest;
 
     /* The least time that the kernels could take, if each held only its blocks, or its warps. */
@@ -114,6 +115,9 @@ static inline uint32_t stack_behind(const struct timeline *timeline,
     return operation->call == NO_ID ? 0 : timeline->calls.at[operation->call].stack;
 }
 
+/* The first is for a new occasion, and the second for more time of an earlier one. */
 void blame_add(struct blame *blame, struct culprit culprit, double ns);
+void blame_extend(struct blame *blame, struct culprit culprit, double ns);
+
 void gaps_explain(const struct gpu_analysis *analysis);
 void waits_explain(const struct gpu_analysis *analysis);

@@ -6,7 +6,8 @@
 #define BETWEEN_LAUNCHES_NS 200000.0 /* a thread that takes longer is doing something else */
 
 enum {
-    MOST_CALLS_IN_A_GAP = 100000
+    MOST_CALLS_IN_A_GAP = 100000,
+    LEAST_INPUT_BYTES = 4096, /* a smaller copy is of some scalars */
 };
 
 const struct cause_name gap_names[GAP_CAUSES] = {
@@ -22,6 +23,23 @@ const struct cause_name gap_names[GAP_CAUSES] = {
 struct explanation {
     double ns[GAP_CAUSES];
     uint32_t wait_stack;
+    bool has_wait; /* within the gap, and not only before it */
+    bool is_for_input;
+};
+
+/*
+ * A thread that waits for the GPU gives up its lead over it. The lead would have hidden the host's
+ * next slow stretches too, so those count as the wait's until they have used it up.
+ */
+struct lost_lead {
+    double ns;
+    uint32_t stack;
+    uint32_t next_call; /* the thread's earlier calls have been looked at */
+};
+
+struct host_thread {
+    struct lost_lead lead;
+    bool launches;
 };
 
 static bool is_staging(const struct timeline *timeline, const struct call *call)
@@ -56,11 +74,45 @@ static void add_call(const struct timeline *timeline, const struct call *call, s
     } else if (is_wait(timeline, call) && call->span.end < period.end) {
         found->ns[GAP_SYNCHRONIZING] += span_length(call->span);
         found->wait_stack = call->stack;
+        found->has_wait = true;
     }
 }
 
-static struct explanation explain(const struct timeline *timeline, const struct operation *next,
-                                  struct span gap)
+static void update_lead(const struct timeline *timeline, struct lost_lead *lead, uint32_t last_call)
+{
+    for (uint32_t id = timeline->calls.at[last_call].previous; id != NO_ID && id >= lead->next_call;
+         id = timeline->calls.at[id].previous) {
+        const struct call *call = &timeline->calls.at[id];
+
+        if (is_wait(timeline, call) && span_length(call->span) > lead->ns) {
+            lead->ns = span_length(call->span);
+            lead->stack = call->stack;
+        }
+    }
+    lead->next_call = MAX(lead->next_call, last_call);
+}
+
+/* Returns how much of `ns` the lead would have hidden, after what `found` has given to waits. */
+static double use_lead(struct lost_lead *lead, struct explanation *found, double ns)
+{
+    double left = MAX(lead->ns - found->ns[GAP_SYNCHRONIZING], 0), hidden = MIN(left, ns);
+
+    lead->ns = left - hidden;
+    found->ns[GAP_SYNCHRONIZING] += hidden;
+    found->wait_stack = found->has_wait ? found->wait_stack : lead->stack;
+    return hidden;
+}
+
+/* A thread that launches nothing, such as one of Gloo's, copies for another purpose. */
+static bool is_input(const struct operation *operation, const struct host_thread *thread)
+{
+    return operation->kind == GPUTAP_OPERATION_COPY && is_host_memory(operation->from) &&
+           !is_host_memory(operation->to) && operation->bytes >= LEAST_INPUT_BYTES &&
+           thread->launches;
+}
+
+static struct explanation explain(const struct timeline *timeline, struct host_thread *threads,
+                                  const struct operation *next, struct span gap)
 {
     static const enum gap_cause precedence[] = {GAP_TRACING, GAP_COPYING, GAP_ALLOCATING,
                                                 GAP_SYNCHRONIZING};
@@ -78,6 +130,10 @@ static struct explanation explain(const struct timeline *timeline, const struct 
     int64_t end = MIN(call->span.end, gap.end);
     struct span period = {end - (gap.end - gap.start), end};
     bool is_eager = call->kind == GPUTAP_CALL_LAUNCH;
+    struct lost_lead *lead = &threads[call->thread].lead;
+
+    found.is_for_input = is_input(next, &threads[call->thread]);
+    update_lead(timeline, lead, next->call);
     for (int i = 0; call && call->span.end > period.start && i < MOST_CALLS_IN_A_GAP; i++) {
         add_call(timeline, call, period, &found);
         call = call->previous == NO_ID ? NULL : &timeline->calls.at[call->previous];
@@ -86,7 +142,10 @@ static struct explanation explain(const struct timeline *timeline, const struct 
         found.ns[precedence[i]] = MIN(found.ns[precedence[i]], left);
         left -= found.ns[precedence[i]];
     }
-    found.ns[is_eager && left < BETWEEN_LAUNCHES_NS ? GAP_LAUNCHING : GAP_HOST] = left;
+
+    /* Input comes when it is ready, however early the thread asks for it. */
+    double hidden = use_lead(lead, &found, found.is_for_input ? 0 : left);
+    found.ns[is_eager && left < BETWEEN_LAUNCHES_NS ? GAP_LAUNCHING : GAP_HOST] = left - hidden;
     return found;
 }
 
@@ -117,7 +176,13 @@ static void attribute(const struct gpu_analysis *analysis, const struct operatio
             gap.cause = cause;
         blame->ns += found->ns[cause];
         if (cause == GAP_SYNCHRONIZING) {
-            blame_add(blame, (struct culprit){found->wait_stack, NO_ID}, found->ns[cause]);
+            blame_extend(blame, (struct culprit){found->wait_stack, NO_ID}, found->ns[cause]);
+            blame->count += found->has_wait;
+        } else if (cause == GAP_HOST) {
+            blame =
+                found->is_for_input ? &analysis->gpu->input_gaps : &analysis->gpu->other_host_gaps;
+            blame->ns += found->ns[cause];
+            blame_add(blame, (struct culprit){gap.stack, NO_ID}, found->ns[cause]);
         } else if (cause == GAP_LAUNCHING) {
             blame_add(blame, (struct culprit){gap.stack, NO_ID}, found->ns[cause]);
             blame->work_ns += span_length(next->span);
@@ -130,16 +195,21 @@ static void attribute(const struct gpu_analysis *analysis, const struct operatio
 
 void gaps_explain(const struct gpu_analysis *analysis)
 {
+    const struct timeline *timeline = analysis->timeline;
+    struct host_thread *threads = allocate(table_count(&timeline->threads), sizeof *threads);
     int64_t busy_until = analysis->gpu->extent.start;
 
+    vec_each (call, &timeline->calls)
+        threads[call->thread].launches |= is_launch(call);
     for (size_t i = 0; i < analysis->count; i++) {
         const struct operation *next = analysis_at(analysis, i);
         struct span gap = {busy_until, next->span.start};
 
         if (gap.end > gap.start) {
-            struct explanation found = explain(analysis->timeline, next, gap);
+            struct explanation found = explain(timeline, threads, next, gap);
             attribute(analysis, next, gap, &found);
         }
         busy_until = MAX(busy_until, next->span.end);
     }
+    free(threads);
 }

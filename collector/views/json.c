@@ -55,7 +55,9 @@ static void put_pc_profile(struct json *json, const struct profile *profile,
         struct stall_advice advice = stall_advice(profile_text(profile, stall->reason));
 
         begin_stall(json, stall->samples, advice);
-        json_string(json, "cure", advice.cure);
+        json_string(json, "cure",
+                    stall_cure(advice, profile_kernel_name(profile, pc_profile->function),
+                               stall == pc_profile->stalls.at));
         json_end_object(json);
     }
     json_end_array(json);

@@ -40,6 +40,8 @@ static void put_samples(FILE *out, const struct profile *profile,
     fprintf(out, "  In %s PC samples, its warps were:\n", as_count(pc_profile->samples).text);
     vec_each (stall, &pc_profile->stalls) {
         struct stall_advice advice = advice_for(profile, *stall);
+        const char *cure = stall_cure(advice, profile_kernel_name(profile, pc_profile->function),
+                                      stall == pc_profile->stalls.at);
 
         if (stall->samples < LEAST_SHARE * pc_profile->samples)
             break;
@@ -48,8 +50,8 @@ static void put_samples(FILE *out, const struct profile *profile,
         fputs(" [", out);
         put_text(out, advice.id);
         fputs("]\n", out);
-        if (*advice.cure && (details || stall < pc_profile->stalls.at + CURES))
-            fprintf(out, "%11s%s\n", "", advice.cure);
+        if (*cure && (details || stall < pc_profile->stalls.at + CURES))
+            fprintf(out, "%11s%s\n", "", cure);
     }
     fputs(pc_profile->spots.at[0].line ? "  Hottest lines:\n"
                                        : "  Hottest offsets (for lines, compile with -lineinfo):\n",

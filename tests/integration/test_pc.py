@@ -52,6 +52,23 @@ def test_stalls_lines_and_occupancy(recording):
     assert "kernels.cu:16" in text and "occupancy 100%" in text and "sim_logits" not in text
 
 
+def test_librarys_kernel_gets_no_cure_that_needs_its_source(recording):
+    command = python(
+        """
+        kernels = Kernel("nvjet_tst_64x8", 10**7), Kernel("own", 10**7)
+        for kernel in kernels * 30:
+            kernel.launch()
+            synchronize()
+        """
+    )
+    kernels = by_name(record(recording, *command, options=["--pc"]))
+    first, second = (stall["cure"] for stall in kernels["nvjet_tst_64x8"]["stalls"])
+    assert "library" in first and not second
+    assert "__syncthreads" in kernels["own"]["stalls"][1]["cure"]
+    text = run(GPUTAP, "report", recording, "--kernel", "nvjet").stdout
+    assert first in text and "__syncthreads" not in text
+
+
 def test_offsets_stand_in_for_lines(recording):
     env = {"SIM_FAIL": "cuptiGetSassToSourceCorrelation"}
     profile = record(recording, *SHORT, options=["--pc"], env=env)

@@ -286,6 +286,20 @@ def test_samples_say_what_they_can(recording):
     assert ids(record(recording, SIMLOAD, "--seconds", 0.3)) == []
 
 
+def test_program_with_graphs_is_not_told_to_use_graphs(recording):
+    for first, cure in ("pass", "Capture the sequence"), ("Graph([kernel]).launch()", "already"):
+        command = python(
+            f"""
+            kernel = Kernel("tiny", 500)
+            {first}
+            for _ in range(100_000):
+                kernel.launch()
+            """
+        )
+        (finding,) = record(recording, *command)["findings"]
+        assert cure in finding["cure"]
+
+
 @pytest.mark.parametrize("connections", [1, 8])
 def test_one_connection_with_nccl_may_be_on_purpose(recording, connections):
     """Streams 8 and 16 share a simulated queue, and are made to take turns as on a real one."""

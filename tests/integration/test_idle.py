@@ -1,0 +1,73 @@
+"""Findings for a GPU that waits for the host, from timelines on the simulator."""
+
+import textwrap
+
+import pytest
+
+from tests.harness import GPUTAP, record, run
+from tests.integration.programs import python
+from tests.streams import ids
+
+PRELUDE = """
+import threading
+stream = Stream()
+def work(ms):
+    Kernel("work", int(ms * 1e6)).launch(stream)
+def load():
+    stream.copy(10**5)
+"""
+
+
+def timeline(recording, step, steps=8):
+    source = f"{PRELUDE}for _ in range({steps}):" + textwrap.indent(textwrap.dedent(step), "    ")
+    source += "\nstream.synchronize()"
+    return record(recording, *python(source), options=["--timeline"])
+
+
+def idle_share(profile):
+    (gpu,) = profile["concurrency"]
+    return gpu["idle_ns"] / (gpu["idle_ns"] + gpu["busy_ns"])
+
+
+def test_slow_loader_is_an_input_pipeline(recording):
+    profile = timeline(recording, "\ntime.sleep(0.06)\nload()\nwork(20)")
+    (finding,) = profile["findings"]
+    assert (
+        finding["id"] == "input-pipeline"
+        and "before Stream.copy (simcuda.py:" in finding["evidence"]
+    )
+    assert finding["speedup"] == pytest.approx(1 / (1 - idle_share(profile)), rel=0.1)
+    assert finding["speedup"] > 2
+
+
+def test_loader_is_not_hidden_by_a_short_wait(recording):
+    step = "\ntime.sleep(0.06)\nload()\nwork(10)\nstream.synchronize()"
+    assert ids(timeline(recording, step))[0] == "input-pipeline"
+
+
+@pytest.mark.parametrize(
+    "call",
+    ["pass", "stream.copy(8)", "(other := threading.Thread(target=load)).start(); other.join()"],
+    ids=["no copy", "a scalar", "a thread that only copies"],
+)
+def test_other_slow_code_is_host_bound(recording, call):
+    profile = timeline(recording, f"\ntime.sleep(0.06)\n{call}\nwork(20)")
+    assert ids(profile) == ["host-bound"] and profile["findings"][0]["speedup"] > 2
+
+
+def test_gaps_after_a_wait_are_the_waits_fault(recording):
+    """Without the wait, the host would be far enough ahead for none of its sleeps to matter."""
+    step = "\nwork(100)\n{}\nfor _ in range(5): work(0.1); time.sleep(0.008)"
+    (finding,) = timeline(recording, step.format("stream.synchronize()"), 5)["findings"]
+    assert finding["id"] == "over-synchronization"
+    assert finding["source"]["function"] == "Stream.synchronize"
+    assert finding["gain_ns"] > 4 * 5 * 7 * 10**6
+    assert ids(timeline(recording, step.format("pass"), 5)) == []
+
+
+def test_idle_gpu_without_a_finding_is_called_unexplained(recording):
+    profile = timeline(recording, "\nwork(10)\ntime.sleep(0.1)", 2)
+    assert ids(profile) == [] and idle_share(profile) > 0.5
+    assert "Not known: what would keep GPU 0" in run(GPUTAP, "advise", recording).stdout
+    timeline(recording, "\nwork(100)", 2)
+    assert "Not known" not in run(GPUTAP, "advise", recording).stdout
