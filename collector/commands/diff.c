@@ -45,17 +45,29 @@ static void put_side(const char *path, const struct report *report)
     put_notes(stdout, report);
 }
 
-static void put_comparison(const struct comparison *comparison, bool full_names)
+static void put_verdict(const struct comparison *comparison)
 {
     const struct change *overall = &comparison->overall;
     double percent = change_percent(overall);
 
+    if (!comparison_has_verdict(comparison)) {
+        printf(
+            "\nNo verdict on the whole: kernels that only one recording has make up %.0f%% of its "
+            "launches or time.\nRecord the same amount of work in both, and compare --by total.\n",
+            100 * comparison->unshared);
+        return;
+    }
     printf("\nBy %s, the whole is ",
            comparison->measure == BY_TOTAL ? "total GPU time" : "mean time of a launch");
     if (overall->is_significant)
         printf("%.1f%% %s.\n", fabs(percent), percent > 0 ? "slower" : "faster");
     else
         printf("unchanged (%+.1f%% is within the intervals).\n", percent);
+}
+
+static void put_comparison(const struct comparison *comparison, bool full_names)
+{
+    put_verdict(comparison);
     if (comparison->changes.count)
         printf("\n%-6s %8s %9s %9s %11s %11s  %s\n", "", "Change", "Before", "After", "Launches",
                "after", "Kernel");
@@ -96,6 +108,8 @@ static int gate(const struct arguments *arguments, const struct report sides[2],
             return fail(EXIT_TROUBLE, "--fail-above cannot judge by %s: %s",
                         arguments->operands[side], why);
     }
+    if (!comparison_has_verdict(comparison))
+        return fail(EXIT_TROUBLE, "--fail-above cannot judge different sets of kernels by mean");
     if (comparison_exceeds(comparison, arguments->fail_above.value))
         return fail(EXIT_SLOWER, "slower by more than %g%%", arguments->fail_above.value);
     return EXIT_SUCCESS;

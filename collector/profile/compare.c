@@ -3,6 +3,7 @@
 #include <math.h>
 
 #define WORTH_FAILING_FOR 0.01
+#define MOST_UNSHARED 0.1
 
 struct pair {
     const struct kernel_row *rows[2];
@@ -64,6 +65,26 @@ static int compare_changes(const void *left, const void *right)
     return ORDER(fabs(b->impact_ns), fabs(a->impact_ns)) ?: strcmp(a->name, b->name);
 }
 
+static double unshared_by(const struct table *pairs, int side)
+{
+    double launches[2] = {0}, ns[2] = {0}; /* by whether the other side lacks the kernel */
+
+    table_each (id, pairs) {
+        const struct pair *pair = table_value(pairs, id);
+        const struct kernel_row *row = pair->rows[side];
+
+        launches[!pair->rows[!side]] += row ? row_launches(row) : 0;
+        ns[!pair->rows[!side]] += row ? row->gpu_ns.value : 0;
+    }
+    return MAX(launches[true] / MAX(launches[false] + launches[true], 1),
+               ns[true] / MAX(ns[false] + ns[true], 1));
+}
+
+bool comparison_has_verdict(const struct comparison *comparison)
+{
+    return comparison->measure == BY_TOTAL || comparison->unshared <= MOST_UNSHARED;
+}
+
 void compare(struct comparison *comparison, const struct estimate *before,
              const struct estimate *after, enum measure measure)
 {
@@ -79,6 +100,7 @@ void compare(struct comparison *comparison, const struct estimate *before,
         const struct pair *pair = table_value(&pairs, id);
         compare_pair(comparison, (pair->rows[0] ?: pair->rows[1])->name, pair);
     }
+    comparison->unshared = MAX(unshared_by(&pairs, 0), unshared_by(&pairs, 1));
     table_free(&pairs);
 
     if (measure == BY_TOTAL) {

@@ -21,7 +21,13 @@ struct comparison {
     struct change overall;
     VEC(struct change) changes; /* the significant ones, largest impact first */
     size_t unchanged, not_comparable;
+
+    /* The largest share, of either side's launches or GPU time, in kernels that the other lacks. */
+    double unshared;
 };
+
+/* By mean, kernels that only one side has are left out. Too many of those leave no verdict. */
+bool comparison_has_verdict(const struct comparison *comparison);
 
 void compare(struct comparison *comparison, const struct estimate *before,
              const struct estimate *after, enum measure measure);

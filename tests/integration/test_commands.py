@@ -172,6 +172,22 @@ def test_cut_and_newer_recordings(recording):
     assert "use a newer gputap" in run(GPUTAP, "report", recording, status=1).stderr
 
 
+def test_diff_has_no_verdict_by_mean_on_different_kernels(tmp_path):
+    """Fusing leaves the small kernel only its larger inputs, so its mean rises as the whole falls."""
+    programs = {
+        "eager": '[Kernel("small", 10_000)] * 10 + [Kernel("matrix", 20_000)]',
+        "fused": '[Kernel("small", 20_000), Kernel("fused", 10_000), Kernel("matrix", 20_000)]',
+    }
+    for name, kernels in programs.items():
+        command = python(f"\nfor kernel in ({kernels}) * 50: kernel.launch()")
+        record(tmp_path / name, *command, options=["--all"])
+    diff = GPUTAP, "diff", tmp_path / "eager", tmp_path / "fused", "--fail-above", 5
+    refused = run(*diff, "--by", "mean", status=2)
+    assert "No verdict" in refused.stdout and "33%" in refused.stdout
+    assert "the whole is" not in refused.stdout and "different sets of kernels" in refused.stderr
+    assert "the whole is 58.3% faster" in run(*diff, "--by", "total").stdout
+
+
 def test_diff(tmp_path):
     for name, ns in ("a", 10_000), ("again", 10_000), ("slow", 12_000):
         record(
