@@ -7,7 +7,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "agent/stack/ranges.h"
+#include "agent/stack/nvtx_range.h"
 
 /* Returns the range's id, which is never 0. If there is no room, that id is never open. */
 uint64_t open_ranges_add(const struct nvtx_range *range);

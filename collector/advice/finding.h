@@ -1,0 +1,27 @@
+/* One cause of lost time, as a rule describes it. */
+#pragma once
+
+#include "collector/timeline/concurrency.h"
+
+enum {
+    MOST_FIGURES = 5
+};
+
+/* A number of the evidence, for JSON. */
+struct figure {
+    const char *name;
+    double value;
+};
+
+struct finding {
+    const char *id, *title, *cure;
+    uint32_t process, device;
+    char *evidence;
+    struct figure figures[MOST_FIGURES]; /* up to one without a name */
+    struct culprit culprit;
+    double gain_ns, share; /* the time saved, also as a part of the time observed */
+    double doubtful_ns;    /* a part of `gain_ns` that was set apart as tracing's, but may not be */
+    double speedup;
+    bool is_upper_limit;
+    bool is_latency; /* the gain is for some kernels, and the whole takes as long as before */
+};
