@@ -1,7 +1,12 @@
 /* Uses NVTX through NVIDIA's own headers, as a library that a test's program loads. */
 #include <nvtx3/nvToolsExtPayload.h>
 
-#define EXPORTED __attribute__((visibility("default")))
+int push_in_domain(const char *name);
+int push_payload(void);
+int pop_payload(void);
+int is_domain_enabled(void);
+nvtxRangeId_t start_range(int way);
+void end_range(int way, nvtxRangeId_t id);
 
 static nvtxDomainHandle_t domain(void)
 {
@@ -16,29 +21,29 @@ static nvtxEventAttributes_t named(const char *name)
                                    .message.ascii = name};
 }
 
-EXPORTED int push_in_domain(const char *name)
+int push_in_domain(const char *name)
 {
     nvtxEventAttributes_t attributes = named(name);
     return nvtxDomainRangePushEx(domain(), &attributes);
 }
 
-EXPORTED int push_payload(void)
+int push_payload(void)
 {
     return nvtxRangePushPayload(domain(), NULL, 0);
 }
 
-EXPORTED int pop_payload(void)
+int pop_payload(void)
 {
     return nvtxRangePopPayload(domain(), NULL, 0);
 }
 
-EXPORTED int is_domain_enabled(void)
+int is_domain_enabled(void)
 {
     return nvtxDomainIsEnabled(domain());
 }
 
 /* `way` picks one of the five functions that start a range. */
-EXPORTED nvtxRangeId_t start_range(int way)
+nvtxRangeId_t start_range(int way)
 {
     nvtxEventAttributes_t plain = named("attributes"), in_domain = named("domain");
 
@@ -49,7 +54,7 @@ EXPORTED nvtxRangeId_t start_range(int way)
                       : nvtxRangeStartPayload(domain(), NULL, 0);
 }
 
-EXPORTED void end_range(int way, nvtxRangeId_t id)
+void end_range(int way, nvtxRangeId_t id)
 {
     if (way < 3)
         nvtxRangeEnd(id);
