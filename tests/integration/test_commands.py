@@ -173,7 +173,7 @@ def test_cut_and_newer_recordings(recording):
 
 
 def test_diff_has_no_verdict_by_mean_on_different_kernels(tmp_path):
-    """Fusing leaves the small kernel only its larger inputs, so its mean rises as the whole falls."""
+    """Fusing leaves the small kernel its larger inputs, so its mean rises as the whole falls."""
     programs = {
         "eager": '[Kernel("small", 10_000)] * 10 + [Kernel("matrix", 20_000)]',
         "fused": '[Kernel("small", 20_000), Kernel("fused", 10_000), Kernel("matrix", 20_000)]',
