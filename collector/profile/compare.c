@@ -40,7 +40,7 @@ static void compare_pair(struct comparison *comparison, const char *name, const 
                             0,
                             false};
 
-    if ((before && !before->samples) || (after && !after->samples) ||
+    if ((before && !before->is_timed) || (after && !after->is_timed) ||
         (by_mean && !(before && after))) {
         comparison->not_comparable++;
         return;

@@ -63,13 +63,14 @@ static void add_leaves(struct work *work)
 
         const struct site_fields *site = &profile->strata.at[key->stratum].site;
         const struct variant_fields *variant = &profile->variants.at[key->variant].fields;
+        bool is_tally = profile->variants.at[key->variant].is_name_only;
         uint32_t row_id = cell->row;
         struct kernel_row *row = table_value(&work->rows, row_id);
         struct path path = {site->process,
                             site->graph_id,
                             key->stack,
                             key->variant,
-                            (uint64_t)leaf->count.plain,
+                            is_tally ? 0 : (uint64_t)leaf->count.plain,
                             weights_count(&work->weights, key->stratum, leaf->count),
                             weights_time(&work->weights, key->stratum, leaf->ns)};
 
@@ -80,8 +81,9 @@ static void add_leaves(struct work *work)
             site->graph_id && work->weights.strata[key->stratum].launches >
                                   profile->strata.at[key->stratum].samples.count;
         row->samples += path.samples;
+        row->is_timed |= is_tally || path.samples;
         row->gpu_ns.value += path.gpu_ns;
-        if (profile->variants.at[key->variant].is_name_only)
+        if (is_tally)
             continue;
         add_place(&row->devices, variant->device);
         add_place(&row->streams, variant->stream);
@@ -168,9 +170,9 @@ static void finish_rows(struct work *work)
         struct kernel_row *row = table_value(&work->rows, id);
         double timed = row_launches(row) - row->untimed_launches;
 
-        if (!row->samples && !row->untimed_launches) /* all its samples were superseded */
+        if (!row->is_timed && !row->untimed_launches) /* all its samples were superseded */
             continue;
-        if (row->samples && timed > 0) {
+        if (row->is_timed && timed > 0) {
             const struct histogram *durations = durations_of(work, id);
             row->gpu_ns.margin = margin_of(work->weights.rows[id]);
             row->mean_ns = (struct interval){row->gpu_ns.value / timed, row->gpu_ns.margin / timed};

@@ -19,6 +19,7 @@ struct kernel_row {
     double eager_launches, graph_launches;
     double untimed_launches; /* among the eager ones; they add nothing to `gpu_ns` */
     bool is_count_estimated; /* it is in graphs, and not every launch of those was looked into */
+    bool is_timed;           /* by samples or, if it has none, by a tally */
     uint64_t samples;
     struct interval gpu_ns, mean_ns;
     double timing_ns[TIMINGS]; /* the parts of `gpu_ns` */

@@ -93,7 +93,7 @@ static void put_kernel(struct json *json, const struct estimate *estimate,
     json_rounded(json, "graph_launches", row->graph_launches);
     json_bool(json, "launches_exact", !row->is_count_estimated);
     json_uint(json, "samples", row->samples);
-    json_bool(json, "timed", row->samples);
+    json_bool(json, "timed", row->is_timed);
     put_gpu_time(json, row->gpu_ns);
     json_fixed(json, "share", percent_of(row->gpu_ns.value, estimate->whole_ns) / 100, 6);
     put_timing(json, row->timing_ns, row->gpu_ns.value);

@@ -77,7 +77,7 @@ void view_live(FILE *out, const struct report *report, double seconds,
 
         int used = put_usage(out, estimate->profile, row->process,
                              (struct usage){row->gpu_ns.value, row_launches(row)}, seconds);
-        used += fprintf(out, " %8s  ", row->samples ? as_time(row->mean_ns.value).text : "-");
+        used += fprintf(out, " %8s  ", row->is_timed ? as_time(row->mean_ns.value).text : "-");
         put_kernel_name(out, row->name, options->full_names,
                         options->columns ? MAX(options->columns, (size_t)used + 10) - (size_t)used
                                          : 0);

@@ -81,7 +81,7 @@ static void put_kernel(FILE *out, const struct estimate *estimate, const struct 
 {
     int used;
 
-    if (row->samples)
+    if (row->is_timed)
         used = fprintf(out, "%5.1f%% %9s %6s %11s %8s",
                        percent_of(row->gpu_ns.value, estimate->whole_ns),
                        as_time(row->gpu_ns.value).text, as_margin(row->gpu_ns).text,

@@ -187,6 +187,8 @@ def test_kernels_that_a_visit_traced_need_no_pick(recording):
     """
     profile, truth = profile_and_truth(recording, source)
     assert profile["counters"]["admitted_launches"] < 500 and not profile["at_least"]
+    assert profile["samples"] == profile["counters"]["stored_kernels"]
+    assert all(row["timed"] for row in profile["kernels"])
     assert {name: row["gpu_ns"] for name, row in by_name(profile).items()} == pytest.approx(
         truth, abs=1
     )
