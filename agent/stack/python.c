@@ -2,7 +2,6 @@
 
 #include <dlfcn.h>
 #include <limits.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -26,7 +25,7 @@ static struct {
     int (*is_finalizing)(void);
     int (*line_at)(const void *code, int offset);
     const char *code_type, *string_type;
-    atomic_bool is_unreadable;
+    bool is_present;
 } python;
 
 static uintptr_t word_at(const char *object, int offset)
@@ -54,7 +53,7 @@ void python_init(void)
     const char *type_type = dlsym(RTLD_DEFAULT, "PyType_Type");
 
     layout = NULL;
-    python.is_unreadable = get_version;
+    python.is_present = get_version;
     python.this_thread = dlsym(RTLD_DEFAULT, "PyGILState_GetThisThreadState");
     python.is_finalizing =
         dlsym(RTLD_DEFAULT, "Py_IsFinalizing") ?: dlsym(RTLD_DEFAULT, "_Py_IsFinalizing");
@@ -73,14 +72,13 @@ void python_init(void)
         if (each->minor == minor &&
             word_at(python.code_type, (int)each->header + OBJECT_TYPE) == (uintptr_t)type_type)
             layout = each;
-    python.is_unreadable = !layout;
     log_debug("Python %.*s: %s", (int)strcspn(version, " "), version,
               layout ? "frames are read" : "not supported, no frames");
 }
 
 bool python_is_unreadable(void)
 {
-    return python.is_unreadable;
+    return python.is_present && !layout;
 }
 
 void python_reset(struct python_stack *stack)

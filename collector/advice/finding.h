@@ -2,6 +2,7 @@
 #pragma once
 
 #include "collector/timeline/concurrency.h"
+#include "collector/util/units.h"
 
 enum {
     MOST_FIGURES = 5
@@ -25,3 +26,14 @@ struct finding {
     bool is_upper_limit;
     bool is_latency; /* the gain is for some kernels, and the whole takes as long as before */
 };
+
+/* These two word the evidence. */
+static inline struct label mean_time(double ns, uint64_t count)
+{
+    return as_time(ns / (double)MAX(count, 1));
+}
+
+static inline struct label count_of(const struct blame *blame)
+{
+    return as_count((double)blame->count);
+}

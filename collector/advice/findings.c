@@ -16,16 +16,6 @@
 typedef double rule(struct finding *finding, const struct profile *profile,
                     const struct concurrency *gpu);
 
-static struct label mean_time(double ns, uint64_t count)
-{
-    return as_time(ns / (double)MAX(count, 1));
-}
-
-static struct label count_of(const struct blame *blame)
-{
-    return as_count((double)blame->count);
-}
-
 /* What is left to gain once the streams overlap as far as their own order and the GPU allow. */
 static double room_for_overlap(const struct concurrency *gpu, double bound_ns)
 {

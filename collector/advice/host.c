@@ -46,16 +46,20 @@ static struct lines lines_of(const struct profile *profile, const struct blame *
     return lines;
 }
 
-/* A timeline has a stack only where the host calls CUDA, and so only for the end of a gap. */
-static void describe(struct finding *finding, const struct profile *profile,
-                     const struct blame *gaps, const char *until)
+/*
+ * Does a rule's work for these gaps; one alone is no finding. A timeline has a stack only where the
+ * host calls CUDA, and so only for the end of a gap.
+ */
+static double judge_gaps(struct finding *finding, const struct profile *profile,
+                         const struct blame *gaps, const char *until)
 {
+    if (gaps->count <= 1)
+        return 0;
+
     struct lines lines = lines_of(profile, gaps);
-    char *text = format_text("The GPU stood idle %s time%s, for %s%s, until %s. The slow code runs "
-                             "just before that call:",
-                             as_count((double)gaps->count).text, gaps->count == 1 ? "" : "s",
-                             as_time(gaps->ns / (double)MAX(gaps->count, 1)).text,
-                             gaps->count == 1 ? "" : " each", until);
+    char *text = format_text("The GPU stood idle %s times, for %s each, until %s. The slow code "
+                             "runs just before that call:",
+                             count_of(gaps).text, mean_time(gaps->ns, gaps->count).text, until);
 
     for (size_t i = 0; i < MIN(lines.count, MOST_LINES); i++) {
         char *label = source_label(profile, lines.at[i].source), *before = text;
@@ -76,6 +80,7 @@ static void describe(struct finding *finding, const struct profile *profile,
     free(printable);
     free(text);
     vec_free(&lines);
+    return gaps->ns;
 }
 
 double input_pipeline(struct finding *finding, const struct profile *profile,
@@ -87,8 +92,7 @@ double input_pipeline(struct finding *finding, const struct profile *profile,
         .cure = "Prepare the next batch while the GPU works on this one. With a DataLoader, raise "
                 "num_workers, or make each item cheaper to load.",
     };
-    describe(finding, profile, &gpu->input_gaps, "the host copied data to it");
-    return gpu->input_gaps.count > 1 ? gpu->input_gaps.ns : 0;
+    return judge_gaps(finding, profile, &gpu->input_gaps, "the host copied data to it");
 }
 
 double host_bound(struct finding *finding, const struct profile *profile,
@@ -100,6 +104,5 @@ double host_bound(struct finding *finding, const struct profile *profile,
         .cure = "Make that code faster, move it to another thread or process, or queue GPU work "
                 "before it. If it is a warm-up, leave it out with --from.",
     };
-    describe(finding, profile, &gpu->other_host_gaps, "the host next gave it work");
-    return gpu->other_host_gaps.count > 1 ? gpu->other_host_gaps.ns : 0;
+    return judge_gaps(finding, profile, &gpu->other_host_gaps, "the host next gave it work");
 }

@@ -21,8 +21,10 @@ static inline uint32_t stream_id_shown(const struct stream_ids *ids, uint32_t dr
 {
     size_t place = driver_id % COUNT_OF(ids->at);
 
-    if (!driver_id || ids->at[place].driver == driver_id)
-        return driver_id ? ids->at[place].shown : 0;
+    if (!driver_id)
+        return 0;
+    if (ids->at[place].driver == driver_id)
+        return ids->at[place].shown;
     return (int32_t)(driver_id + ids->offset) > 0 ? driver_id + ids->offset : driver_id;
 }
 
