@@ -166,7 +166,7 @@ uint32_t stacks_resolve(struct stacks *stacks, struct process *process, const st
         if (frame.kind == GPUTAP_FRAME_NATIVE && frame.size == sizeof address) {
             memcpy(&address, frame.bytes, sizeof address);
             add_native(stacks, process, address, &is_final);
-        } else if (frame.kind >= GPUTAP_FRAME_PYTHON && frame.kind <= GPUTAP_FRAME_TRUNCATED) {
+        } else if (frame.kind >= GPUTAP_FRAME_PYTHON && frame.kind <= GPUTAP_FRAME_BACKWARD) {
             add_named(stacks, process, frame);
         }
     }

@@ -59,8 +59,9 @@ enum gputap_status_flag {
     GPUTAP_COARSE = 1 << 8,     /* no visit can be made, so times come from CUDA events alone */
     GPUTAP_RESIDENT = 1 << 9,   /* CUPTI is in the process until it ends */
     GPUTAP_STAYING = 1 << 10,   /* a visit is over, but CUPTI cannot safely leave yet */
-    GPUTAP_BETWEEN_VISITS = 1 << 11, /* CUPTI is away, and comes if a request needs it */
-    GPUTAP_UNKNOWN_PYTHON = 1 << 12, /* the program has a CPython whose frames cannot be read */
+    GPUTAP_BETWEEN_VISITS = 1 << 11,  /* CUPTI is away, and comes if a request needs it */
+    GPUTAP_UNKNOWN_PYTHON = 1 << 12,  /* the program has a CPython whose frames cannot be read */
+    GPUTAP_UNKNOWN_PYTORCH = 1 << 13, /* or a PyTorch whose backward nodes cannot be read */
 };
 
 /*
@@ -170,8 +171,10 @@ struct gputap_launch {
 enum gputap_frame_kind {
     GPUTAP_FRAME_NATIVE = 1,    /* __u64 return address */
     GPUTAP_FRAME_PYTHON = 2,    /* __u32 line, function, NUL, file */
-    GPUTAP_FRAME_RANGE = 3,     /* the name of an NVTX range */
+    GPUTAP_FRAME_RANGE = 3,     /* the name of an NVTX range, or of PyTorch's record_function */
     GPUTAP_FRAME_TRUNCATED = 4, /* nothing: the outer frames did not fit */
+    GPUTAP_FRAME_MODULE = 5,    /* a PyTorch module that is being called: dotted path, NUL, class */
+    GPUTAP_FRAME_BACKWARD = 6,  /* nothing: the frames inside it run PyTorch's backward pass */
 };
 
 /* Precedes each frame's bytes. Frames are unaligned and run from the innermost outwards. */
