@@ -75,3 +75,14 @@ size_t stack_capture(struct stack_walker *walker, char *out, size_t room)
         at = put_frame(at, GPUTAP_FRAME_RANGE, range, strlen(range));
     return (size_t)(at - out);
 }
+
+void stack_refresh(void)
+{
+}
+
+size_t stack_capture_other(struct stack_walker *walker, const struct stack_owner *owner, char *out,
+                           size_t room)
+{
+    (void)walker, (void)owner, (void)out, (void)room;
+    return 0;
+}

@@ -1,0 +1,23 @@
+/* What an agent thread needs to know of a program's thread in order to take its stack. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* All zero at first. It may be read while its thread notes it again, and after that has ended. */
+struct stack_owner {
+    _Atomic uint32_t tid;
+    _Atomic bool is_autograd; /* one of the threads on which PyTorch runs the backward pass */
+    _Atomic uintptr_t handle; /* its pthread_t, by which its NVTX ranges are found */
+    _Atomic uintptr_t stack_top;
+    _Atomic uintptr_t python_thread; /* its PyThreadState, or 0 */
+};
+
+/* Call on the thread itself: at its first launch, and now and then. */
+void stack_owner_note(struct stack_owner *owner);
+
+/* False if the thread is blocked in the kernel, or gone. True too if /proc cannot say. */
+bool stack_owner_is_running(const struct stack_owner *owner);
+
+/* Whether the thread had a Python thread state when it was last noted. */
+bool stack_owner_has_python(const struct stack_owner *owner);
