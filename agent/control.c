@@ -17,9 +17,12 @@
 #include "agent/output/ring.h"
 #include "agent/presence.h"
 #include "agent/requests.h"
+#include "agent/sources/captured/captured.h"
 #include "agent/sources/dispatch.h"
+#include "agent/sources/host/host.h"
 #include "agent/sources/kernels/kernels.h"
 #include "agent/sources/pc/pc.h"
+#include "agent/sources/steps/steps.h"
 #include "agent/sources/timeline/timeline.h"
 #include "agent/status.h"
 
@@ -29,9 +32,9 @@
 #define LAST_RECORDS_NS (300 * NS_PER_MS)
 
 static const struct source_type *const source_types[SOURCES] = {
-    [SOURCE_KERNELS] = &kernels_source,
-    [SOURCE_TIMELINE] = &timeline_source,
-    [SOURCE_PC] = &pc_source,
+    [SOURCE_KERNELS] = &kernels_source,   [SOURCE_STEPS] = &steps_source,
+    [SOURCE_TIMELINE] = &timeline_source, [SOURCE_PC] = &pc_source,
+    [SOURCE_CAPTURED] = &captured_source, [SOURCE_HOST] = &host_source,
 };
 
 static struct {
@@ -163,6 +166,8 @@ void control_start(void (*after_cupti_starts)(void), void (*before_exit)(void))
     control.sources.context.requests = requests_read();
     if (options.starts_at_load)
         prepare(false);
+    else if (options.always_watches_captures && !set_up())
+        front_place(false);
     follow_requests(false);
 }
 
@@ -188,6 +193,8 @@ static void tick(void)
     control.sources.context.requests = requests_read();
     if (control.is_set_up) {
         introduce_worker();
+        if (control.is_active || options.always_watches_captures)
+            stack_refresh();
         tick_sources();
     }
     if (control.is_active || agent.state == GPUTAP_OFF)
@@ -213,13 +220,19 @@ uint64_t control_next_ns(void)
 {
     uint64_t next_ns = MIN(control.next_tick_ns, presence_next_ns(&control.presence));
 
-    return control.is_active ? MIN(next_ns, control.next_beat_ns) : next_ns;
+    if (!control.is_active)
+        return next_ns;
+    return MIN(MIN(next_ns, control.next_beat_ns), sources_next_wake_ns(&control.sources));
 }
 
 void control_step(void)
 {
     uint64_t now = now_ns();
 
+    if (control.is_active && now >= sources_next_wake_ns(&control.sources)) {
+        introduce_worker();
+        sources_wake(&control.sources);
+    }
     if (now >= control.next_beat_ns) {
         agent.beats++;
         agent.shortcut_epoch++;

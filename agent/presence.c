@@ -58,6 +58,13 @@ static void become_resident(struct presence *presence, bool is_late)
     transition_settle(presence, presence->session.is_continuous);
 }
 
+static bool is_front_needed(const struct presence *presence, bool is_wanted)
+{
+    if (presence->whereabouts != CUPTI_AWAY)
+        return presence->keeps_front || presence->whereabouts == CUPTI_VISITING;
+    return is_wanted || (options.always_watches_captures && agent.state != GPUTAP_OFF);
+}
+
 bool presence_update(struct presence *presence, bool is_wanted, bool is_late)
 {
     bool has_front = front_age_ns();
@@ -81,9 +88,10 @@ bool presence_update(struct presence *presence, bool is_wanted, bool is_late)
     }
     if (presence->whereabouts == CUPTI_VISITING)
         visits_tend(presence, is_wanted);
-    if (has_front && !presence->keeps_front && presence->whereabouts != CUPTI_VISITING &&
-        (!is_wanted || presence->whereabouts == CUPTI_RESIDENT))
+    if (has_front && !is_front_needed(presence, is_wanted))
         front_remove();
+    else if (has_front && !is_wanted && presence->whereabouts == CUPTI_AWAY)
+        front_place(is_late); /* in libraries that have been loaded since */
     if (!is_wanted || presence->whereabouts != CUPTI_AWAY)
         return true;
 

@@ -43,6 +43,8 @@ static void read_parameters(struct requests *requests)
         *value++ = '\0';
         if (strcmp(name, PARAMETER_PC_RATE) == 0)
             parse_rate(value, &requests->pc_rate);
+        else if (strcmp(name, PARAMETER_STEP) == 0)
+            requests->step_range = strtoull(value, NULL, 16);
     }
 }
 

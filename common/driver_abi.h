@@ -87,6 +87,9 @@ struct driver_resource {
     X(MemGetInfo_v2, (size_t * available, size_t * total))                                         \
     X(ThreadExchangeStreamCaptureMode, (int *mode))                                                \
     X(StreamIsCapturing, (void *stream, int *status))                                              \
+    X(StreamGetCaptureInfo_v3, (void *stream, int *status, __u64 *id, void **graph,                \
+                                const void **nodes, const void **edges, size_t *count))            \
+    X(StreamQuery, (void *stream))                                                                 \
     X(StreamGetId, (void *stream, __u64 *id))                                                      \
     X(EventCreate, (void **event, unsigned flags))                                                 \
     X(EventRecord, (void *event, void *stream))                                                    \

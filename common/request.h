@@ -1,6 +1,8 @@
 /* What a collector can ask of an agent. docs/probes.md describes requests for other collectors. */
 #pragma once
 
+#include "common/hash.h"
+
 /* Asked for through a probe's semaphore, or in RING_VARIABLE. */
 enum request {
     REQUEST_ALL = 1 << 0,
@@ -15,3 +17,10 @@ enum request {
  */
 #define PARAMETERS_VARIABLE "GPUTAP_REQUEST"
 #define PARAMETER_PC_RATE "pc_rate" /* most pairs of instruction and stall reason a second */
+#define PARAMETER_STEP "step"       /* the range that begins a step: its key, in hexadecimal */
+
+/* A range's name may have any characters, and so goes by a hash. */
+static inline uint64_t range_key_of(const char *name)
+{
+    return hash_bytes(name, strlen(name), 0) | 1;
+}

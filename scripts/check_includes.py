@@ -17,10 +17,11 @@ from pathlib import Path
 
 # Each program's layers, from the top. Folders on one line are peers: none includes another.
 SHARED = ["bpf", "common", "include/gputap"]
+SOURCES = ["kernels", "steps", "timeline", "pc", "captured", "host"]
 LAYERS = [
     [
         "agent",
-        "agent/sources/kernels agent/sources/timeline agent/sources/pc",
+        " ".join(f"agent/sources/{name}" for name in SOURCES),
         "agent/sources",
         "agent/front agent/cupti agent/stack agent/output",
         "agent/base",

@@ -59,6 +59,14 @@ static const char *read_stacks(const char *value)
     return parse_switch(value, &options.stacks);
 }
 
+static const char *read_captures(const char *value)
+{
+    options.always_watches_captures = value_is(value, "always");
+    return options.always_watches_captures || value_is(value, "demand")
+               ? NULL
+               : "expected demand or always";
+}
+
 static const char *read_tracing(const char *value)
 {
     static const char *const modes[] = {"auto", "windows", "continuous"};
@@ -187,6 +195,7 @@ static const struct option_spec specs[] = {
     {"PARCAGPU_PC_HW_BUFFER_MB", "0", read_pc_buffer},
     {"GPUTAP_OVERHEAD_BUDGET", "1", read_budget},
     {"GPUTAP_STACKS", "on", read_stacks},
+    {"GPUTAP_CAPTURES", "demand", read_captures},
     {"GPUTAP_TRACING", "auto", read_tracing},
     {"GPUTAP_START", "demand", read_start},
     {"GPUTAP_VISIT_LEAK_MB", "32", read_visit_leak},

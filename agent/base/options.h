@@ -18,8 +18,9 @@ struct options {
     _Atomic double rate_limit[LAUNCH_KINDS]; /* per second; each thread copies them on first use */
     double budget;                           /* a fraction of run time; infinite when off */
     bool stacks;
-    bool starts_at_load; /* CUPTI starts with the program, not with the first collector */
-    uint64_t start_ns;   /* before it, only an explicit request starts collection */
+    bool always_watches_captures; /* the front is in place from the program's start to its end */
+    bool starts_at_load;          /* CUPTI starts with the program, not with the first collector */
+    uint64_t start_ns;            /* before it, only an explicit request starts collection */
     enum tracing_mode tracing;
     double visit_leak_mb;    /* that visits may leak in the first day; infinite when off */
     bool visits_regularly;   /* whether or not a visit is needed, */

@@ -30,6 +30,7 @@ struct site_head {
     _Atomic uint64_t launches;
     _Atomic float need; /* how much it is worth timing; 0 until it has been timed */
     bool is_dependent;
+    atomic_bool is_watched; /* it is new, or may begin a step, so sources must see its launches */
 };
 
 /* The site of an eager launch that comes after `last`, or NULL if it is none of its successors. */
@@ -68,7 +69,7 @@ static inline struct site_head *shortcut_foresee(const struct shortcut *shortcut
                                                  bool is_dependent)
 {
     struct site_head *site = site_successor(shortcut->last, function, dimensions, is_dependent);
-    float need = site ? RELAXED(site->need) : 0;
+    float need = site && !RELAXED(site->is_watched) ? RELAXED(site->need) : 0;
 
     return need > 0 && shortcut->even_odds + shortcut->odds_per_need * need < shortcut->odds_left
                ? site

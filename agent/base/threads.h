@@ -23,7 +23,9 @@ struct thread {
     unsigned captures;         /* stream captures that it has begun and not ended */
     atomic_bool is_in_driver;  /* see barrier.h */
     atomic_bool has_made_node; /* see agent/cupti/leaks.h */
+    atomic_bool is_waiting;    /* for the GPU, in one of the front's wrappers */
     struct shortcut shortcut;
+    uint32_t waits; /* how often it has */
 };
 
 /* A part is all zero at first, and keeps its contents from one thread to the next. */

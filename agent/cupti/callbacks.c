@@ -42,6 +42,8 @@ static const struct call_family {
     {"cuMemAlloc", .call = {.kind = GPUTAP_CALL_ALLOCATE}},
     {"cuMemHostAlloc", .call = {.kind = GPUTAP_CALL_ALLOCATE}},
     {"cuMemFree", .call = {.kind = GPUTAP_CALL_ALLOCATE}},
+    {"cuProfilerStart", .call = {.kind = GPUTAP_CALL_PROFILER_START}},
+    {"cuProfilerStop", .call = {.kind = GPUTAP_CALL_PROFILER_STOP}},
     {"cuStreamBeginCapture", .passage = CAPTURE_START},
     {"cuStreamEndCapture", .passage = CAPTURE_END},
     {"cuGraphInstantiate", .passage = GPU_WORK},

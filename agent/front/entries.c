@@ -82,7 +82,9 @@ static struct entry describe(const char *name, bool is_per_thread)
     struct entry entry = {.name = name,
                           .role = ROLE_PLAIN,
                           .is_per_thread = is_per_thread,
-                          .is_graph_call = starts_with(name, "cuGraph")};
+                          .is_graph_call = starts_with(name, "cuGraph"),
+                          .is_wait =
+                              strstr(name, "Synchronize") || starts_with(name, "cuMemcpyDtoH")};
     size_t length = strcspn(name, "_");
 
     for (size_t i = 0; i < COUNT_OF(launches); i++) {

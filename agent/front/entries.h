@@ -37,6 +37,7 @@ struct entry {
     int16_t cbid;       /* as in struct launch */
     bool is_per_thread; /* NULL means the thread's own default stream */
     bool is_graph_call;
+    bool is_wait; /* it waits for the GPU, or fetches a result that the program will wait for */
     bool is_ambiguous; /* its name alone may mean another function, such as a preloaded one */
 };
 

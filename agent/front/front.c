@@ -9,6 +9,7 @@
 #include "agent/front/repoint.h"
 #include "agent/front/state.h"
 #include "agent/front/stopwatch.h"
+#include "agent/front/streams.h"
 #include "agent/front/wrappers.h"
 
 /* A getter that was called just before it was wrapped has this long to return. */
@@ -63,6 +64,7 @@ static void forget_handles(void)
     graph_ids_forget_all();
     graph_shapes_forget_all();
     captures_forget_all();
+    streams_forget_all();
 }
 
 int front_place(bool is_late)

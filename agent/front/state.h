@@ -1,7 +1,8 @@
 /*
  * The front's state, for the files of this folder.
  *
- * Lock order: the barrier, then graph_lock, then the contexts, then the driver's own locks.
+ * Lock order: the barrier, then graph_lock, then the contexts, then the streams, then the driver's
+ * own locks.
  */
 #pragma once
 
@@ -42,7 +43,8 @@ struct front_thread {
     void *uncaptured[4];
 
     bool has_graph_lock;
-    bool is_in_launch; /* which has begun and not ended; then `launch` has it */
+    bool is_in_launch;  /* which has begun and not ended; then `launch` has it */
+    bool is_in_capture; /* likewise, a kernel's launch into a stream capture */
     struct cupti_geometry geometry;
     struct launch launch;
 };

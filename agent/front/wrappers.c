@@ -12,6 +12,7 @@
 #include "agent/front/repoint.h"
 #include "agent/front/state.h"
 #include "agent/front/stopwatch.h"
+#include "agent/front/streams.h"
 
 #define GRAPH_LOCK_PATIENCE_NS (1 * NS_PER_S)
 #define OTHER_TOOL_PATIENCE_NS (5 * NS_PER_S)
@@ -92,7 +93,7 @@ RARE static bool ask_if_captured(const struct call *call, void *stream, void **k
     if (!result)
         captures_observe(call->thread, stream, status);
     if (!result && !status && contexts_hold()) {
-        contexts_note_current();
+        streams_note(contexts_note_current(), stream);
         contexts_release();
         /* While a capture is open, any stream can join it by waiting for an event. */
         *known = captures.open ? NULL : stream;
@@ -129,6 +130,7 @@ static inline void before_launch(const struct call *call, enum front_mode mode,
         return;
 
     bool is_node = is_captured(call, own->launch.stream);
+    own->is_in_capture = is_node && own->launch.kind == EAGER;
     if (mode == FRONT_VISITED && (is_node || own->launch.kind == GRAPH)) {
         lock_graphs(own);
     } else if (mode == FRONT_COUNTING && !is_node) {
@@ -159,6 +161,7 @@ static void before_context_ends(struct call *call)
     call->has_context_lock = contexts_begin_ending();
     stopwatches_drop_events(call->has_context_lock);
     contexts_forget_all(call->has_context_lock);
+    streams_forget_all();
     captures.epoch++; /* so that each stream's next launch notes its context again */
     forget_kernel_handles();
     errno = saved_errno;
@@ -177,6 +180,14 @@ static void before_other(struct call *call, enum front_mode mode, uintptr_t firs
         graph_id_forget((const void *)first);
     else if (entry->role == ROLE_END_CONTEXT)
         before_context_ends(call);
+    else if (entry->role == ROLE_BEGIN_CAPTURE)
+        streams_before_capture();
+    else if (entry->role == ROLE_DESTROY_STREAM)
+        streams_before_destroy((const void *)first);
+    if (entry->is_wait) {
+        call->thread->waits++;
+        SET_RELAXED(call->thread->is_waiting, true);
+    }
 }
 
 static void *hand_out(void *function)
@@ -189,11 +200,25 @@ static void *hand_out(void *function)
     return (void *)stub_of(entry);
 }
 
+RARE static void tell_of_capture(const struct call *call)
+{
+    int saved_errno = errno;
+
+    front.listener.on_capture(front.listener.context, call->thread, &call->own->launch);
+    errno = saved_errno;
+}
+
 static void after_other(const struct call *call, uintptr_t first, uintptr_t second, int result)
 {
     struct thread *thread = call->thread;
 
+    SET_RELAXED(thread->is_waiting, false);
     switch (call->entry->role) {
+    case ROLE_LAUNCH:
+        if (call->own->is_in_capture && !result)
+            tell_of_capture(call);
+        call->own->is_in_capture = false;
+        break;
     case ROLE_SYNCHRONIZE:
         barrier_note_sync();
         break;
@@ -208,12 +233,16 @@ static void after_other(const struct call *call, uintptr_t first, uintptr_t seco
             captures_remove(thread, (const void *)first);
         break;
     case ROLE_INSTANTIATE_GRAPH:
-        if (!result)
-            graph_shape_note(*(void **)first, (void *)second);
+        if (result)
+            break;
+        graph_shape_note(*(void **)first, (void *)second);
+        front.listener.on_instantiate(front.listener.context, (void *)second, *(void **)first);
         break;
     case ROLE_UPDATE_GRAPH:
-        if (!result)
-            graph_id_follow_update((const void *)first, (void *)second);
+        if (result)
+            break;
+        graph_id_follow_update((const void *)first, (void *)second);
+        front.listener.on_instantiate(front.listener.context, (void *)second, (void *)first);
         break;
     case ROLE_UNLOAD_CODE:
         agent.has_unloaded_code = true;

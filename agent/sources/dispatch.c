@@ -52,6 +52,24 @@ static void end_launch(void *context, struct thread *thread, const struct launch
     }
 }
 
+static void on_capture(void *context, struct thread *thread, const struct launch *launch)
+{
+    struct source_set *set = context;
+
+    for (struct source **source = set->at; source < set->at + SOURCES; source++)
+        if ((*source)->type->on_capture)
+            (*source)->type->on_capture(*source, thread, launch);
+}
+
+static void on_instantiate(void *context, const void *graph, const void *executable)
+{
+    struct source_set *set = context;
+
+    for (struct source **source = set->at; source < set->at + SOURCES; source++)
+        if ((*source)->type->on_instantiate)
+            (*source)->type->on_instantiate(*source, graph, executable);
+}
+
 static void on_call(void *context, struct thread *thread, const struct host_call *call)
 {
     struct source_set *set = context;
@@ -96,5 +114,7 @@ static bool awaits_records(void *context)
 struct cupti_listener dispatch_listener(struct source_set *set)
 {
     return (struct cupti_listener){
-        set, {set, begin_launch, end_launch}, on_call, on_resource, on_records, awaits_records};
+        set,        {set, begin_launch, end_launch, on_capture, on_instantiate},
+        on_call,    on_resource,
+        on_records, awaits_records};
 }

@@ -12,6 +12,7 @@
 static void take_shared_part(void *context, struct thread *thread)
 {
     stack_walker_reset(&launching(context, thread)->walker);
+    stack_owner_note(&launching(context, thread)->owner);
 }
 
 static void take_own_part(void *context, struct thread *thread)
@@ -22,8 +23,30 @@ static void take_own_part(void *context, struct thread *thread)
         source->type->on_thread(source, thread);
 }
 
+static void on_range(void *context, const struct nvtx_range *range, uint64_t end_ns)
+{
+    struct source_set *set = context;
+    int saved_errno = errno;
+
+    for (struct source **source = set->at; source < set->at + SOURCES; source++)
+        if ((*source)->is_running && (*source)->observes_ranges && agent.state != GPUTAP_OFF)
+            (*source)->type->on_range(*source, range, end_ns);
+    errno = saved_errno;
+}
+
+/* An observer has each range look at the clock, so there is one only while a source needs it. */
+static void follow_ranges(struct source_set *set)
+{
+    bool is_needed = false;
+
+    for (struct source **source = set->at; source < set->at + SOURCES; source++)
+        is_needed |= (*source)->is_running && (*source)->observes_ranges;
+    ranges_observe(is_needed ? &set->ranges : NULL);
+}
+
 int sources_init(struct source_set *set, const struct source_type *const types[static SOURCES])
 {
+    set->ranges = (struct nvtx_observer){on_range, set};
     for (enum source_id id = 0; id < SOURCES; id++) {
         const struct source_type *type = types[id];
         struct source *source = set->at[id] = memory_reserve(type->size);
@@ -186,6 +209,7 @@ int sources_update(struct source_set *set)
         if (error && error != -EAGAIN)
             return error;
     }
+    follow_ranges(set);
     return 0;
 }
 
@@ -208,6 +232,23 @@ void sources_hurry(struct source_set *set)
     for (enum source_id id = 0; id < SOURCES; id++)
         if (set->at[id]->type->hurry)
             set->at[id]->type->hurry(set->at[id]);
+}
+
+uint64_t sources_next_wake_ns(const struct source_set *set)
+{
+    uint64_t next_ns = UINT64_MAX;
+
+    for (enum source_id id = 0; id < SOURCES; id++)
+        if (set->at[id]->is_running && set->at[id]->type->wake)
+            next_ns = MIN(next_ns, set->at[id]->wake_ns);
+    return next_ns;
+}
+
+void sources_wake(struct source_set *set)
+{
+    for (struct source **source = set->at; source < set->at + SOURCES; source++)
+        if ((*source)->is_running && (*source)->type->wake && now_ns() >= (*source)->wake_ns)
+            (*source)->wake_ns = (*source)->type->wake(*source);
 }
 
 void sources_finish(struct source_set *set)

@@ -6,6 +6,7 @@
 struct source_set {
     struct source_context context;
     struct source *at[SOURCES];
+    struct nvtx_observer ranges;
 
     /* A bit for each source. Launching threads read these. */
     _Atomic unsigned started;
@@ -33,6 +34,8 @@ int sources_update(struct source_set *set);
 void sources_flush(struct source_set *set);
 void sources_tick(struct source_set *set);
 void sources_hurry(struct source_set *set);
+uint64_t sources_next_wake_ns(const struct source_set *set); /* or UINT64_MAX */
+void sources_wake(struct source_set *set);
 void sources_finish(struct source_set *set);
 
 bool sources_are_blocked(const struct source_set *set);

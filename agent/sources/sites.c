@@ -97,6 +97,7 @@ static struct site *find_site(struct site_table *table, struct gputap_site key,
     site->key = key;
     site->name = name;
     site->is_free = false;
+    site->head.is_watched = true;
     site->retired_at = 0;
     table->graphs += key.graph_id != 0;
     *entry = (uint16_t)(number + 1);

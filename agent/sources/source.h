@@ -1,5 +1,5 @@
 /*
- * A source is one kind of data that the agent can send: kernel samples, a timeline or PC samples.
+ * A source is one kind of data that the agent can send, such as kernel samples or a timeline.
  * It declares what it needs and what it conflicts with, and agent/sources/set.c starts and stops it
  * as collectors ask. docs/architecture.md shows how to add one.
  */
@@ -9,23 +9,28 @@
 
 #include "agent/cupti/listener.h"
 #include "agent/sources/sites.h"
+#include "agent/stack/ranges.h"
 #include "agent/stack/stack.h"
 #include "common/request.h"
 
-/* In order of precedence: of two that conflict, the earlier runs. */
+/* In the order in which they are told of a launch. Of two that conflict, the earlier runs. */
 enum source_id {
     SOURCE_KERNELS,
+    SOURCE_STEPS,
     SOURCE_TIMELINE,
     SOURCE_PC,
+    SOURCE_CAPTURED,
+    SOURCE_HOST,
     SOURCES
 };
 
 /* What the present collectors ask for, all together. */
 struct requests {
     bool has_collector;
-    unsigned set;     /* enum request */
-    bool is_greeting; /* a collector has just come, and lacks what is sent only once */
-    double pc_rate;   /* the parameter PARAMETER_PC_RATE, or 0 */
+    unsigned set;        /* enum request */
+    bool is_greeting;    /* a collector has just come, and lacks what is sent only once */
+    double pc_rate;      /* the parameter PARAMETER_PC_RATE, or 0 */
+    uint64_t step_range; /* the parameter PARAMETER_STEP, or 0 */
 
     /* How many listen to each group of probes. A rise means that somebody new has come. */
     struct {
@@ -39,6 +44,8 @@ struct source_context {
     size_t thread_offset;                  /* of a struct launching_thread */
 
     _Atomic uint64_t news_ns; /* when a source last had something that should not wait for a tick */
+    atomic_bool watches_all_launches; /* so no shortcut may be offered */
+    atomic_bool has_backward_pass;    /* a pick has been in one of PyTorch's */
 
     /* Worker only. */
     struct requests requests;
@@ -50,6 +57,7 @@ struct source_context {
         /* Launching threads set these: the visit's first launch, and the last at a new site. */
         _Atomic uint64_t first_launch_ns, newest_site_ns;
     } visit;
+    unsigned loops_found;  /* rises when the program's step is found, or found anew */
     double long_window_ns; /* what long trace windows have cost the program so far */
 };
 
@@ -59,6 +67,7 @@ struct launching_thread {
     struct site *site; /* of that launch; for a graph, only a hint until the launch has ended */
     uint64_t called_ns, returned_ns; /* CLOCK_REALTIME; 0 unless a source needs launch times */
     struct site_table sites;
+    struct stack_owner owner;
     struct stack_walker walker;
     union {
         struct gputap_launch message;
@@ -74,9 +83,12 @@ struct source {
     size_t thread_offset;   /* of its own part of each thread's slot */
     atomic_bool is_running; /* from before its needs are met until it has stopped */
 
+    atomic_bool observes_ranges; /* it sets this, for `on_range` to be called while it runs */
+
     /* Worker only. */
-    unsigned held;   /* enum trace_flag */
-    bool is_blocked; /* its last start had to wait for a safe moment */
+    unsigned held;    /* enum trace_flag */
+    uint64_t wake_ns; /* when its function `wake` is due */
+    bool is_blocked;  /* its last start had to wait for a safe moment */
 };
 
 /* Every function but is_wanted may be NULL. Those that return an int return 0 or -errno. */
@@ -98,19 +110,23 @@ struct source_type {
     int (*make_way)(struct source *self); /* undoes whatever would keep tracing from starting */
     int (*start)(struct source *self);
     int (*stop)(struct source *self);
-    void (*flush)(struct source *self);  /* sends what the program's threads have left */
-    void (*tick)(struct source *self);   /* running or not; records have just been fetched */
-    void (*hurry)(struct source *self);  /* likewise, between ticks, soon after `news_ns` */
-    void (*finish)(struct source *self); /* while running: the process is exiting */
+    void (*flush)(struct source *self);    /* sends what the program's threads have left */
+    void (*tick)(struct source *self);     /* running or not; records have just been fetched */
+    void (*hurry)(struct source *self);    /* likewise, between ticks, soon after `news_ns` */
+    uint64_t (*wake)(struct source *self); /* while running; returns when to call it again */
+    void (*finish)(struct source *self);   /* while running: the process is exiting */
     bool (*awaits_records)(const struct source *self);
 
-    /* On the program's threads. The last three are called only while the source is running. */
+    /* On the program's threads. The last four are called only while the source is running. */
     void (*on_thread)(struct source *self, struct thread *thread); /* it has taken a slot */
     void (*on_resource)(struct source *self, uint32_t id, const struct cupti_resource *resource);
+    void (*on_capture)(struct source *self, struct thread *thread, const struct launch *launch);
+    void (*on_instantiate)(struct source *self, const void *graph, const void *executable);
     void (*begin_launch)(struct source *self, struct thread *thread, const struct launch *launch);
     void (*end_launch)(struct source *self, struct thread *thread, const struct launch *launch,
                        bool has_run);
     void (*on_call)(struct source *self, struct thread *thread, const struct host_call *call);
+    void (*on_range)(struct source *self, const struct nvtx_range *range, uint64_t end_ns);
 
     /* On CUPTI's thread or the worker, one batch at a time, running or not. */
     void (*on_records)(struct source *self, const struct record_batch *batch);
@@ -120,6 +136,15 @@ static inline struct launching_thread *launching(const struct source_context *co
                                                  struct thread *thread)
 {
     return thread_part(thread, context->thread_offset);
+}
+
+/* All that the thread's slot has counted. Any thread. */
+static inline uint64_t launches_of(const struct source_context *context, struct thread *thread)
+{
+    const struct site_table *sites = &launching(context, thread)->sites;
+
+    return RELAXED(sites->launches[EAGER]) + RELAXED(sites->launches[GRAPH]) +
+           RELAXED(thread->shortcut.launches);
 }
 
 static inline struct cupti_session *session_of(const struct source *source)

@@ -30,6 +30,9 @@ enum gputap_message_type {
     GPUTAP_MSG_PC_SAMPLES = 12, /* in <gputap/pc_samples.h> */
     GPUTAP_MSG_TALLIES = 13,
     GPUTAP_MSG_PARTITION = 14,
+    GPUTAP_MSG_STEPS = 15, /* this and the next two are in <gputap/steps.h> */
+    GPUTAP_MSG_CENSUS = 16,
+    GPUTAP_MSG_HOST_SAMPLE = 17,
 };
 
 struct gputap_message {

@@ -15,9 +15,11 @@ enum gputap_call_kind {
     GPUTAP_CALL_MEMSET = 4,
     GPUTAP_CALL_SYNCHRONIZE = 5, /* the host waits for the device, a stream or an event */
     GPUTAP_CALL_RECORD_EVENT = 6,
-    GPUTAP_CALL_WAIT_EVENT = 7, /* a stream is told to wait */
-    GPUTAP_CALL_ALLOCATE = 8,   /* or free */
-    GPUTAP_CALL_TRACING = 9,    /* no call: time that the agent took from the thread */
+    GPUTAP_CALL_WAIT_EVENT = 7,      /* a stream is told to wait */
+    GPUTAP_CALL_ALLOCATE = 8,        /* or free */
+    GPUTAP_CALL_TRACING = 9,         /* no call: time that the agent took from the thread */
+    GPUTAP_CALL_PROFILER_START = 10, /* cudaProfilerStart */
+    GPUTAP_CALL_PROFILER_STOP = 11,
 };
 
 /* Element of GPUTAP_MSG_CALLS: a driver call that succeeded. Each thread's come in order. */

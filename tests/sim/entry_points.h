@@ -148,6 +148,11 @@ struct sim_update_result {
     PER_THREAD(cuStreamEndCapture, 497, SLOW, (void *stream, void **graph), (stream, graph), 498) \
     PER_THREAD(cuStreamIsCapturing, 499, QUICK, (void *stream, int *status), \
       (stream, status), 500) \
+    PER_THREAD(cuStreamGetCaptureInfo_v3, 729, QUICK, \
+      (void *stream, int *status, unsigned long long *id, void **graph, const void **nodes, \
+       const void **edges, size_t *count), (stream, status, id, graph, nodes, edges, count), 730) \
+    X(cuProfilerStart, 308, QUICK, (void), ()) \
+    X(cuProfilerStop, 309, QUICK, (void), ()) \
     X(cuThreadExchangeStreamCaptureMode, 541, QUICK, (int *mode), (mode)) \
     PER_THREAD(cuMemcpyHtoDAsync_v2, 277, SLOW, \
       (uint64_t to, const void *from, size_t bytes, void *stream), (to, from, bytes, stream), 421) \

@@ -179,7 +179,8 @@ static void offer_shortcut(struct kernels *kernels, struct thread *thread)
     const struct picker *picker = &own->pickers[EAGER];
 
     if (picker->tokens < 1 || picker->launches < MAX(picker->quota, 10 * SHORTCUT_LAUNCHES) ||
-        RELAXED(kernels->picks_evenly) || !sites_allow_shortcut(sites))
+        RELAXED(kernels->picks_evenly) || RELAXED(kernels->source.context->watches_all_launches) ||
+        !sites_allow_shortcut(sites))
         return;
     shortcut->last = &sites->last->head;
     shortcut->even_odds = (float)(picker->quota / 2 / picker->launches);
@@ -231,6 +232,9 @@ static void announce(struct kernels *kernels, struct thread *thread, const struc
     if (options.stacks)
         size +=
             stack_capture(&shared->walker, shared->scratch + size, sizeof shared->scratch - size);
+    if (shared->walker.autograd.is_backward)
+        SET_RELAXED(kernels->source.context->has_backward_pass, true);
+    stack_owner_note(&shared->owner);
     queue_put(&own->queue, &shared->message.head, size);
 }
 

@@ -26,7 +26,8 @@ static void append(struct call_log *log, const struct gputap_call *call)
     if (!head->count)
         *head = ARRAY_HEAD(GPUTAP_MSG_CALLS, *call);
     log->calls.at[head->count++] = *call;
-    if (head->count == COUNT_OF(log->calls.at))
+    /* Other threads' calls count from a cudaProfilerStart on, so it must not come after them. */
+    if (head->count == COUNT_OF(log->calls.at) || call->kind == GPUTAP_CALL_PROFILER_START)
         message_flush(head);
     pthread_mutex_unlock(&log->lock);
 }
@@ -107,27 +108,26 @@ void calls_add_other(struct calls *calls, struct thread *thread, const struct ho
         });
 }
 
-void calls_add_range(void *context, const struct nvtx_range *told, uint64_t end_ns)
+void calls_add_range(struct calls *calls, const struct nvtx_range *told, uint64_t end_ns)
 {
-    int saved_errno = errno;
-    struct thread *thread = agent.state == GPUTAP_OFF ? NULL : thread_self();
+    struct thread *thread = thread_self();
 
-    if (thread) {
-        struct call_log *log = log_of(context, thread);
-        struct gputap_message *head = &log->ranges.head;
+    if (!thread)
+        return;
 
-        pthread_mutex_lock(&log->lock);
-        if (!head->count)
-            *head = ARRAY_HEAD(GPUTAP_MSG_RANGES, struct gputap_range);
+    struct call_log *log = log_of(calls, thread);
+    struct gputap_message *head = &log->ranges.head;
 
-        struct gputap_range *range = &log->ranges.at[head->count++];
-        *range = (struct gputap_range){told->start_ns, end_ns, .tid = told->tid ?: thread->tid};
-        memcpy(range->name, told->name, strnlen(told->name, sizeof range->name - 1));
-        if (head->count == COUNT_OF(log->ranges.at))
-            message_flush(head);
-        pthread_mutex_unlock(&log->lock);
-    }
-    errno = saved_errno;
+    pthread_mutex_lock(&log->lock);
+    if (!head->count)
+        *head = ARRAY_HEAD(GPUTAP_MSG_RANGES, struct gputap_range);
+
+    struct gputap_range *range = &log->ranges.at[head->count++];
+    *range = (struct gputap_range){told->start_ns, end_ns, .tid = told->tid ?: thread->tid};
+    memcpy(range->name, told->name, strnlen(told->name, sizeof range->name - 1));
+    if (head->count == COUNT_OF(log->ranges.at))
+        message_flush(head);
+    pthread_mutex_unlock(&log->lock);
 }
 
 void calls_flush(struct calls *calls)

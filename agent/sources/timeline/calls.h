@@ -4,7 +4,6 @@
 #include <pthread.h>
 
 #include "agent/sources/source.h"
-#include "agent/stack/ranges.h"
 
 struct calls {
     struct source *source;
@@ -30,10 +29,10 @@ struct call_log {
     __u32 places[8192];   /* tags of the places whose stacks have been sent */
 };
 
-/* These three run on the program's threads. The last is a struct nvtx_observer's function. */
+/* These three run on the program's threads. */
 void calls_add_launch(struct calls *calls, struct thread *thread, const struct launch *launch);
 void calls_add_other(struct calls *calls, struct thread *thread, const struct host_call *call);
-void calls_add_range(void *context, const struct nvtx_range *told, uint64_t end_ns);
+void calls_add_range(struct calls *calls, const struct nvtx_range *told, uint64_t end_ns);
 
 /* Sends what every thread has. Worker only. */
 void calls_flush(struct calls *calls);

@@ -5,13 +5,11 @@
 #include "agent/cupti/tracing.h"
 #include "agent/sources/timeline/calls.h"
 #include "agent/sources/timeline/operations.h"
-#include "agent/stack/ranges.h"
 
 struct timeline {
     struct source source;
     struct calls calls;
     struct operations operations;
-    struct nvtx_observer ranges;
     bool was_greeting;
 };
 
@@ -30,7 +28,7 @@ static int init(struct source *self)
     struct timeline *timeline = timeline_of(self);
 
     timeline->calls.source = self;
-    timeline->ranges = (struct nvtx_observer){calls_add_range, &timeline->calls};
+    self->observes_ranges = true;
     return 0;
 }
 
@@ -47,8 +45,6 @@ static int start(struct source *self)
     int error = introduce(timeline);
 
     timeline->was_greeting = self->context->requests.is_greeting;
-    if (!error)
-        ranges_observe(&timeline->ranges);
     return error;
 }
 
@@ -60,7 +56,6 @@ static void flush(struct source *self)
 
 static int stop(struct source *self)
 {
-    ranges_observe(NULL);
     flush(self);
     return 0;
 }
@@ -92,6 +87,11 @@ static void on_call(struct source *self, struct thread *thread, const struct hos
     calls_add_other(&timeline_of(self)->calls, thread, call);
 }
 
+static void on_range(struct source *self, const struct nvtx_range *range, uint64_t end_ns)
+{
+    calls_add_range(&timeline_of(self)->calls, range, end_ns);
+}
+
 static void on_records(struct source *self, const struct record_batch *batch)
 {
     if (self->is_running)
@@ -114,5 +114,6 @@ const struct source_type timeline_source = {
     .awaits_records = awaits_records,
     .end_launch = end_launch,
     .on_call = on_call,
+    .on_range = on_range,
     .on_records = on_records,
 };

@@ -76,6 +76,21 @@ int do_cuStreamIsCapturing(void *stream, int *status)
     return result;
 }
 
+/* A capture's id is that of the graph it builds. The nodes at its end are not simulated. */
+int do_cuStreamGetCaptureInfo_v3(void *stream, int *status, unsigned long long *id, void **graph,
+                                 const void **nodes, const void **edges, size_t *count)
+{
+    struct sim_stream *found;
+    int result = nodes || edges || count ? SIM_E_INVALID_VALUE : stream_find(stream, &found);
+
+    if (result)
+        return result;
+    *status = found->capturing;
+    *graph = found->captured_graph;
+    *id = found->captured_graph ? graph_serial(found->captured_graph) : 0;
+    return SIM_OK;
+}
+
 int do_cuThreadExchangeStreamCaptureMode(int *mode)
 {
     int before = thread_mode;

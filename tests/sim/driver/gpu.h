@@ -71,6 +71,7 @@ uint64_t kernel_run(struct sim_stream *stream, struct sim_kernel *kernel, uint64
 
 /* An empty graph, which takes an id only once it needs one; or NULL. */
 void *graph_new(void);
+uint64_t graph_serial(const void *graph);
 
 /* pool.c */
 

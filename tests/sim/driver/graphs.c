@@ -12,6 +12,7 @@ struct graph {
     struct pooled pooled;
     _Atomic uint32_t id;
     uint32_t node_count;
+    uint64_t serial; /* unlike the handle, it is never used again */
     struct sim_kernel **nodes;
     bool is_executable, has_lent_id;
     bool has_last_traced;
@@ -27,12 +28,19 @@ static bool is_valid(const struct graph *graph, bool is_executable)
     return graph && graph->pooled.is_live && graph->is_executable == is_executable;
 }
 
+uint64_t graph_serial(const void *graph)
+{
+    return ((const struct graph *)graph)->serial;
+}
+
 static struct graph *take(struct pool *pool)
 {
+    static _Atomic uint64_t taken;
     struct graph *graph = pool_take(pool);
 
     if (graph) {
         graph->id = graph->node_count = 0;
+        graph->serial = ++taken;
         graph->has_lent_id = graph->has_last_traced = false;
         graph->is_executable = pool == &executables;
     }

@@ -69,3 +69,14 @@ int do_cuDriverGetVersion(int *version)
     *version = SIM_DRIVER_VERSION;
     return SIM_OK;
 }
+
+/* These two only mark moments, for a tool that watches the driver's calls. */
+int do_cuProfilerStart(void)
+{
+    return SIM_OK;
+}
+
+int do_cuProfilerStop(void)
+{
+    return SIM_OK;
+}

@@ -144,6 +144,8 @@ int do_cuStreamQuery(void *stream)
     struct sim_stream *found;
     int result = stream_find(stream, &found);
 
+    if (!result && found->captured_graph)
+        harm("a stream was queried while it was capturing");
     if (result || found->capturing)
         return result ?: SIM_E_CAPTURE_UNSUPPORTED;
     return sim_settle(found->busy_until_ns) > now_ns() ? SIM_E_NOT_READY : SIM_OK;

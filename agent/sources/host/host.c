@@ -1,0 +1,210 @@
+#include "agent/sources/host/host.h"
+
+#include <gputap/steps.h>
+#include <unistd.h>
+
+#include "agent/base/options.h"
+#include "agent/front/front.h"
+#include "agent/front/streams.h"
+#include "agent/output/probes.h"
+#include "common/base.h"
+#include "common/hash.h"
+
+/*
+ * Samples cost the worker's time, which is the program's too where cores are short. They come
+ * quickly while a credit lasts, so that a short recording has enough, and then within the budget.
+ */
+#define BUDGET_SHARE 0.05
+#define CREDIT_NS 40e6
+#define CREDIT_AGAIN_NS (30 * NS_PER_S)
+#define FREE_CREDITS 3 /* at the start, and for the first loops that are found */
+#define WAKE_UP_NS 10e3
+#define SHORTEST_INTERVAL_NS 4e6
+#define LONGEST_INTERVAL_NS 1e9
+#define UNKNOWN_INTERVAL_NS (100 * NS_PER_MS)
+
+#define ACTIVE_NS (60 * NS_PER_S)
+
+enum {
+    MOST_CANDIDATES = 8
+};
+
+/* The source's part of a thread's slot. Worker only. */
+struct activity {
+    uint64_t launches, launched_ns;
+};
+
+/* Worker only. */
+struct host {
+    struct source source;
+    uint64_t random;
+    double credit_ns, cost_ns, interval_ns; /* the last two are means, for one sample */
+    unsigned credits, loops_found;
+    uint64_t credited_ns, sampled_ns;
+    struct stack_walker walker;
+    union {
+        struct gputap_host_sample sample;
+        char bytes[GPUTAP_MESSAGE_MAX];
+    } message;
+};
+
+static struct host *host_of(struct source *source)
+{
+    return (struct host *)source;
+}
+
+static const struct stack_owner *owner_of(const struct host *host, struct thread *thread)
+{
+    return &launching(host->source.context, thread)->owner;
+}
+
+/* A framework may leave its launches to threads of its own, which wait for the Python program. */
+static bool is_candidate(const struct host *host, struct thread *thread, uint64_t now)
+{
+    struct activity *activity = thread_part(thread, host->source.thread_offset);
+    uint64_t launches = launches_of(host->source.context, thread);
+
+    if (launches != activity->launches)
+        *activity = (struct activity){launches, now};
+    return thread->taken && !thread->is_worker &&
+           ((launches && now - activity->launched_ns < ACTIVE_NS) ||
+            (thread->tid == (uint32_t)getpid() && stack_owner_has_python(owner_of(host, thread))));
+}
+
+static size_t find_candidates(const struct host *host, struct thread **threads, uint64_t now)
+{
+    struct thread *thread;
+    size_t count = 0;
+
+    for (unsigned i = 0; count < MOST_CANDIDATES && (thread = thread_at(i)); i++)
+        if (is_candidate(host, thread, now))
+            threads[count++] = thread;
+    return count;
+}
+
+/* Among blocked threads, the one that has launched last is likely to launch next. */
+static double claim_of(struct host *host, struct thread *thread, bool is_running)
+{
+    const struct activity *activity = thread_part(thread, host->source.thread_offset);
+    const struct stack_owner *owner = owner_of(host, thread);
+
+    if (is_running)
+        return 4 + random_unit(&host->random);
+    return (stack_owner_has_python(owner) && !owner->is_autograd ? 2 : 0) +
+           (double)activity->launched_ns / (double)host->sampled_ns;
+}
+
+/* The thread that the idle GPU is waiting for. Adds its state to the flags. */
+static struct thread *find_culprit(struct host *host, struct thread **threads, size_t count,
+                                   __u32 *flags)
+{
+    struct thread *culprit = NULL;
+    double best = -1;
+
+    for (size_t i = 0; i < count; i++) {
+        bool is_running = stack_owner_is_running(owner_of(host, threads[i]));
+        double claim = claim_of(host, threads[i], is_running);
+
+        *flags |= is_running ? GPUTAP_THREAD_IS_RUNNING : 0;
+        if (claim > best) {
+            best = claim;
+            culprit = threads[i];
+        }
+    }
+    return culprit;
+}
+
+static struct thread *find_waiter(struct thread **threads, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (RELAXED(threads[i]->is_waiting))
+            return threads[i];
+    return NULL;
+}
+
+/* Returns false if nothing can be said about the GPU. */
+static bool sample(struct host *host, uint64_t now)
+{
+    struct gputap_host_sample *sample = &host->message.sample;
+    struct thread *threads[MOST_CANDIDATES];
+    size_t count = find_candidates(host, threads, now), size = sizeof *sample;
+    enum gpu_state state = count && front_knows_captures() ? streams_poll() : GPU_UNKNOWN;
+
+    if (state == GPU_UNKNOWN)
+        return false;
+    *sample = (struct gputap_host_sample){MESSAGE_HEAD(GPUTAP_MSG_HOST_SAMPLE, *sample), now,
+                                          (__u64)host->interval_ns,
+                                          .flags = state == GPU_IDLE ? GPUTAP_GPU_IS_IDLE : 0};
+
+    struct thread *thread = state == GPU_IDLE ? find_culprit(host, threads, count, &sample->flags)
+                                              : find_waiter(threads, count);
+    if (thread) {
+        sample->tid = thread->tid;
+        sample->flags |= RELAXED(thread->is_waiting) ? GPUTAP_THREAD_WAITS : 0;
+    }
+    if (thread && options.stacks)
+        size += stack_capture_other(&host->walker, owner_of(host, thread),
+                                    host->message.bytes + size, sizeof host->message - size);
+    if (state == GPU_BUSY && thread && !RELAXED(thread->is_waiting)) { /* it has moved on */
+        sample->flags = 0;
+        size = sizeof *sample;
+    }
+    message_send(&sample->head, size);
+    return true;
+}
+
+static void grant_credit(struct host *host, uint64_t now)
+{
+    if (host->credits++ >= FREE_CREDITS && now < host->credited_ns + CREDIT_AGAIN_NS)
+        return;
+    host->credit_ns = CREDIT_NS;
+    host->credited_ns = now;
+}
+
+/* The interval follows the mean cost and not this sample's, which depends on what it found. */
+static uint64_t wake(struct source *self)
+{
+    struct host *host = host_of(self);
+    uint64_t now = host->sampled_ns = now_ns(), cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+
+    if (!sample(host, now))
+        return now + UNKNOWN_INTERVAL_NS;
+
+    double cost_ns = (double)(clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns) + WAKE_UP_NS;
+    host->cost_ns += (cost_ns - host->cost_ns) / 32;
+    host->credit_ns -= cost_ns;
+    if (host->loops_found != self->context->loops_found)
+        grant_credit(host, now);
+    host->loops_found = self->context->loops_found;
+
+    bool is_hurried = host->credit_ns > 0 || self->context->requests.set & REQUEST_TIMELINE;
+    host->interval_ns = CLAMP(is_hurried ? 0 : host->cost_ns / (BUDGET_SHARE * options.budget),
+                              SHORTEST_INTERVAL_NS, LONGEST_INTERVAL_NS);
+    return now + (uint64_t)(host->interval_ns * (0.5 + random_unit(&host->random)));
+}
+
+static bool is_wanted(const struct requests *requests)
+{
+    return requests->listeners.messages;
+}
+
+static int start(struct source *self)
+{
+    struct host *host = host_of(self);
+
+    if (!host->random)
+        stack_walker_reset(&host->walker);
+    host->random = agent.instance | 1;
+    host->interval_ns = SHORTEST_INTERVAL_NS;
+    host->credits = 0;
+    grant_credit(host, now_ns());
+    return 0;
+}
+
+const struct source_type host_source = {
+    .size = sizeof(struct host),
+    .thread_size = sizeof(struct activity),
+    .is_wanted = is_wanted,
+    .start = start,
+    .wake = wake,
+};

@@ -1,0 +1,248 @@
+#include "agent/sources/steps/anchors.h"
+
+#include <stdlib.h>
+
+#include "common/base.h"
+
+#define ANY_GRAPH_KEY 1
+
+/* Launches a second. An anchor's launch cannot take the shortcut, which graphs never do. */
+#define FASTEST_KERNEL 2000.0
+#define FASTEST_GRAPH 10000.0
+
+enum {
+    MOST_RECURRENCES = 1536
+};
+
+/* Kernels and graphs that are launched about equally often. */
+struct level {
+    const struct recurrence *best;
+    unsigned members;
+};
+
+static uint64_t key_of(const struct site *site)
+{
+    return site->key.graph_id ? site->key.id : site->key.name;
+}
+
+static bool is_anchor_of(uint64_t key, const struct site *site)
+{
+    return key && (key == key_of(site) || (key == ANY_GRAPH_KEY && site->key.graph_id));
+}
+
+void anchor_mark(struct anchor *anchor, struct mark mark)
+{
+    uint64_t number = RELAXED(anchor->marked);
+
+    anchor->marks[number % MARKS] = mark;
+    atomic_store_explicit(&anchor->marked, number + 1, memory_order_release);
+}
+
+struct anchor *anchors_mark(struct anchors *anchors, const struct site *site, struct mark mark,
+                            const struct anchor *preferred)
+{
+    struct anchor *found = NULL;
+
+    for (struct anchor *anchor = anchors->at; anchor < anchors->at + ANCHORS; anchor++) {
+        if (!is_anchor_of(RELAXED(anchor->key), site))
+            continue;
+        mark.ns = mark.ns ?: now_ns();
+        anchor_mark(anchor, mark);
+        found = found && found == preferred ? found : anchor;
+    }
+    return found;
+}
+
+/* The thread may be writing a mark for the old key, so the next one is skipped then. */
+void anchor_set(struct anchor *anchor, uint64_t key, struct gputap_anchor what)
+{
+    bool was_in_use = atomic_exchange(&anchor->key, key);
+
+    anchor->what = what;
+    anchor->first = anchor->sent = MAX(anchor->first, anchor->marked + was_in_use);
+}
+
+struct loop anchor_judge(const struct anchor *anchor)
+{
+    uint64_t end = anchor->marked;
+    struct pass passes[JUDGED_PASSES];
+    size_t count = 0;
+
+    for (; anchor->key && count < JUDGED_PASSES && end > anchor->first + 1; end--) {
+        const struct mark *from = mark_at(anchor, end - 2), *to = mark_at(anchor, end - 1);
+
+        passes[count++] = (struct pass){to->ns - from->ns, to->launches - from->launches,
+                                        to->waits != from->waits};
+    }
+    return loop_judge(passes, count);
+}
+
+/* Returns whether it is a new one. */
+static bool add_launches(struct anchors *anchors, uint64_t key, struct gputap_anchor what,
+                         uint64_t launches)
+{
+    for (uint64_t slot = key;; slot++) {
+        struct recurrence *each = &anchors->recurrences[slot % COUNT_OF(anchors->recurrences)];
+        bool is_new = !each->key;
+
+        if (is_new && anchors->count == MOST_RECURRENCES)
+            return false;
+        if (is_new)
+            *each = (struct recurrence){key, what, .order = anchors->count++};
+        if (each->key == key) {
+            each->launches += launches;
+            return is_new;
+        }
+    }
+}
+
+/* Returns whether a new kernel has appeared. A program may go on making graphs for ever. */
+static bool count_launches(struct anchors *anchors, const struct site_table *sites)
+{
+    bool has_new = false;
+
+    for (size_t i = 0; i < COUNT_OF(anchors->recurrences); i++)
+        if (anchors->recurrences[i].key)
+            anchors->recurrences[i].launches = 0;
+    for (uint32_t i = 0, count = sites->count; i < count; i++) {
+        const struct site *site = &sites->sites[i];
+        uint64_t launches = site->head.launches;
+
+        if (!launches || !key_of(site))
+            continue;
+        if (!site->key.graph_id) {
+            has_new |= add_launches(anchors, key_of(site),
+                                    (struct gputap_anchor){site->key.name, 0, GPUTAP_ANCHOR_KERNEL},
+                                    launches);
+            continue;
+        }
+        has_new |= add_launches(anchors, ANY_GRAPH_KEY,
+                                (struct gputap_anchor){.kind = GPUTAP_ANCHOR_ANY_GRAPH}, launches);
+        if (anchors->count < MOST_RECURRENCES / 2)
+            add_launches(anchors, key_of(site),
+                         (struct gputap_anchor){0, site->key.graph_id, GPUTAP_ANCHOR_GRAPH},
+                         launches);
+    }
+    return has_new;
+}
+
+static uint64_t launches_in_search(const struct recurrence *each)
+{
+    return each->launches - MIN(each->earlier, each->launches);
+}
+
+static int by_launches(const void *left, const void *right)
+{
+    uint64_t a = launches_in_search(*(struct recurrence *const *)left);
+    uint64_t b = launches_in_search(*(struct recurrence *const *)right);
+
+    return (a > b) - (a < b);
+}
+
+static int by_members(const void *left, const void *right)
+{
+    const struct level *a = left, *b = right;
+
+    return (int)b->members - (int)a->members ?: by_launches(&a->best, &b->best);
+}
+
+static struct anchor *anchor_with(struct anchors *anchors, uint64_t key)
+{
+    for (struct anchor *anchor = anchors->at; anchor < anchors->at + ANCHORS; anchor++)
+        if (anchor->key == key)
+            return anchor;
+    return NULL;
+}
+
+/* One that is an anchor already keeps its marks. Otherwise the earliest is nearest a step's start.
+ */
+static bool is_better_anchor(struct anchors *anchors, const struct recurrence *each,
+                             const struct recurrence *other)
+{
+    bool is_anchor = anchor_with(anchors, each->key), is_other = anchor_with(anchors, other->key);
+
+    return is_anchor != is_other ? is_anchor : each->order < other->order;
+}
+
+/* Returns how many there are. Those with the most members come first. */
+static size_t find_levels(struct anchors *anchors, struct level *levels)
+{
+    const struct recurrence *sorted[MOST_RECURRENCES];
+    double seconds = to_seconds(now_ns() - anchors->since_ns);
+    size_t count = 0, level_count = 0;
+    uint64_t lowest = 0;
+
+    for (size_t i = 0; i < COUNT_OF(anchors->recurrences); i++) {
+        const struct recurrence *each = &anchors->recurrences[i];
+        double fastest = each->what.kind == GPUTAP_ANCHOR_KERNEL ? FASTEST_KERNEL : FASTEST_GRAPH;
+
+        if (launches_in_search(each) && (double)launches_in_search(each) <= fastest * seconds)
+            sorted[count++] = each;
+    }
+    qsort(sorted, count, sizeof(struct recurrence *), by_launches);
+    for (size_t i = 0; i < count; i++) {
+        if (!level_count || launches_in_search(sorted[i]) > lowest + lowest / 5 + (lowest > 2)) {
+            lowest = launches_in_search(sorted[i]);
+            levels[level_count++] = (struct level){sorted[i], 0};
+        }
+
+        struct level *level = &levels[level_count - 1];
+        level->members += sorted[i]->key == ANY_GRAPH_KEY ? MOST_RECURRENCES : 1;
+        if (is_better_anchor(anchors, sorted[i], level->best))
+            level->best = sorted[i];
+    }
+    qsort(levels, level_count, sizeof *levels, by_members);
+    return level_count;
+}
+
+static bool is_wanted(const struct anchor *anchor, const struct level *levels, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (levels[i].best->key == anchor->key)
+            return true;
+    return false;
+}
+
+static void give_anchor(struct site_table *sites, struct anchor *anchor,
+                        const struct recurrence *to)
+{
+    anchor_set(anchor, to->key, to->what);
+    for (uint32_t i = 0, count = sites->count; i < count; i++)
+        if (is_anchor_of(to->key, &sites->sites[i]))
+            sites->sites[i].head.is_watched = true;
+}
+
+void anchors_search(struct anchors *anchors, struct site_table *sites, const struct anchor *kept,
+                    bool starts_again)
+{
+    struct level levels[MOST_RECURRENCES];
+
+    if (count_launches(anchors, sites) || starts_again) {
+        for (size_t i = 0; i < COUNT_OF(anchors->recurrences); i++)
+            if (anchors->recurrences[i].key)
+                anchors->recurrences[i].earlier = anchors->recurrences[i].launches;
+        anchors->since_ns = now_ns();
+        return;
+    }
+
+    size_t count = find_levels(anchors, levels);
+    count = MIN(count, ANCHORS - 1);
+    for (size_t i = 0; i < count; i++) {
+        if (anchor_with(anchors, levels[i].best->key))
+            continue;
+
+        struct anchor *anchor = anchor_with(anchors, 0);
+        for (struct anchor *each = anchors->at; !anchor && each < anchors->at + ANCHORS; each++)
+            if (each != kept && !is_wanted(each, levels, count))
+                anchor = each;
+        if (anchor)
+            give_anchor(sites, anchor, levels[i].best);
+    }
+}
+
+void anchors_release(struct anchors *anchors, const struct anchor *kept)
+{
+    for (struct anchor *anchor = anchors->at; anchor < anchors->at + ANCHORS; anchor++)
+        if (anchor != kept && anchor->key)
+            anchor_set(anchor, 0, (struct gputap_anchor){0});
+}
