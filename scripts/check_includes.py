@@ -47,7 +47,7 @@ LAYERS = [
 # Among the agent's files, only those in agent/cupti may include these.
 CUPTI_ONLY = {"common/cupti_quirks.h", "agent/cupti/api.h"}
 # Of these folders' headers, other folders may include only those listed.
-PUBLIC = {"collector/recorder": {"recorder.h", "migration.h", "amounts.h"}}
+PUBLIC = {"collector/recorder": {"recorder.h", "migration.h", "amounts.h", "step_run.h"}}
 # These keep their state in structs, so that they can stop and start again.
 STATELESS = ["agent/cupti", "agent/sources"]
 

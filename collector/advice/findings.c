@@ -1,16 +1,12 @@
 #include "collector/advice/findings.h"
 
-#include <math.h>
-
-#include "collector/advice/host.h"
+#include "collector/advice/sampled.h"
 #include "collector/profile/occupancy.h"
 #include "collector/util/units.h"
 
 #define NOTABLE 0.05 /* of the time observed; smaller gains are not findings */
 #define MOST_CONNECTIONS 32.0
 #define TRACING_DOUBT_NS 1000.0 /* on a fast host, tracing may add this much less to a launch */
-
-#define LAUNCH_BOUND .id = "launch-bound", .title = "Kernels are shorter than their launches"
 
 /* Each rule fills the finding in, and returns the time that decides whether it is one. */
 typedef double rule(struct finding *finding, const struct profile *profile,
@@ -83,21 +79,16 @@ static double over_synchronization(struct finding *finding, const struct profile
     const struct blame *gaps = &gpu->gaps[GAP_SYNCHRONIZING];
 
     (void)profile;
-    *finding = (struct finding){
-        .id = "over-synchronization",
-        .title = "The host waits for the GPU, and then the GPU for the host",
-        .cure =
-            "Queue more work before waiting. Order streams with events and cudaStreamWaitEvent, "
-            "and read results (.item(), .cpu()) later or less often.",
-        .evidence = format_text("The GPU stood idle after %s host waits, for %s each. There were "
-                                "%.1f operations to a wait.",
-                                count_of(gaps).text, mean_time(gaps->ns, gaps->count).text,
-                                (double)gpu->operations / (double)MAX(gaps->count, 1)),
-        .figures = {{"waits", (double)gaps->count}, {"idle_ns", gaps->ns}},
-        .culprit = blame_culprit(gaps),
-        .gain_ns = gaps->ns,
-        .is_upper_limit = true,
-    };
+    *finding = over_synchronization_finding();
+    finding->evidence =
+        format_text("The GPU stood idle after %s host waits, for %s each. There were "
+                    "%.1f operations to a wait.",
+                    count_of(gaps).text, mean_time(gaps->ns, gaps->count).text,
+                    (double)gpu->operations / (double)MAX(gaps->count, 1));
+    finding->figures[0] = (struct figure){"waits", (double)gaps->count};
+    finding->figures[1] = (struct figure){"idle_ns", gaps->ns};
+    finding->culprit = blame_culprit(gaps);
+    finding->gain_ns = gaps->ns;
     return gaps->count > 1 ? gaps->ns : 0;
 }
 
@@ -156,36 +147,24 @@ static double no_copy_overlap(struct finding *finding, const struct profile *pro
     return MIN(gain_ns, gpu->kernel_ns);
 }
 
-static const char *launch_bound_cure(const struct profile *profile, uint32_t process)
-{
-    if (profile->processes.at[process].counts.launches[true])
-        return "The program replays graphs already, but these kernels are launched outside them. "
-               "Bring them into a graph too, or fuse them.";
-    return "Capture the sequence in a CUDA graph, or fuse its kernels (torch.compile with "
-           "mode=\"reduce-overhead\" does both).";
-}
-
 static double launch_bound(struct finding *finding, const struct profile *profile,
                            const struct concurrency *gpu)
 {
     const struct blame *gaps = &gpu->gaps[GAP_LAUNCHING];
     double doubtful_ns = MIN((double)gaps->count * TRACING_DOUBT_NS, gpu->gaps[GAP_TRACING].ns);
 
-    *finding = (struct finding){
-        LAUNCH_BOUND,
-        .cure = launch_bound_cure(profile, gpu->process),
-        .evidence = format_text("The GPU waited for the host before %s kernels, for %s each beyond "
-                                "what tracing added. They ran for %s each.",
-                                count_of(gaps).text, mean_time(gaps->ns, gaps->count).text,
-                                mean_time(gaps->work_ns, gaps->count).text),
-        .figures = {{"kernels", (double)gaps->count},
-                    {"idle_ns", gaps->ns},
-                    {"kernel_ns", gaps->work_ns}},
-        .culprit = blame_culprit(gaps),
-        .gain_ns = gaps->ns + doubtful_ns,
-        .doubtful_ns = doubtful_ns,
-        .is_upper_limit = true,
-    };
+    *finding = launch_bound_finding(profile, gpu->process);
+    finding->evidence =
+        format_text("The GPU waited for the host before %s kernels, for %s each beyond "
+                    "what tracing added. They ran for %s each.",
+                    count_of(gaps).text, mean_time(gaps->ns, gaps->count).text,
+                    mean_time(gaps->work_ns, gaps->count).text);
+    finding->figures[0] = (struct figure){"kernels", (double)gaps->count};
+    finding->figures[1] = (struct figure){"idle_ns", gaps->ns};
+    finding->figures[2] = (struct figure){"kernel_ns", gaps->work_ns};
+    finding->culprit = blame_culprit(gaps);
+    finding->gain_ns = gaps->ns + doubtful_ns;
+    finding->doubtful_ns = doubtful_ns;
     return gaps->count > 1 ? gaps->ns : 0;
 }
 
@@ -252,81 +231,50 @@ static double priority(struct finding *finding, const struct profile *profile,
     return waits->ns;
 }
 
-static void add(struct findings *findings, struct finding finding, double observed_ns)
+/* Keeps the finding if the time that decides, `weight_ns`, is notable; and frees it otherwise. */
+static void consider(struct findings *findings, struct finding finding, double weight_ns,
+                     double observed_ns)
 {
-    finding.share = MIN(finding.gain_ns / observed_ns, 0.999);
+    if (observed_ns <= 0 || weight_ns < NOTABLE * observed_ns) {
+        free(finding.evidence);
+        return;
+    }
+    finding.share = MIN(finding.gain_ns / (observed_ns + finding.doubtful_ns), 0.999);
     finding.speedup = finding.speedup ?: 1 / (1 - finding.share);
     vec_push(findings, finding);
 }
 
 /* Shares are of the time that the work would have taken untraced. */
 static void judge_timeline(struct findings *findings, const struct profile *profile,
-                           const struct concurrency *gpu)
+                           const struct concurrency *gpu, const struct utilization *use)
 {
     static rule *const rules[] = {hardware_queues, default_stream,  over_synchronization,
                                   pageable_copy,   no_copy_overlap, launch_bound,
-                                  saturated,       priority,        input_pipeline,
-                                  host_bound};
+                                  saturated,       priority};
     double observed_ns = span_length(gpu->extent) - gpu->gaps[GAP_TRACING].ns;
+    struct finding found[COUNT_OF(rules) + 2];
 
-    for (size_t i = 0; i < COUNT_OF(rules); i++) {
-        struct finding finding;
-        double weight_ns = rules[i](&finding, profile, gpu);
+    judge_host_gaps(found + COUNT_OF(rules), profile, gpu, use);
+    for (size_t i = 0; i < COUNT_OF(found); i++) {
+        double weight_ns =
+            i < COUNT_OF(rules) ? rules[i](&found[i], profile, gpu) : found[i].gain_ns;
 
-        finding.process = gpu->process;
-        finding.device = gpu->device;
-        if (observed_ns > 0 && weight_ns >= NOTABLE * observed_ns)
-            add(findings, finding, observed_ns + finding.doubtful_ns);
-        else
-            free(finding.evidence);
+        found[i].process = gpu->process;
+        found[i].device = gpu->device;
+        consider(findings, found[i], weight_ns, observed_ns);
     }
 }
 
-/* Samples show no gaps. They do show short kernels, launched without a pause, on an idle GPU. */
-static void judge_samples(struct findings *findings, const struct estimate *estimate,
-                          uint32_t process)
+static void judge_process(struct findings *findings, const struct estimate *estimate,
+                          const struct utilization *use)
 {
-    const double short_kernel_ns = 20000, quick_launch_ns = 100000, mostly_idle = 0.7;
-    const double large_hole = 0.1;
-    const struct profile *profile = estimate->profile;
-    const struct process_counts *counts = &profile->processes.at[process].counts;
-    double observed_ns = counts->seconds * 1e9, launches = 0, eager_ns = 0, gpu_ns = 0;
-    const struct path *commonest = NULL;
+    struct finding found[SAMPLED_FINDINGS];
 
-    vec_each (path, &estimate->paths) {
-        if (path->process != process)
-            continue;
-        gpu_ns += path->gpu_ns;
-        if (path->graph_id)
-            continue;
-        eager_ns += path->gpu_ns;
-        launches += path->launches;
-        if (!commonest || path->launches > commonest->launches)
-            commonest = path;
+    judge_samples(found, estimate, use);
+    for (size_t i = 0; i < COUNT_OF(found); i++) {
+        found[i].process = use->process;
+        consider(findings, found[i], found[i].gain_ns, use->observed_ns);
     }
-    if (!commonest || estimate->untimed_ns[process] > large_hole * gpu_ns ||
-        eager_ns > launches * short_kernel_ns || observed_ns > launches * quick_launch_ns ||
-        gpu_ns >= mostly_idle * observed_ns)
-        return;
-    add(findings,
-        (struct finding){
-            LAUNCH_BOUND,
-            .cure = launch_bound_cure(profile, process),
-            .process = process,
-            .device = profile->variants.at[commonest->variant].fields.device,
-            .evidence =
-                format_text("From samples: a kernel was launched every %s and ran for %s, and "
-                            "kernels took %.0f%% of the time.",
-                            as_time(observed_ns / launches).text, as_time(eager_ns / launches).text,
-                            percent_of(gpu_ns, observed_ns)),
-            .figures = {{"kernels", round(launches)},
-                        {"idle_ns", observed_ns - gpu_ns},
-                        {"kernel_ns", eager_ns}},
-            .culprit = {commonest->stack, NO_ID},
-            .gain_ns = observed_ns - gpu_ns,
-            .is_upper_limit = true,
-        },
-        observed_ns);
 }
 
 static int compare_findings(const void *left, const void *right)
@@ -336,17 +284,15 @@ static int compare_findings(const void *left, const void *right)
 }
 
 void findings_compute(struct findings *findings, const struct estimate *estimate,
-                      const struct concurrencies *gpus)
+                      const struct concurrencies *gpus, const struct utilizations *uses)
 {
     const struct profile *profile = estimate->profile;
-    bool sees_all = !filter_needs_samples(profile->filter) && !profile->filter->kernel.is_set;
 
     vec_each (gpu, gpus)
-        judge_timeline(findings, profile, gpu);
-    for (uint32_t id = 0; id < profile->processes.count && sees_all; id++)
-        if (profile->processes.at[id].counts.launches[false] &&
-            !(profile->processes.at[id].flags & PROCESS_TIMELINE))
-            judge_samples(findings, estimate, id);
+        judge_timeline(findings, profile, gpu, utilization_of(uses, gpu->process));
+    vec_each (use, uses)
+        if (!(profile->processes.at[use->process].flags & PROCESS_TIMELINE))
+            judge_process(findings, estimate, use);
     vec_sort(findings, compare_findings);
 }
 

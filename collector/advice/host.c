@@ -1,108 +1,156 @@
 #include "collector/advice/host.h"
 
 #include "collector/profile/source.h"
-#include "collector/util/escape.h"
-#include "collector/util/units.h"
 
-enum {
-    MOST_LINES = 3
-};
+#define LEAST_SAMPLES 5
 
-/* The idle time that ended at one source line, over all of its stacks. */
-struct line {
-    struct symbol source;
-    uint32_t stack;
-    double ns;
-};
-
-struct lines {
-    VEC_FIELDS(struct line);
-};
-
-static int compare_lines(const void *left, const void *right)
+struct finding input_pipeline_finding(void)
 {
-    const struct line *a = left, *b = right;
-    return ORDER(b->ns, a->ns) ?: ORDER(a->stack, b->stack);
-}
-
-/* The longest first. */
-static struct lines lines_of(const struct profile *profile, const struct blame *gaps)
-{
-    struct table by_source = {.value_size = sizeof(struct line)};
-    struct lines lines = {0};
-
-    table_each (id, &gaps->culprits) {
-        const struct culprit *culprit = table_key(&gaps->culprits, id);
-        struct symbol source = source_of(profile, culprit->stack);
-        struct line *line = table_get(&by_source, &source, sizeof source);
-
-        *line = (struct line){source, culprit->stack,
-                              line->ns + *(const double *)table_value(&gaps->culprits, id)};
-    }
-    table_each (id, &by_source)
-        vec_push(&lines, *(const struct line *)table_value(&by_source, id));
-    table_free(&by_source);
-    vec_sort(&lines, compare_lines);
-    return lines;
-}
-
-/*
- * Does a rule's work for these gaps; one alone is no finding. A timeline has a stack only where the
- * host calls CUDA, and so only for the end of a gap.
- */
-static double judge_gaps(struct finding *finding, const struct profile *profile,
-                         const struct blame *gaps, const char *until)
-{
-    if (gaps->count <= 1)
-        return 0;
-
-    struct lines lines = lines_of(profile, gaps);
-    char *text = format_text("The GPU stood idle %s times, for %s each, until %s. The slow code "
-                             "runs just before that call:",
-                             count_of(gaps).text, mean_time(gaps->ns, gaps->count).text, until);
-
-    for (size_t i = 0; i < MIN(lines.count, MOST_LINES); i++) {
-        char *label = source_label(profile, lines.at[i].source), *before = text;
-
-        text = format_text("%s%s %s before %s", before, i ? "," : "", as_time(lines.at[i].ns).text,
-                           *label ? label : "an unknown line");
-        free(label);
-        free(before);
-    }
-
-    char *printable = printable_text(text);
-    finding->evidence = format_text("%s.", printable);
-    finding->figures[0] = (struct figure){"gaps", (double)gaps->count};
-    finding->figures[1] = (struct figure){"idle_ns", gaps->ns};
-    finding->culprit = (struct culprit){lines.count ? lines.at[0].stack : 0, NO_ID};
-    finding->gain_ns = gaps->ns;
-    finding->is_upper_limit = true;
-    free(printable);
-    free(text);
-    vec_free(&lines);
-    return gaps->ns;
-}
-
-double input_pipeline(struct finding *finding, const struct profile *profile,
-                      const struct concurrency *gpu)
-{
-    *finding = (struct finding){
+    return (struct finding){
         .id = "input-pipeline",
         .title = "The GPU waits for its input",
         .cure = "Prepare the next batch while the GPU works on this one. With a DataLoader, raise "
                 "num_workers, or make each item cheaper to load.",
+        .culprit.variant = NO_ID,
+        .is_upper_limit = true,
     };
-    return judge_gaps(finding, profile, &gpu->input_gaps, "the host copied data to it");
 }
 
-double host_bound(struct finding *finding, const struct profile *profile,
-                  const struct concurrency *gpu)
+struct finding host_bound_finding(void)
 {
-    *finding = (struct finding){
+    return (struct finding){
         .id = "host-bound",
         .title = "The GPU waits for the program's own code",
-        .cure = "Make that code faster, move it to another thread or process, or queue GPU work "
-                "before it. If it is a warm-up, leave it out with --from.",
+        .cure =
+            "Make that code faster, move it to another thread or process, or queue GPU work "
+            "before it. If it is a warm-up, leave it out with --from. A server that waits there "
+            "for requests needs no cure.",
+        .culprit.variant = NO_ID,
+        .is_upper_limit = true,
     };
-    return judge_gaps(finding, profile, &gpu->other_host_gaps, "the host next gave it work");
+}
+
+struct finding over_synchronization_finding(void)
+{
+    return (struct finding){
+        .id = "over-synchronization",
+        .title = "The host waits for the GPU, and then the GPU for the host",
+        .cure =
+            "Queue more work before waiting. Order streams with events and cudaStreamWaitEvent, "
+            "and read results (.item(), .cpu()) later or less often.",
+        .culprit.variant = NO_ID,
+        .is_upper_limit = true,
+    };
+}
+
+struct finding launch_bound_finding(const struct profile *profile, uint32_t process)
+{
+    return (struct finding){
+        .id = "launch-bound",
+        .title = "Kernels are shorter than their launches",
+        .cure = profile->processes.at[process].counts.launches[true]
+                    ? "The program replays graphs already, but these kernels are launched outside "
+                      "them. Bring them into a graph too, or fuse them."
+                    : "Capture the sequence in a CUDA graph, or fuse its kernels (torch.compile "
+                      "with mode=\"reduce-overhead\" does both).",
+        .culprit.variant = NO_ID,
+        .is_upper_limit = true,
+    };
+}
+
+bool is_well_sampled(const struct idle_group *group)
+{
+    return group->samples >= LEAST_SAMPLES;
+}
+
+char *blame_lines(struct finding *finding, const struct profile *profile,
+                  const struct idle_group *group, bool looks_inside)
+{
+    struct hot_lines lines = hot_lines_of(profile, &group->paths), inside = {0};
+
+    if (lines.count && lines.at[0].source.line)
+        finding->culprit.stack = lines.at[0].stack;
+    if (lines.count && looks_inside)
+        inside = hot_lines_inside(profile, &group->paths, lines.at[0].source);
+
+    char *outer = hot_lines_text(profile, &lines, group->ns);
+    char *inner = hot_lines_text(profile, &inside, group->ns);
+    char *text = format_text("Of that time, the host was in %s%s%s.%s", outer,
+                             *inner ? ". Within the first, it was in " : "", inner,
+                             group->blocked_ns > group->ns / 2
+                                 ? " It was mostly blocked: asleep, or waiting for something."
+                                 : "");
+    free(outer);
+    free(inner);
+    vec_free(&lines);
+    vec_free(&inside);
+    return text;
+}
+
+/* A timeline has a stack only where the host calls CUDA, and so only for the end of a gap. */
+static char *blame_calls(struct finding *finding, const struct profile *profile,
+                         const struct blame *gaps)
+{
+    struct paths paths = {0};
+
+    table_each (id, &gaps->culprits)
+        vec_push(
+            &paths,
+            (struct path){.stack = ((const struct culprit *)table_key(&gaps->culprits, id))->stack,
+                          .gpu_ns = *(const double *)table_value(&gaps->culprits, id)});
+
+    struct hot_lines lines = hot_lines_of(profile, &paths);
+    char *listed = hot_lines_text(profile, &lines, gaps->ns);
+    char *text = format_text("The slow code runs just before that call, which was in %s.", listed);
+
+    finding->culprit.stack = lines.count ? lines.at[0].stack : 0;
+    free(listed);
+    vec_free(&lines);
+    vec_free(&paths);
+    return text;
+}
+
+/* One gap alone is no finding. */
+static void judge_gaps(struct finding *finding, const struct profile *profile,
+                       const struct blame *gaps, const struct idle_group *group, const char *until)
+{
+    if (gaps->count <= 1)
+        return;
+
+    char *where = is_well_sampled(group)
+                      ? blame_lines(finding, profile, group, strcmp(finding->id, "host-bound") == 0)
+                      : blame_calls(finding, profile, gaps);
+    finding->evidence =
+        format_text("The GPU stood idle %s times, for %s each, until %s. %s", count_of(gaps).text,
+                    mean_time(gaps->ns, gaps->count).text, until, where);
+    finding->figures[0] = (struct figure){"gaps", (double)gaps->count};
+    finding->figures[1] = (struct figure){"idle_ns", gaps->ns};
+    finding->gain_ns = gaps->ns;
+    free(where);
+}
+
+void judge_host_gaps(struct finding found[static 2], const struct profile *profile,
+                     const struct concurrency *gpu, const struct utilization *use)
+{
+    struct blame input = gpu->input_gaps, other = gpu->other_host_gaps;
+    struct idle_causes causes;
+
+    idle_sort(&causes, profile, use);
+
+    struct idle_group *loading = &causes.of[IDLE_FOR_INPUT], *rest = &causes.of[IDLE_ELSEWHERE];
+    if (rest->ns < other.ns / 2)
+        idle_group_add(rest, &causes.of[IDLE_LAUNCHING].paths);
+
+    /* A loader's batch may be on the GPU already, so that no copy ends its gap. */
+    if (is_well_sampled(loading) && loading->ns > MAX(2 * input.ns, other.ns / 2)) {
+        input = other;
+        other.count = 0;
+    }
+    found[0] = input_pipeline_finding();
+    found[1] = host_bound_finding();
+    judge_gaps(&found[0], profile, &input,
+               is_well_sampled(loading) || input.ns < other.ns ? loading : rest,
+               "the host had its input");
+    judge_gaps(&found[1], profile, &other, rest, "the host next gave it work");
+    idle_free(&causes);
 }

@@ -4,11 +4,20 @@
 #include "collector/advice/findings.h"
 #include "collector/profile/notes.h"
 
+/* A GPU that is much idle, for no reason that a finding gives. */
+struct unknown {
+    uint32_t process, device; /* the second is NO_ID for all of the process's */
+    char *evidence;
+};
+
 /* A report points into its profile, which must outlive it. */
 struct report {
     struct estimate estimate;
     struct concurrencies gpus; /* empty without a timeline */
+    struct breakdown breakdown;
+    struct utilizations uses;
     struct findings findings;
+    VEC(struct unknown) unknowns;
     struct notes notes; /* what a reader must know to trust the numbers */
 };
 

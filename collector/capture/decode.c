@@ -60,6 +60,15 @@ static enum event_kind decode_message(struct event *event, const uint8_t *data, 
     case GPUTAP_MSG_PARTITION:
         copy_padded(&event->partition, sizeof event->partition, data, head.tail);
         return EVENT_PARTITION;
+    case GPUTAP_MSG_STEPS:
+        copy_padded(&event->steps, sizeof event->steps, data, head.tail);
+        return EVENT_STEPS;
+    case GPUTAP_MSG_CENSUS:
+        copy_padded(&event->census, sizeof event->census, data, head.tail);
+        return EVENT_CENSUS;
+    case GPUTAP_MSG_HOST_SAMPLE:
+        copy_padded(&event->host_sample, sizeof event->host_sample, data, head.tail);
+        return EVENT_HOST_SAMPLE;
     default:
         return head.type < COUNT_OF(arrays) ? arrays[head.type] : EVENT_UNKNOWN;
     }

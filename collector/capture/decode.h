@@ -3,6 +3,7 @@
 
 #include <gputap/events.h>
 #include <gputap/pc_samples.h>
+#include <gputap/steps.h>
 #include <gputap/timeline.h>
 
 #include "common/base.h"
@@ -25,6 +26,9 @@ enum event_kind {
     EVENT_PC_SAMPLES,
     EVENT_TALLIES,
     EVENT_PARTITION,
+    EVENT_STEPS,
+    EVENT_CENSUS,
+    EVENT_HOST_SAMPLE,
 };
 
 /* It points into the ring buffer, and into itself: do not copy or keep it. */
@@ -43,6 +47,9 @@ struct event {
         struct gputap_stack stack;
         struct gputap_partition partition;
         struct gputap_pc_samples pc_samples;
+        struct gputap_steps steps;
+        struct gputap_census census;
+        struct gputap_host_sample host_sample;
         struct gputap_kernel only_kernel;
         struct gputap_error_event error;
     };

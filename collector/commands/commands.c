@@ -16,9 +16,19 @@ OPTION(duration, 'd', "duration", VALUE_SECONDS, session.seconds, "TIME",
        "stop collecting after this long (30, 500ms, 2m, 1h30m); a command runs on to its end");
 OPTION(all, 0, "all", VALUE_NONE, session.keep_all, NULL,
        "time every launch, lifting the rate limits and the overhead budget; for short programs");
-OPTION(timeline, 0, "timeline", VALUE_NONE, session.timeline, NULL,
-       "capture every kernel, copy, wait and call, for `gputap advise`; this slows the program, "
-       "so without --duration it ends after 2s, or 10s after a command's first call");
+OPTION(
+    timeline, 0, "timeline", VALUE_NONE, session.timeline, NULL,
+    "capture every kernel, copy, wait and call, for `gputap advise`; this slows the program, "
+    "so without --duration it takes 2s of a running process, and of a command its first 10s or, if "
+    "those have no steady loop, 2s of one that comes later");
+OPTION(delay, 0, "delay", VALUE_MOMENT, delay, "TIME",
+       "begin this long after the program's first launch, or after now for a running process");
+OPTION(steps, 0, "steps", VALUE_WHOLE_NUMBER, steps, "N",
+       "wait for the program's loop, and record N of its steps");
+OPTION(step, 0, "step", VALUE_TEXT, step, "RANGE",
+       "a step begins with the NVTX range of this name; by default, the order of launches tells");
+OPTION(follow_profiler, 0, "follow-profiler", VALUE_NONE, follows_profiler, NULL,
+       "a timeline from the program's first cudaProfilerStart to its cudaProfilerStop");
 OPTION(pc, 0, "pc", VALUE_NONE, session.pc_sampling, NULL,
        "also sample program counters, for `gputap report --kernel`; best with a command, since a "
        "running process needs PARCAGPU_PC_SAMPLING_RATE in its environment");
@@ -35,14 +45,16 @@ OPTION(advice_format, 'f', "format", VALUE_CHOICE, format, "text|json|html",
        "the default is text; the others are report's, which hold the findings too");
 OPTION(rows, 'n', "rows", VALUE_WHOLE_NUMBER, rows, "N",
        "show only the top N kernels; 0 shows all");
-OPTION(
-    details, 0, "details", VALUE_NONE, details, NULL,
-    "in text, add percentiles, launch geometry, and all of the graphs' kernels and of the streams");
+OPTION(details, 0, "details", VALUE_NONE, details, NULL,
+       "in text, add percentiles, launch geometry, and all rows of every table");
+OPTION(idle, 0, "idle", VALUE_NONE, idle, NULL,
+       "as folded stacks, give the host's stacks while the GPU was idle");
 OPTION(full_names, 0, "full-names", VALUE_NONE, full_names, NULL, "do not shorten template names");
 OPTION(interval, 'i', "interval", VALUE_MOMENT, interval, "TIME",
        "time between updates (default 1s)");
-OPTION(measure, 0, "by", VALUE_OPTIONAL_CHOICE, measure, "total|mean",
-       "compare total GPU time (the default for two whole commands) or the mean of a launch");
+OPTION(measure, 0, "by", VALUE_OPTIONAL_CHOICE, measure, "total|mean|step",
+       "judge by total GPU time (the default for two whole commands), the mean of a launch (else "
+       "the default), or the mean step (the default where the kernels differ)");
 OPTION(
     fail_above, 0, "fail-above", VALUE_PERCENT, fail_above, "PERCENT",
     "exit with 1 if the whole, or a kernel with 1% of it, is surely slower, and by more than this");
@@ -54,7 +66,7 @@ OPTION(kernel, 'k', "kernel", VALUE_PATTERN, filter.kernel, "PATTERN",
        "only kernels that match this extended regular expression, or this name from a table; a "
        "report looks inside them");
 OPTION(range, 0, "range", VALUE_PATTERN, filter.range, "PATTERN",
-       "only launches inside an NVTX range whose name matches");
+       "only launches inside an NVTX or record_function range whose name matches");
 OPTION(from, 0, "from", VALUE_MOMENT, filter.from, "TIME", "only from this long after the start");
 OPTION(to, 0, "to", VALUE_MOMENT, filter.to, "TIME", "only until this long after the start");
 OPTION(ago, 0, "ago", VALUE_MOMENT, ago, "TIME",
@@ -111,7 +123,8 @@ const struct command commands[] = {
      0,
      SIZE_MAX,
      true,
-     {&recording, &duration, &pid, &timeline, &pc, &pc_rate, &all, &provider, &transport, &quiet},
+     {&recording, &duration, &pid, &timeline, &delay, &steps, &step, &follow_profiler, &pc,
+      &pc_rate, &all, &provider, &transport, &quiet},
      run_record},
     {"report",
      "[FILE]",
@@ -121,13 +134,14 @@ const struct command commands[] = {
      0,
      1,
      false,
-     {&format, &output, &rows, &details, &full_names, PLACE_FILTERS, &from, &to, &ago},
+     {&format, &output, &rows, &details, &idle, &full_names, PLACE_FILTERS, &from, &to, &ago},
      run_report},
     {"advise",
      "[FILE]",
      "say why the GPU is idle or its streams do not overlap, and the cure",
      "Lists findings, largest gain first, each with its evidence, source line and cure; then the "
-     "figures on concurrency. Most need a recording from `gputap record --timeline`.",
+     "figures on concurrency. Those about copies and streams need a recording from `gputap record "
+     "--timeline`.",
      0,
      1,
      false,

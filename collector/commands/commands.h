@@ -19,9 +19,10 @@ struct arguments {
     struct serve_options serve;
     struct optional ago;
     unsigned format, provider;
-    double pc_rate; /* or 0 */
-    struct optional measure, fail_above, rows, interval;
-    bool full_names, details, quiet;
+    double pc_rate;   /* or 0 */
+    const char *step; /* the name of a range */
+    struct optional measure, fail_above, rows, interval, delay, steps;
+    bool full_names, details, quiet, idle, follows_profiler;
 };
 
 enum value_type {

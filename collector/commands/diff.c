@@ -45,11 +45,29 @@ static void put_side(const char *path, const struct report *report)
     put_notes(stdout, report);
 }
 
+static void put_step_verdict(struct change step)
+{
+    double percent = change_percent(&step), times = step.from.value / step.to.value;
+
+    printf("\nBy step, from %s to %s, it is ", as_time(step.from.value).text,
+           as_time(step.to.value).text);
+    if (!step.is_significant)
+        printf("unchanged (%+.1f%% is within the intervals).\n", percent);
+    else if (percent > 0)
+        printf("%.1f%% slower.\n", percent);
+    else
+        printf("%.2f× as fast.\n", times);
+}
+
 static void put_verdict(const struct comparison *comparison)
 {
     const struct change *overall = &comparison->overall;
     double percent = change_percent(overall);
 
+    if (comparison->measure == BY_STEP) {
+        puts("Each kernel's time below is its GPU time in one step.");
+        return;
+    }
     if (!comparison_has_verdict(comparison)) {
         printf(
             "\nNo verdict on the whole: kernels that only one recording has make up %.0f%% of its "
@@ -115,18 +133,39 @@ static int gate(const struct arguments *arguments, const struct report sides[2],
     return EXIT_SUCCESS;
 }
 
+static struct side side_of(const struct report *report)
+{
+    const struct utilization *use = report->uses.at;
+
+    if (!report->uses.count || !use->steps)
+        return (struct side){.estimate = &report->estimate};
+    return (struct side){
+        &report->estimate, {mean_step_ns(use), step_margin(use->steps)}, use->step_count};
+}
+
 static int judge(const struct arguments *arguments, const struct report sides[2])
 {
-    const struct estimate *before = &sides[0].estimate, *after = &sides[1].estimate;
-    bool are_whole = before->profile->flags & after->profile->flags & RECORDING_WHOLE_COMMAND;
+    const struct side both[] = {side_of(&sides[0]), side_of(&sides[1])};
+    bool have_steps = both[0].steps > 0 && both[1].steps > 0;
+    bool are_whole = both[0].estimate->profile->flags & both[1].estimate->profile->flags &
+                     RECORDING_WHOLE_COMMAND;
     enum measure measure = arguments->measure.is_set ? (enum measure)arguments->measure.value
                            : are_whole               ? BY_TOTAL
                                                      : BY_MEAN;
     struct comparison comparison;
 
+    if (measure == BY_STEP && !have_steps)
+        return fail(EXIT_TROUBLE, "--by step: no loop was found in %s",
+                    arguments->operands[both[0].steps > 0]);
     for (int side = 0; side < 2; side++)
         put_side(arguments->operands[side], &sides[side]);
-    compare(&comparison, before, after, measure);
+    if (have_steps)
+        put_step_verdict(compare_steps(both));
+    compare(&comparison, both, measure);
+    if (have_steps && !arguments->measure.is_set && !comparison_has_verdict(&comparison)) {
+        vec_free(&comparison.changes);
+        compare(&comparison, both, BY_STEP);
+    }
     put_comparison(&comparison, arguments->full_names);
     fflush(stdout);
 

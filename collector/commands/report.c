@@ -47,8 +47,12 @@ static int write_report(const struct arguments *arguments, const struct report *
     if (!out)
         return fail(-errno, "cannot write %s: %s", arguments->output, strerror(errno));
 
-    struct view_options options = {title, arguments->full_names, (size_t)arguments->rows.value,
-                                   terminal_columns(out), arguments->details};
+    struct view_options options = {title,
+                                   arguments->full_names,
+                                   (size_t)arguments->rows.value,
+                                   terminal_columns(out),
+                                   arguments->details,
+                                   arguments->idle};
     int error = chosen(out, report, &options);
     if (out != stdout && (ferror(out) | fclose(out)))
         error = fail(-EIO, "cannot write %s: %s", arguments->output, strerror(errno));
@@ -110,6 +114,9 @@ static int report_operand(const struct arguments *arguments, view *chosen)
 
 int run_report(const struct arguments *arguments)
 {
+    if (arguments->idle && views[arguments->format] != view_folded)
+        return fail(EXIT_USAGE,
+                    "--idle needs --format folded; text, JSON and HTML have idle time already");
     return report_operand(arguments, views[arguments->format]);
 }
 

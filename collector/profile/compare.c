@@ -14,10 +14,16 @@ static bool are_apart(struct interval a, struct interval b)
     return fabs(a.value - b.value) > a.margin + b.margin + 1e-9 * a.value;
 }
 
-static struct interval measured(const struct kernel_row *row, enum measure measure)
+static struct interval measured(const struct kernel_row *row, const struct side *side,
+                                enum measure measure)
 {
     if (!row)
         return (struct interval){0};
+    if (measure == BY_STEP) { /* a recording may end anywhere in a step */
+        double ns = row->gpu_ns.value / side->steps;
+
+        return (struct interval){ns, (row->gpu_ns.margin + ns) / side->steps};
+    }
     return measure == BY_TOTAL ? row->gpu_ns : row->mean_ns;
 }
 
@@ -28,15 +34,16 @@ static void accumulate(struct interval *sum, struct interval part, double times)
     sum->margin = sqrt(pow(sum->margin, 2) + pow(part.margin * times, 2));
 }
 
-static void compare_pair(struct comparison *comparison, const char *name, const struct pair *pair)
+static void compare_pair(struct comparison *comparison, const struct side sides[static 2],
+                         const char *name, const struct pair *pair)
 {
     const struct kernel_row *before = pair->rows[0], *after = pair->rows[1];
     bool by_mean = comparison->measure == BY_MEAN;
     struct change change = {name,
                             before,
                             after,
-                            measured(before, comparison->measure),
-                            measured(after, comparison->measure),
+                            measured(before, &sides[0], comparison->measure),
+                            measured(after, &sides[1], comparison->measure),
                             0,
                             false};
 
@@ -82,30 +89,38 @@ static double unshared_by(const struct table *pairs, int side)
 
 bool comparison_has_verdict(const struct comparison *comparison)
 {
-    return comparison->measure == BY_TOTAL || comparison->unshared <= MOST_UNSHARED;
+    return comparison->measure != BY_MEAN || comparison->unshared <= MOST_UNSHARED;
 }
 
-void compare(struct comparison *comparison, const struct estimate *before,
-             const struct estimate *after, enum measure measure)
+struct change compare_steps(const struct side sides[static 2])
 {
-    const struct estimate *sides[] = {before, after};
+    return (struct change){.name = "step",
+                           .from = sides[0].step_ns,
+                           .to = sides[1].step_ns,
+                           .is_significant = are_apart(sides[0].step_ns, sides[1].step_ns)};
+}
+
+void compare(struct comparison *comparison, const struct side sides[static 2], enum measure measure)
+{
     struct table pairs = {.value_size = sizeof(struct pair)};
     struct change *overall = &comparison->overall;
 
     *comparison = (struct comparison){.measure = measure, .overall.name = "all kernels"};
     for (int side = 0; side < 2; side++)
-        vec_each (row, &sides[side]->kernels)
+        vec_each (row, &sides[side].estimate->kernels)
             ((struct pair *)table_get(&pairs, row->name, strlen(row->name)))->rows[side] = row;
     table_each (id, &pairs) {
         const struct pair *pair = table_value(&pairs, id);
-        compare_pair(comparison, (pair->rows[0] ?: pair->rows[1])->name, pair);
+        compare_pair(comparison, sides, (pair->rows[0] ?: pair->rows[1])->name, pair);
     }
     comparison->unshared = MAX(unshared_by(&pairs, 0), unshared_by(&pairs, 1));
     table_free(&pairs);
 
     if (measure == BY_TOTAL) {
-        overall->from = before->gpu_ns;
-        overall->to = after->gpu_ns;
+        overall->from = sides[0].estimate->gpu_ns;
+        overall->to = sides[1].estimate->gpu_ns;
+    } else if (measure == BY_STEP) {
+        *overall = compare_steps(sides);
     }
     overall->impact_ns = overall->to.value - overall->from.value;
     overall->is_significant = are_apart(overall->from, overall->to);
@@ -126,7 +141,8 @@ bool comparison_exceeds(const struct comparison *comparison, double percent)
     vec_each (change, &comparison->changes) {
         /* A kernel that is new may only have taken another's place; the whole tells. */
         if (change->before && change_percent(change) > percent &&
-            change->before->gpu_ns.value + change->impact_ns >=
+            (comparison->measure == BY_STEP ? change->to.value
+                                            : change->before->gpu_ns.value + change->impact_ns) >=
                 WORTH_FAILING_FOR * comparison->overall.from.value)
             return true;
     }

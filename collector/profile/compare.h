@@ -6,6 +6,14 @@
 enum measure {
     BY_TOTAL, /* GPU time over the run: for two runs of the same work */
     BY_MEAN,  /* GPU time of one launch: for two stretches of a service */
+    BY_STEP,  /* the time of a step, and each kernel's GPU time in it: for two loops */
+};
+
+/* One of the two recordings. */
+struct side {
+    const struct estimate *estimate;
+    struct interval step_ns; /* the mean step of its busiest process; 0 if that has no loop */
+    double steps;
 };
 
 struct change {
@@ -29,8 +37,11 @@ struct comparison {
 /* By mean, kernels that only one side has are left out. Too many of those leave no verdict. */
 bool comparison_has_verdict(const struct comparison *comparison);
 
-void compare(struct comparison *comparison, const struct estimate *before,
-             const struct estimate *after, enum measure measure);
+void compare(struct comparison *comparison, const struct side sides[static 2],
+             enum measure measure);
+
+/* Of the mean step alone. Both sides must have one. */
+struct change compare_steps(const struct side sides[static 2]);
 
 /* Infinite for something new. */
 double change_percent(const struct change *change);

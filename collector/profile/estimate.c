@@ -37,20 +37,10 @@ static void add_place(struct ids *places, uint32_t place)
     places->at[at] = place;
 }
 
-static void add_path(struct table *paths, struct path path)
-{
-    struct path *sum = table_get(paths, &path, offsetof(struct path, samples));
-
-    path.samples += sum->samples;
-    path.launches += sum->launches;
-    path.gpu_ns += sum->gpu_ns;
-    *sum = path;
-}
-
 static void add_leaves(struct work *work)
 {
     const struct profile *profile = work->profile;
-    struct table paths = {.value_size = sizeof(struct path)};
+    struct path_builder *paths = paths_begin(profile);
     double *variant_ns = allocate(profile->variants.count, sizeof *variant_ns);
     double *best_ns = allocate(table_count(&profile->rows), sizeof *best_ns);
 
@@ -70,11 +60,11 @@ static void add_leaves(struct work *work)
                             site->graph_id,
                             key->stack,
                             key->variant,
-                            is_tally ? 0 : (uint64_t)leaf->count.plain,
-                            weights_count(&work->weights, key->stratum, leaf->count),
-                            weights_time(&work->weights, key->stratum, leaf->ns)};
+                            .samples = is_tally ? 0 : (uint64_t)leaf->count.plain,
+                            .launches = weights_count(&work->weights, key->stratum, leaf->count),
+                            .gpu_ns = weights_time(&work->weights, key->stratum, leaf->ns)};
 
-        add_path(&paths, path);
+        paths_add(paths, key->stratum, path);
         work->cell_counts[leaf->cell] += path.launches;
         *(site->graph_id ? &row->graph_launches : &row->eager_launches) += path.launches;
         row->is_count_estimated |=
@@ -96,9 +86,7 @@ static void add_leaves(struct work *work)
                 profile_partition(profile, site->process, variant->stream));
         }
     }
-    table_each (id, &paths)
-        vec_push(&work->estimate->paths, *(struct path *)table_value(&paths, id));
-    table_free(&paths);
+    work->estimate->paths = paths_finish(paths);
     free(variant_ns);
     free(best_ns);
 }
@@ -266,12 +254,6 @@ static int compare_graphs(const void *left, const void *right)
     return ORDER(b->gpu_ns.value, a->gpu_ns.value) ?: ORDER(b->launches, a->launches);
 }
 
-static int compare_paths(const void *left, const void *right)
-{
-    const struct path *a = left, *b = right;
-    return ORDER(b->gpu_ns, a->gpu_ns);
-}
-
 void estimate_compute(struct estimate *estimate, const struct profile *profile)
 {
     struct work work = {.estimate = estimate,
@@ -295,7 +277,6 @@ void estimate_compute(struct estimate *estimate, const struct profile *profile)
 
     vec_sort(&estimate->kernels, compare_kernels);
     vec_sort(&estimate->graphs, compare_graphs);
-    vec_sort(&estimate->paths, compare_paths);
     vec_each (graph, &estimate->graphs)
         vec_sort(&graph->kernels, compare_parts);
     pc_profiles_compute(&estimate->pc_profiles, profile);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "collector/profile/occupancy.h"
+#include "collector/profile/paths.h"
 #include "collector/profile/pc_profile.h"
 
 /* The truth is within `margin` of `value`, 95 times in 100. */
@@ -44,13 +45,6 @@ struct graph_row {
     VEC(struct graph_part) kernels;
 };
 
-/* The kernels of one variant that were launched from one stack. */
-struct path {
-    uint32_t process, graph_id, stack, variant;
-    uint64_t samples;
-    double launches, gpu_ns;
-};
-
 /* Lists are sorted by GPU time, largest first. It points into the profile, which must stay. */
 struct estimate {
     const struct profile *profile;
@@ -64,7 +58,7 @@ struct estimate {
     double whole_ns; /* what shares are of: `gpu_ns` without --kernel. report_compute sets it. */
     VEC(struct kernel_row) kernels;
     VEC(struct graph_row) graphs;
-    VEC(struct path) paths;
+    struct paths paths;
     struct pc_profiles pc_profiles;
 };
 

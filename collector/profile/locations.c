@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "collector/profile/stacks.h"
 #include "collector/util/demangle.h"
 
 static uint32_t intern(struct locations *locations, const char *text)
@@ -100,6 +101,17 @@ static void add_frame(struct locations *locations, const struct frame *frame)
     }
     if (fields->kind == GPUTAP_FRAME_TRUNCATED) {
         location.name = intern(locations, "[deeper frames not kept]");
+    } else if (fields->kind == GPUTAP_FRAME_BACKWARD || fields->kind == FRAME_CAPTURE) {
+        location.kind = AT_PHASE;
+        location.name =
+            intern(locations, fields->kind == FRAME_CAPTURE ? "[captured]" : "[backward]");
+    } else if (fields->kind == GPUTAP_FRAME_MODULE) {
+        const char *path = profile_text(locations->profile, fields->name);
+
+        location.kind = AT_MODULE;
+        location.name =
+            intern_owned(locations, format_text("%s%s%s", path, *path ? ": " : "",
+                                                profile_text(locations->profile, fields->file)));
     } else {
         location.kind = fields->kind == GPUTAP_FRAME_PYTHON ? AT_PYTHON : AT_RANGE;
         location.name = copy_string(locations, fields->name);
@@ -121,7 +133,6 @@ const struct ids *locations_of(struct locations *locations, const struct path *p
 {
     const struct profile *profile = locations->profile;
     const struct profiled_process *process = &profile->processes.at[path->process];
-    const struct stack *stack = &profile->stacks.at[path->stack];
     char *root = format_text("%s%s%s", profile_text(profile, process->name),
                              process->flags & GPUTAP_SIMULATED ? " (simulated)" : "",
                              process->flags & PROCESS_UNWEIGHTED ? " (unweighted)" : "");
@@ -129,8 +140,14 @@ const struct ids *locations_of(struct locations *locations, const struct path *p
 
     locations->path.count = 0;
     add(locations, (struct location){AT_PROCESS, .name = intern_owned(locations, root)});
-    for (uint32_t i = stack->count; i-- > 0;)
-        add_frame(locations, &profile->frames.at[profile->stack_frames.at[stack->first + i]]);
+    for (uint32_t depth = profile->stacks.at[path->stack].count; depth-- > 0;) {
+        const struct frame *frame = frame_of(profile, path->stack, depth);
+
+        if (frame->fields.kind != GPUTAP_FRAME_MODULE || !path->is_guessed)
+            add_frame(locations, frame);
+    }
+    if (path->variant == NO_ID)
+        return &locations->path;
     if (path->graph_id)
         add(locations,
             (struct location){AT_GRAPH,
@@ -141,10 +158,9 @@ const struct ids *locations_of(struct locations *locations, const struct path *p
     return &locations->path;
 }
 
-void locations_sum_paths(struct locations *locations, const struct estimate *estimate,
-                         struct table *sums)
+void locations_sum_paths(struct locations *locations, const struct paths *paths, struct table *sums)
 {
-    vec_each (path, &estimate->paths) {
+    vec_each (path, paths) {
         const struct ids *ids = locations_of(locations, path);
         *(double *)table_get(sums, ids->at, ids->count * sizeof *ids->at) += path->gpu_ns;
     }
@@ -157,6 +173,8 @@ char *location_label(const struct locations *locations, uint32_t id)
 
     if (location->kind == AT_RANGE)
         return format_text("[range] %s", name);
+    if (location->kind == AT_MODULE)
+        return format_text("[module] %s", name);
     if (!location->file)
         return format_text("%s", name);
     return format_text("%s (%s:%u)", name, basename(location_text(locations, location->file)),

@@ -1,4 +1,4 @@
-/* A call path as views show it: process, NVTX ranges, functions, graph and kernel. */
+/* A call path as views show it: process, ranges, functions, modules, graph and kernel. */
 #pragma once
 
 #include "collector/profile/estimate.h"
@@ -10,6 +10,8 @@ enum location_kind {
     AT_PYTHON,
     AT_GRAPH,
     AT_KERNEL,
+    AT_MODULE,
+    AT_PHASE, /* where the backward pass or a graph's capture begins */
 };
 
 /* Text is given as ids in `struct locations`' strings, where 0 is "". */
@@ -29,11 +31,12 @@ struct locations {
 void locations_init(struct locations *locations, const struct profile *profile, bool full_names);
 void locations_free(struct locations *locations);
 
-/* The ids of the path's locations, outermost first. Valid until the next call. */
+/* The ids of the path's locations, outermost first. Valid until the next call. A path whose variant
+ * is NO_ID ends without a kernel. */
 const struct ids *locations_of(struct locations *locations, const struct path *path);
 
 /* Adds up the GPU time of the paths that look the same: from their ids to a double. */
-void locations_sum_paths(struct locations *locations, const struct estimate *estimate,
+void locations_sum_paths(struct locations *locations, const struct paths *paths,
                          struct table *sums);
 
 static inline const struct location *location_at(const struct locations *locations, uint32_t id)

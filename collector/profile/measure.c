@@ -1,5 +1,8 @@
 #include "collector/profile/measure.h"
 
+#include "collector/profile/census.h"
+#include "collector/profile/loop_read.h"
+#include "collector/profile/stacks.h"
 #include "collector/profile/tally.h"
 
 static uint32_t find_cell(struct profile *profile, uint32_t stratum, uint32_t row)
@@ -54,6 +57,7 @@ static void note_split(struct profile *profile, struct stratum *stratum, enum gp
     *total = (struct cell){.stratum = total->stratum, .row = total->row};
     *stratum = (struct stratum){.site = stratum->site,
                                 .launches = stratum->launches,
+                                .looped_launches = stratum->looped_launches,
                                 .tally = stratum->tally,
                                 .fresh_samples = stratum->fresh_samples,
                                 .total_cell = stratum->total_cell,
@@ -61,7 +65,7 @@ static void note_split(struct profile *profile, struct stratum *stratum, enum gp
 }
 
 /* A launch whose kernels the filter drops still counts, as one in which those took no time. */
-bool measure_begin(struct profile *profile, const struct timed_launch *launch)
+bool measure_begin(struct profile *profile, struct timed_launch *launch)
 {
     struct stratum *stratum = &profile->strata.at[launch->stratum];
 
@@ -81,20 +85,25 @@ bool measure_begin(struct profile *profile, const struct timed_launch *launch)
         launch->weight * launch->shared_error;
     stratum->fresh_weight += launch->weight;
     tally_note_sample(stratum, launch->weight, launch->timing, launch->ns);
-    return profile->stacks.at[launch->stack].kept;
+    launch->capture = capture_begin_launch(profile, &stratum->site);
+    return launch->capture || profile->stacks.at[launch->stack].kept;
 }
 
 void measure_kernel(struct profile *profile, const struct timed_launch *launch, uint32_t variant,
                     uint64_t ns)
 {
     const struct variant *kernel = &profile->variants.at[variant];
+    uint32_t stack =
+        launch->capture
+            ? stack_with_capture(profile, launch->stack,
+                                 capture_next_stack(launch->capture, kernel->fields.name))
+            : launch->stack;
 
-    if (!kernel->name_kept ||
+    if (!kernel->name_kept || !profile->stacks.at[stack].kept ||
         !filter_keeps_place(profile->filter, kernel->fields.device, kernel->fields.stream))
         return;
 
-    struct leaf *leaf =
-        find_leaf(profile, (struct leaf_key){launch->stratum, launch->stack, variant});
+    struct leaf *leaf = find_leaf(profile, (struct leaf_key){launch->stratum, stack, variant});
     weighted_add(&leaf->ns, launch->weight, (double)ns);
     weighted_add(&leaf->count, launch->weight, 1);
     add_to_cell(profile, profile->strata.at[launch->stratum].total_cell, (double)ns);
@@ -145,7 +154,7 @@ void measure_sample(struct profile *profile, struct fields *fields)
     struct timed_launch launch;
 
     launch.stratum = field_id(fields, profile->strata.count);
-    launch.stack = field_id(fields, profile->stacks.count);
+    launch.stack = field_stack(profile, fields);
     launch.time_ns = field_number(fields);
     launch.weight = (double)field_number(fields) / WEIGHT_UNIT;
 
@@ -218,6 +227,10 @@ void measure_tick(struct profile *profile, struct fields *fields)
     process->counts.launches[false] += eager * share;
     process->counts.launches[true] += graphs * share;
     process->counts.seconds += to_seconds(length_ns) * share;
+    loop_add_tick(&process->loop,
+                  (struct span){(int64_t)(start_ns % FARTHEST_NS),
+                                (int64_t)((start_ns + length_ns) % FARTHEST_NS)},
+                  share, eager + graphs > 0);
 
     while (fields_left(&counts)) {
         uint32_t site = field_id(&counts, profile->strata.count);
@@ -227,6 +240,7 @@ void measure_tick(struct profile *profile, struct fields *fields)
         if (fields->malformed)
             return;
         profile->strata.at[site].launches += launches;
+        loop_add_launches(profile, site, launches);
         process->counts.attributed[profile->strata.at[site].site.graph_id != 0] += launches;
     }
 }

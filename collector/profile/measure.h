@@ -12,10 +12,11 @@ struct timed_launch {
     enum gputap_timing timing;
     double shared_error; /* as a fraction */
     bool is_whole_graph;
+    struct capture *capture; /* of its graph, or NULL; measure_begin sets it */
 };
 
 /* Adds one launch in three steps. Leave the others out if the first returns false. */
-bool measure_begin(struct profile *profile, const struct timed_launch *launch);
+bool measure_begin(struct profile *profile, struct timed_launch *launch);
 void measure_kernel(struct profile *profile, const struct timed_launch *launch, uint32_t variant,
                     uint64_t ns);
 void measure_end(struct profile *profile, const struct timed_launch *launch);

@@ -8,13 +8,35 @@ void profile_init(struct profile *profile)
     profile->cells.value_size = sizeof(struct cell);
     profile->leaves.value_size = sizeof(struct leaf);
     profile->losses.value_size = profile->counters.value_size = sizeof(uint64_t);
+    profile->joined_stacks.value_size = sizeof(uint32_t);
+    profile->census_counts.value_size = sizeof(double);
+    profile->captures.value_size = sizeof(struct capture);
     table_intern(&profile->strings, "", 0);
     table_intern(&profile->rows, &(struct row_key){NO_ID, NO_ID}, sizeof(struct row_key));
     vec_push(&profile->stacks, (struct stack){.kept = !profile->filter->range.is_set});
+    vec_push(&profile->recorded_stacks, 0);
+    vec_push(&profile->frames, (struct frame){.fields.kind = FRAME_CAPTURE});
+}
+
+void capture_free(struct capture *capture)
+{
+    table_each (id, &capture->kernels)
+        vec_free(&((struct captured_kernel *)table_value(&capture->kernels, id))->stacks);
+    table_free(&capture->kernels);
 }
 
 void profile_free(struct profile *profile)
 {
+    vec_each (process, &profile->processes) {
+        loop_free(&process->loop);
+        vec_free(&process->census);
+    }
+    table_each (id, &profile->captures)
+        capture_free(table_value(&profile->captures, id));
+    table_free(&profile->captures);
+    table_free(&profile->census_counts);
+    table_free(&profile->joined_stacks);
+    vec_free(&profile->recorded_stacks);
     table_each (row, &profile->rows)
         histogram_free(table_value(&profile->rows, row));
     table_each (id, &profile->whole_graphs)
@@ -52,6 +74,24 @@ uint32_t profile_partition(const struct profile *profile, uint32_t process, uint
 {
     uint32_t key[] = {process, stream}, id = table_find(&profile->partitions, key, sizeof key);
     return id == NO_ID ? 0 : *(const uint32_t *)table_value(&profile->partitions, id);
+}
+
+struct capture *profile_capture(const struct profile *profile, uint32_t process, uint32_t graph_id)
+{
+    uint32_t key[] = {process, graph_id};
+    uint32_t id = graph_id ? table_find(&profile->captures, key, sizeof key) : NO_ID;
+
+    return id == NO_ID ? NULL : table_value(&profile->captures, id);
+}
+
+struct anchor_fields field_anchor(const struct profile *profile, struct fields *fields)
+{
+    struct anchor_fields anchor;
+
+    field_words(fields, &anchor, sizeof anchor);
+    fields->malformed |=
+        anchor.process >= profile->processes.count || anchor.name >= table_count(&profile->strings);
+    return anchor;
 }
 
 uint64_t amount_of(const struct table *amounts, const char *name)

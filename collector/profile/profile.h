@@ -9,8 +9,10 @@
 
 #include "collector/profile/filter.h"
 #include "collector/profile/histogram.h"
+#include "collector/profile/loop.h"
 #include "collector/profile/sample_set.h"
 #include "collector/profile/timeline.h"
+#include "collector/recording/fields.h"
 #include "collector/recording/tracing.h"
 
 /* Each array is indexed by whether the launches are of graphs. */
@@ -29,6 +31,27 @@ enum {
     MOST_PROCESS_LABELS = 12
 };
 
+struct census_launch {
+    uint32_t subject; /* its site; for a captured launch, its kernel's name */
+    uint32_t stack, flags;
+    uint64_t sequence;
+};
+
+struct census_launches {
+    VEC_FIELDS(struct census_launch);
+};
+
+/* A graph's kernels of one name run in the order of their capture, unless its streams branch. */
+struct captured_kernel {
+    struct ids stacks;
+    uint32_t next;
+};
+
+/* Where a graph's kernels were captured. */
+struct capture {
+    struct table kernels; /* a name to struct captured_kernel */
+};
+
 struct profiled_process {
     struct process_label labels[MOST_PROCESS_LABELS];
     uint32_t label_count;
@@ -38,6 +61,8 @@ struct profiled_process {
     uint64_t leaked_bytes, leak_limit_bytes;
     bool kept;
     struct process_counts counts;
+    struct process_loop loop;
+    struct census_launches census; /* the parts of one that have been read so far */
 };
 
 /* One that loaded CUDA without the agent. */
@@ -61,6 +86,7 @@ struct unfiltered {
 struct stratum {
     struct site_fields site;
     double launches;
+    struct looped looped_launches;
     struct sample_set samples;
     struct tally tally;
     struct unfiltered unfiltered;
@@ -113,6 +139,10 @@ struct symbol {
     uint32_t function, file, line;
 };
 
+/* The kind of frame 0, which is in no recording: the frames inside it ran during a graph's capture.
+ */
+#define FRAME_CAPTURE 0x100
+
 struct frame {
     struct frame_fields fields;
     uint32_t first_symbol, symbol_count; /* innermost first */
@@ -149,6 +179,10 @@ struct profile {
     VEC(struct symbol) symbols;
     VEC(struct stack) stacks;
     struct ids stack_frames;
+    struct ids recorded_stacks; /* by their numbers in the recording */
+    struct table joined_stacks; /* see collector/profile/stacks.h */
+    struct table census_counts; /* struct census_key to a double */
+    struct table captures;      /* process and graph id to struct capture */
 
     struct table rows;             /* struct row_key to struct histogram */
     struct table cells;            /* stratum and row to struct cell */
@@ -160,6 +194,7 @@ struct profile {
     struct table pcs; /* struct pc_fields to a double, its samples */
     uint32_t pc_factor;
     struct timeline timeline; /* empty for a sampled recording */
+    struct span window;       /* to which the timeline is cut, unless it is empty */
 };
 
 void profile_init(struct profile *profile);
@@ -183,6 +218,14 @@ const struct device_fields *profile_device(const struct profile *profile, uint32
 
 /* The multiprocessors that a stream of a green context may use; 0 for any other stream. */
 uint32_t profile_partition(const struct profile *profile, uint32_t process, uint32_t stream);
+
+/* NULL if the agent did not see that graph's capture. */
+struct capture *profile_capture(const struct profile *profile, uint32_t process, uint32_t graph_id);
+
+void capture_free(struct capture *capture);
+
+/* Check `malformed` before using it. */
+struct anchor_fields field_anchor(const struct profile *profile, struct fields *fields);
 
 /* In a table of losses or counters; 0 if it has no such name. */
 uint64_t amount_of(const struct table *amounts, const char *name);

@@ -1,10 +1,15 @@
 #include "collector/profile/reader.h"
 
+#include "collector/profile/census.h"
+#include "collector/profile/loop_calls.h"
+#include "collector/profile/loop_read.h"
 #include "collector/profile/measure.h"
 #include "collector/profile/pc_profile.h"
+#include "collector/profile/stacks.h"
 #include "collector/profile/tally.h"
 #include "collector/profile/timeline_link.h"
 #include "collector/profile/timeline_read.h"
+#include "collector/profile/window.h"
 #include "collector/recording/file.h"
 #include "collector/util/fail.h"
 
@@ -123,7 +128,7 @@ static void read_frame(struct profile *profile, struct fields *fields)
 
 static void read_symbol(struct profile *profile, struct fields *fields)
 {
-    uint32_t id = field_id(fields, profile->frames.count);
+    uint32_t id = field_frame(profile, fields);
 
     if (fields->malformed)
         return;
@@ -137,23 +142,6 @@ static void read_symbol(struct profile *profile, struct fields *fields)
         symbol.line = (uint32_t)field_number(fields);
         vec_push(&profile->symbols, symbol);
     }
-}
-
-static void read_stack(struct profile *profile, struct fields *fields)
-{
-    const struct pattern *range = &profile->filter->range;
-    struct stack stack = {.first = (uint32_t)profile->stack_frames.count, .kept = !range->is_set};
-
-    for (; fields_left(fields); stack.count++) {
-        uint32_t id = field_id(fields, profile->frames.count);
-        if (fields->malformed)
-            return;
-        const struct frame_fields *frame = &profile->frames.at[id].fields;
-        if (!stack.kept && frame->kind == GPUTAP_FRAME_RANGE)
-            stack.kept = pattern_matches(range, profile_text(profile, frame->name));
-        vec_push(&profile->stack_frames, id);
-    }
-    vec_push(&profile->stacks, stack);
 }
 
 static void read_amount(struct profile *profile, struct fields *fields, struct table *table)
@@ -223,7 +211,7 @@ static void read_record(struct profile *profile, uint64_t type, struct fields *f
         read_symbol(profile, fields);
         break;
     case RECORD_STACK:
-        read_stack(profile, fields);
+        stacks_read(profile, fields);
         break;
     case RECORD_SAMPLE:
         measure_sample(profile, fields);
@@ -233,6 +221,19 @@ static void read_record(struct profile *profile, uint64_t type, struct fields *f
         break;
     case RECORD_TALLIES:
         tally_read(profile, fields);
+        break;
+    case RECORD_STEPS:
+        loop_read_steps(profile, fields);
+        break;
+    case RECORD_CENSUS:
+        census_read(profile, fields);
+        break;
+    case RECORD_HOST_SAMPLE:
+        loop_read_host_sample(profile, fields);
+        break;
+    case RECORD_WINDOW:
+        profile->window.start = timeline_time(profile, field_number(fields));
+        profile->window.end = timeline_time(profile, field_number(fields));
         break;
     case RECORD_STREAM:
     case RECORD_CALLS:
@@ -279,10 +280,14 @@ int profile_feed(void *context, const uint8_t *chunk, size_t size)
 
 void profile_finish(struct profile *profile)
 {
-    if (profile_has_flag(profile, PROCESS_TIMELINE))
+    if (profile_has_flag(profile, PROCESS_TIMELINE)) {
+        if (span_length(profile->window) > 0)
+            window_apply(profile);
         timeline_link(profile);
-    else
+        loop_find_in_calls(profile);
+    } else {
         timeline_free(&profile->timeline);
+    }
     measure_unpicked_kernels(profile);
 }
 

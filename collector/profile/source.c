@@ -1,8 +1,9 @@
 #include "collector/profile/source.h"
 
+#include "collector/profile/stacks.h"
 #include "collector/util/demangle.h"
 
-static bool is_own_file(const char *path)
+bool is_own_file(const char *path)
 {
     static const char *const foreign[] = {"site-packages/", "dist-packages/", "/lib/python",
                                           "<frozen",        "/usr/include/",  "/include/cuda",
@@ -13,14 +14,6 @@ static bool is_own_file(const char *path)
         if (strstr(path, foreign[i]))
             return false;
     return *path;
-}
-
-static const struct frame *frame_of(const struct profile *profile, uint32_t stack, uint32_t depth)
-{
-    const struct stack *frames = &profile->stacks.at[stack];
-    return depth < frames->count
-               ? &profile->frames.at[profile->stack_frames.at[frames->first + depth]]
-               : NULL;
 }
 
 /* nvcc gives each kernel a host function of its name, which calls a stub named after it too. */
@@ -39,7 +32,7 @@ static struct symbol native_source(const struct profile *profile, uint32_t stack
     const struct frame *frame;
     const char *callee = "";
 
-    for (uint32_t depth = 0; (frame = frame_of(profile, stack, depth)); depth++) {
+    each_frame (frame, profile, stack) {
         for (uint32_t i = 0; i < frame->symbol_count; i++) {
             struct symbol symbol = profile->symbols.at[frame->first_symbol + i];
             const char *function = profile_text(profile, symbol.function);
@@ -58,7 +51,7 @@ struct symbol source_of(const struct profile *profile, uint32_t stack)
     const struct frame *frame;
     struct symbol innermost = {0};
 
-    for (uint32_t depth = 0; (frame = frame_of(profile, stack, depth)); depth++) {
+    each_frame (frame, profile, stack) {
         struct symbol symbol = {frame->fields.name, frame->fields.file, frame->fields.position};
 
         if (frame->fields.kind != GPUTAP_FRAME_PYTHON)
@@ -75,7 +68,7 @@ uint32_t range_of(const struct profile *profile, uint32_t stack)
 {
     const struct frame *frame;
 
-    for (uint32_t depth = 0; (frame = frame_of(profile, stack, depth)); depth++)
+    each_frame (frame, profile, stack)
         if (frame->fields.kind == GPUTAP_FRAME_RANGE)
             return frame->fields.name;
     return 0;

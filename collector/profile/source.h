@@ -3,6 +3,9 @@
 
 #include "collector/profile/profile.h"
 
+/* Whether a source file is the user's, and not of an installed package or of CUDA. */
+bool is_own_file(const char *path);
+
 /* The innermost frame with a line, outside installed packages and CUDA's stubs; else all zero. */
 struct symbol source_of(const struct profile *profile, uint32_t stack);
 

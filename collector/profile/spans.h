@@ -3,6 +3,8 @@
 
 #include "collector/util/vec.h"
 
+#define FARTHEST_NS (INT64_C(1) << 52) /* so that sums of two times cannot overflow */
+
 struct span {
     int64_t start, end;
 };

@@ -1,17 +1,21 @@
 #include "collector/profile/timeline_read.h"
 
-#define FARTHEST_NS (INT64_C(1) << 52) /* so that sums of two times cannot overflow */
-
 static uint32_t intern_owned(struct table *table, uint32_t process, uint64_t number)
 {
     return table_intern(table, &(struct owned){process, (uint32_t)number}, sizeof(struct owned));
 }
 
+int64_t timeline_time(const struct profile *profile, uint64_t unix_ns)
+{
+    int64_t ns = (int64_t)(unix_ns - profile->started_unix_ns);
+
+    return CLAMP(ns, -FARTHEST_NS, FARTHEST_NS);
+}
+
 static struct span span_of(const struct profile *profile, const uint64_t *entry)
 {
-    int64_t start = (int64_t)(entry[ENTRY_START] - profile->started_unix_ns);
+    int64_t start = timeline_time(profile, entry[ENTRY_START]);
 
-    start = CLAMP(start, -FARTHEST_NS, FARTHEST_NS);
     return (struct span){start, start + (int64_t)MIN(entry[ENTRY_DURATION], (uint64_t)FARTHEST_NS)};
 }
 
@@ -36,9 +40,10 @@ static bool add_call(struct profile *profile, uint32_t process, const uint64_t *
         .event = entry[CALL_EVENT] ? table_intern(&timeline->events, event, sizeof event) : NO_ID,
         .kind = (uint8_t)entry[ENTRY_KIND],
     };
-    if (call.stack >= profile->stacks.count ||
+    if (call.stack >= profile->recorded_stacks.count ||
         call.subject >= (is_launch(&call) ? profile->strata.count : table_count(&profile->strings)))
         return false;
+    call.stack = profile->recorded_stacks.at[call.stack];
     vec_push(&timeline->calls, call);
     return true;
 }

@@ -7,6 +7,8 @@
 
 #include "collector/capture/maps.h"
 #include "collector/recorder/amounts.h"
+#include "collector/recorder/step_run.h"
+#include "collector/recording/format.h"
 #include "collector/util/table.h"
 
 struct site_count {
@@ -15,10 +17,16 @@ struct site_count {
 };
 
 struct timeline_state {
-    struct table places;                /* the agent's hash of a place to a stack id */
     uint32_t last_call, last_operation; /* the highest correlation ids */
     bool has_calls, awaits_last_call;
     uint64_t heard_ns; /* when the last operation came */
+};
+
+struct step_state {
+    struct anchor_fields anchor;
+    struct step_run run;      /* of that anchor */
+    uint64_t steps, steps_ns; /* of any anchor, with no time counted twice */
+    uint64_t counted_until_ns;
 };
 
 struct process {
@@ -53,6 +61,7 @@ struct process {
     struct maps_task *maps_task; /* until those two have been read */
     uint64_t maps_read_ns, name_due_ns;
     struct table stacks; /* a hash of a launch's frames to a stack id */
+    struct table places; /* the agent's hash of a place to a stack id */
 
     TAILQ_HEAD(pending_list, pending) pendings; /* oldest first */
     size_t pending_bytes;
@@ -63,6 +72,7 @@ struct process {
     uint64_t launches;
     uint32_t first_launch; /* the lowest correlation id among the first few */
     struct timeline_state timeline;
+    struct step_state steps;
 
     uint64_t amounts[AMOUNTS], amounts_written[AMOUNTS];
     bool amounts_introduced;

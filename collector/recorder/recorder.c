@@ -8,6 +8,7 @@
 #include "collector/recorder/pc_samples.h"
 #include "collector/recorder/process_info.h"
 #include "collector/recorder/state.h"
+#include "collector/recorder/steps.h"
 #include "collector/recording/tracing.h"
 
 #define SWEEP_NS (200 * NS_PER_MS)
@@ -29,14 +30,15 @@ struct recorder *recorder_new(struct recorder_options options)
                                   .by_pid.value_size = sizeof(struct process *),
                                   .ledgers = options.ledgers,
                                   .wants_stacks = options.wants_stacks,
-                                  .wants_timeline = options.wants_timeline};
+                                  .wants_timeline = options.wants_timeline,
+                                  .most_steps = options.most_steps};
     recorder->started_ns = recorder->now = now_ns();
     dictionary_init(&recorder->dictionary, &recorder->writer);
     stacks_init(&recorder->stacks, &recorder->dictionary);
     join_init(&recorder->join, &recorder->dictionary);
-    recorder->timeline =
-        (struct timeline_recorder){&recorder->dictionary, &recorder->stacks, .count = 0};
-    writer_number(&recorder->writer, clock_ns(CLOCK_REALTIME));
+    recorder->timeline = (struct timeline_recorder){.dictionary = &recorder->dictionary};
+    recorder->started_unix_ns = clock_ns(CLOCK_REALTIME);
+    writer_number(&recorder->writer, recorder->started_unix_ns);
     writer_bytes(&recorder->writer, GPUTAP_VERSION, strlen(GPUTAP_VERSION));
     writer_finish_record(&recorder->writer, RECORD_START);
     return recorder;
@@ -55,7 +57,7 @@ static void close_process(struct recorder *recorder, struct process *process, bo
     accounting_close(process);
     table_free(&process->names);
     table_free(&process->stacks);
-    table_free(&process->timeline.places);
+    table_free(&process->places);
     vec_free(&process->counts);
     maps_free(&process->maps);
     if (process->root >= 0)
@@ -81,7 +83,7 @@ static struct process *add_process(struct recorder *recorder, uint32_t pid, uint
                                 .heard_ns = recorder->now,
                                 .names.value_size = sizeof(uint32_t),
                                 .stacks.value_size = sizeof(uint32_t),
-                                .timeline.places.value_size = sizeof(uint32_t)};
+                                .places.value_size = sizeof(uint32_t)};
     TAILQ_INIT(&process->pendings);
     if (before) {
         close_process(recorder, before, true);
@@ -222,6 +224,17 @@ static void take_kernels(struct recorder *recorder, struct process *process,
     recorder->kernels += event->count;
 }
 
+static void take_host_sample(struct recorder *recorder, struct process *process,
+                             const struct event *event)
+{
+    uint32_t stack = recorder->wants_stacks && event->tail_size
+                         ? stacks_resolve(&recorder->stacks, process, event)
+                         : 0;
+
+    steps_take_host_sample(&recorder->dictionary, process, event,
+                           recording_time(recorder, process, event->host_sample.time_ns), stack);
+}
+
 void recorder_take_event(void *context, const struct event *event)
 {
     struct recorder *recorder = context;
@@ -257,6 +270,15 @@ void recorder_take_event(void *context, const struct event *event)
     else if (event->kind == EVENT_PC_SAMPLES && has_begun && !process->is_cut_off)
         pc_samples_take(&recorder->dictionary, process, event,
                         recorder->now - recorder->started_ns);
+    else if (event->kind == EVENT_STACK && recorder->wants_stacks)
+        stacks_take_place(&recorder->stacks, process, event);
+    else if (event->kind == EVENT_CENSUS && recorder->wants_stacks)
+        steps_take_census(&recorder->dictionary, process, event);
+    else if (event->kind == EVENT_STEPS && has_begun && !process->is_cut_off)
+        steps_take(&recorder->dictionary, process, event, recorder->started_ns,
+                   recorder->most_steps);
+    else if (event->kind == EVENT_HOST_SAMPLE && has_begun && !process->is_cut_off)
+        take_host_sample(recorder, process, event);
     else if (recorder->wants_timeline)
         timeline_take_event(&recorder->timeline, process, event, recorder->now);
 }
@@ -354,6 +376,13 @@ void recorder_add_exit(struct recorder *recorder, int code, int signal)
     writer_finish_record(&recorder->writer, RECORD_EXIT);
 }
 
+void recorder_add_window(struct recorder *recorder, uint64_t from_unix_ns, uint64_t to_unix_ns)
+{
+    writer_number(&recorder->writer, from_unix_ns);
+    writer_number(&recorder->writer, to_unix_ns);
+    writer_finish_record(&recorder->writer, RECORD_WINDOW);
+}
+
 int recorder_finish(struct recorder *recorder, uint32_t flags)
 {
     uint64_t duration_ns = 0;
@@ -391,6 +420,7 @@ struct recorder_progress recorder_progress(const struct recorder *recorder)
 {
     return (struct recorder_progress){
         .started_ns = recorder->started_ns,
+        .started_unix_ns = recorder->started_unix_ns,
         .polled_ns = recorder->now,
         .first_call_ns = recorder->timeline.first_call_ns,
         .launches = recorder->launches,
@@ -401,6 +431,13 @@ struct recorder_progress recorder_progress(const struct recorder *recorder)
         .is_stopping = recorder->is_stopping,
         .awaits_symbols = recorder->stacks.symbolizer.queries.count,
     };
+}
+
+bool recorder_knows(const struct recorder *recorder, uint32_t pid, uint64_t instance)
+{
+    const struct process *process = latest_life(recorder, pid);
+
+    return process && !process->is_closed && process->instance == instance;
 }
 
 struct recorded_process recorder_process(const struct recorder *recorder, uint32_t id)
@@ -416,6 +453,9 @@ struct recorded_process recorder_process(const struct recorder *recorder, uint32
         .visits = process->counters[GPUTAP_VISITS],
         .leaked_bytes = process->leaked_bytes,
         .leak_limit_bytes = process->leak_limit_bytes,
+        .run = process->steps.run,
+        .steps = process->steps.steps,
+        .steps_ns = process->steps.steps_ns,
         .has_status = process->has_status,
         .is_closed = process->is_closed,
     };

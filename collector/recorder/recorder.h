@@ -2,6 +2,7 @@
 #pragma once
 
 #include "collector/capture/decode.h"
+#include "collector/recorder/step_run.h"
 #include "collector/recording/writer.h"
 
 struct recorder;
@@ -12,6 +13,7 @@ struct recorder_options {
     void *context; /* the sink's */
     bool wants_stacks, wants_timeline;
     struct ledgers *ledgers; /* or NULL */
+    uint64_t most_steps;     /* to record of each process, or 0 for all */
 };
 
 struct recorder *recorder_new(struct recorder_options options);
@@ -38,11 +40,15 @@ void recorder_add_missed(struct recorder *recorder, uint32_t pid, const char *na
 /* `signal` is 0 unless one ended the command. */
 void recorder_add_exit(struct recorder *recorder, int code, int signal);
 
+/* The stretch of a timeline that was asked for. Readers leave out the rest. */
+void recorder_add_window(struct recorder *recorder, uint64_t from_unix_ns, uint64_t to_unix_ns);
+
 /* Writes the rest and frees the recorder. `flags` is enum recording_flag. */
 int recorder_finish(struct recorder *recorder, uint32_t flags);
 
-/* Times are CLOCK_MONOTONIC. */
+/* Times are CLOCK_MONOTONIC, but for the first. */
 struct recorder_progress {
+    uint64_t started_unix_ns;
     uint64_t started_ns, polled_ns;
     uint64_t first_call_ns; /* when a timeline's first call came, or 0 */
     uint64_t launches, kernels;
@@ -60,8 +66,13 @@ struct recorded_process {
     const char *off_reason; /* or NULL; valid until the recorder is next changed */
     uint64_t overhead_ns;
     uint64_t visits, leaked_bytes, leak_limit_bytes; /* over the whole life of its agent */
+    struct step_run run;
+    uint64_t steps, steps_ns; /* in this recording */
     bool has_status, is_closed;
 };
+
+/* Whether the recorder has heard of this agent, and it has not ended. */
+bool recorder_knows(const struct recorder *recorder, uint32_t pid, uint64_t instance);
 
 /* A process's `id` is its number in the recording, which is below the progress's `processes`. */
 struct recorded_process recorder_process(const struct recorder *recorder, uint32_t id);

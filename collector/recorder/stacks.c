@@ -176,3 +176,21 @@ uint32_t stacks_resolve(struct stacks *stacks, struct process *process, const st
         *(uint32_t *)table_get(&process->stacks, &hash, sizeof hash) = stack;
     return stack;
 }
+
+uint32_t stack_of_place(const struct process *process, uint64_t place)
+{
+    uint32_t id = table_find(&process->places, &place, sizeof place);
+    return id == NO_ID ? 0 : *(const uint32_t *)table_value(&process->places, id);
+}
+
+void stacks_take_place(struct stacks *stacks, struct process *process, const struct event *event)
+{
+    uint64_t place = event->stack.place;
+
+    if (stack_of_place(process, place) ||
+        !dictionary_charge(stacks->dictionary, process, sizeof place))
+        return;
+
+    uint32_t stack = stacks_resolve(stacks, process, event);
+    *(uint32_t *)table_get(&process->places, &place, sizeof place) = stack;
+}

@@ -16,5 +16,9 @@ struct stacks {
 void stacks_init(struct stacks *stacks, struct dictionary *dictionary);
 uint32_t stacks_resolve(struct stacks *stacks, struct process *process, const struct event *launch);
 
+/* A stack that later messages name by its place. The second returns 0 for an unknown place. */
+void stacks_take_place(struct stacks *stacks, struct process *process, const struct event *event);
+uint32_t stack_of_place(const struct process *process, uint64_t place);
+
 /* Waits for the last symbols, and frees everything. */
 void stacks_finish(struct stacks *stacks);

@@ -15,6 +15,8 @@ struct recorder {
     struct ledgers *ledgers;
     bool wants_stacks, wants_timeline;
     bool is_stopping;
+    uint64_t most_steps;
+    uint64_t started_unix_ns;
     uint64_t started_ns, now, swept_ns, flushed_ns;
     uint64_t launches, kernels; /* so far, for a progress line */
 };

@@ -53,12 +53,6 @@ static void write_entries(struct timeline_recorder *timeline, const struct proce
     memset(timeline->previous, 0, sizeof timeline->previous);
 }
 
-static uint32_t stack_of(const struct process *process, uint64_t place)
-{
-    uint32_t id = table_find(&process->timeline.places, &place, sizeof place);
-    return id == NO_ID ? 0 : *(const uint32_t *)table_value(&process->timeline.places, id);
-}
-
 static void add_call(struct timeline_recorder *timeline, struct process *process,
                      const struct gputap_call *call)
 {
@@ -84,7 +78,7 @@ static void add_call(struct timeline_recorder *timeline, struct process *process
         [ENTRY_KIND] = call->kind,
         [CALL_THREAD] = call->tid,
         [CALL_SUBJECT] = subject,
-        [CALL_STACK] = stack_of(process, call->place),
+        [CALL_STACK] = stack_of_place(process, call->place),
         [CALL_STREAM] = call->stream,
         [CALL_EVENT] = call->event,
     };
@@ -157,18 +151,6 @@ static void add_stream(struct timeline_recorder *timeline, struct process *proce
     writer_finish_record(writer, RECORD_STREAM);
 }
 
-static void take_stack(struct timeline_recorder *timeline, struct process *process,
-                       const struct event *event)
-{
-    uint64_t place = event->stack.place;
-
-    if (stack_of(process, place) || !dictionary_charge(timeline->dictionary, process, sizeof place))
-        return;
-
-    uint32_t stack = stacks_resolve(timeline->stacks, process, event);
-    *(uint32_t *)table_get(&process->timeline.places, &place, sizeof place) = stack;
-}
-
 void timeline_take_event(struct timeline_recorder *timeline, struct process *process,
                          const struct event *event, uint64_t now)
 {
@@ -180,9 +162,7 @@ void timeline_take_event(struct timeline_recorder *timeline, struct process *pro
         struct gputap_stream stream;
     } element;
 
-    if (event->kind == EVENT_STACK) {
-        take_stack(timeline, process, event);
-    } else if (event->kind == EVENT_STREAMS) {
+    if (event->kind == EVENT_STREAMS) {
         for (size_t i = 0; i < event->count; i++) {
             event_element(event, i, &element, sizeof element.stream);
             add_stream(timeline, process, &element.stream);

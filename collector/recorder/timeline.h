@@ -5,7 +5,6 @@
 
 struct timeline_recorder {
     struct dictionary *dictionary;
-    struct stacks *stacks;
     struct writer entries; /* only its record is used */
     uint64_t previous[DELTA_FIELDS];
     uint64_t count;         /* of entries so far */

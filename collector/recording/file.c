@@ -76,6 +76,13 @@ int recording_append(void *context, const uint8_t *chunk, size_t size)
     return error;
 }
 
+int recording_rewind(struct recording_file *file)
+{
+    if (ftruncate(file->fd, FILE_HEADER_BYTES) || lseek(file->fd, 0, SEEK_END) < 0)
+        return fail(-errno, "cannot begin %s again: %s", file->path, strerror(errno));
+    return 0;
+}
+
 int recording_close(struct recording_file *file)
 {
     int error = file->fd >= 0 && close(file->fd) ? -errno : 0;

@@ -18,6 +18,9 @@ int recording_create(struct recording_file *file, const char *path);
 int recording_append(void *context, const uint8_t *chunk, size_t size); /* a chunk_sink */
 int recording_close(struct recording_file *file);
 
+/* Empties the recording, for another to be written. Reports its own error. */
+int recording_rewind(struct recording_file *file);
+
 /* Removes a recording that came to nothing, and puts the earlier file back. */
 void recording_abandon(struct recording_file *file);
 

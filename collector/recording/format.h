@@ -41,6 +41,10 @@ enum record_type {
     RECORD_EXIT = 26,
     RECORD_TALLIES = 27,
     RECORD_PARTITION = 28,
+    RECORD_STEPS = 29,
+    RECORD_CENSUS = 30,
+    RECORD_HOST_SAMPLE = 31,
+    RECORD_WINDOW = 32,
 };
 
 /* The fields of an call, an operation and a range. The first two are differences from the last. */
@@ -82,6 +86,7 @@ enum range_flag {
 
 enum recording_flag {
     RECORDING_WHOLE_COMMAND = 1 << 0, /* in RECORD_END: from a command's start to its exit */
+    RECORDING_FROM_START = 1 << 1,    /* of a command, so that it has the warm-up */
 };
 
 /* The low bits of a process's flags are enum gputap_status_flag. */
@@ -116,6 +121,10 @@ struct partition_fields {
     uint32_t process, stream, multiprocessors;
 };
 
+struct anchor_fields {
+    uint32_t process, kind, name, graph_id; /* kinds are enum gputap_anchor_kind */
+};
+
 struct pc_fields {
     uint32_t function, file, line, offset, reason;
 };
@@ -123,7 +132,8 @@ struct pc_fields {
 /* Kinds are enum gputap_frame_kind. */
 struct frame_fields {
     uint32_t kind;
-    uint32_t name;     /* a native frame's module, a Python frame's function, a range's name */
-    uint32_t file;     /* of a Python frame */
+    uint32_t name; /* a native frame's module, a Python frame's function, a range's name, a module's
+                      path */
+    uint32_t file; /* of a Python frame; a module's class */
     uint32_t position; /* a native frame's offset in its module's file, a Python frame's line */
 };

@@ -75,6 +75,10 @@ static void update_entries(struct segment *segment)
 
         known->entry->overhead_ns += (double)(process.overhead_ns - known->overhead_added_ns);
         known->overhead_added_ns = process.overhead_ns;
+        known->entry->pace.steps += (double)(process.steps - known->steps_added);
+        known->entry->pace.steps_ns += (double)(process.steps_ns - known->steps_added_ns);
+        known->steps_added = process.steps;
+        known->steps_added_ns = process.steps_ns;
         update_tracing(&known->entry->tracing, &process, segment->serial);
         known->is_closed = process.is_closed;
         if (process.is_closed)
@@ -194,6 +198,9 @@ void aggregate(struct segment *segment, struct totals *totals)
     add_leaves(segment, &weights, &increments);
     keep_untimed(segment, &weights, &increments, now);
     add_increments(segment, &increments, to_seconds(now - segment->aggregated_ns));
+    vec_each (known, &segment->processes)
+        if (!known->is_closed)
+            pace_update(&known->entry->pace, &known->entry->series, now);
     segment->aggregated_ns = now;
     weights_free(&weights);
     table_free(&increments);

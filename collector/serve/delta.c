@@ -16,10 +16,6 @@ enum {
     PROCESS_BYTES = 16 << 20, /* so that one cannot crowd out the others */
 };
 
-struct paths {
-    VEC_FIELDS(struct path);
-};
-
 static struct delta_part *add_part(struct delta *delta, const struct labels *labels)
 {
     struct delta_part part = {.labels = *labels};

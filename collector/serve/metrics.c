@@ -131,6 +131,29 @@ static void put_processes(struct writing *writing)
         put_of(writing, shown, shown->entry->is_leaking);
 }
 
+static void put_if_known(const struct writing *writing, const struct shown *shown, double value)
+{
+    if (!isnan(value) && !shown->entry->ended_ns)
+        put_of(writing, shown, round(value * 1e9) / 1e9);
+}
+
+static void put_steps(struct writing *writing)
+{
+    begin(writing, "gputap_process_steps_total", "Steps of the process's loop that were timed.");
+    vec_each (shown, &writing->shown)
+        put_of(writing, shown, shown->entry->pace.steps);
+    begin(writing, "gputap_process_steps_seconds_total", "The time that those steps took.");
+    vec_each (shown, &writing->shown)
+        put_of(writing, shown, shown->entry->pace.steps_ns / 1e9);
+    begin(writing, "gputap_process_step_seconds", "The mean step of the last half minute or so.");
+    vec_each (shown, &writing->shown)
+        put_if_known(writing, shown, pace_step_seconds(&shown->entry->pace));
+    begin(writing, "gputap_process_gpu_idle_ratio",
+          "The share of the last half minute or so that the process's kernels do not account for.");
+    vec_each (shown, &writing->shown)
+        put_if_known(writing, shown, pace_idle_share(&shown->entry->pace));
+}
+
 static void put_tracing(struct writing *writing)
 {
     begin(writing, "gputap_process_tracing",
@@ -243,6 +266,7 @@ void put_metrics(FILE *out, const struct rotation *rotation, const struct target
         if ((*entry)->is_shown)
             vec_push(&writing.shown, (struct shown){*entry, labels_as_text(&(*entry)->labels)});
     put_processes(&writing);
+    put_steps(&writing);
     put_tracing(&writing);
     put_states(&writing, rotation->registry, targets);
     put_totals(&writing, rotation);

@@ -3,6 +3,7 @@
 
 #include "collector/capture/targets.h"
 #include "collector/recording/tracing.h"
+#include "collector/serve/pace.h"
 #include "collector/serve/selector.h"
 #include "collector/serve/series.h"
 
@@ -32,6 +33,7 @@ struct registry_entry {
     struct tracing_state tracing;
 
     struct series series;
+    struct pace pace;
     double overhead_ns, untimed_launches;
 };
 

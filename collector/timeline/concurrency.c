@@ -35,12 +35,6 @@ struct culprit blame_culprit(const struct blame *blame)
     return worst;
 }
 
-bool is_nccl(const struct profile *profile, uint32_t variant)
-{
-    const char *name = profile_text(profile, profile->variants.at[variant].fields.name);
-    return strncmp(name, "nccl", 4) == 0 || strncmp(name, "void nccl", 9) == 0;
-}
-
 static int64_t by_end(const void *id, const void *timeline)
 {
     return ((const struct timeline *)timeline)->operations.at[*(const uint32_t *)id].span.end;
@@ -217,7 +211,8 @@ static int compare_gpus(const void *left, const void *right)
 }
 
 /* Filters on streams and kernels do not apply: what they left out would show as gaps. */
-void concurrency_compute(struct concurrencies *gpus, const struct profile *profile)
+void concurrency_compute(struct concurrencies *gpus, const struct profile *profile,
+                         const struct span *within)
 {
     const struct timeline *timeline = &profile->timeline;
     const struct filter *filter = profile->filter;
@@ -226,7 +221,11 @@ void concurrency_compute(struct concurrencies *gpus, const struct profile *profi
 
     for (uint32_t i = 0; i < timeline->operations.count; i++) {
         const struct operation *operation = &timeline->operations.at[i];
-        if (filter_share_of(filter, (uint64_t)MAX(operation->span.start, 0), 0))
+        const struct span *span =
+            within ? &within[owned_at(&timeline->streams, operation->stream)->process] : NULL;
+
+        if (filter_share_of(filter, (uint64_t)MAX(operation->span.start, 0), 0) &&
+            (!span || (operation->span.start >= span->start && operation->span.start < span->end)))
             vec_push(&members[gpu_of(timeline, operation)], i);
     }
     table_each (id, &timeline->gpus) {

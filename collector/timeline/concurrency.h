@@ -1,7 +1,7 @@
 /* How well one process kept one GPU busy, and what stood in the way. */
 #pragma once
 
-#include "collector/profile/profile.h"
+#include "collector/profile/breakdown.h"
 
 enum {
     OVERLAP_LEVELS = 33, /* the last stands for that many operations at once, or more */
@@ -81,7 +81,9 @@ struct concurrencies {
     VEC_FIELDS(struct concurrency);
 };
 
-void concurrency_compute(struct concurrencies *gpus, const struct profile *profile);
+/* `within` has the time to look at for each process, or is NULL for all of it. */
+void concurrency_compute(struct concurrencies *gpus, const struct profile *profile,
+                         const struct span *within);
 void concurrency_free(struct concurrencies *gpus);
 
 /* The one that is blamed for the most time, or a stack of 0. */
@@ -91,8 +93,6 @@ struct culprit blame_culprit(const struct blame *blame);
 extern const struct cause_name {
     const char *id, *text;
 } gap_names[GAP_CAUSES];
-
-bool is_nccl(const struct profile *profile, uint32_t variant);
 
 /* For the parts of the analysis: one GPU's operations, in the order of their starts. */
 struct gpu_analysis {

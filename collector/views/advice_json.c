@@ -3,7 +3,7 @@
 #include "collector/profile/source.h"
 #include "collector/timeline/slices.h"
 
-static void put_source(struct json *json, const struct profile *profile, uint32_t stack)
+void put_source_json(struct json *json, const struct profile *profile, uint32_t stack)
 {
     struct symbol source = source_of(profile, stack);
     uint32_t range = range_of(profile, stack);
@@ -59,7 +59,7 @@ static void put_gaps(struct json *json, const struct profile *profile,
         json_rounded(json, "duration_ns", span_length(gap->span));
         json_string(json, "cause", gap_names[gap->cause].id);
         json_string(json, "host_was", gap_names[gap->cause].text);
-        put_source(json, profile, gap->stack);
+        put_source_json(json, profile, gap->stack);
         json_end_object(json);
     }
     json_end_array(json);
@@ -118,7 +118,7 @@ static void put_finding(struct json *json, const struct profile *profile,
                 variant == NO_ID
                     ? NULL
                     : profile_kernel_name(profile, profile->variants.at[variant].fields.name));
-    put_source(json, profile, finding->culprit.stack);
+    put_source_json(json, profile, finding->culprit.stack);
     json_string(json, "cure", finding->cure);
     json_string(json, "gain", gain);
     json_rounded(json, "gain_ns", finding->gain_ns);
@@ -139,5 +139,14 @@ void put_advice_json(struct json *json, const struct report *report)
     json_begin_array(json, "findings");
     vec_each (finding, &report->findings)
         put_finding(json, report->estimate.profile, finding);
+    json_end_array(json);
+    json_begin_array(json, "unexplained");
+    vec_each (unknown, &report->unknowns) {
+        json_break_line(json);
+        json_begin_object(json, NULL);
+        json_uint(json, "pid", report->estimate.profile->processes.at[unknown->process].pid);
+        json_string(json, "evidence", unknown->evidence);
+        json_end_object(json);
+    }
     json_end_array(json);
 }

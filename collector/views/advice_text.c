@@ -8,7 +8,6 @@
 enum {
     STREAMS_IN_BRIEF = 8,
     WIDEST = 100,
-    IDLE_PERCENT_TO_EXPLAIN = 20,
 };
 
 static void put_share(FILE *out, const char *what, double ns, double whole_ns)
@@ -18,7 +17,11 @@ static void put_share(FILE *out, const char *what, double ns, double whole_ns)
 
 static void put_place(FILE *out, const struct profile *profile, uint32_t process, uint32_t device)
 {
-    fprintf(out, "GPU %u in PID %u", device, profile->processes.at[process].pid);
+    if (device == NO_ID)
+        fputs("the GPU", out);
+    else
+        fprintf(out, "GPU %u", device);
+    fprintf(out, " in PID %u", profile->processes.at[process].pid);
 }
 
 static void put_source(FILE *out, const struct profile *profile, const char *before, uint32_t stack)
@@ -148,31 +151,6 @@ static void put_heading(FILE *out, const struct profile *profile, const struct f
     fputc('\n', out);
 }
 
-static void put_unexplained(FILE *out, const struct report *report, const struct concurrency *gpu,
-                            size_t columns)
-{
-    double idle_percent = 100 - percent_of(gpu->busy_ns, span_length(gpu->extent));
-    enum gap_cause most = GAP_QUEUED;
-
-    vec_each (finding, &report->findings)
-        if (finding->process == gpu->process && finding->device == gpu->device)
-            return;
-    if (!gpu->busy_ns || idle_percent <= IDLE_PERCENT_TO_EXPLAIN)
-        return;
-    for (enum gap_cause cause = 0; cause < GAP_CAUSES; cause++)
-        most = gpu->gaps[cause].ns > gpu->gaps[most].ns ? cause : most;
-
-    char *text = format_text(
-        "It was idle for %.0f%% of the time, most of all while the host was %s. None of the causes "
-        "that gputap has a cure for accounts for that. The longest gaps below say where to look.",
-        idle_percent, gap_names[most].text);
-    fputs("\nNot known: what would keep ", out);
-    put_place(out, report->estimate.profile, gpu->process, gpu->device);
-    fputs(" busy\n", out);
-    put_paragraph(out, "Evidence", text, columns);
-    free(text);
-}
-
 int view_advice(FILE *out, const struct report *report, const struct view_options *options)
 {
     const struct profile *profile = report->estimate.profile;
@@ -200,15 +178,19 @@ int view_advice(FILE *out, const struct report *report, const struct view_option
         put_paragraph(out, "Gain", gain, columns);
         free(gain);
     }
-    if (report->gpus.count && !report->findings.count)
+    if (report->uses.count && !report->findings.count)
         fputs("\nNo finding: none of the causes that gputap knows costs 5% of the time.\n", out);
-    vec_each (gpu, &report->gpus)
-        put_unexplained(out, report, gpu, columns);
+    vec_each (unknown, &report->unknowns) {
+        fputs("\nNot known: what would keep ", out);
+        put_place(out, profile, unknown->process, unknown->device);
+        fputs(" busy\n", out);
+        put_paragraph(out, "Evidence", unknown->evidence, columns);
+    }
     if (!is_timeline)
-        fputs("\nSamples show no gaps, copies or waits, so of the findings they can show only "
-              "launch-bound.\n"
-              "For the rest, capture a timeline: gputap record --timeline (-p PID | -- COMMAND)\n",
-              out);
+        fputs(
+            "\nSamples show what the host does while the GPU is idle, but not copies or streams.\n"
+            "For those, capture a timeline: gputap record --timeline (-p PID | -- COMMAND)\n",
+            out);
     put_concurrency_text(out, report, options);
     fputc('\n', out);
     put_losses(out, profile);

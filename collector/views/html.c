@@ -10,6 +10,7 @@ EMBED(page_html, "collector/views/page/page.html");
 EMBED(page_css, "collector/views/page/page.css");
 EMBED(page_js, "collector/views/page/page.js");
 EMBED(advice_js, "collector/views/page/advice.js");
+EMBED(steps_js, "collector/views/page/steps.js");
 EMBED(inside_js, "collector/views/page/inside.js");
 EMBED(timeline_js, "collector/views/page/timeline.js");
 EMBED(flame_graph_css, "third_party/d3-flame-graph/bundle.min.css");
@@ -18,7 +19,8 @@ EMBED(flame_graph_js, "third_party/d3-flame-graph/bundle.min.js");
 static void put_location(struct json *json, const struct locations *locations, uint32_t id,
                          bool full_names)
 {
-    static const char *const kinds[] = {"process", "range", "native", "python", "graph", "kernel"};
+    static const char *const kinds[] = {"process", "range",  "native", "python",
+                                        "graph",   "kernel", "module", "phase"};
     const struct location *location = location_at(locations, id);
     const char *name = location_text(locations, location->name);
     bool is_cxx = location->kind == AT_NATIVE || location->kind == AT_KERNEL;
@@ -35,36 +37,44 @@ static void put_location(struct json *json, const struct locations *locations, u
     free(shown);
 }
 
-/* Each path is its GPU time and then its locations, outermost first. */
-static void put_paths(FILE *out, const struct estimate *estimate, bool full_names)
+/* Each path is its time and then its locations, outermost first. Frees the table. */
+static void put_sums(struct json *json, const char *key, struct table *paths)
+{
+    json_begin_array(json, key);
+    table_each (path, paths) {
+        const uint32_t *ids = table_key(paths, path);
+
+        json_break_line(json);
+        json_begin_array(json, NULL);
+        json_rounded(json, NULL, *(const double *)table_value(paths, path));
+        for (size_t i = 0; i < table_key_size(paths, path) / sizeof *ids; i++)
+            json_uint(json, NULL, ids[i]);
+        json_end_array(json);
+    }
+    json_end_array(json);
+    table_free(paths);
+}
+
+static void put_paths(FILE *out, const struct report *report, bool full_names)
 {
     struct table paths = {.value_size = sizeof(double)};
     struct locations locations;
     struct json *json = json_new(out);
 
-    locations_init(&locations, estimate->profile, true);
-    locations_sum_paths(&locations, estimate, &paths);
+    locations_init(&locations, report->estimate.profile, true);
     json_begin_object(json, NULL);
     json_bool(json, "full_names", full_names);
-    json_begin_array(json, "paths");
-    table_each (path, &paths) {
-        const uint32_t *ids = table_key(&paths, path);
-
-        json_break_line(json);
-        json_begin_array(json, NULL);
-        json_rounded(json, NULL, *(const double *)table_value(&paths, path));
-        for (size_t i = 0; i < table_key_size(&paths, path) / sizeof *ids; i++)
-            json_uint(json, NULL, ids[i]);
-        json_end_array(json);
-    }
-    json_end_array(json);
+    locations_sum_paths(&locations, &report->estimate.paths, &paths);
+    put_sums(json, "paths", &paths);
+    vec_each (use, &report->uses)
+        locations_sum_paths(&locations, &use->idle_paths, &paths);
+    put_sums(json, "idle_paths", &paths);
     json_begin_array(json, "locations");
     table_each (id, &locations.table)
         put_location(json, &locations, id, full_names);
     json_end_array(json);
     json_end_object(json);
     json_free(json);
-    table_free(&paths);
     locations_free(&locations);
 }
 
@@ -87,7 +97,7 @@ int view_html(FILE *out, const struct report *report, const struct view_options 
     rest = put_until_marker(out, rest);
     view_json(out, report, options);
     rest = put_until_marker(out, rest);
-    put_paths(out, &report->estimate, options->full_names);
+    put_paths(out, report, options->full_names);
     rest = put_until_marker(out, rest);
     put_timeline_json(out, report->estimate.profile, options->full_names);
     rest = put_until_marker(out, rest);
@@ -95,6 +105,7 @@ int view_html(FILE *out, const struct report *report, const struct view_options 
     rest = put_until_marker(out, rest);
     fputs(page_js, out);
     fputs(advice_js, out);
+    fputs(steps_js, out);
     fputs(inside_js, out);
     fputs(timeline_js, out);
     fputs(rest, out);

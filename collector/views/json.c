@@ -3,6 +3,7 @@
 #include "collector/profile/timing.h"
 #include "collector/util/demangle.h"
 #include "collector/views/advice_json.h"
+#include "collector/views/step_json.h"
 #include "collector/views/views.h"
 
 enum {
@@ -127,6 +128,7 @@ static void put_graph(struct json *json, const struct profile *profile,
     json_uint(json, "samples", graph->samples);
     put_gpu_time(json, graph->gpu_ns);
     json_significant(json, "nodes", graph->nodes, NODE_DIGITS);
+    json_bool(json, "captured", profile_capture(profile, graph->process, graph->graph_id));
     json_begin_array(json, "kernels");
     vec_each (part, &graph->kernels) {
         json_break_line(json);
@@ -147,9 +149,10 @@ static const char *ending_of(const struct profiled_process *process)
     return process->flags & GPUTAP_EXITING ? "exit" : NULL;
 }
 
-static void put_process(struct json *json, const struct profile *profile,
+static void put_process(struct json *json, const struct report *report,
                         const struct profiled_process *process)
 {
+    const struct profile *profile = report->estimate.profile;
     struct process_tracing tracing = timing_of_process(profile, process);
 
     json_break_line(json);
@@ -171,6 +174,7 @@ static void put_process(struct json *json, const struct profile *profile,
     json_uint(json, "visit_leak_limit_bytes", process->leak_limit_bytes);
     json_string(json, "off",
                 process->off_reason ? profile_text(profile, process->off_reason) : NULL);
+    put_steps_json(json, report, (uint32_t)(process - profile->processes.at));
     json_end_object(json);
 }
 
@@ -239,7 +243,7 @@ int view_json(FILE *out, const struct report *report, const struct view_options 
     begin_list(json, "processes");
     vec_each (process, &profile->processes)
         if (process->kept)
-            put_process(json, profile, process);
+            put_process(json, report, process);
     json_end_array(json);
 
     begin_list(json, "missed_processes");
@@ -261,6 +265,7 @@ int view_json(FILE *out, const struct report *report, const struct view_options 
         put_graph(json, profile, graph);
     json_end_array(json);
 
+    put_breakdown_json(json, report);
     put_amounts(json, "lost", &profile->losses, NULL);
     put_amounts(json, "counters", &profile->counters, "visits");
 

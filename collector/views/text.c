@@ -4,6 +4,7 @@
 #include "collector/util/escape.h"
 #include "collector/views/advice_text.h"
 #include "collector/views/kernel_text.h"
+#include "collector/views/step_text.h"
 #include "collector/views/text_parts.h"
 
 enum {
@@ -165,10 +166,20 @@ int view_text(FILE *out, const struct report *report, const struct view_options 
     const struct estimate *estimate = &report->estimate;
 
     put_heading(out, report, options->title);
+    put_summary_text(out, report);
     if (estimate->kernels.count)
         put_kernels(out, estimate, options);
     if (estimate->graphs.count && (!options->rows || options->details))
         put_graphs(out, estimate, options);
+    if (!options->rows || options->details)
+        put_breakdown_text(out, report, options);
+    if (report->breakdown.uncaptured_ns > 0 && (!options->rows || options->details))
+        fputs("\nThe agent did not see some graphs being captured, so their kernels have only the "
+              "line of "
+              "the replay.\nFor their own lines and modules, record the program from its start, or "
+              "start "
+              "it with GPUTAP_CAPTURES=always.\n",
+              out);
     put_kernel_details_text(out, estimate, options);
     put_concurrency_text(out, report, options);
     put_findings_in_brief(out, report, options->title);

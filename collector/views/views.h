@@ -15,6 +15,7 @@ struct view_options {
     size_t rows;    /* in a text table, or 0 for all */
     size_t columns; /* of the terminal, or 0 */
     bool details;   /* percentiles, launch geometry and graphs' kernels, in text */
+    bool idle;      /* folded stacks are of the host while the GPU is idle */
 };
 
 typedef int view(FILE *out, const struct report *report, const struct view_options *options);

@@ -76,8 +76,11 @@ function drawConcurrency(gpu) {
 }
 
 function drawAdvice() {
-  byId("findings").hidden = !report.findings.length && !report.concurrency.length;
+  byId("findings").hidden = !report.findings.length && !report.concurrency.length && !report.unexplained.length;
   if (!report.findings.length) add(byId("findings"), "p", "None.");
   report.findings.forEach(drawFinding);
+  for (const { pid, evidence } of report.unexplained) {
+    add(byId("findings"), "p", `Not known: what would keep the GPU of PID ${pid} busy. ${evidence}`);
+  }
   report.concurrency.forEach(drawConcurrency);
 }

@@ -1,5 +1,5 @@
 // Draws the HTML report. Text from the profiled program only ever goes into textContent.
-/* global flameGraphLibrary, drawAdvice, startTimeline, showWork, showInside */
+/* global flameGraphLibrary, drawAdvice, drawSteps, startTimeline, showWork, showInside */
 /* exported main */
 "use strict";
 
@@ -33,11 +33,12 @@ const byId = id => /** @type {HTMLInputElement} */ (document.getElementById(id))
  * @type {Timed & {recording: string, simulated: boolean, at_least: boolean,
  *     whole_gpu_ns: number, duration_ns: number, launches: number,
  *     samples: number, kernels: Kernel[], graphs: Graph[], notes: string[], timed_by: string | null,
- *     processes: {name: string, pid: number}[], lost: Record<string, number>,
+ *     processes: Process[], modules: Module[], operators: Total[], ranges: Total[],
+ *     unexplained: {pid: number, evidence: string}[], lost: Record<string, number>,
  *     findings: Finding[], concurrency: Concurrency[]}}
  */
 const report = JSON.parse(byId("report").textContent || "");
-/** @type {{full_names: boolean, paths: number[][], locations: Place[]}} */
+/** @type {{full_names: boolean, paths: number[][], idle_paths: number[][], locations: Place[]}} */
 const stacks = JSON.parse(byId("stacks").textContent || "");
 const shortNames = new Map(report.kernels.map(kernel => [kernel.name, kernel.short_name]));
 
@@ -101,7 +102,7 @@ function drawHeader() {
   byId("timing").hidden = !report.timed_by;
   for (const note of report.notes) add(byId("notes"), "li", note);
   for (const [kind, text] of Object.entries({
-    range: "NVTX range", python: "Python", native: "native", graph: "graph", kernel: "kernel",
+    range: "range", python: "Python", module: "module", native: "native", graph: "graph", kernel: "kernel",
   })) {
     add(byId("legend"), "span", text).style.background = `var(--${kind})`;
   }
@@ -207,15 +208,15 @@ function flameNode(place) {
   return { name: name || " ", value: 0, place, children: [], byPlace: new Map() };
 }
 
-function flameTree() {
+/** @param {number[][]} paths */
+function flameTree(paths) {
   const root = flameNode({ kind: "process", name: "all", shown: "all", file: "", line: 0 });
   const showNative = byId("native").checked;
 
-  for (const [ns, ...ids] of stacks.paths) {
+  for (const [ns, ...ids] of paths) {
     const places = ids.map(id => stacks.locations[id]);
-    // A thread without Python frames, such as PyTorch's backward one, keeps its autograd node.
-    const standIn = places.some(place => place.kind === "python")
-      ? undefined : places.find(place => /Backward\w*::apply/.test(place.name));
+    // A backward kernel keeps its autograd node.
+    const standIn = places.find(place => /Backward\w*::apply/.test(place.name));
     let node = root;
     root.value += ns;
     ids.forEach((id, depth) => {
@@ -230,46 +231,58 @@ function flameTree() {
   return root;
 }
 
-/** @param {DrawnNode} node */
-function describe({ data: { value, place } }) {
-  const where = place.file ? ` — ${place.file}${place.line ? ":" + place.line : ""}` : "";
-  return visible(`${asTime(value)}, ${asPercent(value, report.whole_gpu_ns)}: ${place.name}${where}`);
-}
-
-function drawFlameGraph() {
+/**
+ * @param {string} id @param {number[][]} paths @param {number} whole what its shares are of
+ * @param {(ns: number) => void} onMatch
+ */
+function drawFlameGraph(id, paths, whole, onMatch) {
+  /** @param {DrawnNode} node */
+  function describe({ data: { value, place } }) {
+    const where = place.file ? ` — ${place.file}${place.line ? ":" + place.line : ""}` : "";
+    return visible(`${asTime(value)}, ${asPercent(value, whole)}: ${place.name}${where}`);
+  }
   const chart = flameGraphLibrary.flamegraph()
-    .width(byId("flame").clientWidth).cellHeight(20).minFrameSize(0.5).transitionDuration(0)
+    .width(byId(id).clientWidth).cellHeight(20).minFrameSize(0.5).transitionDuration(0)
     .inverted(true).sort(true).resetHeightOnZoom(true).label(describe)
-    .setDetailsElement(byId("details"))
+    .setDetailsElement(byId(id).nextElementSibling)
     .onClick((/** @type {DrawnNode} */ { data }) => data.place.kind === "kernel" && showInside(data.place.name))
     .setColorMapper((/** @type {DrawnNode} */ node) =>
       `var(--${node.highlight ? "match" : node.data.place.kind})`)
     .setSearchMatch((/** @type {DrawnNode} */ { data }, /** @type {string} */ term) =>
       term && matches(`${data.place.name} ${data.place.file}:${data.place.line}`))
-    .setSearchHandler((/** @type {unknown} */ _nodes, /** @type {number} */ ns) => {
-      byId("matches").textContent =
-        byId("search").value && `${asTime(ns)} match, ${asPercent(ns, report.whole_gpu_ns)} of GPU time`;
-    });
+    .setSearchHandler((/** @type {unknown} */ _nodes, /** @type {number} */ ns) => onMatch(ns));
 
-  byId("flame").replaceChildren();
-  flameGraphLibrary.select(byId("flame")).datum(flameTree()).call(chart);
+  byId(id).replaceChildren();
+  flameGraphLibrary.select(byId(id)).datum(flameTree(paths)).call(chart);
   return chart;
+}
+
+function drawFlameGraphs() {
+  const idleNs = stacks.idle_paths.reduce((sum, [ns]) => sum + ns, 0);
+  const charts = [drawFlameGraph("flame", stacks.paths, report.whole_gpu_ns, ns => {
+    byId("matches").textContent =
+      byId("search").value && `${asTime(ns)} match, ${asPercent(ns, report.whole_gpu_ns)} of GPU time`;
+  })];
+
+  byId("idle").hidden = !idleNs;
+  if (idleNs) charts.push(drawFlameGraph("idle-flame", stacks.idle_paths, idleNs, () => {}));
+  return charts;
 }
 
 function main() {
   const tables = [sortableTable(byId("kernels"), kernelColumns, report.kernels),
                   ...report.graphs.map(graphTable)];
   const drawTimeline = startTimeline();
-  /** @type {{search: (term: string) => void, resetZoom: () => void}} */
-  let chart;
+  /** @type {{search: (term: string) => void, resetZoom: () => void}[]} */
+  let charts;
 
   function search() {
-    chart.search(byId("search").value);
+    charts.forEach(chart => chart.search(byId("search").value));
     drawTimeline();
     tables.forEach(draw => draw());
   }
   function redraw() {
-    chart = drawFlameGraph();
+    charts = drawFlameGraphs();
     search();
   }
 
@@ -278,13 +291,14 @@ function main() {
   byId("search").oninput = search;
   byId("native").onchange = byId("whole").onchange = window.onresize = redraw;
   byId("reset").onclick = () => {
-    chart.resetZoom();
+    charts.forEach(chart => chart.resetZoom());
     showWork();
   };
   document.onkeydown = event => {
     if (event.key === "Escape") byId("inside").hidden = true;
   };
   drawHeader();
+  drawSteps();
   drawAdvice();
   tables.forEach(draw => draw()); // first, since a scroll bar changes the chart's width
   redraw();

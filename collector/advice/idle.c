@@ -1,0 +1,211 @@
+#include "collector/advice/idle.h"
+
+#include "collector/profile/source.h"
+#include "collector/profile/stacks.h"
+#include "collector/util/escape.h"
+
+#define MOSTLY 0.7 /* of a line's time is in one call, which is then looked into */
+#define WORTH_LISTING 0.05
+
+enum {
+    MOST_LINES = 3
+};
+
+static bool is_in_loader(const struct profile *profile, uint32_t stack)
+{
+    static const char *const loaders[] = {
+        "/torch/utils/data/", "/torchdata/", "/datasets/", "/webdataset/",
+        "/nvidia/dali/",      "/ray/data/",  "/grain/",    "/tensorflow/python/data/"};
+    const struct frame *frame;
+
+    each_frame (frame, profile, stack)
+        for (size_t i = 0; frame->fields.kind == GPUTAP_FRAME_PYTHON && i < COUNT_OF(loaders); i++)
+            if (strstr(profile_text(profile, frame->fields.file), loaders[i]))
+                return true;
+    return false;
+}
+
+static struct symbol symbol_of(const struct frame *frame)
+{
+    return (struct symbol){frame->fields.name, frame->fields.file, frame->fields.position};
+}
+
+/* A generator expression has a frame of its own, on the line of the statement that holds it. */
+static uint64_t line_key(const struct frame *frame)
+{
+    return (uint64_t)frame->fields.file << 32 | frame->fields.position;
+}
+
+static void add_wait_lines(struct table *lines, const struct profile *profile,
+                           const struct paths *paths)
+{
+    const struct frame *frame;
+
+    vec_each (path, paths) {
+        each_frame (frame, profile, path->stack) {
+            if (frame->fields.kind != GPUTAP_FRAME_PYTHON)
+                continue;
+            if (path->host_flags & GPUTAP_THREAD_WAITS)
+                table_intern(lines, &(uint64_t){line_key(frame)}, sizeof(uint64_t));
+            break;
+        }
+    }
+}
+
+static enum idle_cause cause_of(const struct profile *profile, const struct path *path,
+                                const struct table *wait_lines)
+{
+    const struct frame *frame;
+    bool is_in_model = false;
+
+    if (is_in_loader(profile, path->stack))
+        return IDLE_FOR_INPUT;
+    if (path->host_flags & GPUTAP_THREAD_WAITS)
+        return IDLE_AT_WAIT;
+    each_frame (frame, profile, path->stack) {
+        if (frame->fields.kind == GPUTAP_FRAME_PYTHON &&
+            table_find(wait_lines, &(uint64_t){line_key(frame)}, sizeof(uint64_t)) != NO_ID)
+            return IDLE_AT_WAIT;
+        is_in_model |= frame->fields.kind == GPUTAP_FRAME_MODULE ||
+                       frame->fields.kind == GPUTAP_FRAME_BACKWARD;
+    }
+    return path->host_flags & GPUTAP_THREAD_IS_RUNNING &&
+                   (is_in_model || !source_of(profile, path->stack).line)
+               ? IDLE_LAUNCHING
+               : IDLE_ELSEWHERE;
+}
+
+static void add_path(struct idle_group *group, const struct path *path)
+{
+    vec_push(&group->paths, *path);
+    group->ns += path->gpu_ns;
+    group->samples += (double)path->samples;
+    group->blocked_ns += path->host_flags & GPUTAP_THREAD_IS_RUNNING ? 0 : path->gpu_ns;
+}
+
+void idle_sort(struct idle_causes *causes, const struct profile *profile,
+               const struct utilization *use)
+{
+    struct table wait_lines = {0};
+
+    *causes = (struct idle_causes){0};
+    add_wait_lines(&wait_lines, profile, &use->waiting_paths);
+    add_wait_lines(&wait_lines, profile, &use->idle_paths);
+    vec_each (path, &use->idle_paths)
+        add_path(&causes->of[cause_of(profile, path, &wait_lines)], path);
+    table_free(&wait_lines);
+}
+
+void idle_group_add(struct idle_group *group, const struct paths *paths)
+{
+    vec_each (path, paths)
+        add_path(group, path);
+}
+
+void idle_free(struct idle_causes *causes)
+{
+    for (int cause = 0; cause < IDLE_CAUSES; cause++)
+        vec_free(&causes->of[cause].paths);
+}
+
+static void add_to_line(struct table *lines, struct symbol source, const struct path *path)
+{
+    struct hot_line *line =
+        table_get(lines, (uint32_t[]){source.file, source.line}, 2 * sizeof(uint32_t));
+
+    line->ns += path->gpu_ns;
+    if (path->gpu_ns >= line->stack_ns)
+        *line = (struct hot_line){source, path->stack, line->ns, path->gpu_ns};
+}
+
+static int compare_lines(const void *left, const void *right)
+{
+    const struct hot_line *a = left, *b = right;
+    return ORDER(b->ns, a->ns) ?: ORDER(a->stack, b->stack);
+}
+
+/* Frees the table. */
+static struct hot_lines sorted(struct table *by_source)
+{
+    struct hot_lines lines = {0};
+
+    table_each (id, by_source)
+        vec_push(&lines, *(const struct hot_line *)table_value(by_source, id));
+    table_free(by_source);
+    vec_sort(&lines, compare_lines);
+    return lines;
+}
+
+struct hot_lines hot_lines_of(const struct profile *profile, const struct paths *paths)
+{
+    struct table by_source = {.value_size = sizeof(struct hot_line)};
+
+    vec_each (path, paths)
+        add_to_line(&by_source, source_of(profile, path->stack), path);
+    return sorted(&by_source);
+}
+
+/* The Python frame that the innermost frame on this line has called, or NULL. */
+static const struct frame *callee_of(const struct profile *profile, uint32_t stack,
+                                     struct symbol line)
+{
+    const struct frame *frame, *inner = NULL;
+
+    each_frame (frame, profile, stack) {
+        if (frame->fields.kind != GPUTAP_FRAME_PYTHON)
+            continue;
+        if (frame->fields.file == line.file && frame->fields.position == line.line)
+            return inner;
+        inner = frame;
+    }
+    return NULL;
+}
+
+struct hot_lines hot_lines_inside(const struct profile *profile, const struct paths *paths,
+                                  struct symbol line)
+{
+    const int deepest = 64;
+    struct hot_lines lines = {0};
+
+    for (int depth = 0; depth < deepest; depth++) {
+        struct table by_source = {.value_size = sizeof(struct hot_line)};
+        double ns = 0;
+
+        vec_each (path, paths) {
+            const struct frame *callee = callee_of(profile, path->stack, line);
+
+            if (callee)
+                add_to_line(&by_source, symbol_of(callee), path);
+            ns += callee ? path->gpu_ns : 0;
+        }
+        if (!table_count(&by_source))
+            break;
+        vec_free(&lines);
+        lines = sorted(&by_source);
+        if (lines.at[0].ns < MOSTLY * ns)
+            break;
+        line = lines.at[0].source;
+    }
+    return lines;
+}
+
+char *hot_lines_text(const struct profile *profile, const struct hot_lines *lines, double whole_ns)
+{
+    char *text = format_text("%s", "");
+
+    for (size_t i = 0; i < MIN(lines->count, MOST_LINES); i++) {
+        if (i && lines->at[i].ns < WORTH_LISTING * whole_ns)
+            break;
+
+        char *label = source_label(profile, lines->at[i].source), *before = text;
+        text =
+            format_text("%s%s%s for %.0f%%", before, i ? ", " : "",
+                        *label ? label : "an unknown line", percent_of(lines->at[i].ns, whole_ns));
+        free(label);
+        free(before);
+    }
+
+    char *printable = printable_text(text);
+    free(text);
+    return printable;
+}

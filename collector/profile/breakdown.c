@@ -1,0 +1,201 @@
+#include "collector/profile/breakdown.h"
+
+#include <ctype.h>
+
+#include "collector/profile/source.h"
+#include "collector/profile/stacks.h"
+
+const char *const phase_names[PHASES] = {"forward", "backward", "optimizer", "communication",
+                                         "other"};
+
+/* A sum for each name, to which a path adds only once. */
+struct sum {
+    const struct path *last;
+    double launches, ns[2]; /* by whether it is of the backward pass */
+};
+
+bool is_nccl(const struct profile *profile, uint32_t variant)
+{
+    const char *name = profile_text(profile, profile->variants.at[variant].fields.name);
+    return strncmp(name, "nccl", 4) == 0 || strncmp(name, "void nccl", 9) == 0;
+}
+
+static bool is_optimizer(const struct profile *profile, const struct frame_fields *frame)
+{
+    if (frame->kind == GPUTAP_FRAME_RANGE)
+        return strncmp(profile_text(profile, frame->name), "Optimizer.", strlen("Optimizer.")) == 0;
+    return frame->kind == GPUTAP_FRAME_PYTHON &&
+           strstr(profile_text(profile, frame->file), "/torch/optim/");
+}
+
+/* The innermost frame that tells decides, since an optimizer may call a closure that runs a model.
+ */
+enum phase phase_of(const struct profile *profile, const struct path *path)
+{
+    const struct frame *frame;
+
+    if (is_nccl(profile, path->variant))
+        return PHASE_COMMUNICATION;
+    if (stack_has_kind(profile, path->stack, GPUTAP_FRAME_BACKWARD))
+        return PHASE_BACKWARD;
+    each_frame (frame, profile, path->stack) {
+        if (frame->fields.kind == GPUTAP_FRAME_MODULE)
+            return PHASE_FORWARD;
+        if (is_optimizer(profile, &frame->fields))
+            return PHASE_OPTIMIZER;
+    }
+    return PHASE_OTHER;
+}
+
+/* PyTorch's function for aten::sum.dim_IntList is at::_ops::sum_dim_IntList::call. */
+static size_t length_without_overload(const char *name, size_t length)
+{
+    static const char *const overloads[] = {"_out",   "_dim",   "_dims",    "_int",
+                                            "_dtype", "_self",  "_default", "_correction",
+                                            "_start", "_stable"};
+
+    for (size_t at = 1; at < length; at++) {
+        if (name[at] == '_' && isupper((unsigned char)name[at + 1]))
+            return at;
+        for (size_t i = 0; i < COUNT_OF(overloads); i++) {
+            size_t size = strlen(overloads[i]);
+
+            if (strncmp(name + at, overloads[i], size) == 0 && strchr("_:", name[at + size]))
+                return at;
+        }
+    }
+    return length;
+}
+
+/* NULL if the kernel was not launched by one of PyTorch's own operators. The caller frees it. */
+static char *operator_of(const struct profile *profile, uint32_t stack)
+{
+    static const char prefix[] = "at::_ops::";
+    const struct frame *frame;
+
+    each_frame (frame, profile, stack) {
+        if (frame->fields.kind != GPUTAP_FRAME_NATIVE)
+            break;
+        for (uint32_t i = 0; i < frame->symbol_count; i++) {
+            const char *name =
+                profile_text(profile, profile->symbols.at[frame->first_symbol + i].function);
+
+            if (strncmp(name, prefix, strlen(prefix)) != 0)
+                continue;
+            name += strlen(prefix);
+            return format_text("aten::%.*s", (int)length_without_overload(name, strcspn(name, ":")),
+                               name);
+        }
+    }
+    return NULL;
+}
+
+static void add_once(struct table *sums, const void *key, size_t size, const struct path *path,
+                     bool is_backward)
+{
+    struct sum *sum = table_get(sums, key, size);
+
+    if (sum->last == path)
+        return;
+    sum->last = path;
+    sum->launches += path->launches;
+    sum->ns[is_backward] += path->gpu_ns;
+}
+
+struct sums {
+    struct table modules, operators, ranges;
+};
+
+static void add_path(struct breakdown *breakdown, struct sums *sums, const struct profile *profile,
+                     const struct path *path)
+{
+    bool is_backward = stack_has_kind(profile, path->stack, GPUTAP_FRAME_BACKWARD),
+         has_module = false;
+    char *name = operator_of(profile, path->stack);
+    const struct frame *frame;
+
+    if (name)
+        add_once(&sums->operators, name, strlen(name), path, false);
+    free(name);
+    each_frame (frame, profile, path->stack) {
+        const char *text = profile_text(profile, frame->fields.name);
+        uint32_t module[] = {frame->fields.name, frame->fields.file};
+
+        if (frame->fields.kind == GPUTAP_FRAME_RANGE)
+            add_once(&sums->ranges, text, strlen(text), path, false);
+        if (frame->fields.kind != GPUTAP_FRAME_MODULE)
+            continue;
+        if (!path->is_guessed && (*text || !has_module))
+            add_once(&sums->modules, module, sizeof module, path, is_backward);
+        has_module = true;
+    }
+    breakdown->guessed_ns += has_module && path->is_guessed ? path->gpu_ns : 0;
+    breakdown->unjoined_ns += is_backward && !has_module ? path->gpu_ns : 0;
+    if (path->graph_id && stack_has_kind(profile, path->stack, GPUTAP_FRAME_PYTHON) &&
+        !profile_capture(profile, path->process, path->graph_id))
+        breakdown->uncaptured_ns += path->gpu_ns;
+    if (is_own_file(profile_text(profile, source_of(profile, path->stack).file)))
+        breakdown->own_line_ns += path->gpu_ns;
+}
+
+static int compare_named(const void *left, const void *right)
+{
+    const struct named_row *a = left, *b = right;
+    return ORDER(b->gpu_ns, a->gpu_ns) ?: strcmp(a->name, b->name);
+}
+
+static int compare_modules(const void *left, const void *right)
+{
+    const struct module_row *a = left, *b = right;
+    return ORDER(b->forward_ns + b->backward_ns, a->forward_ns + a->backward_ns)
+               ?: strcmp(a->path, b->path);
+}
+
+/* Frees the table. */
+static struct named_rows rows_of(struct table *sums)
+{
+    struct named_rows rows = {0};
+
+    table_each (id, sums) {
+        const struct sum *sum = table_value(sums, id);
+        vec_push(&rows, (struct named_row){format_text("%s", (const char *)table_key(sums, id)),
+                                           sum->launches, sum->ns[false]});
+    }
+    vec_sort(&rows, compare_named);
+    table_free(sums);
+    return rows;
+}
+
+void breakdown_compute(struct breakdown *breakdown, const struct estimate *estimate)
+{
+    const struct profile *profile = estimate->profile;
+    const struct table empty = {.value_size = sizeof(struct sum)};
+    struct sums sums = {empty, empty, empty};
+
+    *breakdown = (struct breakdown){0};
+    vec_each (path, &estimate->paths)
+        add_path(breakdown, &sums, profile, path);
+    table_each (id, &sums.modules) {
+        const uint32_t *names = table_key(&sums.modules, id);
+        const struct sum *sum = table_value(&sums.modules, id);
+
+        vec_push(&breakdown->modules, (struct module_row){profile_text(profile, names[0]),
+                                                          profile_text(profile, names[1]),
+                                                          sum->ns[false], sum->ns[true]});
+    }
+    vec_sort(&breakdown->modules, compare_modules);
+    table_free(&sums.modules);
+    breakdown->operators = rows_of(&sums.operators);
+    breakdown->ranges = rows_of(&sums.ranges);
+}
+
+void breakdown_free(struct breakdown *breakdown)
+{
+    vec_each (row, &breakdown->operators)
+        free(row->name);
+    vec_each (row, &breakdown->ranges)
+        free(row->name);
+    vec_free(&breakdown->operators);
+    vec_free(&breakdown->ranges);
+    vec_free(&breakdown->modules);
+}

@@ -1,0 +1,103 @@
+#include "collector/profile/loop.h"
+
+#include <math.h>
+
+#include "common/hash.h"
+
+enum {
+    MOST_DURATIONS = 4096,
+    MOST_SERIES = 16,
+};
+
+/* The agent's later choice is the better one, unless that loop was only a short epilogue. */
+const struct step_series *loop_steps(const struct process_loop *loop)
+{
+    const struct step_series *best = NULL;
+
+    vec_each (series, &loop->series)
+        if (series->count && (!best || 2 * series->ns > best->ns))
+            best = series;
+
+    /* The first layers of a long step pass for a loop, until the rest of that step has been seen.
+     */
+    bool is_brief = best && best->anchor.kind != GPUTAP_ANCHOR_RANGE &&
+                    4 * span_length(best->span) < (double)(loop->launching.end - best->span.start);
+    return is_brief ? NULL : best;
+}
+
+/* In a full list, the shortest gives way. */
+struct step_series *loop_series(struct process_loop *loop, struct anchor_fields anchor)
+{
+    struct step_series found = {anchor}, *place = NULL;
+
+    vec_each (series, &loop->series)
+        if (memcmp(&series->anchor, &anchor, sizeof anchor) == 0)
+            found = *(place = series);
+    if (!place && loop->series.count == MOST_SERIES) {
+        vec_each (series, &loop->series)
+            place = place && place->ns <= series->ns ? place : series;
+        vec_free(&place->durations);
+    }
+    if (place)
+        memmove(place, place + 1,
+                (size_t)(loop->series.at + --loop->series.count - place) * sizeof *place);
+    vec_push(&loop->series, found);
+    return &loop->series.at[loop->series.count - 1];
+}
+
+static int compare_durations(const void *left, const void *right)
+{
+    return ORDER(*(const float *)left, *(const float *)right);
+}
+
+double step_quantile(const struct step_series *series, double fraction)
+{
+    size_t count = series->durations.count;
+    float *sorted = allocate(count, sizeof *sorted);
+    double rank = fraction * (double)(count - 1);
+    size_t below = (size_t)rank, above = MIN(below + 1, count - 1);
+
+    memcpy(sorted, series->durations.at, count * sizeof *sorted);
+    qsort(sorted, count, sizeof *sorted, compare_durations);
+
+    double ns = sorted[below] + (rank - (double)below) * (sorted[above] - sorted[below]);
+    free(sorted);
+    return ns;
+}
+
+double step_margin(const struct step_series *series)
+{
+    double mean_ns = series->ns / series->count, squares = 0;
+
+    vec_each (ns, &series->durations)
+        squares += (*ns - mean_ns) * (*ns - mean_ns);
+    if (series->count < 2)
+        return mean_ns;
+
+    double spread = sqrt(squares / (double)(series->durations.count - 1) / series->count);
+    return (1.96 + 5 / (series->count - 1)) * spread; /* a little over Student's t */
+}
+
+void step_series_add(struct step_series *series, struct span step)
+{
+    uint64_t seed = (uint64_t)series->count,
+             place = random_next(&seed) % (uint64_t)(series->count + 1);
+
+    series->span = (struct span){series->count ? series->span.start : step.start, step.end};
+    series->count++;
+    series->ns += span_length(step);
+    if (series->durations.count < MOST_DURATIONS)
+        vec_push(&series->durations, (float)span_length(step));
+    else if (place < MOST_DURATIONS)
+        series->durations.at[place] = (float)span_length(step);
+}
+
+void loop_free(struct process_loop *loop)
+{
+    vec_each (series, &loop->series)
+        vec_free(&series->durations);
+    vec_free(&loop->series);
+    table_free(&loop->host);
+    vec_free(&loop->pending_strata);
+    vec_free(&loop->pending_host);
+}

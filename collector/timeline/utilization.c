@@ -1,0 +1,217 @@
+#include "collector/timeline/utilization.h"
+
+#include <math.h>
+
+#define LARGE_HOLE 0.1 /* of the GPU time was never measured */
+#define LEAST_STEADY_STEPS 5
+
+static bool has_warm_up(const struct profile *profile)
+{
+    return profile->flags & (RECORDING_FROM_START | RECORDING_WHOLE_COMMAND) &&
+           !profile->filter->from.is_set;
+}
+
+static const struct step_series *steady_steps(const struct profile *profile, uint32_t process)
+{
+    const struct step_series *steps = loop_steps(&profile->processes.at[process].loop);
+
+    return has_warm_up(profile) && steps && steps->count >= LEAST_STEADY_STEPS ? steps : NULL;
+}
+
+struct span *steady_spans(const struct profile *profile)
+{
+    struct span *spans = allocate(profile->processes.count, sizeof *spans);
+    bool has_any = false;
+
+    for (uint32_t id = 0; id < profile->processes.count; id++) {
+        const struct step_series *steps = steady_steps(profile, id);
+
+        spans[id] = steps ? steps->span : (struct span){INT64_MIN, INT64_MAX};
+        has_any |= steps && profile->processes.at[id].flags & PROCESS_TIMELINE;
+    }
+    if (has_any)
+        return spans;
+    free(spans);
+    return NULL;
+}
+
+static bool is_anchor(const struct anchor_fields *anchor, const struct site_fields *site)
+{
+    if (anchor->kind == GPUTAP_ANCHOR_KERNEL)
+        return !site->graph_id && site->name == anchor->name;
+    return site->graph_id &&
+           (anchor->kind == GPUTAP_ANCHOR_ANY_GRAPH || site->graph_id == anchor->graph_id);
+}
+
+static void begin(struct utilization *use, const struct profile *profile)
+{
+    const struct profiled_process *process = &profile->processes.at[use->process];
+    const struct process_loop *loop = &process->loop;
+
+    use->steps = loop_steps(loop);
+    use->is_of_loop = use->steps && loop->ticks_ns.in_loop >= 3 * mean_step_ns(use);
+    use->observed_ns = use->is_of_loop ? loop->ticks_ns.in_loop
+                       : has_warm_up(profile)
+                           ? MIN(span_length(loop->launching), loop->ticks_ns.all)
+                           : process->counts.seconds * 1e9;
+    if (use->steps && has_warm_up(profile))
+        use->warm_up_ns = span_length((struct span){loop->launching.start, use->steps->span.start});
+}
+
+/* `devices` has a bit for each GPU that a process has used. */
+static void add_paths(struct utilization *uses, uint64_t *devices, double *all_ns,
+                      const struct estimate *estimate)
+{
+    const struct profile *profile = estimate->profile;
+
+    vec_each (path, &estimate->paths) {
+        struct utilization *use = &uses[path->process];
+        double ns = use->is_of_loop ? path->loop_gpu_ns : path->gpu_ns;
+        const struct variant *variant = &profile->variants.at[path->variant];
+
+        all_ns[path->process] += path->gpu_ns;
+        use->gpu_ns += ns;
+        use->phase_ns[phase_of(profile, path)] += ns;
+        if (ns > 0 && !variant->is_name_only)
+            devices[path->process] |= UINT64_C(1) << variant->fields.device % 64;
+    }
+    vec_each (stratum, &profile->strata) {
+        struct utilization *use = &uses[stratum->site.process];
+
+        if (use->steps && is_anchor(&use->steps->anchor, &stratum->site))
+            use->step_count += stratum->launches;
+    }
+}
+
+/* A timeline shows idle time itself. Several GPUs count as their mean. */
+static bool take_timeline(struct utilization *use, const struct concurrencies *gpus)
+{
+    double count = 0, observed_ns = 0, idle_ns = 0;
+
+    vec_each (gpu, gpus) {
+        if (gpu->process != use->process)
+            continue;
+        count++;
+        observed_ns += span_length(gpu->extent);
+        idle_ns += gpu->level_ns[0];
+    }
+    if (count > 0) {
+        use->observed_ns = observed_ns / count;
+        use->idle_ns = idle_ns / count;
+    }
+    return count > 0;
+}
+
+static int compare_paths(const void *left, const void *right)
+{
+    const struct path *a = left, *b = right;
+    return ORDER(b->gpu_ns, a->gpu_ns) ?: ORDER(a->stack, b->stack);
+}
+
+static void add_host_samples(struct utilization *use, const struct process_loop *loop)
+{
+    double all_ns = 0;
+
+    table_each (id, &loop->host) {
+        const struct host_sums *sums = table_value(&loop->host, id);
+        all_ns += use->is_of_loop ? sums->ns.in_loop : sums->ns.all;
+    }
+    table_each (id, &loop->host) {
+        const struct host_key *key = table_key(&loop->host, id);
+        const struct host_sums *sums = table_value(&loop->host, id);
+        double samples = use->is_of_loop ? sums->samples.in_loop : sums->samples.all;
+        double ns = use->is_of_loop ? sums->ns.in_loop : sums->ns.all;
+        struct path path = {use->process,
+                            0,
+                            key->stack,
+                            NO_ID,
+                            .host_flags = key->flags,
+                            .samples = (uint64_t)samples,
+                            .gpu_ns = use->observed_ns * ns / MAX(all_ns, 1)};
+
+        if (samples > 0 && key->flags & GPUTAP_GPU_IS_IDLE) {
+            vec_push(&use->idle_paths, path);
+            use->idle_samples += samples;
+            use->sampled_idle_ns += path.gpu_ns;
+        } else if (samples > 0 && key->flags & GPUTAP_THREAD_WAITS) {
+            vec_push(&use->waiting_paths, path);
+        }
+    }
+    vec_sort(&use->idle_paths, compare_paths);
+    vec_sort(&use->waiting_paths, compare_paths);
+}
+
+/*
+ * Kernels that overlap add up to more than the time that they cover, and only host samples see the
+ * idle time between them. Those are few, so they decide only what they are sure of.
+ */
+static double idle_from_samples(const struct utilization *use, double busy_ns)
+{
+    double from_kernels = MAX(use->observed_ns - busy_ns, 0);
+    double surely = use->sampled_idle_ns * (1 - 3 / sqrt(MAX(use->idle_samples, 1)));
+
+    return surely > from_kernels ? use->sampled_idle_ns : from_kernels;
+}
+
+static int compare_uses(const void *left, const void *right)
+{
+    const struct utilization *a = left, *b = right;
+    return ORDER(b->gpu_ns, a->gpu_ns) ?: ORDER(a->process, b->process);
+}
+
+void utilization_compute(struct utilizations *all, const struct estimate *estimate,
+                         const struct concurrencies *gpus)
+{
+    const struct profile *profile = estimate->profile;
+    size_t count = profile->processes.count;
+    struct utilization *uses = allocate(count, sizeof *uses);
+    uint64_t *devices = allocate(count, sizeof *devices);
+    double *all_ns = allocate(count, sizeof *all_ns);
+    bool sees_all = !filter_needs_samples(profile->filter) && !profile->filter->kernel.is_set;
+
+    for (uint32_t id = 0; id < count; id++) {
+        uses[id].process = id;
+        begin(&uses[id], profile);
+    }
+    add_paths(uses, devices, all_ns, estimate);
+    for (struct utilization *use = uses; use < uses + count; use++) {
+        const struct profiled_process *process = &profile->processes.at[use->process];
+        bool is_timeline = take_timeline(use, gpus);
+
+        if (!is_timeline && !process->counts.launches[false] && !process->counts.launches[true])
+            continue;
+        if (use->steps && (use->steps->anchor.kind == GPUTAP_ANCHOR_RANGE || !use->step_count))
+            use->step_count = use->steps->count;
+        add_host_samples(use, &process->loop);
+        use->is_idle_known =
+            is_timeline ||
+            (sees_all && use->observed_ns > 0 && !(process->flags & PROCESS_UNWEIGHTED) &&
+             all_ns[use->process] > 0 &&
+             estimate->untimed_ns[use->process] <= LARGE_HOLE * all_ns[use->process]);
+        if (!is_timeline && use->is_idle_known)
+            use->idle_ns = idle_from_samples(
+                use, use->gpu_ns / MAX(__builtin_popcountll(devices[use->process]), 1));
+        vec_push(all, *use);
+    }
+    vec_sort(all, compare_uses);
+    free(uses);
+    free(devices);
+    free(all_ns);
+}
+
+void utilization_free(struct utilizations *all)
+{
+    vec_each (use, all) {
+        vec_free(&use->idle_paths);
+        vec_free(&use->waiting_paths);
+    }
+    vec_free(all);
+}
+
+const struct utilization *utilization_of(const struct utilizations *all, uint32_t process)
+{
+    vec_each (use, all)
+        if (use->process == process)
+            return use;
+    return NULL;
+}

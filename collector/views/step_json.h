@@ -1,0 +1,12 @@
+/* The parts of the JSON report that are in the program's own terms: steps, idle time and modules.
+ */
+#pragma once
+
+#include "collector/advice/report.h"
+#include "collector/util/json.h"
+
+/* Members of a process's object. */
+void put_steps_json(struct json *json, const struct report *report, uint32_t process);
+
+/* Members of the report's object. */
+void put_breakdown_json(struct json *json, const struct report *report);
