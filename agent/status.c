@@ -11,7 +11,8 @@
 #include "agent/output/ledger.h"
 #include "agent/output/probes.h"
 #include "agent/requests.h"
-#include "agent/stack/python.h"
+#include "agent/stack/autograd.h"
+#include "agent/stack/cpython.h"
 
 static uint32_t flags_of(const struct cupti_session *session)
 {
@@ -46,6 +47,7 @@ void status_send(struct presence *presence, enum gputap_state state, uint32_t fl
             .flags = flags | flags_of(context->session) |
                      (driver.is_simulated ? GPUTAP_SIMULATED : 0) |
                      (options.stacks && python_is_unreadable() ? GPUTAP_UNKNOWN_PYTHON : 0) |
+                     (options.stacks && autograd_is_unreadable() ? GPUTAP_UNKNOWN_PYTORCH : 0) |
                      (context->requests.set & REQUEST_ALL && context->session ? GPUTAP_ALL : 0),
             .cupti_version = cupti_version(cupti),
             .mailbox = (uintptr_t)requests_mailbox(),

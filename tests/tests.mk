@@ -24,7 +24,7 @@ check: test-programs
 	@scripts/as-root env BUILD=$(BUILD) $(PYTHON) -B -m pytest -q -rs $(TESTS)
 
 test-programs: all $(UNIT_TESTS) $(T)/lives $(T)/libfaults.so $(T)/libgputap-liar.so \
-	$(T)/parca_reader $(T)/parca_reader.bpf.o release-agents
+	$(T)/libstack_probe.so $(T)/parca_reader $(T)/parca_reader.bpf.o release-agents
 
 # The agent as each compiler builds it for a release, whatever this build's own flags are.
 release-agents:
@@ -61,6 +61,12 @@ $(T)/libfaults.so: $(BUILD)/obj/tests/sim/faults.o
 
 $(T)/libgputap-liar.so: $(call objects,tests/sim/liar.c agent/base/log.c \
 		$(addprefix agent/output/,probes.c ring.c ring_file.c))
+	@mkdir -p $(@D)
+	$(LINK) -shared $^ -o $@
+
+STACK_WALKER := $(filter-out %/nvtx.c,$(wildcard agent/stack/*.c)) agent/base/log.c
+
+$(T)/libstack_probe.so: $(call objects,tests/stacks/probe.c $(STACK_WALKER) agent/base/memory.c)
 	@mkdir -p $(@D)
 	$(LINK) -shared $^ -o $@
 
@@ -103,8 +109,8 @@ test-sanitizers:
 
 $(T)/fuzz_reader $(T)/fuzz_events: $(COLLECTOR)
 $(T)/fuzz_unwinder: $(call objects,tests/fuzz/arena.c agent/stack/cfi.c) $(BUILD)/obj/mocked/unwind.o
-$(T)/fuzz_python: $(BUILD)/obj/mocked/python.o $(call objects,tests/fuzz/arena.c agent/base/log.c \
-	$(addprefix agent/stack/,stack.c unwind.c cfi.c line_table.c ranges.c open_ranges.c))
+$(T)/fuzz_python: $(BUILD)/obj/mocked/cpython.o \
+	$(call objects,tests/fuzz/arena.c $(filter-out %/cpython.c,$(STACK_WALKER)))
 
 $(T)/fuzz_%: $(BUILD)/obj/tests/fuzz/%.o
 	@mkdir -p $(@D)

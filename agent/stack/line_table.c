@@ -14,6 +14,11 @@ enum {
     MORE_DIGITS = 1 << DIGIT_BITS,
 };
 
+enum {
+    NO_LINE_310 = -128,
+    LONGEST_NUMBER = 5,
+};
+
 struct cursor {
     const uint8_t *next;
     size_t left, used, held;
@@ -63,4 +68,54 @@ uint32_t line_table_find(const void *table, size_t size, uint32_t first_line, si
             return form == FORM_NO_LINE ? 0 : line;
     }
     return 0;
+}
+
+uint32_t line_table_find_310(const void *table, size_t size, uint32_t first_line,
+                             size_t instruction)
+{
+    struct cursor cursor = {.next = table, .left = size};
+    uint32_t line = first_line;
+    size_t covered = 0;
+
+    /* An entry is a number of bytes of instructions, and a signed number of lines. */
+    for (int bytes; (bytes = next_byte(&cursor)) >= 0;) {
+        int lines = (next_byte(&cursor) ^ 0x80) - 0x80;
+
+        if (lines != NO_LINE_310)
+            line += (uint32_t)lines;
+        covered += (size_t)bytes;
+        if (covered / 2 > instruction)
+            return lines == NO_LINE_310 ? 0 : line;
+    }
+    return 0;
+}
+
+/* A number of an exception table, which has its highest digit first. -1 at the table's end. */
+static int64_t next_number(struct cursor *cursor)
+{
+    int64_t value = 0;
+
+    for (int i = 0, byte; i < LONGEST_NUMBER && (byte = next_byte(cursor)) >= 0; i++) {
+        value = value << DIGIT_BITS | (byte & (MORE_DIGITS - 1));
+        if (!(byte & MORE_DIGITS))
+            return value;
+    }
+    return -1;
+}
+
+uint32_t exception_table_depth(const void *table, size_t size, size_t instruction)
+{
+    struct cursor cursor = {.next = table, .left = size};
+
+    /* An entry is a start, a length, a handler, and twice the depth plus a flag. They are sorted.
+     */
+    for (;;) {
+        int64_t start = next_number(&cursor), length = next_number(&cursor);
+        int64_t handler = next_number(&cursor), depth = next_number(&cursor);
+
+        if (start < 0 || length < 0 || handler < 0 || depth < 0 || (size_t)start > instruction)
+            return 0;
+        if (instruction < (size_t)(start + length))
+            return (uint32_t)(depth / 2);
+    }
 }

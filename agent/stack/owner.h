@@ -9,8 +9,14 @@ struct stack_owner {
     _Atomic uint32_t tid;
     _Atomic bool is_autograd; /* one of the threads on which PyTorch runs the backward pass */
     _Atomic uintptr_t handle; /* its pthread_t, by which its NVTX ranges are found */
-    _Atomic uintptr_t stack_top;
+    _Atomic uintptr_t stack_bottom, stack_top;
     _Atomic uintptr_t python_thread; /* its PyThreadState, or 0 */
+};
+
+/* Where a thread is blocked, and how long it had run by then. */
+struct blocked_at {
+    uintptr_t sp, pc;
+    uint64_t cpu_ns;
 };
 
 /* Call on the thread itself: at its first launch, and now and then. */
@@ -21,3 +27,8 @@ bool stack_owner_is_running(const struct stack_owner *owner);
 
 /* Whether the thread had a Python thread state when it was last noted. */
 bool stack_owner_has_python(const struct stack_owner *owner);
+
+bool stack_owner_is_alive(const struct stack_owner *owner);
+
+/* False if the thread is running or gone, or if /proc cannot say. */
+bool stack_owner_is_blocked_at(const struct stack_owner *owner, struct blocked_at *place);

@@ -1,4 +1,4 @@
-/* Byte offsets into CPython's structures, from each version's headers. Only python.c uses them. */
+/* Byte offsets into CPython's structures, from each version's headers. */
 #pragma once
 
 #include <stdint.h>
@@ -35,23 +35,63 @@ static const struct layout layouts[] = {
     {15, FREE_THREADED, 72, NONE, NONE, NONE, 8, 0, 56, 78, 128, 112, 216, 40, 56, 6, 72},
 };
 
+/* What only the readers of locals, objects and other threads need. Both builds share a row. */
+struct details {
+    int minor;
+    int thread_handle; /* the pthread_t in a PyThreadState */
+    int frame_locals;
+    int code_first_line, code_line_table, code_locals_count;
+    int type_shared_keys;
+    int returns[2]; /* opcodes at which a frame has been left, where nothing else shows that */
+};
+
+static const struct details all_details[] = {
+    {10, 176, 352, 40, 120, 28, 872, {83, 86}},    {11, 152, 72, 72, 136, 76, 872, {83, NONE}},
+    {12, 136, 72, 68, 136, 72, 880, {83, 121}},    {13, 152, 72, 68, 136, 72, 880, {36, 103}},
+    {14, 152, 80, 68, 136, 72, 880, {NONE, NONE}}, {15, 176, 80, 68, 136, 72, 888, {NONE, NONE}},
+};
+
 /* The same in all of them. */
 enum {
+    THREAD_NEXT = 8,
     OBJECT_TYPE = 8,
     OBJECT_LENGTH = 16,
     STRING_STATE = 32,
     STRING_COMPACT = 1 << 5,
     STRING_ASCII = 1 << 6,
     OWNED_BY_C_STACK = 3, /* from here on, an owner marks an interpreter call; since 3.12 */
-    CODE_TAGS = 3,        /* the low bits of a frame's reference to its code, since 3.14 */
+    REFERENCE_TAGS = 3,   /* the low bits of a frame's references to objects, since 3.14 */
     INSTRUCTION_BYTES = 2,
-    CODE_BYTES = 136, /* hold every field that is read in place of a code object */
+    CODE_BYTES = 144,          /* hold every field that is read of a code object */
+    CODE_EXCEPTION_TABLE = 40, /* since 3.11 */
+    BYTES_CONTENTS = 32,
+    CELL_CONTENTS = 16,
+    METHOD_SELF = 24,
+    TYPE_NAME = 24,
+    TYPE_SIZE = 32,
+    TYPE_FLAGS = 168,
+    TYPE_BASE = 256,
+    TYPE_DICT_OFFSET = 288,
+    HAS_INLINE_VALUES = 1 << 2, /* a type's flag, since 3.13 */
+    HAS_MANAGED_DICT = 1 << 4,  /* since 3.11 */
+    DICT_KEYS = 32,
+    DICT_VALUES = 40, /* NULL unless the keys are shared, and the values apart from them */
+};
+
+/* Only in 3.10. */
+enum {
+    FRAME_VALUE_STACK = 64,
+    FRAME_BLOCK_COUNT = 104,
+    FRAME_BLOCKS = 112,
+    BLOCK_BYTES = 12,
+    BLOCK_DEPTH = 8,
+    MOST_BLOCKS = 20,
+    CODE_BYTECODE = 48,
+    CODE_CELL_NAMES = 88,
+    CODE_CELL_ARGUMENTS = 96, /* an array: for each cell, the argument that it holds */
 };
 
 /* The same in all free-threaded builds. */
 enum {
-    CODE_FIRST_LINE = 68,
-    CODE_LINE_TABLE = 136,
     CODE_COPIES = 208, /* an array: its length, and then each copy's address */
-    BYTES_CONTENTS = 32,
 };

@@ -6,12 +6,15 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "agent/base/memory.h"
 #include "agent/stack/open_ranges.h"
 #include "common/base.h"
 #include "common/nvtx_abi.h"
 
 enum {
-    MAX_STARTED = 8 /* of a thread's stack, which leaves the rest for pushed ranges */
+    MAX_STARTED = 8, /* of a thread's stack, which leaves the rest for pushed ranges */
+    MAX_LISTED = 1024,
+    COPY_TRIES = 3,
 };
 
 struct level {
@@ -21,6 +24,8 @@ struct level {
 };
 
 struct range_stack {
+    atomic_uint
+        changes;       /* odd while `levels` changes, which tells a reader that its copy is torn */
     unsigned depth;    /* of `levels` */
     unsigned started;  /* how many of those have an id */
     unsigned overflow; /* pushed on top of those, and not kept */
@@ -31,9 +36,54 @@ static pthread_key_t key;
 static atomic_bool have_key;
 static const struct nvtx_observer *_Atomic observer;
 
+/* Where other threads find a thread's stack. They copy it without faulting, as it may be freed. */
+static struct listing {
+    _Atomic uintptr_t handle; /* 0 if the place is free */
+    struct range_stack *_Atomic stack;
+} listings[MAX_LISTED];
+
+static struct listing *listing_of(uintptr_t handle)
+{
+    for (struct listing *each = listings; each < listings + MAX_LISTED; each++)
+        if (each->handle == handle)
+            return each;
+    return NULL;
+}
+
+static void list_stack(struct range_stack *stack)
+{
+    for (struct listing *each = listings; each < listings + MAX_LISTED; each++) {
+        if (!each->handle &&
+            atomic_compare_exchange_strong(&each->handle, &(uintptr_t){0}, pthread_self())) {
+            each->stack = stack;
+            return;
+        }
+    }
+}
+
+static void free_stack(void *stack)
+{
+    struct listing *listing = listing_of(pthread_self());
+
+    if (listing) {
+        listing->stack = NULL;
+        listing->handle = 0;
+    }
+    free(stack);
+}
+
+/* Call before and after a change. Only the stack's own thread writes, so no lock is needed. */
+static void count_change(struct range_stack *stack)
+{
+    unsigned changes = atomic_load_explicit(&stack->changes, memory_order_relaxed);
+
+    atomic_store_explicit(&stack->changes, changes + 1, memory_order_release);
+    atomic_signal_fence(memory_order_seq_cst);
+}
+
 static void create_key(void)
 {
-    have_key = pthread_key_create(&key, free) == 0;
+    have_key = pthread_key_create(&key, free_stack) == 0;
 }
 
 bool ranges_prepare(void)
@@ -49,9 +99,13 @@ static struct range_stack *own_stack(void)
     struct range_stack *stack = pthread_getspecific(key);
     int saved_errno = errno;
 
-    if (!stack && (stack = calloc(1, sizeof *stack)) && pthread_setspecific(key, stack)) {
-        free(stack);
-        stack = NULL;
+    if (!stack && (stack = calloc(1, sizeof *stack))) {
+        if (pthread_setspecific(key, stack)) {
+            free(stack);
+            stack = NULL;
+        } else {
+            list_stack(stack);
+        }
     }
     errno = saved_errno;
     return stack;
@@ -72,10 +126,12 @@ static void tell_end(const struct nvtx_range *range)
 
 static void remove_level(struct range_stack *stack, unsigned index)
 {
+    count_change(stack);
     stack->started -= stack->levels[index].id != 0;
     stack->depth--;
     memmove(&stack->levels[index], &stack->levels[index + 1],
             (stack->depth - index) * sizeof stack->levels[0]);
+    count_change(stack);
 }
 
 static void remove_ended(struct range_stack *stack)
@@ -93,6 +149,42 @@ const char *ranges_name_at(unsigned depth)
         remove_ended(stack);
     return stack && depth < stack->depth ? stack->levels[stack->depth - 1 - depth].range.name
                                          : NULL;
+}
+
+static bool copy_stack(const struct listing *listing, struct range_stack *copy)
+{
+    const struct range_stack *stack = listing->stack;
+    size_t head = offsetof(struct range_stack, levels);
+    unsigned changes;
+
+    if (!stack || peek(copy, stack, head) != head || copy->changes % 2 ||
+        copy->depth > NVTX_MAX_DEPTH)
+        return false;
+
+    size_t size = copy->depth * sizeof copy->levels[0];
+    return !size || (peek(copy->levels, stack->levels, size) == size &&
+                     peek(&changes, &stack->changes, sizeof changes) == sizeof changes &&
+                     changes == copy->changes && listing->stack == stack);
+}
+
+unsigned ranges_copy_names(uintptr_t handle, char names[NVTX_MAX_DEPTH][NVTX_NAME_MAX])
+{
+    const struct listing *listing = have_key && handle ? listing_of(handle) : NULL;
+    struct range_stack copy;
+    unsigned count = 0;
+
+    for (int tries = 0; listing && tries < COPY_TRIES; tries++) {
+        if (!copy_stack(listing, &copy))
+            continue;
+        for (unsigned i = copy.depth; i-- > 0;) {
+            if (copy.levels[i].id && !open_ranges_has(copy.levels[i].id))
+                continue;
+            memcpy(names[count], copy.levels[i].range.name, NVTX_NAME_MAX);
+            names[count++][NVTX_NAME_MAX - 1] = '\0';
+        }
+        break;
+    }
+    return count;
 }
 
 static int level_of(const struct range_stack *stack, const void *domain)
@@ -137,11 +229,14 @@ int ranges_push(const void *domain, const char *name)
 
     int level = level_of(stack, domain);
     if (has_room(stack)) {
-        struct level *top = &stack->levels[stack->depth++];
+        struct level *top = &stack->levels[stack->depth];
 
+        count_change(stack);
+        stack->depth++;
         top->domain = domain;
         top->id = 0;
         begin(&top->range, false, name);
+        count_change(stack);
         tell_start(&top->range);
     } else {
         stack->overflow++;
@@ -179,8 +274,10 @@ uint64_t ranges_start(const char *name)
         return level.id;
     tell_start(&level.range);
     if (stack && has_room(stack) && stack->started < MAX_STARTED) {
+        count_change(stack);
         stack->levels[stack->depth++] = level;
         stack->started++;
+        count_change(stack);
     }
     return level.id;
 }

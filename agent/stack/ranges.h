@@ -31,3 +31,6 @@ void ranges_observe(const struct nvtx_observer *next);
 
 /* The name of one of the calling thread's ranges, innermost first, or NULL past the outermost. */
 const char *ranges_name_at(unsigned depth);
+
+/* Copies the names of the ranges of the thread with this pthread_t, innermost first. */
+unsigned ranges_copy_names(uintptr_t handle, char names[NVTX_MAX_DEPTH][NVTX_NAME_MAX]);

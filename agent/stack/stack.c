@@ -1,88 +1,140 @@
 #include "agent/stack/stack.h"
 
-#include <gputap/messages.h>
+#include <pthread.h>
 #include <string.h>
 
-#include "agent/stack/ranges.h"
+#include "agent/base/memory.h"
+#include "agent/stack/autograd.h"
+#include "agent/stack/cpython.h"
 #include "common/base.h"
-
-enum {
-    ROOM_FOR_RANGES = (NVTX_MAX_DEPTH + 1) * (sizeof(struct gputap_frame) + NVTX_NAME_MAX),
-    LONGEST_FRAME = sizeof(struct gputap_frame) + sizeof(uint32_t) + 2 * PYTHON_TEXT_MAX + 1,
-};
 
 void stack_init(void)
 {
     unwind_init();
     python_init();
+    modules_init();
+    autograd_refresh();
+}
+
+void stack_refresh(void)
+{
+    autograd_refresh();
 }
 
 void stack_walker_reset(struct stack_walker *walker)
 {
     unwinder_reset(&walker->unwinder);
-    python_reset(&walker->python);
+    python_reset(&walker->frames.python);
+    walker->has_autograd_name = autograd_has_thread_name();
+    walker->waiter.pass = -1;
 }
 
-/* Puts the header before `size` bytes that are already in place, and returns their end. */
-static char *seal_frame(char *at, enum gputap_frame_kind kind, size_t size)
+/* The waiter's frames get at most two thirds of the room, and else only their marker is kept. */
+static size_t waiter_size(const struct waiter *waiter, size_t room)
 {
-    struct gputap_frame header = {(__u16)kind, (__u16)size};
-    return (char *)mempcpy(at, &header, sizeof header) + size;
+    if (waiter->size <= room / 3 * 2)
+        return waiter->size;
+    return room >= sizeof(struct gputap_frame) ? sizeof(struct gputap_frame) : 0;
 }
 
-static char *put_frame(char *at, enum gputap_frame_kind kind, const void *bytes, size_t size)
+/*
+ * Each thread numbers the nodes that it makes. A nested pass on one of the engine's threads runs
+ * nodes that were made there, whose numbers would be mistaken for those of the forward thread.
+ */
+static void note_autograd(struct stack_walker *walker, struct engine_frames engine)
 {
-    memcpy(at + sizeof(struct gputap_frame), bytes, size);
-    return seal_frame(at, kind, size);
-}
+    const struct frames *frames = &walker->frames;
+    uint64_t *sequence = &walker->autograd.sequence;
 
-static char *put_python_frame(char *at, struct python_stack *stack,
-                              const struct python_frame *frame)
-{
-    char *start = at + sizeof(struct gputap_frame);
-    uint32_t line = python_line(stack, frame);
-    char *end = mempcpy(start, &line, sizeof line);
-
-    end = python_put_function(end, frame);
-    *end++ = '\0';
-    end = python_put_file(end, frame);
-    return seal_frame(at, GPUTAP_FRAME_PYTHON, (size_t)(end - start));
+    *sequence = 0;
+    walker->autograd.is_backward = engine.is_engine_thread || engine.inside_node ||
+                                   frames_backward_caller(frames) != NO_MARKER;
+    if (walker->autograd.is_backward)
+        walker->autograd.is_known = engine.inside_node &&
+                                    !(engine.is_engine_thread && engine.is_nested) &&
+                                    autograd_running_node(sequence);
+    else
+        walker->autograd.is_known =
+            (engine.has_pytorch || frames->python.count) && autograd_newest_node(sequence);
 }
 
 size_t stack_capture(struct stack_walker *walker, char *out, size_t room)
 {
-    size_t natives = unwind(&walker->unwinder, walker->native, MAX_NATIVE_FRAMES);
-    const struct native_frame *native = walker->native, *last_native = native + natives;
-    const char *limit = out + room - ROOM_FOR_RANGES - LONGEST_FRAME, *range;
-    char *at = out;
+    struct frames *frames = &walker->frames;
+    size_t natives = unwind(&walker->unwinder, frames->native, MAX_NATIVE_FRAMES), tail = 0;
+    struct engine_frames engine = autograd_classify(frames->native, natives);
 
-    python_walk(&walker->python, walker->unwinder.stack_bottom, walker->unwinder.stack_top);
-    const struct python_frame *python = walker->python.frames;
-    const struct python_frame *last_python = python + walker->python.count;
-
-    /* A Python frame comes just inside the native frame that holds its anchor. */
-    while (at < limit && (native < last_native || python < last_python)) {
-        if (python < last_python && (native == last_native || python->anchor < native->top)) {
-            at = put_python_frame(at, &walker->python, python++);
-        } else {
-            at = put_frame(at, GPUTAP_FRAME_NATIVE, &native->address, sizeof native->address);
-            native++;
-        }
+    engine.is_engine_thread |= walker->has_autograd_name;
+    if (engine.is_engine_thread) {
+        waiter_find(&walker->waiter, frames, pthread_self(),
+                    engine.inside_node ? autograd_running_pass() : -1);
+        tail = waiter_size(&walker->waiter, room);
     }
-    if (at >= limit || natives == MAX_NATIVE_FRAMES || walker->python.count == MAX_PYTHON_FRAMES)
-        at = seal_frame(at, GPUTAP_FRAME_TRUNCATED, 0);
-    for (unsigned depth = 0; (range = ranges_name_at(depth)); depth++)
-        at = put_frame(at, GPUTAP_FRAME_RANGE, range, strlen(range));
-    return (size_t)(at - out);
+    frames->native_count = natives;
+    python_walk(&frames->python, walker->unwinder.stack_bottom, walker->unwinder.stack_top);
+    note_autograd(walker, engine);
+
+    char *end =
+        frames_put(frames, (struct frames_plan){0, engine.is_engine_thread, engine.inside_node},
+                   out, room - tail);
+    return (size_t)((char *)mempcpy(end, walker->waiter.bytes, tail) - out);
 }
 
-void stack_refresh(void)
+/* A stack pointer outside the thread's stack is a fibre's, whose end is not known. */
+static struct stack_copy copy_stack(struct stack_walker *walker, const struct stack_owner *owner,
+                                    uintptr_t sp)
 {
+    uintptr_t top = owner->stack_top;
+    size_t size = sizeof walker->copied_stack;
+
+    if (sp >= owner->stack_bottom && sp < top)
+        size = MIN(size, top - sp);
+    return (struct stack_copy){sp, peek(walker->copied_stack, (const void *)sp, size) / sizeof sp,
+                               walker->copied_stack};
+}
+
+/* Native frames are kept only if the thread has not run from before its Python frames were read. */
+static size_t walk_other(struct stack_walker *walker, const struct stack_owner *owner)
+{
+    struct frames *frames = &walker->frames;
+    uintptr_t thread = python_find_thread(owner->handle, owner->python_thread);
+    struct blocked_at before, after;
+    bool is_blocked = stack_owner_is_blocked_at(owner, &before);
+
+    python_walk_other(&frames->other, &frames->python, thread);
+    if (!is_blocked)
+        return 0;
+
+    struct stack_copy copy = copy_stack(walker, owner, before.sp);
+    if (!stack_owner_is_blocked_at(owner, &after) || memcmp(&before, &after, sizeof before) != 0)
+        return 0;
+    return unwind_copy(&walker->unwinder, &copy, before.pc, frames->native, MAX_NATIVE_FRAMES);
 }
 
 size_t stack_capture_other(struct stack_walker *walker, const struct stack_owner *owner, char *out,
                            size_t room)
 {
-    (void)walker, (void)owner, (void)out, (void)room;
-    return 0;
+    struct frames *frames = &walker->frames;
+    uintptr_t handle = owner->handle;
+
+    if (!stack_owner_is_alive(owner) || room < sizeof(struct gputap_frame))
+        return 0;
+    frames->native_count = walk_other(walker, owner);
+
+    struct engine_frames engine = autograd_classify(frames->native, frames->native_count);
+    bool is_engine_thread = engine.is_engine_thread || owner->is_autograd;
+    bool is_in_node = engine.inside_node || frames->python.count;
+    char *end =
+        frames_put(frames, (struct frames_plan){handle, is_engine_thread, engine.inside_node}, out,
+                   room - sizeof(struct gputap_frame));
+
+    if (!is_engine_thread)
+        return (size_t)(end - out);
+
+    /* Between passes the engine's threads are idle, and then get no marker. */
+    waiter_find(&walker->waiter, frames, handle, -1);
+    if (walker->waiter.count || is_in_node)
+        end = mempcpy(end, walker->waiter.bytes,
+                      waiter_size(&walker->waiter, (size_t)(out + room - end)));
+    return (size_t)(end - out);
 }

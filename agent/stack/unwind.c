@@ -20,7 +20,8 @@
 #define SURELY_STACK_BYTES (64U << 20) /* the kernel maps nothing else so near the main stack */
 
 enum {
-    SMALLEST_PAGE = 4096
+    SMALLEST_PAGE = 4096,
+    MOST_GUESSES = 64, /* at a frame pointer */
 };
 
 struct object_search {
@@ -46,32 +47,32 @@ void unwinder_reset(struct unwinder *unwinder)
 }
 
 /* glibc would read /proc/self/maps for this, which in a large program takes 25 ms. */
-static void find_main_stack(struct unwinder *unwinder)
+static void find_main_stack(uintptr_t *bottom, uintptr_t *top)
 {
     extern void *__libc_stack_end; // NOLINT(bugprone-reserved-identifier): the loader names it
     struct rlimit limit = {0};
 
     getrlimit(RLIMIT_STACK, &limit);
-    unwinder->stack_top = (uintptr_t)__libc_stack_end;
-    unwinder->stack_bottom = unwinder->stack_top - MIN(limit.rlim_cur, SURELY_STACK_BYTES);
+    *top = (uintptr_t)__libc_stack_end;
+    *bottom = *top - MIN(limit.rlim_cur, SURELY_STACK_BYTES);
 }
 
-static void find_stack(struct unwinder *unwinder)
+void unwind_find_stack(uintptr_t *bottom, uintptr_t *top)
 {
     pthread_attr_t attributes;
-    void *bottom;
+    void *start;
     size_t size;
 
     if (gettid() == getpid()) {
-        find_main_stack(unwinder);
+        find_main_stack(bottom, top);
         return;
     }
-    unwinder->stack_bottom = unwinder->stack_top = 1;
+    *bottom = *top = 1;
     if (pthread_getattr_np(pthread_self(), &attributes))
         return;
-    if (!pthread_attr_getstack(&attributes, &bottom, &size)) {
-        unwinder->stack_bottom = (uintptr_t)bottom;
-        unwinder->stack_top = (uintptr_t)bottom + size;
+    if (!pthread_attr_getstack(&attributes, &start, &size)) {
+        *bottom = (uintptr_t)start;
+        *top = (uintptr_t)start + size;
     }
     pthread_attr_destroy(&attributes);
 }
@@ -153,6 +154,13 @@ read_word(const struct unwinder *unwinder, uintptr_t live, uintptr_t address, ui
 {
     if (!address || address % sizeof *word)
         return false;
+    if (unwinder->copy) {
+        size_t index = (address - unwinder->copy->start) / sizeof *word;
+
+        if (index < unwinder->copy->count)
+            *word = unwinder->copy->words[index];
+        return index < unwinder->copy->count;
+    }
     if (address >= live && address < unwinder->stack_top) {
         *word = *(const uintptr_t *)address;
         return true;
@@ -207,6 +215,65 @@ __attribute__((noinline)) size_t unwind(struct unwinder *unwinder, struct native
                                   (uintptr_t)__builtin_dwarf_cfa(), frame[0]};
 
     if (!unwinder->stack_top)
-        find_stack(unwinder);
+        unwind_find_stack(&unwinder->stack_bottom, &unwinder->stack_top);
     return unwind_from(unwinder, registers, frames, capacity);
+}
+
+/* Whether a walk from here ends at the thread's first function, or is too long to tell. */
+static bool leads_out(struct unwinder *unwinder, struct registers registers, size_t capacity)
+{
+    size_t steps = 0;
+
+    while (steps < capacity && step_out(unwinder, 0, &registers))
+        steps++;
+    return steps == capacity ||
+           (steps && rule_at(unwinder, registers.pc - 1).base == CFA_OUTERMOST);
+}
+
+/*
+ * A function that keeps a frame pointer has its return address at a fixed distance from it. So the
+ * guess is the lowest place from which the rest of the stack can be walked. 0 if there is none.
+ */
+static uintptr_t guess_fp(struct unwinder *unwinder, struct registers registers, size_t capacity)
+{
+    const struct stack_copy *copy = unwinder->copy;
+    struct unwind_rule rule = rule_at(unwinder, registers.pc - 1);
+    uintptr_t distance =
+        (uintptr_t)(intptr_t)rule.cfa_offset + (uintptr_t)(intptr_t)rule.return_offset;
+    uintptr_t size = copy->count * sizeof(uintptr_t), word;
+    int guesses = 0;
+
+    for (registers.fp = registers.sp;
+         guesses < MOST_GUESSES && read_word(unwinder, 0, registers.fp + distance, &word);
+         registers.fp += sizeof word) {
+        if (word < SMALLEST_PAGE || word - copy->start < size)
+            continue;
+        guesses++;
+        if (find_rule((word & ADDRESS_MASK) - 1).base != CFA_UNKNOWN &&
+            leads_out(unwinder, registers, capacity))
+            return registers.fp;
+    }
+    return 0;
+}
+
+size_t unwind_copy(struct unwinder *unwinder, const struct stack_copy *copy, uintptr_t pc,
+                   struct native_frame *frames, size_t capacity)
+{
+    struct registers registers = {pc, copy->start, 0};
+    bool has_guessed = false;
+    size_t count = 0;
+
+    unwinder->copy = copy;
+    for (bool more = true; more && count < capacity; count++) {
+        if (!registers.fp && !has_guessed &&
+            rule_at(unwinder, registers.pc - 1).base == CFA_FROM_FP) {
+            registers.fp = guess_fp(unwinder, registers, capacity);
+            has_guessed = true;
+        }
+        frames[count].address = registers.pc;
+        more = step_out(unwinder, 0, &registers);
+        frames[count].top = registers.sp;
+    }
+    unwinder->copy = NULL;
+    return count;
 }

@@ -26,12 +26,23 @@ struct cached_rule {
     struct unwind_rule rule;
 };
 
+/* Part of another thread's stack, from its stack pointer up. */
+struct stack_copy {
+    uintptr_t start;
+    size_t count;
+    const uintptr_t *words;
+};
+
 struct unwinder {
     uintptr_t stack_bottom, stack_top;
+    const struct stack_copy *copy; /* all that may be read, during unwind_copy */
     struct cached_rule cache[2048][2];
 };
 
 void unwind_init(void);
+
+/* The bounds of the calling thread's stack; both 1 if they cannot be found. */
+void unwind_find_stack(uintptr_t *bottom, uintptr_t *top);
 
 /* Call on the thread that will use it. */
 void unwinder_reset(struct unwinder *unwinder);
@@ -41,4 +52,8 @@ size_t unwind(struct unwinder *unwinder, struct native_frame *frames, size_t cap
 
 /* The same from any registers, once the stack's bounds are known. */
 size_t unwind_from(struct unwinder *unwinder, struct registers registers,
+                   struct native_frame *frames, size_t capacity);
+
+/* The same for a thread that is blocked at `pc`, whose frame pointer the kernel does not tell. */
+size_t unwind_copy(struct unwinder *unwinder, const struct stack_copy *copy, uintptr_t pc,
                    struct native_frame *frames, size_t capacity);

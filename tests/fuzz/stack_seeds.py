@@ -125,11 +125,87 @@ def free_threaded():
     return data + words(NAME + 24, STRING_TYPE, 4, 0, 0x1900) + write(NAME + 56, b"step")
 
 
+CELL_TYPE, METHOD_TYPE = ARENA + 48, ARENA + 56
+# By minor version: a thread's handle, a frame's locals, and a type's shared keys.
+DETAILS = {10: (176, 352, 872), 11: (152, 72, 872), 12: (136, 72, 880), 13: (152, 72, 880)}
+DETAILS[14] = 152, 80, 880
+
+
+class Heap:
+    """Lays objects out one after another, in the arena's first page."""
+
+    def __init__(self, minor):
+        self.minor, self.next, self.data = minor, ARENA + 512, b""
+
+    def add(self, values, size=None):
+        address = self.next + 32  # an instance has fields before its start
+        self.next = address + (size or max(values) + 8)
+        self.data += fields(address, values)
+        return address
+
+    def text(self, text):
+        address = self.add({}, 48 + len(text) // 8 * 8 + 8)
+        self.data += string(address, self.minor, text, 0)
+        return address
+
+    def keys(self, key, value):
+        if self.minor == 10:
+            return self.add({8: 8, 32: 1, 56: key, 64: value})
+        return self.add({8: 0x10303, 24: 1, 40: key, 48: value})
+
+    def dict(self, key, value):
+        return self.add({32: self.keys(self.text(key), value), 40: 0})
+
+    def instance(self, class_name, key, value):
+        """With one attribute. Types overlap what follows them, as few of their fields are read."""
+        name = self.add({}, 16)
+        self.data += write(name, class_name.encode())
+        kind = page(4) + 512 + (self.next - ARENA) // 16 * 8
+        self.data += fields(kind, {24: name, 32: 16, 168: 0x14, 288: 16})
+        if self.minor == 10:
+            return self.add({8: kind, 16: self.dict(key, value)})
+        self.data += words(kind + DETAILS[self.minor][2], self.keys(self.text(key), 0))
+        values = self.add({0: value})
+        where = {11: {-32: values}, 12: {-24: values - 1}}.get(self.minor, {24: value})
+        return self.add({8: kind} | where, 32)
+
+
+def with_pytorch(minor, kind_of_thread=0):
+    """A module calls its child in a record_function, inside a backward pass."""
+    previous, code, position, name, file, instructions = LAYOUTS[minor]
+    handle, variables, _ = DETAILS[minor]
+    heap, frames = Heap(minor), [FRAME + 512 * number for number in (1, 2, 3)]
+    child = heap.instance("Leaf", "_modules", 0)
+    parent = heap.instance("Net", "_modules", heap.dict("child", child))
+    manager = heap.instance("record_function", "name", heap.text("range"))
+    method = heap.add({8: METHOD_TYPE, 24: manager})
+    table = heap.add({16: 4, 32: 0x02000A80})
+    data = interpreter(minor, is_other_thread=kind_of_thread) + words(THREAD + handle, 1)
+    data += words(FRAME + previous, frames[0])
+    call = heap.text("_call_impl"), heap.text("torch/nn/modules/module.py")
+    backward = heap.text("_engine_run_backward"), heap.text("torch/autograd/graph.py")
+    for frame, caller, module, names in zip(
+        frames, [*frames[1:], FRAME + 128], [child, parent, 0], [call, call, backward]
+    ):
+        program = frame + 1792
+        data += fields(program, {8: CODE_TYPE, 16: 10, 40: table, name: names[0], file: names[1]})
+        data += words(program + 48, table) if minor == 10 else b""
+        data += write(program + (76 if minor == 11 else 72), b"\1")
+        at = program + instructions + 4 if instructions else 1
+        data += fields(frame, {previous: caller, code: program, position: at})
+        data += words(frame + variables, heap.add({8: CELL_TYPE, 16: module}), method)
+        if minor == 10:
+            data += fields(frame, {64: frame + variables + 8, 104: 1, 120: 1})
+    return data + heap.data
+
+
 def for_python():
     sound = interpreter(12)
     return {f"3.{minor}": interpreter(minor, width=minor % 3 * 2) for minor in LAYOUTS} | {
         "other-thread": interpreter(13, is_other_thread=True),
         "free-threaded": free_threaded(),
+        **{f"pytorch-3.{minor}": with_pytorch(minor) for minor in LAYOUTS},
+        "pytorch-engine-thread": with_pytorch(12, kind_of_thread=3),
         "finalizing": interpreter(11, finalizes_at=2),
         "endless": sound + words(FRAME + 8, FRAME) + words(NAME + 16, 300),
         "frame-unreadable": sound

@@ -1,0 +1,5 @@
+"""The little of PyTorch that the agent looks for, under the same names, for any Python."""
+
+from . import autograd, nn, profiler
+
+__all__ = ["autograd", "nn", "profiler"]

@@ -1,0 +1,3 @@
+from . import function, graph
+
+__all__ = ["function", "graph"]

@@ -1,0 +1,2 @@
+def apply(backward):
+    return backward()

@@ -1,0 +1,3 @@
+from .modules.module import Module, ModuleDict, ModuleList
+
+__all__ = ["Module", "ModuleDict", "ModuleList"]
