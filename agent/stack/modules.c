@@ -11,7 +11,8 @@ enum {
     WHOLE_SEARCH = 192, /* budgets for module_search */
     SHORT_SEARCH = 8,
 
-    /* A use checks only a module's own entry, so a renamed container shows at the next search. */
+    /* A check covers only a module's own entry, so a renamed container shows at the next search. */
+    USES_PER_CHECK = 8,
     USES_IF_FOUND = 256,
     USES_IF_NOT = 4096,
     USES_IF_UNSURE = 16, /* after a short search has found nothing */
@@ -46,8 +47,7 @@ static uintptr_t self_of(struct python_stack *stack, const struct python_frame *
 {
     uintptr_t slot = frame->address + (uintptr_t)cpython.details->frame_locals +
                      frame->place.self_index * sizeof slot;
-    uintptr_t local =
-        is_in_place ? word_at((const char *)slot, 0) : python_copy(stack, slot, sizeof slot);
+    uintptr_t local = python_frame_word(stack, frame, slot);
     size_t size = cpython.layout->header + CELL_CONTENTS + sizeof local;
     char copy[FREE_THREADED + CELL_CONTENTS + sizeof local];
 
@@ -78,6 +78,8 @@ static bool still_holds(const struct modules *modules, const struct known_module
     if (!known->uses_left ||
         (known->ancestor && !known->is_under_model && !call_of(modules, known->ancestor)))
         return false;
+    if (known->ancestor && known->uses_left % USES_PER_CHECK != 1)
+        return true;
     if (!known->link.slot)
         return peek_field(known->module, OBJECT_TYPE) == known->type;
     return peek(entry, (const void *)known->link.slot, sizeof entry) == sizeof entry &&
@@ -118,8 +120,10 @@ RARE static void learn(struct modules *modules, struct known_module *known, uint
                        uintptr_t caller, bool is_in_backward)
 {
     uintptr_t type = peek_field(module, OBJECT_TYPE);
-    uint64_t kind = hash_mix(type, caller),
-             *stray = &modules->strays[kind % COUNT_OF(modules->strays)];
+    uintptr_t calling = modules->count ? modules->calls[modules->count - 1].module : 0;
+    uint64_t kind = hash_mix(hash_mix(type, peek_field(calling, OBJECT_TYPE)),
+                             is_in_backward ? models_seen + 1 : 0);
+    uint64_t *stray = &modules->strays[kind % COUNT_OF(modules->strays)];
     bool is_short = *stray == kind && (known->module != module || known->caller != caller);
 
     *known = (struct known_module){.module = module, .caller = caller, .type = type};

@@ -32,7 +32,8 @@ struct modules {
     size_t count;
     bool is_trusted; /* `self` may be read in place wherever frames are */
     struct module_call calls[MAX_MODULE_CALLS]; /* outermost first */
-    uint64_t strays[256]; /* hashes of class and caller, where a whole search has found nothing */
+    uint64_t strays[256]; /* pairs of class and caller's class for which a whole search has found
+                             nothing */
     struct known_module known[1024][2];
     struct module_search search;
 };

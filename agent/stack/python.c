@@ -31,7 +31,7 @@ static const struct chunk *chunk_at(struct python_stack *stack, uintptr_t start)
     return chunk;
 }
 
-uintptr_t python_copy(struct python_stack *stack, uintptr_t address, size_t size)
+static uintptr_t read_copy(struct python_stack *stack, uintptr_t address, size_t size)
 {
     uintptr_t offset = address % PYTHON_CHUNK, value = 0;
     const struct chunk *chunk = chunk_at(stack, address - offset);
@@ -62,7 +62,20 @@ read_field(struct python_stack *stack, uintptr_t object, int offset, size_t size
     }
     if (stack->is_in_place || (address > here && address < stack->stack_top))
         return size == 1 ? *(const uint8_t *)address : *(const uintptr_t *)address;
-    return python_copy(stack, address, size);
+    return read_copy(stack, address, size);
+}
+
+/* A walk in place has read the frame's code pointer, so the rest of that page is readable too. */
+uintptr_t python_frame_word(struct python_stack *stack, const struct python_frame *frame,
+                            uintptr_t address)
+{
+    uintptr_t known = frame->address + (uintptr_t)cpython.layout->frame_code;
+
+    if (address % sizeof address)
+        return 0;
+    return address / PYTHON_CHUNK == known / PYTHON_CHUNK
+               ? read_field(stack, address, 0, sizeof address)
+               : read_copy(stack, address, sizeof address);
 }
 
 static uintptr_t read_pointer(struct python_stack *stack, uintptr_t object, int offset)

@@ -61,5 +61,6 @@ char *python_put_names(char *out, const struct python_frame *frame);
 /* Follows the chain of frames of any PyThreadState. Nothing is checked, and no place is set. */
 void python_read_frames(struct python_stack *stack, uintptr_t thread);
 
-/* Up to a word of a frame, from this walk's copy if it has one. 0 if it cannot be read. */
-uintptr_t python_copy(struct python_stack *stack, uintptr_t address, size_t size);
+/* A word that should be part of the frame, but may lie anywhere. 0 if it cannot be read. */
+uintptr_t python_frame_word(struct python_stack *stack, const struct python_frame *frame,
+                            uintptr_t address);

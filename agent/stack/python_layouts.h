@@ -66,6 +66,7 @@ enum {
     CODE_EXCEPTION_TABLE = 40, /* since 3.11 */
     BYTES_CONTENTS = 32,
     CELL_CONTENTS = 16,
+    METHOD_FUNCTION = 16,
     METHOD_SELF = 24,
     TYPE_NAME = 24,
     TYPE_SIZE = 32,

@@ -26,6 +26,11 @@ struct keys {
     uintptr_t usable, count;
 };
 
+/* An instance has one or the other. */
+struct attributes {
+    uintptr_t dict, values;
+};
+
 uintptr_t peek_word(uintptr_t address)
 {
     uintptr_t word;
@@ -95,11 +100,15 @@ char *type_put_name(char *out, uintptr_t type, size_t room)
     return out + strnlen(out, held);
 }
 
+/* Since 3.13, an array of values begins with a word of counts. */
+static uintptr_t first_value(uintptr_t values)
+{
+    return values && cpython.layout->minor >= 13 ? values + WORD : values;
+}
+
 static bool open_keys(struct dict_reader *reader, uintptr_t address, uintptr_t values)
 {
-    /* Since 3.13, four bytes of counts come before the values. */
-    *reader = (struct dict_reader){.values = values && cpython.layout->minor >= 13 ? values + WORD
-                                                                                   : values};
+    *reader = (struct dict_reader){.values = first_value(values)};
     if (cpython.layout->minor == 10) {
         struct keys_310 keys;
 
@@ -164,29 +173,28 @@ struct instance_layout instance_layout_of(uintptr_t type)
         return (struct instance_layout){0};
     return (struct instance_layout){field_of(copy, TYPE_FLAGS), field_of(copy, TYPE_SIZE),
                                     field_of(copy, TYPE_DICT_OFFSET),
-                                    field_of(copy, cpython.details->type_shared_keys)};
+                                    field_of(copy, cpython.details->type_shared_keys), 0};
 }
 
 /* Since 3.11 an instance has only an array of values, until something asks for its dict. */
-static bool open_instance(struct dict_reader *reader, uintptr_t instance,
-                          const struct instance_layout *layout)
+static struct attributes attributes_of(uintptr_t instance, const struct instance_layout *layout)
 {
     int minor = cpython.layout->minor;
 
     if (minor == 10 || !(layout->flags & HAS_MANAGED_DICT))
-        return (intptr_t)layout->dict_offset > 0 &&
-               dict_open(reader, peek_word(instance + layout->dict_offset));
+        return (struct attributes){.dict = (intptr_t)layout->dict_offset > 0
+                                               ? peek_word(instance + layout->dict_offset)
+                                               : 0};
 
     uintptr_t dict = peek_word(instance - (cpython.layout->header == FREE_THREADED ? 1 : 3) * WORD);
-    uintptr_t values = 0;
 
     if (minor == 11 && !dict)
-        values = peek_word(instance - 4 * WORD);
-    else if (minor == 12 && dict % 2)
-        values = dict + 1;
-    else if (minor >= 13 && !dict && layout->flags & HAS_INLINE_VALUES)
-        values = instance + layout->size;
-    return values ? open_keys(reader, layout->shared_keys, values) : dict_open(reader, dict);
+        return (struct attributes){.values = peek_word(instance - 4 * WORD)};
+    if (minor == 12 && dict % 2)
+        return (struct attributes){.values = dict + 1};
+    if (minor >= 13 && !dict && layout->flags & HAS_INLINE_VALUES)
+        return (struct attributes){.values = instance + layout->size};
+    return (struct attributes){.dict = dict};
 }
 
 static bool has_text(uintptr_t string, const char *text)
@@ -197,29 +205,41 @@ static bool has_text(uintptr_t string, const char *text)
     return length == strlen(text) && memcmp(copy, text, length) == 0;
 }
 
-static struct dict_item find_item(struct dict_reader reader, const struct attribute_name *name,
-                                  bool by_text)
+/* Returns 1 + the item's index, or 0. */
+static size_t find_item(struct dict_reader reader, const struct attribute_name *name, bool by_text,
+                        struct dict_item *found)
 {
     struct dict_item items[DICT_BATCH];
 
-    for (size_t count; reader.next < MOST_ATTRIBUTES && (count = dict_read(&reader, items));)
-        for (size_t i = 0; i < count; i++)
-            if (items[i].key &&
-                (by_text ? has_text(items[i].key, name->text) : items[i].key == name->key))
-                return items[i];
-    return (struct dict_item){0};
+    for (size_t count; reader.next < MOST_ATTRIBUTES && (count = dict_read(&reader, items));) {
+        for (size_t i = 0; i < count; i++) {
+            *found = items[i];
+            if (found->key &&
+                (by_text ? has_text(found->key, name->text) : found->key == name->key))
+                return reader.next - count + i + 1;
+        }
+    }
+    return 0;
 }
 
-uintptr_t instance_attribute(uintptr_t instance, const struct instance_layout *layout,
+uintptr_t instance_attribute(uintptr_t instance, struct instance_layout *layout,
                              struct attribute_name *name)
 {
+    struct attributes held = attributes_of(instance, layout);
     struct dict_reader reader;
+    struct dict_item item;
 
-    if (!open_instance(&reader, instance, layout))
+    if (held.values && layout->found_at)
+        return peek_word(first_value(held.values) + (layout->found_at - 1) * WORD);
+    if (held.values ? !open_keys(&reader, layout->shared_keys, held.values)
+                    : !dict_open(&reader, held.dict))
         return 0;
 
-    struct dict_item item = find_item(reader, name, false);
-    if (!item.key && (item = find_item(reader, name, true)).key)
-        name->key = item.key;
+    size_t found_at = find_item(reader, name, false, &item) ?: find_item(reader, name, true, &item);
+    if (!found_at)
+        return 0;
+    name->key = item.key;
+    if (held.values)
+        layout->found_at = found_at;
     return item.value;
 }

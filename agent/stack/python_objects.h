@@ -33,6 +33,7 @@ struct dict_item {
 /* Where a type's instances keep their attributes. */
 struct instance_layout {
     uintptr_t flags, size, dict_offset, shared_keys;
+    size_t found_at; /* 1 + the index among the shared keys of the attribute last read; or 0 */
 };
 
 struct attribute_name {
@@ -62,6 +63,6 @@ size_t dict_read(struct dict_reader *reader, struct dict_item items[DICT_BATCH])
 
 struct instance_layout instance_layout_of(uintptr_t type);
 
-/* An attribute of the instance itself, not of its class; or 0. */
-uintptr_t instance_attribute(uintptr_t instance, const struct instance_layout *layout,
+/* An attribute of the instance itself, not of its class; or 0. A layout serves one name. */
+uintptr_t instance_attribute(uintptr_t instance, struct instance_layout *layout,
                              struct attribute_name *name);

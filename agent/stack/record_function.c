@@ -27,10 +27,13 @@ static struct values kept_values(struct python_stack *stack, const struct python
     if (!frame->blocks || frame->blocks > MOST_BLOCKS)
         return (struct values){0};
 
-    uintptr_t block = frame->address + FRAME_BLOCKS + (frame->blocks - 1UL) * BLOCK_BYTES;
+    uintptr_t depth =
+        frame->address + FRAME_BLOCKS + (frame->blocks - 1UL) * BLOCK_BYTES + BLOCK_DEPTH;
+    uintptr_t skipped = depth % sizeof depth;
+
     return (struct values){
-        python_copy(stack, frame->address + FRAME_VALUE_STACK, sizeof(uintptr_t)),
-        python_copy(stack, block + BLOCK_DEPTH, 1)};
+        python_frame_word(stack, frame, frame->address + FRAME_VALUE_STACK),
+        (uint8_t)(python_frame_word(stack, frame, depth - skipped) >> skipped * 8)};
 }
 
 RARE static bool is_record_function(uintptr_t type)
@@ -45,7 +48,7 @@ RARE static bool is_record_function(uintptr_t type)
     return false;
 }
 
-static const struct known_type *look_up(struct record_functions *cache, uintptr_t type)
+static struct known_type *look_up(struct record_functions *cache, uintptr_t type)
 {
     struct known_type *known = &cache->types[hash_mix(type, 0) % COUNT_OF(cache->types)];
 
@@ -66,15 +69,22 @@ static bool read_name(struct record_functions *cache, uintptr_t value, char *nam
     if (!value || peek(copy, (const void *)value, size) != size)
         return false;
 
-    uintptr_t type = field_of(copy, OBJECT_TYPE);
+    uintptr_t type = field_of(copy, OBJECT_TYPE), function = 0, *other = NULL;
     if (type == cpython.method_type) {
+        function = field_of(copy, METHOD_FUNCTION);
+        other = &cache->other_exits[hash_mix(function, 0) % COUNT_OF(cache->other_exits)];
+        if (*other == function)
+            return false;
         value = field_of(copy, METHOD_SELF);
         type = peek_field(value, OBJECT_TYPE);
     }
 
-    const struct known_type *known = look_up(cache, type);
-    if (!known->is_record_function)
+    struct known_type *known = look_up(cache, type);
+    if (!known->is_record_function) {
+        if (other && type)
+            *other = function;
         return false;
+    }
     cache->name.text = "name";
     *string_put(name, instance_attribute(value, &known->layout, &cache->name), NVTX_NAME_MAX - 1,
                 false) = '\0';
@@ -90,8 +100,8 @@ unsigned record_functions_find(struct record_functions *cache, struct python_sta
         struct values values = kept_values(stack, &stack->frames[i]);
 
         while (values.count-- > 0 && count < MAX_RECORD_FUNCTIONS && seen++ < MOST_VALUES) {
-            uintptr_t value =
-                python_copy(stack, values.start + values.count * sizeof value, sizeof value);
+            uintptr_t value = python_frame_word(stack, &stack->frames[i],
+                                                values.start + values.count * sizeof value);
 
             count += read_name(cache, value & ~(uintptr_t)REFERENCE_TAGS, names[count]);
         }

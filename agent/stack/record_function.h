@@ -21,6 +21,7 @@ struct known_type {
 struct record_functions {
     struct attribute_name name;
     struct known_type types[64];
+    uintptr_t other_exits[64]; /* the `__exit__` functions of other managers */
 };
 
 /* Copies their names, innermost first, and returns how many there are. */

@@ -4,6 +4,8 @@ The cases are in tests/stacks. Each checks the frames that it gets, in a process
 """
 
 import os
+import shutil
+import sys
 
 import pytest
 
@@ -43,11 +45,30 @@ def with_pytorch():
     return path if os.path.exists(path) else pytest.skip("no Python with PyTorch")
 
 
+def on_stand_in(python, program, *arguments, before=(), env=None):
+    env = {"PYTHONPATH": f"{ROOT}:{ROOT}/tests/stacks/stand_in"} | (env or {})
+    run(*before, python, "-B", "-m", f"tests.stacks.{program}", *arguments, env=env, status=0)
+
+
 @pytest.mark.parametrize("program, case", cases(models=MODELS, threads=THREADS))
 @pytest.mark.parametrize("version", PYTHONS)
 def test_on_the_stand_in(version, program, case):
-    env = {"PYTHONPATH": f"{ROOT}:{ROOT}/tests/stacks/stand_in"}
-    run(interpreter(version), "-B", "-m", f"tests.stacks.{program}", case, env=env, status=0)
+    on_stand_in(interpreter(version), program, case)
+
+
+def test_without_proc():
+    hidden = "unshare", "--mount", "sh", "-c", 'mount -t tmpfs none /proc && exec "$@"', "sh"
+    on_stand_in(sys.executable, "threads", "without_proc", before=hidden)
+
+
+def test_without_safe_reads():
+    env = {"LD_PRELOAD": BUILD / "tests/libfaults.so", "SIM_SYSTEM_FAIL": "process_vm_readv"}
+    on_stand_in(sys.executable, "threads", "without_safe_reads", env=env)
+
+
+def test_unknown_pytorch_loses_only_its_numbers(tmp_path):
+    library = shutil.copy(BUILD / "tests/libstack_probe.so", tmp_path / "libtorch_cpu.so")
+    on_stand_in(sys.executable, "threads", "unknown_pytorch", library)
 
 
 @pytest.mark.parametrize("program, case", cases(models=MODELS, autograd=AUTOGRAD))

@@ -76,7 +76,7 @@ def changed_modules():
     same(block(lambda _: leaf(capture)).modules[1:], ["up:Leaf"])
     del block.up
     block.moved = leaf
-    same(block(lambda _: leaf(capture)).modules[1:], ["moved:Leaf"])
+    same([block(lambda _: leaf(capture)) for _ in range(8)][-1].modules[1:], ["moved:Leaf"])
 
     net = Net()
     blocks = net.blocks
@@ -130,7 +130,9 @@ def record_functions():
                 except KeyError:
                     same(take().ranges, ["nvtx", "outer", "größe"])
                 vars(derived)
-        same(stack.outline("check")[:6], ["nvtx", "outer", "größe", "x" * 127, "decorated", "check"])
+        same(
+            stack.outline("check")[:6], ["nvtx", "outer", "größe", "x" * 127, "decorated", "check"]
+        )
         pop()
         suspended = generate(take)
         same(next(suspended).ranges, ["generator"])

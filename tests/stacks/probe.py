@@ -71,10 +71,7 @@ class Stack:
 
     @property
     def lines(self):
-        return [
-            (function_of(data), *struct.unpack_from("<I", data))
-            for data in self.of(PYTHON)
-        ]
+        return [(function_of(data), *struct.unpack_from("<I", data)) for data in self.of(PYTHON)]
 
     def outline(self, *functions):
         """Ranges, modules, marks, and those Python functions that are named."""

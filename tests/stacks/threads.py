@@ -1,5 +1,6 @@
 """Cases about other threads, on PyTorch's stand-in. The argument names the one to run."""
 
+import ctypes
 import itertools
 import os
 import sys
@@ -182,6 +183,33 @@ def lines_of_another_thread():
         assert ("work", sys._getframe(1).f_lineno) in seen_from_outside().lines
 
     made["work"](check)
+
+
+def without_proc():
+    owner = note()
+    assert on_thread(lambda: library.probe_is_running(owner))
+    stack = seen_from_outside()
+    same((stack.natives, stack.outline("without_proc")), ([], ["without_proc"]))
+    gone = on_thread(note)
+    until(lambda: not library.probe_is_running(gone))
+
+
+def without_safe_reads():
+    push("range")
+    with record_function("unseen"):
+        own, other = Leaf()(lambda: (capture(), seen_from_outside()))
+    assert own.natives
+    same((own.outline(), other.outline(), other.lines), (["range"], [], []))
+
+
+def unknown_pytorch():
+    """The library that is named has none of PyTorch's functions."""
+    assert not library.probe_is_pytorch_unreadable()
+    ctypes.CDLL(sys.argv[2])
+    library.probe_refresh()
+    assert library.probe_is_pytorch_unreadable()
+    stack = run_backward(lambda: on_engine_thread(lambda: Leaf()(capture)))
+    same((stack.outline(), stack.sequence), (["BACKWARD", ":Leaf"], None))
 
 
 if __name__ == "__main__":
