@@ -24,7 +24,7 @@ check: test-programs
 	@scripts/as-root env BUILD=$(BUILD) $(PYTHON) -B -m pytest -q -rs $(TESTS)
 
 test-programs: all $(UNIT_TESTS) $(T)/lives $(T)/libfaults.so $(T)/libgputap-liar.so \
-	$(T)/libstack_probe.so $(T)/parca_reader $(T)/parca_reader.bpf.o release-agents
+	$(T)/libgputap-stacks.so $(T)/parca_reader $(T)/parca_reader.bpf.o release-agents
 
 # The agent as each compiler builds it for a release, whatever this build's own flags are.
 release-agents:
@@ -66,7 +66,7 @@ $(T)/libgputap-liar.so: $(call objects,tests/sim/liar.c agent/base/log.c \
 
 STACK_WALKER := $(filter-out %/nvtx.c,$(wildcard agent/stack/*.c)) agent/base/log.c
 
-$(T)/libstack_probe.so: $(call objects,tests/stacks/probe.c $(STACK_WALKER) agent/base/memory.c)
+$(T)/libgputap-stacks.so: $(call objects,tests/stacks/probe.c $(STACK_WALKER) agent/base/memory.c)
 	@mkdir -p $(@D)
 	$(LINK) -shared $^ -o $@
 

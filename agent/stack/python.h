@@ -2,6 +2,7 @@
  * Reads the calling thread's CPython frames, for versions 3.10 to 3.15. It needs no GIL: the
  * thread is inside a launch call, so its frames stand still, and they keep their code alive.
  * Any other version, and a build with another object header, gives no frames.
+ * python_other.h builds on this for the frames of other threads.
  */
 #pragma once
 

@@ -201,11 +201,15 @@ def with_pytorch(minor, kind_of_thread=0):
 
 def for_python():
     sound = interpreter(12)
+    # Of the native stack, another thread can read only what stays in the arena.
+    entry_in_arena = words(FRAME + 128 + 8, NATIVE + 256) + write(NATIVE + 256 + 70, b"\3")
     return {f"3.{minor}": interpreter(minor, width=minor % 3 * 2) for minor in LAYOUTS} | {
         "other-thread": interpreter(13, is_other_thread=True),
         "free-threaded": free_threaded(),
         **{f"pytorch-3.{minor}": with_pytorch(minor) for minor in LAYOUTS},
         "pytorch-engine-thread": with_pytorch(12, kind_of_thread=3),
+        "pytorch-seen-from-outside": with_pytorch(13) + entry_in_arena,
+        "pytorch-waiter": with_pytorch(13, kind_of_thread=3) + entry_in_arena,
         "finalizing": interpreter(11, finalizes_at=2),
         "endless": sound + words(FRAME + 8, FRAME) + words(NAME + 16, 300),
         "frame-unreadable": sound

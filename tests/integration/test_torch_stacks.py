@@ -67,7 +67,7 @@ def test_without_safe_reads():
 
 
 def test_unknown_pytorch_loses_only_its_numbers(tmp_path):
-    library = shutil.copy(BUILD / "tests/libstack_probe.so", tmp_path / "libtorch_cpu.so")
+    library = shutil.copy(BUILD / "tests/libgputap-stacks.so", tmp_path / "libtorch_cpu.so")
     on_stand_in(sys.executable, "threads", "unknown_pytorch", library)
 
 

@@ -10,7 +10,7 @@ from ctypes import c_bool, c_char_p, c_size_t, c_void_p
 NATIVE, PYTHON, RANGE, TRUNCATED, MODULE, BACKWARD = range(1, 7)
 ROOM = 32000
 
-library = ctypes.CDLL(os.path.join(os.environ["BUILD"], "tests/libstack_probe.so"))
+library = ctypes.CDLL(os.path.join(os.environ["BUILD"], "tests/libgputap-stacks.so"))
 library.probe_new.restype = library.probe_start_native_thread.restype = c_void_p
 library.probe_capture.restype = c_size_t
 library.probe_capture.argtypes = c_void_p, c_void_p, c_char_p, c_size_t

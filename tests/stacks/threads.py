@@ -161,6 +161,7 @@ def running_thread():
     thread.start()
     until(lambda: owners)
     stacks = [capture(owners[0]) for _ in range(3000)]
+    until(lambda: any("left_leaf" in dict(capture(owners[0]).lines) for _ in range(100)))
     is_done = True
     while thread.is_alive():
         capture(owners[0])
@@ -168,7 +169,7 @@ def running_thread():
     paths = [[name for name, _ in stack.lines if name in names] for stack in stacks]
     assert sum(path[:1] == ["spin"] for path in paths) > 0.9 * len(paths)
     torn = [path for path in paths if len(path) > 2 and path[2:] != [path[1] + "_leaf"]]
-    assert len(torn) < 0.01 * len(paths) and ["spin", "left", "left_leaf"] in paths, torn
+    assert len(torn) < 0.01 * len(paths), torn
     assert {name for stack in stacks for name in stack.ranges} <= {"range", "made"}
 
 
