@@ -28,7 +28,7 @@ const struct step_series *loop_steps(const struct process_loop *loop)
 /* In a full list, the shortest gives way. */
 struct step_series *loop_series(struct process_loop *loop, struct anchor_fields anchor)
 {
-    struct step_series found = {anchor}, *place = NULL;
+    struct step_series found = {.anchor = anchor}, *place = NULL;
 
     vec_each (series, &loop->series)
         if (memcmp(&series->anchor, &anchor, sizeof anchor) == 0)

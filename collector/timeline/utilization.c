@@ -141,6 +141,23 @@ static void add_host_samples(struct utilization *use, const struct process_loop 
     vec_sort(&use->waiting_paths, compare_paths);
 }
 
+/* Their weights differ, so they count for about half as many of equal weight. */
+static double sampling_margin_ns(const struct utilization *use)
+{
+    return 3 * use->sampled_idle_ns / sqrt(MAX(use->idle_samples / 2, 1));
+}
+
+/* Idle time is known better than host samples know it. They miss some, such as short gaps, though.
+ */
+static void scale_host_samples(struct utilization *use)
+{
+    if (!use->sampled_idle_ns || use->sampled_idle_ns + sampling_margin_ns(use) < use->idle_ns)
+        return;
+    vec_each (path, &use->idle_paths)
+        path->gpu_ns *= use->idle_ns / use->sampled_idle_ns;
+    use->sampled_idle_ns = use->idle_ns;
+}
+
 /*
  * Kernels that overlap add up to more than the time that they cover, and only host samples see the
  * idle time between them. Those are few, so they decide only what they are sure of.
@@ -148,9 +165,9 @@ static void add_host_samples(struct utilization *use, const struct process_loop 
 static double idle_from_samples(const struct utilization *use, double busy_ns)
 {
     double from_kernels = MAX(use->observed_ns - busy_ns, 0);
-    double surely = use->sampled_idle_ns * (1 - 3 / sqrt(MAX(use->idle_samples, 1)));
 
-    return surely > from_kernels ? use->sampled_idle_ns : from_kernels;
+    return use->sampled_idle_ns - sampling_margin_ns(use) > from_kernels ? use->sampled_idle_ns
+                                                                         : from_kernels;
 }
 
 static int compare_uses(const void *left, const void *right)
@@ -191,6 +208,8 @@ void utilization_compute(struct utilizations *all, const struct estimate *estima
         if (!is_timeline && use->is_idle_known)
             use->idle_ns = idle_from_samples(
                 use, use->gpu_ns / MAX(__builtin_popcountll(devices[use->process]), 1));
+        if (use->is_idle_known)
+            scale_host_samples(use);
         vec_push(all, *use);
     }
     vec_sort(all, compare_uses);

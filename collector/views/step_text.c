@@ -12,7 +12,9 @@ enum {
     KERNEL_COLUMNS = 70,
 };
 
-#define WORTH_SHOWING 0.005 /* of a step, or of the time observed */
+#define WORTH_SHOWING 0.005     /* of the GPU time */
+#define IDLE_WORTH_SHOWING 0.02 /* this and the next are of the time observed */
+#define IDLE_WORTH_NAMING 0.05
 
 static void put_label(FILE *out, const char *label)
 {
@@ -62,7 +64,7 @@ static void put_idle(FILE *out, const struct profile *profile, const struct util
     else
         fputs("not known, since some kernels are left out or were never timed", out);
     if (use->is_idle_known && lines.count && lines.at[0].source.line &&
-        lines.at[0].ns >= 10 * WORTH_SHOWING * use->observed_ns) {
+        lines.at[0].ns >= IDLE_WORTH_NAMING * use->observed_ns) {
         fputs(", most of all with the host in ", out);
         put_source_label(out, profile, lines.at[0].source);
     }
@@ -202,7 +204,7 @@ static void put_idle_lines(FILE *out, const struct profile *profile, const struc
 {
     struct hot_lines lines = hot_lines_of(profile, &use->idle_paths);
 
-    while (lines.count && lines.at[lines.count - 1].ns < WORTH_SHOWING * use->observed_ns)
+    while (lines.count && lines.at[lines.count - 1].ns < IDLE_WORTH_SHOWING * use->observed_ns)
         lines.count--;
     if (lines.count)
         fprintf(out, "\n%6s %9s  Host line while the GPU of PID %u was idle, from %s samples\n",

@@ -13,6 +13,7 @@ import time
 import torch
 
 from examples import model
+from tests.gpu.faulty_job import module_times, train
 
 
 def large_decode():
@@ -128,7 +129,7 @@ if __name__ == "__main__":
     else:
         torch.cuda.init()
     commands = run, steps, unsynchronized, call, profile, digests, transfers, traced_transfers
-    verbs = {each.__name__: each for each in commands}
+    verbs = {each.__name__: each for each in (*commands, train, module_times)}
     for line in sys.stdin:
         verb, *words = line.split()
         print(json.dumps(verbs[verb](*words)), flush=True)

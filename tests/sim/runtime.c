@@ -17,7 +17,7 @@ static void *_Atomic contexts[SIM_GPUS];
 
 static void look_up(const char *name, uint32_t id, uint64_t flags)
 {
-    const char *suffix = strstr(name, "_v2");
+    const char *suffix = strstr(name, "_v");
     void *function = NULL;
     char base[64];
 
@@ -271,4 +271,9 @@ int sim_launch_graph(struct sim_stream *stream, struct sim_graph *graph,
     if (route->driver == SIM_CALL_cuGraphLaunch || route->driver == SIM_CALL_cuGraphLaunch_ptsz)
         call.result = ENTRY_POINT(cuGraphLaunch, route->driver)(graph->executable, stream);
     return leave(&call);
+}
+
+int sim_profiler(bool starts)
+{
+    return starts ? DRIVER(cuProfilerStart)() : DRIVER(cuProfilerStop)();
 }

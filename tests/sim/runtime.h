@@ -57,3 +57,6 @@ int sim_leaking_replays(void);
 int sim_is_cupti_started(void);
 int sim_cupti_starts(void);
 int sim_events_recorded(void);
+
+/* cudaProfilerStart, or cudaProfilerStop. */
+int sim_profiler(bool starts);

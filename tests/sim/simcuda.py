@@ -203,3 +203,11 @@ def cupti_starts():
 def events_recorded():
     """By others than the runtime."""
     return driver.sim_events_recorded()
+
+
+def profiler_start():
+    return driver.sim_profiler(True)
+
+
+def profiler_stop():
+    return driver.sim_profiler(False)

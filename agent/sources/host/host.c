@@ -12,12 +12,13 @@
 
 /*
  * Samples cost the worker's time, which is the program's too where cores are short. They come
- * quickly while a credit lasts, so that a short recording has enough, and then within the budget.
+ * quickly at first and ever more slowly, so that a recording of any length has a few hundred of
+ * about equal weight, until they are within their share of the budget.
  */
 #define BUDGET_SHARE 0.05
-#define CREDIT_NS 40e6
-#define CREDIT_AGAIN_NS (30 * NS_PER_S)
-#define FREE_CREDITS 3 /* at the start, and for the first loops that are found */
+#define SAMPLES_PER_BUDGET 15000.0 /* in the time so far: 150, at a budget of 1% */
+#define HURRY_AGAIN_NS (60 * NS_PER_S)
+#define FREE_HURRIES 4 /* at the start, and for the first loops that are found */
 #define WAKE_UP_NS 10e3
 #define SHORTEST_INTERVAL_NS 4e6
 #define LONGEST_INTERVAL_NS 1e9
@@ -38,9 +39,9 @@ struct activity {
 struct host {
     struct source source;
     uint64_t random;
-    double credit_ns, cost_ns, interval_ns; /* the last two are means, for one sample */
-    unsigned credits, loops_found;
-    uint64_t credited_ns, sampled_ns;
+    double cost_ns, interval_ns; /* means, for one sample */
+    unsigned hurries, loops_found;
+    uint64_t hurried_ns, sampled_ns;
     struct stack_walker walker;
     union {
         struct gputap_host_sample sample;
@@ -153,12 +154,10 @@ static bool sample(struct host *host, uint64_t now)
     return true;
 }
 
-static void grant_credit(struct host *host, uint64_t now)
+static void hurry(struct host *host, uint64_t now)
 {
-    if (host->credits++ >= FREE_CREDITS && now < host->credited_ns + CREDIT_AGAIN_NS)
-        return;
-    host->credit_ns = CREDIT_NS;
-    host->credited_ns = now;
+    if (host->hurries++ < FREE_HURRIES || now > host->hurried_ns + HURRY_AGAIN_NS)
+        host->hurried_ns = now;
 }
 
 /* The interval follows the mean cost and not this sample's, which depends on what it found. */
@@ -172,13 +171,13 @@ static uint64_t wake(struct source *self)
 
     double cost_ns = (double)(clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns) + WAKE_UP_NS;
     host->cost_ns += (cost_ns - host->cost_ns) / 32;
-    host->credit_ns -= cost_ns;
     if (host->loops_found != self->context->loops_found)
-        grant_credit(host, now);
+        hurry(host, now);
     host->loops_found = self->context->loops_found;
 
-    bool is_hurried = host->credit_ns > 0 || self->context->requests.set & REQUEST_TIMELINE;
-    host->interval_ns = CLAMP(is_hurried ? 0 : host->cost_ns / (BUDGET_SHARE * options.budget),
+    double early_ns = (double)(now - host->hurried_ns) / (SAMPLES_PER_BUDGET * options.budget);
+    double paced_ns = MIN(early_ns, host->cost_ns / (BUDGET_SHARE * options.budget));
+    host->interval_ns = CLAMP(self->context->requests.set & REQUEST_TIMELINE ? 0 : paced_ns,
                               SHORTEST_INTERVAL_NS, LONGEST_INTERVAL_NS);
     return now + (uint64_t)(host->interval_ns * (0.5 + random_unit(&host->random)));
 }
@@ -196,8 +195,8 @@ static int start(struct source *self)
         stack_walker_reset(&host->walker);
     host->random = agent.instance | 1;
     host->interval_ns = SHORTEST_INTERVAL_NS;
-    host->credits = 0;
-    grant_credit(host, now_ns());
+    host->hurries = 0;
+    hurry(host, now_ns());
     return 0;
 }
 
