@@ -88,6 +88,7 @@ bool presence_update(struct presence *presence, bool is_wanted, bool is_late)
     }
     if (presence->whereabouts == CUPTI_VISITING)
         visits_tend(presence, is_wanted);
+    transition_dismiss_front(presence);
     if (has_front && !is_front_needed(presence, is_wanted))
         front_remove();
     else if (has_front && !is_wanted && presence->whereabouts == CUPTI_AWAY)

@@ -22,8 +22,9 @@ struct presence {
     enum whereabouts whereabouts;
     struct allowance allowance;
     struct hold hold;
-    bool is_wanted;   /* somebody collects */
-    bool keeps_front; /* although CUPTI is resident */
+    bool is_wanted;           /* somebody collects */
+    bool keeps_front;         /* although CUPTI is resident */
+    uint64_t front_leaves_ns; /* until then */
 
     bool has_looked;          /* for CUPTI's library */
     char unusable[400];       /* why CUPTI can never start, or "" */

@@ -10,7 +10,9 @@
 /* How long threads may be held while the GPU works off its queue, and so loses nothing. */
 #define OWN_HOLD_NS (500 * NS_PER_MS)
 #define NEEDED_HOLD_NS (2 * NS_PER_S)
+#define BRIEF_HOLD_NS (5 * NS_PER_MS)
 
+#define SETTLING_NS (2 * NS_PER_S)
 #define FIRST_BACKOFF_NS (100 * NS_PER_MS)
 #define LONGEST_BACKOFF_NS (30 * NS_PER_S)
 #define STAYING_NS (2 * NS_PER_S) /* after which a visit that cannot end is worth a message */
@@ -48,17 +50,36 @@ static const char *hold_for_start(struct presence *presence, bool is_needed)
     return hold_threads_blindly();
 }
 
-/* A CUPTI that has been finalized before can crash unless the front has graph calls take turns. */
-static void retire_front_if_safe(struct presence *presence)
+/*
+ * A CUPTI that has been finalized before can crash unless the front has graph calls take turns. So
+ * can one that has started late, while it first meets the graphs that are older than itself.
+ */
+static void retire_front_if_safe(struct presence *presence, bool has_started_late)
 {
-    presence->keeps_front = RELAXED(agent.counters[GPUTAP_VISITS]);
+    bool has_visited = RELAXED(agent.counters[GPUTAP_VISITS]);
+
+    presence->keeps_front = has_visited || (has_started_late && front_age_ns());
+    presence->front_leaves_ns = has_visited ? UINT64_MAX : now_ns() + SETTLING_NS;
     if (!presence->keeps_front) {
         front_retire();
         return;
     }
     front_set_visited(true);
     front_narrow();
-    log_debug("the front stays");
+    log_debug("the front stays%s", has_visited ? "" : " for a moment");
+}
+
+/* A capture that the front saw begin would seem open for ever, if it did not see the end too. */
+void transition_dismiss_front(struct presence *presence)
+{
+    if (!presence->keeps_front || now_ns() < presence->front_leaves_ns)
+        return;
+    presence->front_leaves_ns = now_ns() + SETTLING_NS;
+    if (!barrier_stop_captures(BRIEF_HOLD_NS))
+        return;
+    presence->keeps_front = false;
+    front_retire();
+    barrier_open();
 }
 
 static bool open_session(struct presence *presence, bool is_visit, bool is_late)
@@ -81,7 +102,7 @@ static bool open_session(struct presence *presence, bool is_visit, bool is_late)
     if (is_visit)
         front_set_visited(true);
     else
-        retire_front_if_safe(presence);
+        retire_front_if_safe(presence, is_late);
     return true;
 }
 
@@ -117,7 +138,7 @@ void transition_settle(struct presence *presence, bool is_continuous)
     cupti_settle(context_of(presence)->session, is_continuous);
     presence->whereabouts = CUPTI_RESIDENT;
     front_yield_cupti();
-    retire_front_if_safe(presence);
+    retire_front_if_safe(presence, false);
 }
 
 /*

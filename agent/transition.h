@@ -20,3 +20,6 @@ void transition_settle(struct presence *presence, bool is_continuous);
 
 /* Whether a visit has been unable to end for a while. */
 bool transition_is_overdue(const struct presence *presence);
+
+/* Retires a front that has stayed only for a resident CUPTI to settle, once that time is over. */
+void transition_dismiss_front(struct presence *presence);

@@ -1,12 +1,15 @@
 #include "common/loop.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 #include "common/base.h"
 
 #define EXACT 0.995 /* evenness; a kernel that logs every tenth step does not spoil it */
 #define ROUGH 0.9
-#define MOST 0.8        /* of the passes */
+#define MOST 0.8 /* of the passes */
+#define MAJORITY 0.7
+#define ALIKE 0.25      /* by which a pass's launches may differ from the median's */
 #define MAIN_THREAD 4.0 /* times the launches of another, whose loop then does not count */
 #define INNER 1.4       /* times as frequent as another loop */
 
@@ -17,45 +20,58 @@ static int compare(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-/* Sorts the values. Returns the share of their sum that lies below `times` their median. */
-static double share_below_median(uint64_t *values, size_t count, uint64_t times)
+static double median_of(uint64_t *values, size_t count)
 {
-    double below = 0, sum = 0;
-
     qsort(values, count, sizeof *values, compare);
+    return (double)values[(count - 1) / 2];
+}
+
+/* Sums over the passes, each against the median one. */
+struct likeness {
+    double launches, different_launches;
+    double ns, usual_ns;
+    double same, alike, waiting; /* passes */
+};
+
+static struct likeness likeness_of(const struct pass *passes, size_t count)
+{
+    uint64_t launches[JUDGED_PASSES], durations[JUDGED_PASSES];
+    struct likeness sums = {0};
+
     for (size_t i = 0; i < count; i++) {
-        below += (double)MIN(values[i], times * values[(count - 1) / 2]);
-        sum += (double)values[i];
+        launches[i] = passes[i].launches;
+        durations[i] = passes[i].ns;
     }
-    return sum > 0 ? below / sum : 0;
+
+    double usual_launches = median_of(launches, count), usual_ns = median_of(durations, count);
+    for (const struct pass *pass = passes; pass < passes + count; pass++) {
+        double difference = fabs(pass->launches - usual_launches);
+
+        sums.launches += pass->launches;
+        sums.different_launches += difference;
+        sums.ns += (double)pass->ns;
+        sums.usual_ns += MIN((double)pass->ns, 2 * usual_ns);
+        sums.same += difference == 0;
+        sums.alike += difference <= ALIKE * usual_launches;
+        sums.waiting += pass->has_wait;
+    }
+    return sums;
 }
 
 struct loop loop_judge(const struct pass *passes, size_t count)
 {
-    uint64_t launches[JUDGED_PASSES], durations[JUDGED_PASSES];
-    double ns = 0, all_launches = 0, waiting = 0, usual = 0;
-
     if (count < LEAST_PASSES)
         return (struct loop){NO_STEP};
-    for (size_t i = 0; i < count; i++) {
-        launches[i] = passes[i].launches;
-        durations[i] = passes[i].ns;
-        all_launches += passes[i].launches;
-        ns += (double)passes[i].ns;
-        waiting += passes[i].has_wait;
-    }
 
-    struct loop loop = {NO_STEP, share_below_median(launches, count, 1), ns / (double)count,
-                        all_launches / MAX(ns, 1)};
-    for (size_t i = 0; i < count; i++)
-        usual += launches[i] == launches[(count - 1) / 2];
+    struct likeness sums = likeness_of(passes, count);
+    struct loop loop = {NO_STEP, 1 - sums.different_launches / MAX(sums.launches, 1),
+                        sums.ns / (double)count, sums.launches / MAX(sums.ns, 1)};
+    double most = MOST * (double)count;
 
-    /* A loop over layers has identical passes, and a longer one each time that it starts again. */
-    bool is_inner = usual >= MOST * (double)count;
-    if (loop.evenness >= EXACT ||
-        (waiting >= MOST * (double)count && share_below_median(durations, count, 2) >= 0.5))
+    if (loop.evenness >= EXACT || (sums.waiting >= most && sums.alike > MAJORITY * (double)count &&
+                                   sums.usual_ns >= sums.ns / 2))
         loop.fit = SURE_STEP;
-    else if (loop.evenness >= ROUGH && !is_inner)
+    else if (loop.evenness >= ROUGH && sums.same < most) /* or it is a loop over like layers */
         loop.fit = ROUGH_STEP;
     return loop;
 }

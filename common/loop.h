@@ -12,6 +12,7 @@
 enum {
     LEAST_PASSES = 3,
     JUDGED_PASSES = 256,
+    GRAPH_LAUNCHES = 64, /* what a graph's launch counts for in a pass */
 };
 
 struct pass {
@@ -28,7 +29,7 @@ enum loop_fit {
 
 struct loop {
     enum loop_fit fit;
-    double evenness; /* the share of its launches that the median pass accounts for */
+    double evenness; /* 1 less the share of its launches by which passes differ from the median */
     double mean_ns, launches_per_ns;
 };
 

@@ -17,6 +17,7 @@ struct kept_stack {
 struct census_entry {
     struct census_entry *next;
     struct kept_stack *stack;
+    uint32_t trail;
     struct gputap_census_launch launch;
 };
 
@@ -69,8 +70,8 @@ void census_add(struct census_store *store, struct census *census, struct launch
         store->memory ? keep_stack(store, place, caller->scratch, size) : NULL;
     struct census_entry *entry = stack ? take_room(store, sizeof *entry) : NULL;
     if (entry) {
-        *entry =
-            (struct census_entry){NULL, stack, {site, place, walker->autograd.sequence, flags, 0}};
+        *entry = (struct census_entry){
+            NULL, stack, caller->trail, {site, place, walker->autograd.sequence, flags, 0}};
         *(census->last ? &census->last->next : &census->first) = entry;
         census->last = entry;
         census->count++;
@@ -81,7 +82,7 @@ void census_add(struct census_store *store, struct census *census, struct launch
 
 /* Entries never change once they are counted, so no thread waits while they are sent. */
 void census_send(struct census_store *store, const struct census *census,
-                 struct gputap_anchor anchor, bool is_capture)
+                 struct gputap_anchor anchor, const struct trails *trails)
 {
     pthread_mutex_lock(&store->lock);
     struct census whole = *census;
@@ -90,7 +91,7 @@ void census_send(struct census_store *store, const struct census *census,
     struct {
         struct gputap_census fixed;
         struct gputap_census_launch at[500];
-    } message = {.fixed = {MESSAGE_HEAD(GPUTAP_MSG_CENSUS, message.fixed), anchor, is_capture,
+    } message = {.fixed = {MESSAGE_HEAD(GPUTAP_MSG_CENSUS, message.fixed), anchor, !trails,
                            .total = whole.count}};
     struct gputap_message *head = &message.fixed.head;
     const struct census_entry *entry = NULL;
@@ -101,7 +102,8 @@ void census_send(struct census_store *store, const struct census *census,
         if (entry->stack->sent_in != store->epoch + 1)
             message_send(&entry->stack->message.head, entry->stack->size);
         entry->stack->sent_in = store->epoch + 1;
-        message.at[head->count++] = entry->launch;
+        message.at[head->count] = entry->launch;
+        message.at[head->count++].duration_ns = trails ? trail_duration(trails, entry->trail) : 0;
         if (++sent == whole.count || head->count == COUNT_OF(message.at)) {
             message_flush(head);
             message.fixed.first = sent;

@@ -29,9 +29,10 @@ struct census {
 void census_add(struct census_store *store, struct census *census, struct launching_thread *caller,
                 struct gputap_site site, uint32_t flags);
 
-/* The rest is for the worker. This one sends nothing of a spoilt census. */
+/* The rest is for the worker. This one sends nothing of a spoilt census. A capture's has no trails.
+ */
 void census_send(struct census_store *store, const struct census *census,
-                 struct gputap_anchor anchor, bool is_capture);
+                 struct gputap_anchor anchor, const struct trails *trails);
 
 /* Gives the memory back. Hold the lock, and empty each of the store's censuses too. */
 void census_store_clear(struct census_store *store);

@@ -42,8 +42,10 @@ static void end_launch(void *context, struct thread *thread, const struct launch
     own->returned_ns = own->called_ns ? clock_ns(CLOCK_REALTIME) : 0;
     if (has_run && launch->kind == GRAPH)
         own->site = site_of_graph(&own->sites, launch->handle, launch->graph_id);
-    if (has_run)
+    if (has_run) {
         site_count_launch(&own->sites, own->site, launch->kind);
+        own->trail = trail_extend(&own->trail_sites, own->site->key.id);
+    }
     for (unsigned rest = own->told; rest; rest &= rest - 1) {
         struct source *source = first_of(set, rest);
 

@@ -9,6 +9,7 @@
 
 #include "agent/cupti/listener.h"
 #include "agent/sources/sites.h"
+#include "agent/sources/trails.h"
 #include "agent/stack/ranges.h"
 #include "agent/stack/stack.h"
 #include "common/request.h"
@@ -47,6 +48,8 @@ struct source_context {
     atomic_bool watches_all_launches; /* so no shortcut may be offered */
     atomic_bool has_backward_pass;    /* a pick has been in one of PyTorch's */
 
+    struct trails trails;
+
     /* Worker only. */
     struct requests requests;
     struct {
@@ -63,10 +66,12 @@ struct source_context {
 
 /* What all sources share of one of the program's threads. Only that thread may write it. */
 struct launching_thread {
+    struct site_table sites;
     unsigned told;     /* a bit for each source that is told of the present launch */
     struct site *site; /* of that launch; for a graph, only a hint until the launch has ended */
+    uint32_t trail;    /* of that launch once it has ended, if none before it took the shortcut */
+    uint64_t trail_sites;
     uint64_t called_ns, returned_ns; /* CLOCK_REALTIME; 0 unless a source needs launch times */
-    struct site_table sites;
     struct stack_owner owner;
     struct stack_walker walker;
     union {

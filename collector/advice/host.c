@@ -2,7 +2,7 @@
 
 #include "collector/profile/source.h"
 
-#define LEAST_SAMPLES 5
+#define LEAST_SAMPLES 3
 
 struct finding input_pipeline_finding(void)
 {
@@ -63,6 +63,15 @@ bool is_well_sampled(const struct idle_group *group)
     return group->samples >= LEAST_SAMPLES;
 }
 
+static const char *remark_on(const struct idle_group *group, const struct finding *finding)
+{
+    if (group->blocked_ns > group->ns / 2)
+        return " It was mostly blocked: asleep, or waiting for something.";
+    return finding->culprit.stack ? ""
+                                  : " Native code cannot be sampled while it runs, but a timeline "
+                                    "names the call that comes after it.";
+}
+
 char *blame_lines(struct finding *finding, const struct profile *profile,
                   const struct idle_group *group, bool looks_inside)
 {
@@ -77,9 +86,7 @@ char *blame_lines(struct finding *finding, const struct profile *profile,
     char *inner = hot_lines_text(profile, &inside, group->ns);
     char *text = format_text("Of that time, the host was in %s%s%s.%s", outer,
                              *inner ? ". Within the first, it was in " : "", inner,
-                             group->blocked_ns > group->ns / 2
-                                 ? " It was mostly blocked: asleep, or waiting for something."
-                                 : "");
+                             remark_on(group, finding));
     free(outer);
     free(inner);
     vec_free(&lines);
@@ -117,7 +124,7 @@ static void judge_gaps(struct finding *finding, const struct profile *profile,
     if (gaps->count <= 1)
         return;
 
-    char *where = is_well_sampled(group)
+    char *where = is_well_sampled(group) && source_of(profile, group->paths.at[0].stack).line
                       ? blame_lines(finding, profile, group, strcmp(finding->id, "host-bound") == 0)
                       : blame_calls(finding, profile, gaps);
     finding->evidence =

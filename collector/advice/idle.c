@@ -69,8 +69,7 @@ static enum idle_cause cause_of(const struct profile *profile, const struct path
         is_in_model |= frame->fields.kind == GPUTAP_FRAME_MODULE ||
                        frame->fields.kind == GPUTAP_FRAME_BACKWARD;
     }
-    return path->host_flags & GPUTAP_THREAD_IS_RUNNING &&
-                   (is_in_model || !source_of(profile, path->stack).line)
+    return path->host_flags & (is_in_model ? GPUTAP_THREAD_IS_RUNNING : GPUTAP_THREAD_LAUNCHES)
                ? IDLE_LAUNCHING
                : IDLE_ELSEWHERE;
 }

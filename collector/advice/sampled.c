@@ -68,7 +68,7 @@ static bool judge_launches(struct finding *finding, const struct estimate *estim
 
 /*
  * A thread that waits for the GPU gives up its lead over it, which would have hidden the host's
- * next slow stretches too. Those count as the wait's, but for no more than it costs by itself.
+ * next slow stretches too. Those count as the wait's, if it costs a good part of that by itself.
  */
 static double lost_lead_ns(const struct utilization *use, double at_wait_ns, double other_ns)
 {
@@ -76,7 +76,7 @@ static double lost_lead_ns(const struct utilization *use, double at_wait_ns, dou
 
     vec_each (path, &use->waiting_paths)
         waited_ns += path->gpu_ns;
-    return MAX(MIN(MIN(waited_ns, at_wait_ns), other_ns), 0);
+    return MAX(MIN(MIN(waited_ns, 3 * at_wait_ns), other_ns), 0);
 }
 
 static uint32_t busiest_device(const struct estimate *estimate, uint32_t process)
@@ -111,7 +111,8 @@ void judge_samples(struct finding found[static SAMPLED_FINDINGS], const struct e
                         left_ns - (is_well_sampled(rest) ? rest->ns : 0)))
         idle_group_add(rest, &launching->paths);
     judge_group(host, profile, use, rest, "while the host was in the program's own code");
-    wait->gain_ns += lost_lead_ns(use, wait->gain_ns, left_ns);
+    wait->gain_ns += lost_lead_ns(
+        use, wait->gain_ns, MIN(left_ns, use->sampled_idle_ns - input->gain_ns - wait->gain_ns));
     for (int i = 0; i < SAMPLED_FINDINGS; i++)
         found[i].device = busiest_device(estimate, use->process);
     idle_free(&causes);

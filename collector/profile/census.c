@@ -91,7 +91,10 @@ static void add_census(struct profile *profile, struct anchor_fields anchor, boo
                 table_get(&capture->kernels, &launch->subject, sizeof launch->subject);
             vec_push(&kernel->stacks, key.joined);
         } else {
-            *(double *)table_get(&profile->census_counts, &key, sizeof key) += 1;
+            struct census_sums *sums = table_get(&profile->census_counts, &key, sizeof key);
+
+            *sums = (struct census_sums){
+                sums->launches + 1, sums->timed_launches + (launch->ns > 0), sums->ns + launch->ns};
         }
     }
     vec_free(&forward);
@@ -120,6 +123,7 @@ void census_read(struct profile *profile, struct fields *fields)
         launch.stack = field_stack(profile, &entries);
         launch.flags = (uint32_t)field_number(&entries);
         launch.sequence = field_number(&entries);
+        launch.ns = (uint32_t)field_number(&entries);
         vec_push(launches, launch);
     }
     fields->malformed = entries.malformed;

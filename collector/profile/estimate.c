@@ -40,7 +40,7 @@ static void add_place(struct ids *places, uint32_t place)
 static void add_leaves(struct work *work)
 {
     const struct profile *profile = work->profile;
-    struct path_builder *paths = paths_begin(profile);
+    struct path_builder *paths = paths_begin(profile, &work->weights);
     double *variant_ns = allocate(profile->variants.count, sizeof *variant_ns);
     double *best_ns = allocate(table_count(&profile->rows), sizeof *best_ns);
 

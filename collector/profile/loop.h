@@ -37,6 +37,7 @@ struct host_sums {
 struct process_loop {
     VEC(struct step_series) series; /* the one that had the latest step comes last */
     struct looped ticks_ns;
+    bool counts_tick;      /* the one that is being read may be of the loop, and is typical of it */
     struct span launching; /* from its first tick with a launch to its last */
     struct table host;     /* struct host_key to struct host_sums */
     struct ids pending_strata, pending_host;

@@ -37,7 +37,7 @@ static void mark_calls(const struct profile *profile, struct table *marks)
                                 call->thread};
         struct call_marks *own = table_get(marks, &key, sizeof key);
         mark->ns = call->span.end;
-        mark->launches++;
+        mark->launches += site->graph_id ? GRAPH_LAUNCHES : 1;
         vec_push(own, *mark);
     }
     free(threads);
@@ -73,6 +73,17 @@ static void add_steps(struct process_loop *loop, struct anchor_fields anchor,
     vec_free(&all.durations);
 }
 
+/* A burst of launches is no loop: one must go on for most of the time that is left after it began.
+ */
+static bool is_lasting(const struct profile *profile, const struct call_marks *marks)
+{
+    const struct timeline *timeline = &profile->timeline;
+    int64_t first_ns = marks->at[0].ns, last_ns = marks->at[marks->count - 1].ns;
+
+    return 2 * (last_ns - first_ns) >=
+           timeline->calls.at[timeline->calls.count - 1].span.start - first_ns;
+}
+
 /* The agent spares faster loops their marks, and so do these, for a like result. */
 void loop_find_in_calls(struct profile *profile)
 {
@@ -89,7 +100,8 @@ void loop_find_in_calls(struct profile *profile)
             &bests[((const struct marks_key *)table_key(&marks, id))->anchor.process];
         struct loop loop = judge(table_value(&marks, id));
 
-        if (loop.mean_ns >= shortest_ns && loop_beats(&loop, &best->loop))
+        if (loop.mean_ns >= shortest_ns && is_lasting(profile, table_value(&marks, id)) &&
+            loop_beats(&loop, &best->loop))
             *best = (struct best){loop, id};
     }
     for (size_t i = 0; i < profile->processes.count; i++)

@@ -3,12 +3,12 @@
 #include "collector/profile/stacks.h"
 
 /* Returns whether that is the first since the last step. */
-static bool add_to(struct looped *sum, const struct process_loop *loop, double amount)
+static bool add_to(struct looped *sum, bool may_be_in_loop, double amount)
 {
-    bool is_first = loop->series.count && !sum->pending && amount > 0;
+    bool is_first = may_be_in_loop && !sum->pending && amount > 0;
 
     sum->all += amount;
-    sum->pending += loop->series.count ? amount : 0;
+    sum->pending += may_be_in_loop ? amount : 0;
     return is_first;
 }
 
@@ -75,14 +75,16 @@ void loop_read_host_sample(struct profile *profile, struct fields *fields)
 
     uint32_t id = table_intern(&loop->host, &key, sizeof key);
     struct host_sums *sums = table_value(&loop->host, id);
-    add_to(&sums->ns, loop, (double)weight_ns);
-    if (add_to(&sums->samples, loop, 1))
+    add_to(&sums->ns, loop->series.count, (double)weight_ns);
+    if (add_to(&sums->samples, loop->series.count, 1))
         vec_push(&loop->pending_host, id);
 }
 
-void loop_add_tick(struct process_loop *loop, struct span tick, double share, bool has_launches)
+void loop_add_tick(struct process_loop *loop, struct span tick, double share, bool has_launches,
+                   bool is_disturbed)
 {
-    add_to(&loop->ticks_ns, loop, share * span_length(tick));
+    loop->counts_tick = loop->series.count && !is_disturbed;
+    add_to(&loop->ticks_ns, loop->counts_tick, share * span_length(tick));
     if (has_launches)
         loop->launching =
             (struct span){loop->launching.end ? loop->launching.start : tick.start, tick.end};
@@ -93,6 +95,6 @@ void loop_add_launches(struct profile *profile, uint32_t stratum, double launche
     struct process_loop *loop =
         &profile->processes.at[profile->strata.at[stratum].site.process].loop;
 
-    if (add_to(&profile->strata.at[stratum].looped_launches, loop, launches))
+    if (add_to(&profile->strata.at[stratum].looped_launches, loop->counts_tick, launches))
         vec_push(&loop->pending_strata, stratum);
 }

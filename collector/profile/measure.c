@@ -5,6 +5,11 @@
 #include "collector/profile/stacks.h"
 #include "collector/profile/tally.h"
 
+enum {
+    DISTURBED_PART =
+        10 /* a tick of which the agent took a tenth, as a visit does, is not typical */
+};
+
 static uint32_t find_cell(struct profile *profile, uint32_t stratum, uint32_t row)
 {
     uint32_t key[] = {stratum, row};
@@ -215,6 +220,7 @@ void measure_tick(struct profile *profile, struct fields *fields)
     uint64_t start_ns = field_number(fields), length_ns = field_number(fields);
     double eager = (double)field_number(fields), graphs = (double)field_number(fields);
     struct fields counts = field_bytes(fields);
+    bool is_disturbed = field_number(fields) > length_ns / DISTURBED_PART;
     double share = filter_share_of(profile->filter, start_ns, length_ns);
 
     if (fields->malformed)
@@ -230,7 +236,7 @@ void measure_tick(struct profile *profile, struct fields *fields)
     loop_add_tick(&process->loop,
                   (struct span){(int64_t)(start_ns % FARTHEST_NS),
                                 (int64_t)((start_ns + length_ns) % FARTHEST_NS)},
-                  share, eager + graphs > 0);
+                  share, eager + graphs > 0, is_disturbed);
 
     while (fields_left(&counts)) {
         uint32_t site = field_id(&counts, profile->strata.count);

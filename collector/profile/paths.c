@@ -4,23 +4,34 @@
 
 /* A site's launches from one place in a census. */
 struct share {
-    uint32_t stack, joined;
-    double count;
+    uint32_t stratum, stack, joined;
+    struct census_sums sums;
 };
 
+/* All the shares of one kernel in one process. */
 struct shares {
     VEC_FIELDS(struct share);
 };
 
-struct picked {
-    double launches, gpu_ns;
+struct amount {
+    double launches, ns;
+};
+
+/* What a site has in the census, and how much of its estimate is from picks in and out of that. */
+struct coverage {
+    double census_launches;
+    struct amount inside, outside;
+    uint64_t streams; /* of the picks inside, each as a bit */
 };
 
 struct path_builder {
     const struct profile *profile;
-    struct shares *shares; /* by stratum */
-    struct table picked;   /* a stratum and a stack of its shares to struct picked */
-    struct table pooled;   /* a stratum and a variant to the struct path that is to be divided */
+    const struct weights *weights;
+    struct coverage *coverage; /* by stratum */
+    struct table shares;       /* a process and a kernel's name to struct shares */
+    struct table picked;       /* a stratum and a stack of its shares to struct amount */
+    struct table
+        pooled; /* a process, a name, a device and a stream to the struct path to be divided */
     struct table paths;
 };
 
@@ -35,9 +46,12 @@ static void add_to(struct path *sum, struct path path)
 
 static void add_path(struct path_builder *builder, struct path path)
 {
-    add_to(table_get(&builder->paths, &path,
-                     offsetof(struct path, is_guessed) + sizeof path.is_guessed),
-           path);
+    add_to(table_get(&builder->paths, &path, offsetof(struct path, samples)), path);
+}
+
+static void add_amount(struct amount *sum, double launches, double ns)
+{
+    *sum = (struct amount){sum->launches + launches, sum->ns + ns};
 }
 
 /* A census of an inner loop, which the agent first took for the step, covers only one layer. */
@@ -48,29 +62,37 @@ static bool is_of_step(const struct profile *profile, const struct census_key *k
     return steps && memcmp(&steps->anchor, &key->anchor, sizeof key->anchor) == 0;
 }
 
-struct path_builder *paths_begin(const struct profile *profile)
+struct path_builder *paths_begin(const struct profile *profile, const struct weights *weights)
 {
     struct path_builder *builder = allocate(1, sizeof *builder);
 
-    *builder = (struct path_builder){
-        profile, allocate(profile->strata.count, sizeof *builder->shares),
-        .picked.value_size = sizeof(struct picked), .pooled.value_size = sizeof(struct path),
-        .paths.value_size = sizeof(struct path)};
+    *builder = (struct path_builder){profile,
+                                     weights,
+                                     allocate(profile->strata.count, sizeof *builder->coverage),
+                                     .shares.value_size = sizeof(struct shares),
+                                     .picked.value_size = sizeof(struct amount),
+                                     .pooled.value_size = sizeof(struct path),
+                                     .paths.value_size = sizeof(struct path)};
     table_each (id, &profile->census_counts) {
         const struct census_key *key = table_key(&profile->census_counts, id);
-        double count = *(const double *)table_value(&profile->census_counts, id);
+        const struct census_sums *sums = table_value(&profile->census_counts, id);
+        const struct site_fields *site = &profile->strata.at[key->stratum].site;
 
-        if (!is_of_step(profile, key) || profile->strata.at[key->stratum].site.graph_id ||
-            !profile->stacks.at[key->stack].kept)
+        if (!is_of_step(profile, key) || site->graph_id)
             continue;
-        vec_push(&builder->shares[key->stratum], (struct share){key->stack, key->joined, count});
+        builder->coverage[key->stratum].census_launches += sums->launches;
+        if (!profile->stacks.at[key->stack].kept)
+            continue;
+
+        struct shares *shares = table_get(&builder->shares, site, 2 * sizeof(uint32_t));
+        vec_push(shares, (struct share){key->stratum, key->stack, key->joined, *sums});
         table_intern(&builder->picked, (uint32_t[]){key->stratum, key->stack},
                      2 * sizeof(uint32_t));
     }
     return builder;
 }
 
-static struct picked *picked_at(const struct path_builder *builder, uint32_t stratum,
+static struct amount *picked_at(const struct path_builder *builder, uint32_t stratum,
                                 uint32_t stack)
 {
     uint32_t key[] = {stratum, stack}, id = table_find(&builder->picked, key, sizeof key);
@@ -78,55 +100,109 @@ static struct picked *picked_at(const struct path_builder *builder, uint32_t str
     return id == NO_ID ? NULL : table_value(&builder->picked, id);
 }
 
+static double share_in_loop(const struct profile *profile, uint32_t stratum)
+{
+    const struct looped *launches = &profile->strata.at[stratum].looped_launches;
+
+    return launches->all > 0 ? launches->in_loop / launches->all : 0;
+}
+
+static uint64_t stream_bit(const struct profile *profile, const struct path *path)
+{
+    const struct variant_fields *variant = &profile->variants.at[path->variant].fields;
+
+    return UINT64_C(1) << (variant->stream + 7 * variant->device) % 64;
+}
+
 void paths_add(struct path_builder *builder, uint32_t stratum, struct path path)
 {
     const struct profile *profile = builder->profile;
-    const struct looped *launches = &profile->strata.at[stratum].looped_launches;
-    bool is_timeline = profile->processes.at[path.process].flags & PROCESS_TIMELINE;
-    struct picked *picked = picked_at(builder, stratum, path.stack);
-    uint32_t key[] = {stratum, path.variant};
+    struct coverage *coverage = &builder->coverage[stratum];
+    struct amount *picked = picked_at(builder, stratum, path.stack);
+    const struct variant_fields *variant = &profile->variants.at[path.variant].fields;
+    uint32_t key[] = {path.process, profile->strata.at[stratum].site.name, variant->device,
+                      variant->stream};
+    bool is_inside =
+        variant->name == key[1] &&
+        (picked || (!path.stack && coverage->census_launches && !profile->filter->range.is_set));
 
-    path.loop_gpu_ns = launches->all > 0 ? path.gpu_ns * launches->in_loop / launches->all : 0;
-    if (picked && !is_timeline)
-        *picked = (struct picked){picked->launches + path.launches, picked->gpu_ns + path.gpu_ns};
-    if (builder->shares[stratum].count && (picked || !path.stack)) {
+    path.loop_gpu_ns = path.gpu_ns * share_in_loop(profile, stratum);
+    add_amount(is_inside ? &coverage->inside : &coverage->outside, path.launches, path.gpu_ns);
+    if (picked)
+        add_amount(picked, path.launches, path.gpu_ns);
+    if (is_inside) {
+        coverage->streams |= stream_bit(profile, &path);
         add_to(table_get(&builder->pooled, key, sizeof key), path);
         return;
     }
-    path.is_guessed = is_timeline && !path.graph_id;
+    path.is_guessed =
+        profile->processes.at[path.process].flags & PROCESS_TIMELINE && !path.graph_id;
     add_path(builder, path);
 }
 
-/* Two places may share a site and yet differ in their kernels' durations, which their picks show.
- */
-static double time_of(const struct path_builder *builder, uint32_t stratum,
-                      const struct share *share, const struct path *pool)
+/* The best that is known: from a visit, from picks at that place or site, or from the kernel's. */
+static double mean_ns_of(const struct path_builder *builder, const struct share *share,
+                         const struct path *pool)
 {
-    const struct picked *picked = picked_at(builder, stratum, share->stack);
+    const struct amount known[] = {
+        {share->sums.timed_launches, share->sums.ns},
+        *picked_at(builder, share->stratum, share->stack),
+        builder->coverage[share->stratum].inside,
+        {builder->profile->strata.at[share->stratum].tally.launches,
+         builder->profile->strata.at[share->stratum].tally.ns},
+        {pool->launches, pool->gpu_ns},
+    };
 
-    return share->count * (picked->launches > 0 ? picked->gpu_ns / picked->launches
-                                                : pool->gpu_ns / MAX(pool->launches, 1));
+    for (size_t i = 0; i < COUNT_OF(known); i++)
+        if (known[i].launches > 0)
+            return known[i].ns / known[i].launches;
+    return 0;
 }
 
-static void divide(struct path_builder *builder, uint32_t stratum, const struct path *pool)
+/* A site that was never timed has its launches under others of its kernel, and gets them back here.
+ */
+static struct amount claim_of(const struct path_builder *builder, const struct share *share,
+                              const struct path *pool)
 {
-    const struct shares *shares = &builder->shares[stratum];
-    double count = 0, ns = 0;
+    const struct coverage *coverage = &builder->coverage[share->stratum];
+    double launches = builder->weights->strata[share->stratum].own_launches * share->sums.launches /
+                      coverage->census_launches;
+
+    if (coverage->streams & stream_bit(builder->profile, pool))
+        launches *= ratio(coverage->inside.launches,
+                          coverage->inside.launches + coverage->outside.launches);
+    else if (builder->profile->strata.at[share->stratum].samples.count)
+        launches = 0;
+    return (struct amount){launches, launches * mean_ns_of(builder, share, pool)};
+}
+
+static void divide(struct path_builder *builder, const struct shares *shares,
+                   const struct path *pool)
+{
+    struct amount all = {0};
+    uint64_t samples = pool->samples;
 
     vec_each (share, shares) {
-        count += share->count;
-        ns += time_of(builder, stratum, share, pool);
+        struct amount claim = claim_of(builder, share, pool);
+        add_amount(&all, claim.launches, claim.ns);
+    }
+    if (!(all.ns > 0)) {
+        add_path(builder, *pool);
+        return;
     }
     vec_each (share, shares) {
-        double part = ns > 0 ? time_of(builder, stratum, share, pool) / ns : 0;
+        struct amount claim = claim_of(builder, share, pool);
         struct path path = *pool;
 
+        if (!claim.launches)
+            continue;
         path.stack = share->joined;
-        path.samples = share == shares->at ? pool->samples : 0;
-        path.launches *= share->count / count;
-        path.gpu_ns *= part;
-        path.loop_gpu_ns *= part;
+        path.samples = samples;
+        path.launches *= claim.launches / all.launches;
+        path.gpu_ns *= claim.ns / all.ns;
+        path.loop_gpu_ns = path.gpu_ns * share_in_loop(builder->profile, share->stratum);
         add_path(builder, path);
+        samples = 0;
     }
 }
 
@@ -141,14 +217,16 @@ struct paths paths_finish(struct path_builder *builder)
     struct paths paths = {0};
 
     table_each (id, &builder->pooled)
-        divide(builder, *(const uint32_t *)table_key(&builder->pooled, id),
+        divide(builder,
+               table_get(&builder->shares, table_key(&builder->pooled, id), 2 * sizeof(uint32_t)),
                table_value(&builder->pooled, id));
     table_each (id, &builder->paths)
         vec_push(&paths, *(const struct path *)table_value(&builder->paths, id));
     vec_sort(&paths, compare_paths);
-    for (size_t i = 0; i < builder->profile->strata.count; i++)
-        vec_free(&builder->shares[i]);
-    free(builder->shares);
+    table_each (id, &builder->shares)
+        vec_free((struct shares *)table_value(&builder->shares, id));
+    free(builder->coverage);
+    table_free(&builder->shares);
     table_free(&builder->picked);
     table_free(&builder->pooled);
     table_free(&builder->paths);

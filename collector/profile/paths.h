@@ -1,14 +1,15 @@
 /*
  * Divides the estimate among call paths. The layers of a model share their sites, and a site has
  * too few picks to say how its time divides among them. A census says so exactly. So the part of a
- * site's time whose picks came from stacks in the census is divided as the census has it, and the
+ * kernel's time whose picks came from stacks in the census is divided as the census has it, and the
  * rest stays with its picks.
  */
 #pragma once
 
-#include "collector/profile/profile.h"
+#include "collector/profile/weights.h"
 
-/* The kernels of one variant that were launched from one stack. */
+/* The kernels that were launched from one stack. After a census, `variant` is any of the kernel's.
+ */
 struct path {
     uint32_t process, graph_id, stack, variant;
     uint32_t is_guessed; /* a timeline takes one stack for a site, so its modules may be others */
@@ -25,7 +26,7 @@ struct paths {
 
 struct path_builder;
 
-struct path_builder *paths_begin(const struct profile *profile);
+struct path_builder *paths_begin(const struct profile *profile, const struct weights *weights);
 
 /* Adds a leaf's estimate. */
 void paths_add(struct path_builder *builder, uint32_t stratum, struct path path);

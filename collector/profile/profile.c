@@ -9,7 +9,7 @@ void profile_init(struct profile *profile)
     profile->leaves.value_size = sizeof(struct leaf);
     profile->losses.value_size = profile->counters.value_size = sizeof(uint64_t);
     profile->joined_stacks.value_size = sizeof(uint32_t);
-    profile->census_counts.value_size = sizeof(double);
+    profile->census_counts.value_size = sizeof(struct census_sums);
     profile->captures.value_size = sizeof(struct capture);
     table_intern(&profile->strings, "", 0);
     table_intern(&profile->rows, &(struct row_key){NO_ID, NO_ID}, sizeof(struct row_key));

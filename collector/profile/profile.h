@@ -34,7 +34,13 @@ enum {
 struct census_launch {
     uint32_t subject; /* its site; for a captured launch, its kernel's name */
     uint32_t stack, flags;
+    uint32_t ns; /* or 0 */
     uint64_t sequence;
+};
+
+/* The value of `census_counts`. Visits have timed some of the launches. */
+struct census_sums {
+    double launches, timed_launches, ns;
 };
 
 struct census_launches {
@@ -181,7 +187,7 @@ struct profile {
     struct ids stack_frames;
     struct ids recorded_stacks; /* by their numbers in the recording */
     struct table joined_stacks; /* see collector/profile/stacks.h */
-    struct table census_counts; /* struct census_key to a double */
+    struct table census_counts; /* struct census_key to struct census_sums */
     struct table captures;      /* process and graph id to struct capture */
 
     struct table rows;             /* struct row_key to struct histogram */

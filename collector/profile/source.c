@@ -5,10 +5,10 @@
 
 bool is_own_file(const char *path)
 {
-    static const char *const foreign[] = {"site-packages/", "dist-packages/", "/lib/python",
-                                          "<frozen",        "/usr/include/",  "/include/cuda",
-                                          "/include/crt/",  "/include/c++/",  ".stub.c",
-                                          "/sysdeps/",      "/nptl/",         "/csu/"};
+    static const char *const foreign[] = {
+        "site-packages/", "dist-packages/", "/lib/python",    "<frozen", "/usr/include/",
+        "/include/cuda",  "/include/crt/",  "/include/c++/",  ".stub.c", "/sysdeps/",
+        "/nptl/",         "/csu/",          "/torchinductor_"};
 
     for (size_t i = 0; i < COUNT_OF(foreign); i++)
         if (strstr(path, foreign[i]))

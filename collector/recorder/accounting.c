@@ -84,6 +84,7 @@ static void write_tick(struct writer *writer, const struct process *process, uin
     writer_number(writer, added[GPUTAP_EAGER_LAUNCHES]);
     writer_number(writer, added[GPUTAP_GRAPH_LAUNCHES]);
     writer_bytes(writer, counts.record.at, counts.record.count);
+    writer_number(writer, added[GPUTAP_OVERHEAD_NS]);
     writer_finish_record(writer, RECORD_TICK);
     writer_free(&counts);
 }

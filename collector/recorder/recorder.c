@@ -33,11 +33,11 @@ struct recorder *recorder_new(struct recorder_options options)
                                   .wants_timeline = options.wants_timeline,
                                   .most_steps = options.most_steps};
     recorder->started_ns = recorder->now = now_ns();
+    recorder->started_unix_ns = clock_ns(CLOCK_REALTIME);
     dictionary_init(&recorder->dictionary, &recorder->writer);
     stacks_init(&recorder->stacks, &recorder->dictionary);
     join_init(&recorder->join, &recorder->dictionary);
     recorder->timeline = (struct timeline_recorder){.dictionary = &recorder->dictionary};
-    recorder->started_unix_ns = clock_ns(CLOCK_REALTIME);
     writer_number(&recorder->writer, recorder->started_unix_ns);
     writer_bytes(&recorder->writer, GPUTAP_VERSION, strlen(GPUTAP_VERSION));
     writer_finish_record(&recorder->writer, RECORD_START);

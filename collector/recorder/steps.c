@@ -79,6 +79,7 @@ void steps_take_census(struct dictionary *dictionary, struct process *process,
         writer_number(&entries, stack_of_place(process, launch.place));
         writer_number(&entries, launch.flags);
         writer_number(&entries, launch.flags & GPUTAP_HAS_SEQUENCE ? launch.sequence : 0);
+        writer_number(&entries, launch.duration_ns);
     }
     writer_words(writer, &anchor, sizeof anchor);
     writer_number(writer, census->is_capture != 0);

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #define LARGE_HOLE 0.1 /* of the GPU time was never measured */
+#define QUEUED_GAP_NS 1e3
 #define LEAST_STEADY_STEPS 5
 
 static bool has_warm_up(const struct profile *profile)
@@ -71,6 +72,8 @@ static void add_paths(struct utilization *uses, uint64_t *devices, double *all_n
 
         all_ns[path->process] += path->gpu_ns;
         use->gpu_ns += ns;
+        if (!path->graph_id && path->gpu_ns > 0)
+            use->queued_gaps_ns += QUEUED_GAP_NS * path->launches * ns / path->gpu_ns;
         use->phase_ns[phase_of(profile, path)] += ns;
         if (ns > 0 && !variant->is_name_only)
             devices[path->process] |= UINT64_C(1) << variant->fields.device % 64;
@@ -151,11 +154,14 @@ static double sampling_margin_ns(const struct utilization *use)
  */
 static void scale_host_samples(struct utilization *use)
 {
-    if (!use->sampled_idle_ns || use->sampled_idle_ns + sampling_margin_ns(use) < use->idle_ns)
+    double seen_ns =
+        MIN(MAX(use->idle_ns - use->queued_gaps_ns, use->sampled_idle_ns), use->idle_ns);
+
+    if (!use->sampled_idle_ns || use->sampled_idle_ns + sampling_margin_ns(use) < seen_ns)
         return;
     vec_each (path, &use->idle_paths)
-        path->gpu_ns *= use->idle_ns / use->sampled_idle_ns;
-    use->sampled_idle_ns = use->idle_ns;
+        path->gpu_ns *= seen_ns / use->sampled_idle_ns;
+    use->sampled_idle_ns = seen_ns;
 }
 
 /*

@@ -15,6 +15,7 @@ struct utilization {
     bool is_of_loop;
     bool is_idle_known; /* no filter or hole hides some of the kernels */
     double idle_ns;
+    double queued_gaps_ns; /* a guess at its part between kernels that were queued already */
     double gpu_ns, phase_ns[PHASES]; /* of kernels, which may overlap */
 
     /* Host samples, as time within `observed_ns`. A path's variant is NO_ID. */

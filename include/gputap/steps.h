@@ -56,15 +56,16 @@ enum gputap_census_flag {
 struct gputap_census_launch {
     struct gputap_site site; /* a captured launch has only a name */
     __u64 place;             /* of a GPUTAP_MSG_STACK that came before; see <gputap/timeline.h> */
-    __u64 sequence; /* PyTorch's number for the autograd node that it makes, or runs backward */
-    __u32 flags;    /* enum gputap_census_flag */
-    __u32 reserved;
+    __u64 sequence;    /* PyTorch's number for the autograd node that it makes, or runs backward */
+    __u32 flags;       /* enum gputap_census_flag */
+    __u32 duration_ns; /* of like launches in a visit, or 0 */
 };
 
 enum gputap_host_flag {
     GPUTAP_GPU_IS_IDLE = 1 << 0,       /* none of the process's streams has work */
     GPUTAP_THREAD_WAITS = 1 << 1,      /* for the GPU, in a driver call */
     GPUTAP_THREAD_IS_RUNNING = 1 << 2, /* it is not blocked in the kernel */
+    GPUTAP_THREAD_LAUNCHES = 1 << 3,   /* it was running, and launched within 200 µs */
 };
 
 /*

@@ -4,7 +4,7 @@ import textwrap
 
 import pytest
 
-from tests.harness import GPUTAP, record, run
+from tests.harness import GPUTAP, WINDOWS, record, run
 from tests.integration.programs import python
 from tests.streams import ids
 
@@ -32,12 +32,18 @@ def idle_share(profile):
 def test_slow_loader_is_an_input_pipeline(recording):
     profile = timeline(recording, "\ntime.sleep(0.06)\nload()\nwork(20)")
     (finding,) = profile["findings"]
-    assert (
-        finding["id"] == "input-pipeline"
-        and "before Stream.copy (simcuda.py:" in finding["evidence"]
-    )
+    assert finding["id"] == "input-pipeline"
+    assert finding["source"]["line"] == len(PRELUDE.splitlines()) + 2  # the sleep
     assert finding["speedup"] == pytest.approx(1 / (1 - idle_share(profile)), rel=0.1)
     assert finding["speedup"] > 2
+
+
+def test_without_host_samples_the_next_call_is_named(recording):
+    """A CUPTI that is resident from the start leaves no front, and so no way to sample."""
+    source = f"{PRELUDE}for _ in range(8): time.sleep(0.06); load(); work(20)"
+    profile = record(recording, *python(source), options=["--timeline"], env=WINDOWS)
+    assert ids(profile)[0] == "input-pipeline"
+    assert "which was in Stream.copy (simcuda.py:" in profile["findings"][0]["evidence"]
 
 
 def test_loader_is_not_hidden_by_a_short_wait(recording):

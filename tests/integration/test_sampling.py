@@ -90,7 +90,10 @@ def test_estimates_match_the_truth(recording, tmp_path, pattern, env):
     truth = json.loads((tmp_path / "truth").read_text())
     assert launches(profile) == launches(truth)
     assert profile["gpu_ns"] == pytest.approx(sum(k["gpu_ns"] for k in truth["kernels"]), rel=0.03)
-    assert profile["simulated"] and losses(profile) == {} and profile["findings"] == []
+    assert profile["simulated"] and losses(profile) == {}
+    assert [each["id"] for each in profile["findings"]] == (
+        [] if env else ["host-bound"]
+    )  # it sleeps
     graph = profile["graphs"][0]
     assert (graph["launches"], graph["nodes"], len(graph["kernels"])) == (300, 63, 9)
     kernel = by_name(profile)["sim_attention"]

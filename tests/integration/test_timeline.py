@@ -283,7 +283,7 @@ def test_samples_say_what_they_can(recording):
     assert ids(record(recording, *command)) == ["launch-bound"]
     text = run(GPUTAP, "advise", recording).stdout
     assert "From samples" in text and "record --timeline" in text and "Simulated" in text
-    assert ids(record(recording, SIMLOAD, "--seconds", 0.3)) == []
+    assert ids(record(recording, SIMLOAD, "--seconds", 0.5)) == ["host-bound"]  # it sleeps
 
 
 def test_program_with_graphs_is_not_told_to_use_graphs(recording):

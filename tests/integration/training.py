@@ -15,7 +15,7 @@ from tests.sim.simcuda import Graph, Kernel, Stream, pop, push
 stream = Stream()
 US = 1000
 FORWARD, BACKWARD = Kernel("layer", 500 * US), Kernel("layer_backward", 1000 * US)
-EMBED, UPDATE, NORM = Kernel("embed", 100 * US), Kernel("update", 800 * US), Kernel("norm", 5 * US)
+EMBED, UPDATE = Kernel("embed", 100 * US), Kernel("update", 800 * US)
 
 
 class Work(torch.autograd.Function):
@@ -64,22 +64,19 @@ class SlowData(torch.utils.data.IterableDataset):
     def __iter__(self):
         return self
 
-    __next__ = staticmethod(lambda: 0)
-
-
-def slow_batch(_):
-    time.sleep(0.03)
+    def __next__(self):
+        time.sleep(0.03)  # the loader's line
 
 
 model = Net()
 optimizer = Optimizer(model.parameters(), 0.1)
-batches = iter(torch.utils.data.DataLoader(SlowData(), collate_fn=slow_batch))
+batches = iter(torch.utils.data.DataLoader(SlowData(), None))
 ahead = [Stream() for _ in range(2)]
 
 
 def train(mode):
     if mode == "loader":
-        next(batches)  # the loader's line
+        next(batches)
     loss = model()
     push("gradients")
     loss.backward()  # the backward line

@@ -278,7 +278,7 @@ TEST(graph_launch_whose_first_record_came_early_teaches_nothing)
     for (kernel.correlation_id = 1; kernel.correlation_id <= 2; kernel.correlation_id++) {
         for (kernel.graph_node_id = 1; kernel.graph_node_id <= 2; kernel.graph_node_id++) {
             if (kernel.graph_node_id == kernel.correlation_id) /* the second launch ends late */
-                calibrations_note_launch(&all, &site, kernel.correlation_id);
+                calibrations_note_launch(&all, &site, kernel.correlation_id, 1);
             calibrations_note_record(&all, &kernel, (struct own_time){kernel.start, true});
         }
     }

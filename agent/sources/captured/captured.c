@@ -165,7 +165,7 @@ static void flush(struct source *self)
 
         if (graph_id)
             census_send(&captured->store, &capture->launches,
-                        (struct gputap_anchor){0, graph_id, GPUTAP_ANCHOR_GRAPH}, true);
+                        (struct gputap_anchor){0, graph_id, GPUTAP_ANCHOR_GRAPH}, NULL);
     }
 }
 

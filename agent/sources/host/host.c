@@ -24,6 +24,7 @@
 #define LONGEST_INTERVAL_NS 1e9
 #define UNKNOWN_INTERVAL_NS (100 * NS_PER_MS)
 
+#define LAUNCHING_NS (150 * NS_PER_US) /* a sleep takes 50 µs more */
 #define ACTIVE_NS (60 * NS_PER_S)
 
 enum {
@@ -123,6 +124,17 @@ static struct thread *find_waiter(struct thread **threads, size_t count)
     return NULL;
 }
 
+/* Tells a thread that launches as fast as it can from one that is busy with something else. */
+static bool launches_soon(const struct host *host, struct thread *thread)
+{
+    const struct activity *activity = thread_part(thread, host->source.thread_offset);
+    uint64_t passed_ns = now_ns() - host->sampled_ns;
+
+    if (launches_of(host->source.context, thread) == activity->launches && passed_ns < LAUNCHING_NS)
+        sleep_ns(LAUNCHING_NS - passed_ns);
+    return launches_of(host->source.context, thread) != activity->launches;
+}
+
 /* Returns false if nothing can be said about the GPU. */
 static bool sample(struct host *host, uint64_t now)
 {
@@ -146,6 +158,8 @@ static bool sample(struct host *host, uint64_t now)
     if (thread && options.stacks)
         size += stack_capture_other(&host->walker, owner_of(host, thread),
                                     host->message.bytes + size, sizeof host->message - size);
+    if (thread && sample->flags & GPUTAP_THREAD_IS_RUNNING && launches_soon(host, thread))
+        sample->flags |= GPUTAP_THREAD_LAUNCHES;
     if (state == GPU_BUSY && thread && !RELAXED(thread->is_waiting)) { /* it has moved on */
         sample->flags = 0;
         size = sizeof *sample;

@@ -72,12 +72,14 @@ void calibrations_begin_visit(struct calibrations *all)
     all->visit = ++all->visits;
 }
 
-void calibrations_note_launch(struct calibrations *all, struct site *site, uint32_t correlation_id)
+void calibrations_note_launch(struct calibrations *all, struct site *site, uint32_t correlation_id,
+                              uint32_t trail)
 {
     struct traced_launch *launch = &all->launches[correlation_id % REMEMBERED_LAUNCHES];
 
     SET_RELAXED(launch->has_record, false);
     SET_RELAXED(launch->site, site);
+    SET_RELAXED(launch->trail, trail);
     atomic_store_explicit(&launch->id, correlation_id, memory_order_release);
 }
 
@@ -119,6 +121,8 @@ void calibrations_note_record(struct calibrations *all, const struct cupti_kerne
     SET_RELAXED(launch->has_record, true);
     own->all.ns += ns;
     own->all.squares += ns * ns;
+    if (!site->key.graph_id && all->trails)
+        trail_note(all->trails, RELAXED(launch->trail), (uint64_t)ns);
     if (site->key.graph_id) {
         split_add(&own->split, kernel, ns, &all->split_nodes);
         return;

@@ -8,6 +8,7 @@
 #include "agent/sources/kernels/overlap.h"
 #include "agent/sources/kernels/split.h"
 #include "agent/sources/sites.h"
+#include "agent/sources/trails.h"
 
 enum {
     KEPT_DURATIONS = 8,
@@ -63,10 +64,12 @@ struct calibrations {
     unsigned offset_lessons[2]; /* the readings that each has been learnt from */
     uint64_t random;
     struct models models;
+    struct trails *trails; /* that visits teach too, or NULL */
 
     /* The sites of the visit's launches, by correlation id. Launching threads write these. */
     struct traced_launch {
         _Atomic uint32_t id;
+        _Atomic uint32_t trail;
         atomic_bool has_record;
         uint32_t
             early_id; /* a record of this launch came before its call had ended; readers only */
@@ -92,7 +95,8 @@ void calibrations_init(struct calibrations *all);
 void calibrations_begin_visit(struct calibrations *all);
 
 /* On a launching thread, without the lock. */
-void calibrations_note_launch(struct calibrations *all, struct site *site, uint32_t correlation_id);
+void calibrations_note_launch(struct calibrations *all, struct site *site, uint32_t correlation_id,
+                              uint32_t trail);
 void calibrations_note_record(struct calibrations *all, const struct cupti_kernel *kernel,
                               struct own_time time);
 

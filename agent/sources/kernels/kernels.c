@@ -40,6 +40,7 @@ static int init(struct source *self)
     kernels->tallies.head = ARRAY_HEAD(GPUTAP_MSG_TALLIES, struct gputap_tally);
     budget_init(&kernels->budget);
     calibrations_init(&kernels->calibrations);
+    kernels->calibrations.trails = &self->context->trails;
     return correlation_init(&kernels->correlation, on_retire, &kernels->followups);
 }
 

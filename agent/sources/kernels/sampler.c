@@ -300,12 +300,13 @@ static bool is_like_one_seen(struct kernels *kernels, const struct site *site, u
 }
 
 /* A visit ends once its launches bring no new site. */
-static void note_in_visit(struct kernels *kernels, struct site *site, uint32_t correlation_id,
-                          unsigned visit)
+static void note_in_visit(struct kernels *kernels, const struct launching_thread *shared,
+                          uint32_t correlation_id, unsigned visit)
 {
+    struct site *site = shared->site;
     struct source_context *context = kernels->source.context;
 
-    calibrations_note_launch(&kernels->calibrations, site, correlation_id);
+    calibrations_note_launch(&kernels->calibrations, site, correlation_id, shared->trail);
     if (site->visit == visit || is_like_one_seen(kernels, site, visit))
         return;
     site->visit = visit;
@@ -322,8 +323,7 @@ void sampler_end(struct source *self, struct thread *thread, const struct launch
     unsigned visit = launch->is_from_front ? 0 : RELAXED(kernels->calibrations.visit);
 
     if (visit && has_run)
-        note_in_visit(kernels, launching(self->context, thread)->site, launch->correlation_id,
-                      visit);
+        note_in_visit(kernels, launching(self->context, thread), launch->correlation_id, visit);
     if (own->weight || own->window)
         end_picked(kernels, thread, launch, has_run);
     if (launch->is_from_front && launch->kind == EAGER && has_run)

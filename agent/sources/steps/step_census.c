@@ -46,7 +46,7 @@ void step_census_add(struct step_census *census, struct launching_thread *caller
     uint64_t ns = now_ns() - start_ns;
     counter_add(GPUTAP_OVERHEAD_NS, ns);
     census->spent_ns += ns;
-    if ((census->cost_ns += ns) > census->most_cost_ns) {
+    if (atomic_fetch_add(&census->cost_ns, ns) + ns > RELAXED(census->most_cost_ns)) {
         pthread_mutex_lock(&census->store.lock);
         census->launches.is_spoilt = true;
         pthread_mutex_unlock(&census->store.lock);
@@ -78,7 +78,7 @@ void step_census_tend(struct step_census *census, struct source_context *context
     if (census->stage == CENSUS_TAKEN) {
         uint64_t paid_ns = (uint64_t)((double)census->spent_ns / (BUDGET_SHARE * options.budget));
 
-        census_send(&census->store, &census->launches, census->anchor, false);
+        census_send(&census->store, &census->launches, census->anchor, &context->trails);
         step_census_restart(census, context, NULL);
         census->due_ns = now_ns() + MAX(paid_ns, SOONEST_AGAIN_NS);
     } else if (census->stage == CENSUS_RESTING && now_ns() >= census->due_ns && options.stacks) {

@@ -10,6 +10,7 @@
 #define SEARCH_NS (2 * NS_PER_S)
 #define SEARCH_PASSES 6
 
+#define SHORTEST_LOOP_NS 150e6
 #define SEARCH_AGAIN_NS (60 * NS_PER_S)
 #define SILENT_NS (1 * NS_PER_S) /* and SEARCH_PASSES passes, after which a loop has ended */
 
@@ -38,7 +39,11 @@ static struct anchors *anchors_of(const struct steps *steps, struct thread *thre
 
 static struct mark mark_of(const struct steps *steps, struct thread *thread)
 {
-    return (struct mark){0, (uint32_t)launches_of(steps->source.context, thread), thread->waits};
+    const struct source_context *context = steps->source.context;
+    uint64_t graphs = RELAXED(launching(context, thread)->sites.launches[GRAPH]);
+
+    return (struct mark){
+        0, (uint32_t)(launches_of(context, thread) + (GRAPH_LAUNCHES - 1) * graphs), thread->waits};
 }
 
 static void end_launch(struct source *self, struct thread *thread, const struct launch *launch,
@@ -114,11 +119,14 @@ static bool has_ended(const struct anchor *anchor, const struct loop *loop, uint
                      MAX(SILENT_NS, (uint64_t)(SEARCH_PASSES * loop->mean_ns));
 }
 
-/* An inner loop looks like a step until the chosen one has come round. */
-static bool has_seen_steps(const struct steps *steps, const struct anchor *anchor, uint64_t now)
+/* A burst of launches looks like a step, and so does an inner loop until the outer has come round.
+ */
+static bool has_run_long_enough(const struct anchor *anchor, const struct loop *best)
 {
-    return anchor->marked > anchor->first + JUDGED_PASSES ||
-           (double)(now - mark_at(anchor, anchor->first)->ns) > 2 * steps->loop.mean_ns;
+    uint64_t marked = anchor->marked, oldest = MAX(anchor->first, marked - MIN(marked, MARKS / 2));
+    double ns = (double)(mark_at(anchor, marked - 1)->ns - mark_at(anchor, oldest)->ns);
+
+    return ns > MAX(SHORTEST_LOOP_NS, 2 * best->mean_ns) || marked - oldest == MARKS / 2;
 }
 
 static void search(struct steps *steps, uint64_t now)
@@ -145,8 +153,7 @@ static void search(struct steps *steps, uint64_t now)
             struct loop loop = anchor_judge(anchor);
 
             if (anchor != steps->chosen && loop_beats(&loop, &best_loop) &&
-                !has_ended(anchor, &loop, now) &&
-                (!best_loop.fit || has_seen_steps(steps, anchor, now))) {
+                !has_ended(anchor, &loop, now) && has_run_long_enough(anchor, &best_loop)) {
                 best = anchor;
                 best_loop = loop;
             }

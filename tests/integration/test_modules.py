@@ -1,0 +1,108 @@
+"""Modules, the backward pass and captured graphs, on real PyTorch with simulated kernels."""
+
+import json
+import statistics
+
+import pytest
+
+from tests.harness import GPUTAP, INJECTED, ROOT, folded, record, record_running, report, run, start
+from tests.integration.programs import unsanitized
+from tests.integration.test_torch_stacks import with_pytorch  # noqa: F401
+from tests.streams import ids
+
+pytestmark = unsanitized
+SOURCE = (ROOT / "tests/integration/training.py").read_text().splitlines()
+
+
+@pytest.fixture
+def training(with_pytorch):  # noqa: F811
+    return lambda *words: [with_pytorch, "-B", "-m", "tests.integration.training", *words]
+
+
+def line_of(text):
+    return next(number for number, line in enumerate(SOURCE, 1) if text in line)
+
+
+def place(path, text):
+    """The first frame of a call path that is on the line with this text."""
+    return next(i for i, frame in enumerate(path) if f"(training.py:{line_of(text)})" in frame)
+
+
+def assert_blocks(profile, key, kernel):
+    """Block 2 has three tenths of the kernel's time, and each other block a tenth."""
+    whole = next(row["gpu_ns"] for row in profile["kernels"] if row["name"] == kernel)
+    shares = {row["path"]: row[key] / whole for row in profile["modules"] if row["path"]}
+    truth = {f"blocks.{number}": 0.3 if number == 2 else 0.1 for number in range(8)}
+    assert shares == pytest.approx(truth, rel=0.05)
+    assert (profile["modules"][0]["path"], profile["modules"][0]["class"]) == ("blocks.2", "Block")
+
+
+@pytest.mark.parametrize("options", [[], ["--timeline"]], ids=["sampled", "timeline"])
+def test_training_step(recording, training, options):
+    profile = record(recording, *training("healthy", 3), options=options)
+    times = json.loads(profile["result"].stdout.splitlines()[-1])
+    steps = profile["processes"][0]["steps"]
+    assert_blocks(profile, "forward_ns", "layer")
+    assert_blocks(profile, "backward_ns", "layer_backward")
+    assert steps["count"] == len(times)
+    assert steps["p50_ns"] == pytest.approx(statistics.median(times) * 1e9, rel=0.05)
+    phases = [
+        steps[f"{phase}_ns"] / steps["gpu_ns"] for phase in ("forward", "backward", "optimizer")
+    ]
+    assert phases == pytest.approx([5.1 / 15.9, 10 / 15.9, 0.8 / 15.9], abs=0.01)
+    assert [row["name"] for row in profile["ranges"]] == [
+        "gradients",
+        "Optimizer.step#Optimizer.step",
+    ]
+
+    paths = [path for path, _ in folded(recording, "--kernel", "layer_backward")]
+    assert len(paths) >= 8
+    for path in paths:
+        order = [path.index("[range] gradients"), place(path, "the backward line")]
+        order += path.index("[backward]"), place(path, "the block's line")
+        assert order == sorted(order)
+    text = run(GPUTAP, "report", recording).stdout
+    assert text.index("Step ") < text.index("Modules  blocks.2 28.") < text.index("Share  GPU time")
+    assert "blocks.2: Block" in text
+
+
+@pytest.mark.parametrize("options", [[], ["--timeline"]], ids=["sampled", "timeline"])
+def test_data_loader_is_blamed_at_its_line(recording, training, options):
+    profile = record(recording, *training("loader", 2), options=options)
+    finding, step_ns = profile["findings"][0], profile["processes"][0]["steps"]["mean_ns"]
+    assert ids(profile)[0] == "input-pipeline"
+    assert finding["source"]["line"] == line_of("the loader's line")
+    assert finding["speedup"] == pytest.approx(step_ns / 15.9e6, rel=0.2)
+    (path, _), *_ = sorted(folded(recording, "--idle"), key=lambda pair: -pair[1])
+    assert any("nanosleep" in frame for frame in path[place(path, "the loader's line") :])
+
+
+def test_graph_kernels_stand_under_their_capture(recording, training):
+    profile = record(recording, *training("graph", 1.5))
+    assert_blocks(profile, "forward_ns", "layer")
+    assert profile["graphs"][0]["captured"]
+    for path, _ in folded(recording, "--kernel", "layer"):
+        order = [place(path, "the replay's line"), path.index("[captured]")]
+        assert order[0] < order[1] < place(path, "the block's line") < path.index("graph 1")
+
+
+@pytest.mark.parametrize("setting", ["always", "demand"])
+def test_graph_that_was_captured_before_the_collector_came(recording, training, setting):
+    env = INJECTED | {"GPUTAP_CAPTURES": setting}
+    with start(*training("graph", 100), env=env) as program:
+        program.stdout.readline()
+        for _ in range(2):
+            profile = record_running(recording, program.pid, 1.5)
+            has_advice = "GPUTAP_CAPTURES=always" in run(GPUTAP, "report", recording).stdout
+            assert profile["graphs"][0]["captured"] == (setting == "always") != has_advice
+            if setting == "always":
+                assert_blocks(profile, "forward_ns", "layer")
+            else:
+                assert profile["modules"] == []
+
+
+def test_timeline_without_a_census_does_not_guess_modules(recording, training):
+    record(recording, *training("healthy", 0.1), options=["--timeline"])
+    profile = report(recording)
+    assert profile["modules"] == [] and "Modules are missing" in " ".join(profile["notes"])
+    assert not any("[module]" in frame for path, _ in folded(recording) for frame in path)
