@@ -61,7 +61,7 @@ static struct likeness likeness_of(const struct pass *passes, size_t count)
 struct loop loop_judge(const struct pass *passes, size_t count)
 {
     if (count < LEAST_PASSES)
-        return (struct loop){NO_STEP};
+        return (struct loop){.fit = NO_STEP};
 
     struct likeness sums = likeness_of(passes, count);
     struct loop loop = {NO_STEP, 1 - sums.different_launches / MAX(sums.launches, 1),

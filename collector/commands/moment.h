@@ -37,7 +37,7 @@ void moment_hand_over(struct moment *moment, struct recorder *recorder);
 /* Whether the recorder has all the steps, or all the profiler's stretch, that were asked for. */
 bool moment_is_over(const struct moment *moment, const struct recorder *recorder);
 
-/* Tells readers of a timeline exactly which part of it was asked for. */
+/* Tells readers exactly which part of the recording was asked for. */
 void moment_write_window(const struct moment *moment, struct recorder *recorder);
 
 /* What never happened, as in "before ...". */

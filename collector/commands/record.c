@@ -105,8 +105,7 @@ static int finish(struct recording *recording)
         recorder_add_missed(recorder, (uint32_t)missed->pid, missed->name);
     if (session->options.command && session->ended)
         recorder_add_exit(recorder, session->exit_code, session->exit_signal);
-    if (session->options.timeline)
-        moment_write_window(&recording->moment, recorder);
+    moment_write_window(&recording->moment, recorder);
     return recorder_finish(recorder, (is_whole ? RECORDING_WHOLE_COMMAND : 0) |
                                          (recording->is_from_start ? RECORDING_FROM_START : 0));
 }

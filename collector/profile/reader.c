@@ -280,6 +280,9 @@ int profile_feed(void *context, const uint8_t *chunk, size_t size)
 
 void profile_finish(struct profile *profile)
 {
+    vec_each (process, &profile->processes)
+        if (span_length(profile->window) > 0)
+            process->loop.launching = span_common(process->loop.launching, profile->window);
     if (profile_has_flag(profile, PROCESS_TIMELINE)) {
         if (span_length(profile->window) > 0)
             window_apply(profile);

@@ -40,7 +40,7 @@ void recorder_add_missed(struct recorder *recorder, uint32_t pid, const char *na
 /* `signal` is 0 unless one ended the command. */
 void recorder_add_exit(struct recorder *recorder, int code, int signal);
 
-/* The stretch of a timeline that was asked for. Readers leave out the rest. */
+/* The stretch that was asked for. Readers leave out the rest of a timeline. */
 void recorder_add_window(struct recorder *recorder, uint64_t from_unix_ns, uint64_t to_unix_ns);
 
 /* Writes the rest and frees the recorder. `flags` is enum recording_flag. */

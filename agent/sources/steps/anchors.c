@@ -10,10 +10,6 @@
 #define FASTEST_KERNEL 2000.0
 #define FASTEST_GRAPH 10000.0
 
-enum {
-    MOST_RECURRENCES = 1536
-};
-
 /* Kernels and graphs that are launched about equally often. */
 struct level {
     const struct recurrence *best;
@@ -82,15 +78,17 @@ static bool add_launches(struct anchors *anchors, uint64_t key, struct gputap_an
                          uint64_t launches)
 {
     for (uint64_t slot = key;; slot++) {
-        struct recurrence *each = &anchors->recurrences[slot % COUNT_OF(anchors->recurrences)];
-        bool is_new = !each->key;
+        uint16_t *number = &anchors->index[slot % COUNT_OF(anchors->index)];
+        bool is_new = !*number;
 
         if (is_new && anchors->count == MOST_RECURRENCES)
             return false;
-        if (is_new)
-            *each = (struct recurrence){key, what, .order = anchors->count++};
-        if (each->key == key) {
-            each->launches += launches;
+        if (is_new) {
+            anchors->recurrences[anchors->count++] = (struct recurrence){key, what, 0, 0};
+            *number = (uint16_t)anchors->count;
+        }
+        if (anchors->recurrences[*number - 1].key == key) {
+            anchors->recurrences[*number - 1].launches += launches;
             return is_new;
         }
     }
@@ -101,9 +99,8 @@ static bool count_launches(struct anchors *anchors, const struct site_table *sit
 {
     bool has_new = false;
 
-    for (size_t i = 0; i < COUNT_OF(anchors->recurrences); i++)
-        if (anchors->recurrences[i].key)
-            anchors->recurrences[i].launches = 0;
+    for (size_t i = 0; i < anchors->count; i++)
+        anchors->recurrences[i].launches = 0;
     for (uint32_t i = 0, count = sites->count; i < count; i++) {
         const struct site *site = &sites->sites[i];
         uint64_t launches = site->head.launches;
@@ -161,7 +158,7 @@ static bool is_better_anchor(struct anchors *anchors, const struct recurrence *e
 {
     bool is_anchor = anchor_with(anchors, each->key), is_other = anchor_with(anchors, other->key);
 
-    return is_anchor != is_other ? is_anchor : each->order < other->order;
+    return is_anchor != is_other ? is_anchor : each < other;
 }
 
 /* Returns how many there are. Those with the most members come first. */
@@ -172,7 +169,7 @@ static size_t find_levels(struct anchors *anchors, struct level *levels)
     size_t count = 0, level_count = 0;
     uint64_t lowest = 0;
 
-    for (size_t i = 0; i < COUNT_OF(anchors->recurrences); i++) {
+    for (size_t i = 0; i < anchors->count; i++) {
         const struct recurrence *each = &anchors->recurrences[i];
         double fastest = each->what.kind == GPUTAP_ANCHOR_KERNEL ? FASTEST_KERNEL : FASTEST_GRAPH;
 
@@ -218,9 +215,8 @@ void anchors_search(struct anchors *anchors, struct site_table *sites, const str
     struct level levels[MOST_RECURRENCES];
 
     if (count_launches(anchors, sites) || starts_again) {
-        for (size_t i = 0; i < COUNT_OF(anchors->recurrences); i++)
-            if (anchors->recurrences[i].key)
-                anchors->recurrences[i].earlier = anchors->recurrences[i].launches;
+        for (size_t i = 0; i < anchors->count; i++)
+            anchors->recurrences[i].earlier = anchors->recurrences[i].launches;
         anchors->since_ns = now_ns();
         return;
     }

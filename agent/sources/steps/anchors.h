@@ -11,6 +11,7 @@
 
 enum {
     ANCHORS = 6,
+    MOST_RECURRENCES = 1536,
     MARKS = 2048, /* that an anchor keeps: over a tick's worth */
 };
 
@@ -35,7 +36,6 @@ struct anchor {
 struct recurrence {
     uint64_t key;
     struct gputap_anchor what;
-    uint32_t order;             /* in which they were first seen */
     uint64_t launches, earlier; /* in all, and before the search began */
 };
 
@@ -46,7 +46,9 @@ struct anchors {
     /* Worker only. */
     uint64_t since_ns; /* when the search began */
     uint32_t count;
-    struct recurrence recurrences[2048]; /* a hash table */
+    uint16_t index[2048]; /* a hash table of their numbers, plus 1 */
+    struct recurrence
+        recurrences[MOST_RECURRENCES]; /* in the order in which they were first seen */
 };
 
 /* On the thread. The second returns the anchor of a launch at this site, or NULL. */
