@@ -22,8 +22,10 @@ static int compare(const void *left, const void *right)
 
 static double median_of(uint64_t *values, size_t count)
 {
+    size_t middle = (count - 1) / 2;
+
     qsort(values, count, sizeof *values, compare);
-    return (double)values[(count - 1) / 2];
+    return (double)values[middle];
 }
 
 /* Sums over the passes, each against the median one. */

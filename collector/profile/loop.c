@@ -25,22 +25,34 @@ const struct step_series *loop_steps(const struct process_loop *loop)
     return is_brief ? NULL : best;
 }
 
-/* In a full list, the shortest gives way. */
+/* Returns the anchor's series or, in a full list, the shortest, which then gives way; or the count.
+ */
+static size_t place_of(const struct process_loop *loop, const struct anchor_fields *anchor)
+{
+    size_t shortest = 0;
+
+    for (size_t i = 0; i < loop->series.count; i++) {
+        if (memcmp(&loop->series.at[i].anchor, anchor, sizeof *anchor) == 0)
+            return i;
+        shortest = loop->series.at[i].ns < loop->series.at[shortest].ns ? i : shortest;
+    }
+    return loop->series.count == MOST_SERIES ? shortest : loop->series.count;
+}
+
 struct step_series *loop_series(struct process_loop *loop, struct anchor_fields anchor)
 {
-    struct step_series found = {.anchor = anchor}, *place = NULL;
+    size_t place = place_of(loop, &anchor);
+    struct step_series found = {.anchor = anchor};
 
-    vec_each (series, &loop->series)
-        if (memcmp(&series->anchor, &anchor, sizeof anchor) == 0)
-            found = *(place = series);
-    if (!place && loop->series.count == MOST_SERIES) {
-        vec_each (series, &loop->series)
-            place = place && place->ns <= series->ns ? place : series;
-        vec_free(&place->durations);
+    if (place < loop->series.count) {
+        struct step_series *old = &loop->series.at[place];
+
+        if (memcmp(&old->anchor, &anchor, sizeof anchor) == 0)
+            found = *old;
+        else
+            vec_free(&old->durations);
+        memmove(old, old + 1, (--loop->series.count - place) * sizeof *old);
     }
-    if (place)
-        memmove(place, place + 1,
-                (size_t)(loop->series.at + --loop->series.count - place) * sizeof *place);
     vec_push(&loop->series, found);
     return &loop->series.at[loop->series.count - 1];
 }

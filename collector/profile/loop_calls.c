@@ -104,13 +104,14 @@ void loop_find_in_calls(struct profile *profile)
             loop_beats(&loop, &best->loop))
             *best = (struct best){loop, id};
     }
-    for (size_t i = 0; i < profile->processes.count; i++)
-        if (bests[i].loop.fit && !loop_steps(&profile->processes.at[i].loop))
-            add_steps(&profile->processes.at[i].loop,
-                      ((const struct marks_key *)table_key(&marks, bests[i].id))->anchor,
-                      table_value(&marks, bests[i].id));
-    table_each (id, &marks)
+    table_each (id, &marks) {
+        struct anchor_fields anchor = ((const struct marks_key *)table_key(&marks, id))->anchor;
+        struct process_loop *loop = &profile->processes.at[anchor.process].loop;
+
+        if (bests[anchor.process].loop.fit && bests[anchor.process].id == id && !loop_steps(loop))
+            add_steps(loop, anchor, table_value(&marks, id));
         vec_free((struct call_marks *)table_value(&marks, id));
+    }
     table_free(&marks);
     free(bests);
 }

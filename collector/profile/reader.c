@@ -177,89 +177,61 @@ static void read_end(struct profile *profile, struct fields *fields)
     profile->ended = true;
 }
 
+static void read_start(struct profile *profile, struct fields *fields)
+{
+    profile->started_unix_ns = field_number(fields);
+}
+
+static void read_window(struct profile *profile, struct fields *fields)
+{
+    profile->window.start = timeline_time(profile, field_number(fields));
+    profile->window.end = timeline_time(profile, field_number(fields));
+}
+
+static void read_loss(struct profile *profile, struct fields *fields)
+{
+    read_amount(profile, fields, &profile->losses);
+}
+
+static void read_counter(struct profile *profile, struct fields *fields)
+{
+    read_amount(profile, fields, &profile->counters);
+}
+
+/* Any other type is from a later release, which did not think it needed a new version. */
 static void read_record(struct profile *profile, uint64_t type, struct fields *fields)
 {
-    switch (type) {
-    case RECORD_START:
-        profile->started_unix_ns = field_number(fields);
-        break;
-    case RECORD_STRING:
-        read_string(profile, fields);
-        break;
-    case RECORD_PROCESS:
-        read_process(profile, fields);
-        break;
-    case RECORD_DEVICE:
-        read_device(profile, fields);
-        break;
-    case RECORD_PARTITION:
-        read_partition(profile, fields);
-        break;
-    case RECORD_LABEL:
-        read_label(profile, fields);
-        break;
-    case RECORD_SITE:
-        read_site(profile, fields);
-        break;
-    case RECORD_VARIANT:
-        read_variant(profile, fields);
-        break;
-    case RECORD_FRAME:
-        read_frame(profile, fields);
-        break;
-    case RECORD_SYMBOL:
-        read_symbol(profile, fields);
-        break;
-    case RECORD_STACK:
-        stacks_read(profile, fields);
-        break;
-    case RECORD_SAMPLE:
-        measure_sample(profile, fields);
-        break;
-    case RECORD_TICK:
-        measure_tick(profile, fields);
-        break;
-    case RECORD_TALLIES:
-        tally_read(profile, fields);
-        break;
-    case RECORD_STEPS:
-        loop_read_steps(profile, fields);
-        break;
-    case RECORD_CENSUS:
-        census_read(profile, fields);
-        break;
-    case RECORD_HOST_SAMPLE:
-        loop_read_host_sample(profile, fields);
-        break;
-    case RECORD_WINDOW:
-        profile->window.start = timeline_time(profile, field_number(fields));
-        profile->window.end = timeline_time(profile, field_number(fields));
-        break;
-    case RECORD_STREAM:
-    case RECORD_CALLS:
-    case RECORD_OPERATIONS:
-    case RECORD_RANGES:
+    static void (*const readers[])(struct profile *, struct fields *) = {
+        [RECORD_START] = read_start,
+        [RECORD_STRING] = read_string,
+        [RECORD_PROCESS] = read_process,
+        [RECORD_SITE] = read_site,
+        [RECORD_VARIANT] = read_variant,
+        [RECORD_FRAME] = read_frame,
+        [RECORD_SYMBOL] = read_symbol,
+        [RECORD_STACK] = stacks_read,
+        [RECORD_SAMPLE] = measure_sample,
+        [RECORD_TICK] = measure_tick,
+        [RECORD_LOSS] = read_loss,
+        [RECORD_COUNTER] = read_counter,
+        [RECORD_END] = read_end,
+        [RECORD_DEVICE] = read_device,
+        [RECORD_PC_SAMPLES] = pc_profile_read,
+        [RECORD_LABEL] = read_label,
+        [RECORD_MISSED] = read_missed,
+        [RECORD_EXIT] = read_exit,
+        [RECORD_TALLIES] = tally_read,
+        [RECORD_PARTITION] = read_partition,
+        [RECORD_STEPS] = loop_read_steps,
+        [RECORD_CENSUS] = census_read,
+        [RECORD_HOST_SAMPLE] = loop_read_host_sample,
+        [RECORD_WINDOW] = read_window,
+    };
+
+    if (type >= RECORD_STREAM && type <= RECORD_RANGES)
         timeline_read(profile, (enum record_type)type, fields);
-        break;
-    case RECORD_PC_SAMPLES:
-        pc_profile_read(profile, fields);
-        break;
-    case RECORD_LOSS:
-    case RECORD_COUNTER:
-        read_amount(profile, fields, type == RECORD_LOSS ? &profile->losses : &profile->counters);
-        break;
-    case RECORD_MISSED:
-        read_missed(profile, fields);
-        break;
-    case RECORD_EXIT:
-        read_exit(profile, fields);
-        break;
-    case RECORD_END:
-        read_end(profile, fields);
-        break;
-    default: /* from a later release, which did not think it needed a new version */
-        break;
-    }
+    else if (type < COUNT_OF(readers) && readers[type])
+        readers[type](profile, fields);
 }
 
 int profile_feed(void *context, const uint8_t *chunk, size_t size)

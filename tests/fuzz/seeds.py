@@ -52,6 +52,20 @@ def samples():
     )
 
 
+def loop():
+    """Steps, host samples, and the censuses of a step with a backward pass and of a capture."""
+    anchor, graph = struct.pack("<QII", 9, 0, 1), struct.pack("<QII", 0, 1, 2)
+    frames = FRAMES + struct.pack("<HH", 5, 3) + b"a\0B" + struct.pack("<HH", 6, 0)
+    launches = [SITE + struct.pack("<QQII", 3, 7, flags, 20) for flags in (1, 3)]
+    return (
+        array(15, struct.pack("<QQ", 0, 5), struct.pack("<QQ", 5, 5), fixed=anchor)
+        + message(11, struct.pack("<Q", 3), frames)
+        + array(16, *launches, fixed=anchor + struct.pack("<4I", 0, 0, 2, 0))
+        + array(16, *launches, fixed=graph + struct.pack("<4I", 1, 0, 2, 0))
+        + b"".join(message(17, struct.pack("<QQII", 1, 4, 1, flags), frames) for flags in (1, 2, 5))
+    )
+
+
 def visits():
     """A graph that is timed whole and then split, in a process that is coarse for a time."""
     graph = struct.pack("<QQII", 2, 0, 0, 1)
@@ -145,6 +159,7 @@ def main(directory):
         "reader/chunk": zlib.decompressobj().decompress(recording[20:]),
         "events/samples": session(samples()),
         "events/visits": session(samples() + visits() + coarse_status()),
+        "events/loop": session(loop() + samples() + visits()),
         "events/timeline": session(timeline(), wants_timeline=True),
         "events/pc-samples": session(samples() + pc_samples()),
     }

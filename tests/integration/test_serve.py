@@ -392,3 +392,18 @@ def test_visits_and_their_leak_show_in_the_metrics(node):
     assert metrics.sum("process_tracing", mode="visits") == 1
     assert 0 < metrics.sum("process_visit_leak_bytes") < 4 * 2**20
     assert metrics.sum("process_visit_leak_limit_bytes") == 32 * 2**20
+
+
+def test_step_time_and_idle_share_show_in_the_metrics(node):
+    node.serve("--rotate", "2s")
+    program = obedient(node)
+    order(program, "kernel = Kernel('work', 10**7); began = time.monotonic()")
+    tell(
+        program, "while True: kernel.launch(); time.sleep(0.04 - (time.monotonic() - began) % 0.04)"
+    )
+    wait_for(lambda: node.metrics().sum("process_steps_total") > 200, "steps across rotations")
+    metrics = node.metrics()
+    mean = metrics.sum("process_steps_seconds_total") / metrics.sum("process_steps_total")
+    assert mean == pytest.approx(0.04, rel=0.05)
+    assert metrics.sum("process_step_seconds") == pytest.approx(0.04, rel=0.05)
+    assert metrics.sum("process_gpu_idle_ratio") == pytest.approx(0.75, abs=0.08)

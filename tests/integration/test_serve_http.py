@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.harness import GPUTAP, ROOT, run, wait_for
-from tests.integration.programs import read_until, unsanitized
+from tests.integration.programs import python, read_until, unsanitized
 from tests.integration.serving import Node, new_node, read_pprof
 from tests.integration.stand_ins import Parca
 
@@ -149,6 +149,7 @@ def test_prometheus_scrapes_it_and_answers_every_query_of_the_dashboard(node, tm
     parca = node.stack.enter_context(Parca())
     node.serve("--token-file", tmp_path / "token", "--parca", parca.url, "--store", tmp_path)
     node.simload(env={"POD_NAME": "web-0"})
+    node.program(*python("\nstep = Kernel('step')\nwhile True: step.launch(); time.sleep(0.01)"))
     job = {
         "job_name": "gputap",
         "scrape_interval": "500ms",
@@ -173,6 +174,7 @@ def test_prometheus_scrapes_it_and_answers_every_query_of_the_dashboard(node, tm
 
     rate = 'rate(gputap_kernel_gpu_seconds_total{pod="web-0",kernel="sim_attention"}[1m]) > 0'
     wait_for(lambda: time.sleep(0.2) or query(rate), "two scrapes")
+    wait_for(lambda: time.sleep(0.2) or query("gputap_process_step_seconds"), "a loop")
     dashboard = json.loads((ROOT / "packaging/grafana/gputap.json").read_text())
     queries = [each["expr"] for panel in dashboard["panels"] for each in panel.get("targets", [])]
     assert len(queries) >= 10

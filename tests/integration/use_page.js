@@ -1,5 +1,5 @@
 // Uses the HTML report as a person would, and leaves what it saw in the page.
-/* exported use, useProfile, useTimeline, useFindings, useInside */
+/* exported use, useProfile, useTimeline, useFindings, useInside, useSteps */
 
 const pause = () => new Promise(resolve => setTimeout(resolve, 300));
 const one = selector => document.querySelector(selector);
@@ -120,4 +120,10 @@ async function useInside(seen) {
   one("#kernels tbody tr").click();
   document.dispatchEvent(new KeyboardEvent("keydown", { key: "Escape" }));
   seen.closed.push(panelTitle());
+}
+
+async function useSteps(seen) {
+  seen.step = textsOf("#step-table td");
+  seen.modules = textsOf("#totals details[open] td.wide");
+  seen.idle = all("#idle-flame g").map(frame => frame.getAttribute("name"));
 }

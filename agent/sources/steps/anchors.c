@@ -21,6 +21,12 @@ static uint64_t key_of(const struct site *site)
     return site->key.graph_id ? site->key.id : site->key.name;
 }
 
+/* For the worker. The thread may be writing the key of a site that is new, or is being reused. */
+static bool has_key(const struct site *site)
+{
+    return site->head.launches && !site->retired_at;
+}
+
 static bool is_anchor_of(uint64_t key, const struct site *site)
 {
     return key && (key == key_of(site) || (key == ANY_GRAPH_KEY && site->key.graph_id));
@@ -105,7 +111,7 @@ static bool count_launches(struct anchors *anchors, const struct site_table *sit
         const struct site *site = &sites->sites[i];
         uint64_t launches = site->head.launches;
 
-        if (!launches || !key_of(site))
+        if (!has_key(site) || !key_of(site))
             continue;
         if (!site->key.graph_id) {
             has_new |= add_launches(anchors, key_of(site),
@@ -205,7 +211,7 @@ static void give_anchor(struct site_table *sites, struct anchor *anchor,
 {
     anchor_set(anchor, to->key, to->what);
     for (uint32_t i = 0, count = sites->count; i < count; i++)
-        if (is_anchor_of(to->key, &sites->sites[i]))
+        if (has_key(&sites->sites[i]) && is_anchor_of(to->key, &sites->sites[i]))
             sites->sites[i].head.is_watched = true;
 }
 

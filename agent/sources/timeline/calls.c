@@ -143,3 +143,16 @@ void calls_flush(struct calls *calls)
         pthread_mutex_unlock(&log->lock);
     }
 }
+
+void calls_discard(struct calls *calls)
+{
+    struct thread *thread;
+
+    for (unsigned i = 0; (thread = thread_at(i)); i++) {
+        struct call_log *log = log_of(calls, thread);
+
+        pthread_mutex_lock(&log->lock);
+        log->calls.head.count = log->ranges.head.count = 0;
+        pthread_mutex_unlock(&log->lock);
+    }
+}

@@ -34,5 +34,6 @@ void calls_add_launch(struct calls *calls, struct thread *thread, const struct l
 void calls_add_other(struct calls *calls, struct thread *thread, const struct host_call *call);
 void calls_add_range(struct calls *calls, const struct nvtx_range *told, uint64_t end_ns);
 
-/* Sends what every thread has. Worker only. */
+/* These send what every thread has, or drop it. Worker only. */
 void calls_flush(struct calls *calls);
+void calls_discard(struct calls *calls);

@@ -44,6 +44,7 @@ static int start(struct source *self)
     struct timeline *timeline = timeline_of(self);
     int error = introduce(timeline);
 
+    calls_discard(&timeline->calls); /* of a call that was in progress as the last timeline ended */
     timeline->was_greeting = self->context->requests.is_greeting;
     return error;
 }
