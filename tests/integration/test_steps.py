@@ -160,15 +160,20 @@ def test_idle_share_is_withheld_where_a_filter_hides_kernels(recording):
 
 
 def test_host_samples_spare_streams_that_capture_or_end(recording):
-    """The simulator aborts if a stream is queried while it captures."""
+    """The simulator aborts if a stream is queried while it captures, or after its end."""
     step = """
+        stream = Stream()
+        streams.append(stream)
+        first.launch(stream)
         stream.capture(True)
         layer.launch(stream)
         time.sleep(0.002)
         Graph(captured_on=stream).destroy()
         first.launch(stream)
+        time.sleep(0.01)
+        stream.destroy()
         time.sleep(0.002)"""
-    profile = record(recording, *program(step, 2, before="stream = Stream()"))
+    profile = record(recording, *program(step, 2, before="streams = []"))
     assert profile["processes"][0]["idle_samples"] > 0
 
 

@@ -105,7 +105,7 @@ void sim_notify(struct sim_call *call, uint32_t site);
 struct sim_intent {
     struct sim_call *call;     /* the runtime's, whose correlation id driver calls share */
     struct sim_kernel *kernel; /* for the legacy launches, which take no arguments */
-    struct sim_stream *stream; /* the memory for a new stream */
+    struct sim_stream *stream; /* the memory of a stream that is made or destroyed */
     const void *event;         /* the program's own, and so no tool's */
     int launch_result;         /* not 0: the launch fails */
 };

@@ -26,6 +26,7 @@ static void launch(const char *name, int count)
     while (count--)
         sim_launch(&stream, &kernel, &(struct sim_route){211, 307, 0});
     sim_stream_synchronize(&stream);
+    sim_stream_destroy(&stream);
 }
 
 static void *launch_for_ever(void *unused)

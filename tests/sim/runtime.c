@@ -94,6 +94,15 @@ int sim_stream_init(struct sim_stream *stream, uint32_t device, uint64_t seed)
     return result;
 }
 
+int sim_stream_destroy(struct sim_stream *stream)
+{
+    sim_intent()->stream = stream;
+
+    int result = DRIVER(cuStreamDestroy_v2)(stream);
+    sim_intent()->stream = NULL;
+    return result;
+}
+
 int sim_stream_synchronize(struct sim_stream *stream)
 {
     return use_device_of(stream) ?: DRIVER(cuStreamSynchronize)(stream);

@@ -22,6 +22,7 @@ int sim_device_reset(uint32_t device);
 int sim_unload_module(void);
 
 int sim_stream_init(struct sim_stream *stream, uint32_t device, uint64_t seed);
+int sim_stream_destroy(struct sim_stream *stream); /* before its memory goes */
 int sim_stream_synchronize(struct sim_stream *stream);
 
 /* Makes `stream` wait for what `other` has been given so far, through an event. */

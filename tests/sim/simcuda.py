@@ -44,6 +44,9 @@ class Stream(Structure):
         driver.sim_stream_init(byref(self), device, c_uint64(1))
         self.partition = partition
 
+    def destroy(self):
+        driver.sim_stream_destroy(byref(self))
+
     def copy(self, size, pageable=False):
         driver.sim_copy(byref(self), c_uint64(size), pageable)
 

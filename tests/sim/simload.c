@@ -212,6 +212,7 @@ int main(int argc, char **argv)
         start_thread(&lanes[i].thread, run_lane, &lanes[i]);
     for (size_t i = 0; i < count; i++) {
         pthread_join(lanes[i].thread, NULL);
+        sim_stream_destroy(&lanes[i].stream);
         eager += lanes[i].eager;
         graphs += lanes[i].graphs;
     }

@@ -70,7 +70,8 @@ static bool is_candidate(const struct host *host, struct thread *thread, uint64_
         *activity = (struct activity){launches, now};
     return thread->taken && !thread->is_worker &&
            ((launches && now - activity->launched_ns < ACTIVE_NS) ||
-            (thread->tid == (uint32_t)getpid() && stack_owner_has_python(owner_of(host, thread))));
+            (owner_of(host, thread)->tid == (uint32_t)getpid() &&
+             stack_owner_has_python(owner_of(host, thread))));
 }
 
 static size_t find_candidates(const struct host *host, struct thread **threads, uint64_t now)
@@ -152,7 +153,7 @@ static bool sample(struct host *host, uint64_t now)
     struct thread *thread = state == GPU_IDLE ? find_culprit(host, threads, count, &sample->flags)
                                               : find_waiter(threads, count);
     if (thread) {
-        sample->tid = thread->tid;
+        sample->tid = owner_of(host, thread)->tid;
         sample->flags |= RELAXED(thread->is_waiting) ? GPUTAP_THREAD_WAITS : 0;
     }
     if (thread && options.stacks)

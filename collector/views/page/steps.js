@@ -16,7 +16,7 @@ const ROWS_OF_TOTALS = 200;
 
 /** @param {Process} process */
 function stepRow({ name, pid, steps, idle_share }) {
-  const parts = PARTS_OF_A_STEP.map(part => ({ part, ns: steps?.[`${part}_ns`] || 0 })).filter(({ ns }) => ns);
+  const parts = PARTS_OF_A_STEP.map(part => ({ part, ns: (steps && steps[`${part}_ns`]) || 0 })).filter(({ ns }) => ns);
 
   return [
     `${name} (PID ${pid})`,

@@ -6,6 +6,7 @@
 
 #define LEGACY_STREAM ((void *)1)
 #define PER_THREAD_STREAM ((void *)2)
+#define DESTROYED_ID 0xdead57eaU
 #define RESOURCE_MULTIPROCESSORS 1
 #define MULTIPROCESSORS_WORD 24 /* of a CUdevResource */
 
@@ -91,12 +92,14 @@ int do_cuStreamCreate(void **stream, unsigned flags)
     return SIM_OK;
 }
 
-/* Not for the runtime's streams, whose memory is the program's. */
+/* The memory of the runtime's streams is the program's. */
 int do_cuStreamDestroy_v2(void *stream)
 {
     if (!stream || stream == LEGACY_STREAM || stream == PER_THREAD_STREAM)
         return SIM_E_INVALID_HANDLE;
-    free(stream);
+    ((struct sim_stream *)stream)->id = DESTROYED_ID;
+    if (stream != sim_intent()->stream)
+        free(stream);
     return SIM_OK;
 }
 
@@ -144,8 +147,8 @@ int do_cuStreamQuery(void *stream)
     struct sim_stream *found;
     int result = stream_find(stream, &found);
 
-    if (!result && found->captured_graph)
-        harm("a stream was queried while it was capturing");
+    if (!result && (found->captured_graph || found->id == DESTROYED_ID))
+        harm("a stream was queried while it was capturing, or after it was destroyed");
     if (result || found->capturing)
         return result ?: SIM_E_CAPTURE_UNSUPPORTED;
     return sim_settle(found->busy_until_ns) > now_ns() ? SIM_E_NOT_READY : SIM_OK;
