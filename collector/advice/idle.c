@@ -6,6 +6,8 @@
 
 #define MOSTLY 0.7 /* of a line's time is in one call, which is then looked into */
 #define WORTH_LISTING 0.05
+#define LEAST_WAITS 3.0
+#define LEAST_WAIT_SHARE 0.1
 
 enum {
     MOST_LINES = 3
@@ -36,8 +38,13 @@ static uint64_t line_key(const struct frame *frame)
     return (uint64_t)frame->fields.file << 32 | frame->fields.position;
 }
 
-static void add_wait_lines(struct table *lines, const struct profile *profile,
-                           const struct paths *paths)
+/*
+ * Counts the samples in which each line was waiting for a busy GPU. A thread that moves on while
+ * its stack is taken leaves only the outer frames, so one sample alone may name a caller of the
+ * wait.
+ */
+static void count_waits(struct table *lines, const struct profile *profile,
+                        const struct paths *paths)
 {
     const struct frame *frame;
 
@@ -45,15 +52,24 @@ static void add_wait_lines(struct table *lines, const struct profile *profile,
         each_frame (frame, profile, path->stack) {
             if (frame->fields.kind != GPUTAP_FRAME_PYTHON)
                 continue;
-            if (path->host_flags & GPUTAP_THREAD_WAITS)
-                table_intern(lines, &(uint64_t){line_key(frame)}, sizeof(uint64_t));
+            *(double *)table_get(lines, &(uint64_t){line_key(frame)}, sizeof(uint64_t)) +=
+                (double)path->samples;
             break;
         }
     }
 }
 
+static bool is_wait_line(const struct table *lines, const struct frame *frame, double least_waits)
+{
+    uint32_t id = table_find(lines, &(uint64_t){line_key(frame)}, sizeof(uint64_t));
+
+    return frame->fields.kind == GPUTAP_FRAME_PYTHON && id != NO_ID &&
+           *(const double *)table_value(lines, id) >= least_waits;
+}
+
+/* A line that runs a model does more than wait. */
 static enum idle_cause cause_of(const struct profile *profile, const struct path *path,
-                                const struct table *wait_lines)
+                                const struct table *wait_lines, double least_waits)
 {
     const struct frame *frame;
     bool is_in_model = false;
@@ -63,8 +79,7 @@ static enum idle_cause cause_of(const struct profile *profile, const struct path
     if (path->host_flags & GPUTAP_THREAD_WAITS)
         return IDLE_AT_WAIT;
     each_frame (frame, profile, path->stack) {
-        if (frame->fields.kind == GPUTAP_FRAME_PYTHON &&
-            table_find(wait_lines, &(uint64_t){line_key(frame)}, sizeof(uint64_t)) != NO_ID)
+        if (!is_in_model && is_wait_line(wait_lines, frame, least_waits))
             return IDLE_AT_WAIT;
         is_in_model |= frame->fields.kind == GPUTAP_FRAME_MODULE ||
                        frame->fields.kind == GPUTAP_FRAME_BACKWARD;
@@ -85,13 +100,17 @@ static void add_path(struct idle_group *group, const struct path *path)
 void idle_sort(struct idle_causes *causes, const struct profile *profile,
                const struct utilization *use)
 {
-    struct table wait_lines = {0};
+    struct table wait_lines = {.value_size = sizeof(double)};
+    double waits = 0;
 
     *causes = (struct idle_causes){0};
-    add_wait_lines(&wait_lines, profile, &use->waiting_paths);
-    add_wait_lines(&wait_lines, profile, &use->idle_paths);
+    count_waits(&wait_lines, profile, &use->waiting_paths);
+    vec_each (path, &use->waiting_paths)
+        waits += (double)path->samples;
     vec_each (path, &use->idle_paths)
-        add_path(&causes->of[cause_of(profile, path, &wait_lines)], path);
+        add_path(&causes->of[cause_of(profile, path, &wait_lines,
+                                      MAX(LEAST_WAITS, LEAST_WAIT_SHARE * waits))],
+                 path);
     table_free(&wait_lines);
 }
 
