@@ -1,5 +1,7 @@
 """Measures eager decode's steady cost with several subjects and controls, on a GPU.
 
+    python3 -m tests.bench.crowd
+
 Two bare processes drift apart by more than gputap costs, so one pair cannot show it. Here all take
 turns on one core, and the interval comes from how the processes differ. Each runs for only part of
 the time, and gets that part of the overhead budget. Visits fall mostly into its pauses, and so are
