@@ -97,7 +97,9 @@ def test_range_names_the_step(recording):
     steps = steps_of(profile)
     assert steps["anchor"] == {"kind": "range", "name": "a request"}
     assert steps["p50_ns"] == pytest.approx(statistics.median(own_times(profile)), rel=0.05)
-    assert steps_of(record(recording, *program(request, 1), options=["--step", "other"])) is None
+    assert "no NVTX range" not in profile["result"].stderr
+    profile = record(recording, *program(request, 1), options=["--step", "other"])
+    assert steps_of(profile) is None and 'no NVTX range named "other"' in profile["result"].stderr
 
 
 def test_launches_at_random_have_no_step(recording):
