@@ -4,6 +4,7 @@ import json
 import os
 import re
 import signal
+import time
 from collections import Counter
 from pathlib import Path
 
@@ -163,6 +164,17 @@ def test_running_process_goes_back_to_sampling(recording, tmp_path, env):
         limit = 80_000 if is_traced else 77_000 + EVENTS_ERROR_NS
         assert by_name(each)["sim_attention"]["p99_ns"] < limit
     assert after["samples"] < after["launches"] / 3 and not after["concurrency"]
+
+
+def test_call_from_the_end_of_one_timeline_is_not_in_the_next(recording):
+    """Each call takes 10 ms, so that one is nearly always in progress as a timeline ends."""
+    source = "\nkernel = Kernel('slow call')\nprint(flush=True)\nwhile True: kernel.launch()"
+    with start(*python(source), env=INJECTED | {"SIM_LAUNCH_NS": 10**7}) as program:
+        program.stdout.readline()
+        for _ in range(3):
+            profile = record_running(recording, program.pid, 0.3, *TIMELINE)
+            assert profile["samples"] and profile["lost"]["timeline_unfinished_launches"] == 0
+            time.sleep(0.5)  # for the agent to rest
 
 
 def test_it_ends_by_itself(recording):

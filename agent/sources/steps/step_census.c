@@ -72,20 +72,30 @@ void step_census_restart(struct step_census *census, struct source_context *cont
                           : UINT64_MAX;
 }
 
-void step_census_tend(struct step_census *census, struct source_context *context,
-                      const struct anchor *anchor, const struct loop *loop)
+/* A loop may end in the middle of a census, which would then watch every launch for ever. */
+void step_census_collect(struct step_census *census, struct source_context *context)
 {
-    if (census->stage == CENSUS_TAKEN) {
-        uint64_t paid_ns = (uint64_t)((double)census->spent_ns / (BUDGET_SHARE * options.budget));
+    enum census_stage stage = census->stage;
+    bool is_given_up =
+        stage > CENSUS_ARMED && RELAXED(census->cost_ns) > RELAXED(census->most_cost_ns);
+    uint64_t paid_ns = (uint64_t)((double)census->spent_ns / (BUDGET_SHARE * options.budget));
 
+    if (stage != CENSUS_TAKEN && !is_given_up)
+        return;
+    if (!is_given_up)
         census_send(&census->store, &census->launches, census->anchor, &context->trails);
-        step_census_restart(census, context, NULL);
-        census->due_ns = now_ns() + MAX(paid_ns, SOONEST_AGAIN_NS);
-    } else if (census->stage == CENSUS_RESTING && now_ns() >= census->due_ns && options.stacks) {
-        empty(census); /* of a launch that was being added as the last one ended */
-        census->anchor = anchor->what;
-        census->spent_ns = 0;
-        census->most_cost_ns = (uint64_t)MAX(MOST_COST_NS, MOST_COST_SHARE * loop->mean_ns);
-        census->stage = CENSUS_ARMED;
-    }
+    step_census_restart(census, context, NULL);
+    census->due_ns = now_ns() + MAX(paid_ns, SOONEST_AGAIN_NS);
+}
+
+void step_census_arm(struct step_census *census, const struct anchor *anchor,
+                     const struct loop *loop)
+{
+    if (census->stage != CENSUS_RESTING || now_ns() < census->due_ns || !options.stacks)
+        return;
+    empty(census); /* of a launch that was being added as the last one ended */
+    census->anchor = anchor->what;
+    census->cost_ns = census->spent_ns = 0;
+    census->most_cost_ns = (uint64_t)MAX(MOST_COST_NS, MOST_COST_SHARE * loop->mean_ns);
+    census->stage = CENSUS_ARMED;
 }

@@ -35,5 +35,9 @@ void step_census_add(struct step_census *census, struct launching_thread *caller
  */
 void step_census_restart(struct step_census *census, struct source_context *context,
                          const struct loop *loop);
-void step_census_tend(struct step_census *census, struct source_context *context,
-                      const struct anchor *anchor, const struct loop *loop);
+
+/* Call these at each tick. The first sends a finished census, and the second asks for one that is
+ * due. */
+void step_census_collect(struct step_census *census, struct source_context *context);
+void step_census_arm(struct step_census *census, const struct anchor *anchor,
+                     const struct loop *loop);

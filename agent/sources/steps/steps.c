@@ -216,6 +216,7 @@ static void tick(struct source *self)
 
     if (!self->is_running)
         return;
+    step_census_collect(&steps->census, self->context);
     if (requests->step_range != steps->range_key) {
         forget_loops(steps);
         steps->range_key = requests->step_range;
@@ -236,7 +237,7 @@ static void tick(struct source *self)
     if (is_greeting)
         step_census_restart(&steps->census, self->context, &steps->loop);
     send_steps(steps->chosen);
-    step_census_tend(&steps->census, self->context, steps->chosen, &steps->loop);
+    step_census_arm(&steps->census, steps->chosen, &steps->loop);
 }
 
 static bool is_wanted(const struct requests *requests)

@@ -11,6 +11,7 @@ static struct seat {
 
 static atomic_int in_graph_calls;
 static atomic_bool is_started, do_graphs_always_race;
+static _Atomic uint64_t launch_ns;
 static pthread_key_t exit_key;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
@@ -61,6 +62,7 @@ void calls_start(void)
     sim_hooks.next_correlation_id = (uint32_t)sim_setting("SIM_FIRST_ID", 1);
     do_graphs_always_race = sim_setting("SIM_GRAPH_RACE", 0);
     sim_hooks.call_ns = sim_setting("SIM_CALL_NS", 0);
+    launch_ns = sim_setting("SIM_LAUNCH_NS", 0);
     is_started = true;
 }
 
@@ -197,6 +199,8 @@ int call_leave(struct call *call, int result)
 
 int call_conclude(int result)
 {
+    if (launch_ns)
+        sleep_ns(launch_ns);
     self.call->seen.result = result;
     sim_notify(&self.call->seen, CUPTI_EXIT);
     return result;
