@@ -35,7 +35,7 @@ LAYERS = [
         "collector/advice",
         "collector/timeline",
         "collector/profile",
-        "collector/recorder",
+        "collector/import collector/recorder",
         "collector/recording",
         "collector/capture",
         "collector/symbols",

@@ -80,6 +80,8 @@ static char *operator_of(const struct profile *profile, uint32_t stack)
             const char *name =
                 profile_text(profile, profile->symbols.at[frame->first_symbol + i].function);
 
+            if (strncmp(name, "aten::", strlen("aten::")) == 0) /* as a trace names it */
+                return format_text("%s", name);
             if (strncmp(name, prefix, strlen(prefix)) != 0)
                 continue;
             name += strlen(prefix);

@@ -1,5 +1,6 @@
 #include "collector/profile/reader.h"
 
+#include "collector/import/input.h"
 #include "collector/profile/census.h"
 #include "collector/profile/loop_calls.h"
 #include "collector/profile/loop_read.h"
@@ -10,7 +11,6 @@
 #include "collector/profile/timeline_link.h"
 #include "collector/profile/timeline_read.h"
 #include "collector/profile/window.h"
-#include "collector/recording/file.h"
 #include "collector/util/fail.h"
 
 static uint32_t field_string(const struct profile *profile, struct fields *fields)
@@ -277,13 +277,8 @@ static int feed_both(void *context, const uint8_t *chunk, size_t size)
 
 int profile_load(struct profile *profile, const char *path)
 {
-    FILE *input = strcmp(path, "-") == 0 ? stdin : fopen(path, "rbe");
+    int error = input_read(path, feed_both, profile);
 
-    if (!input)
-        return fail(-errno, "cannot read %s: %s", path, strerror(errno));
-
-    int error = recording_read(input, path, feed_both, profile);
-    fclose(input);
     profile_finish(profile);
     if (!error && !profile->ended)
         say("warning: %s is cut short or damaged; showing its first %.1f s", path,

@@ -99,7 +99,9 @@ enum process_flag {
     PROCESS_ENDED_ABRUPTLY = 1 << 21, /* while it was being collected, without a last status */
     PROCESS_COUNTED_TO_END = 1 << 22, /* and its ledger gave its last launches */
     PROCESS_SKIPPED_EXIT =
-        1 << 23, /* and is known to have ended by an exit or exec, not a signal */
+        1 << 23,                /* and is known to have ended by an exit or exec, not a signal */
+    PROCESS_IMPORTED = 1 << 24, /* read from a trace of torch.profiler's, and had no agent */
+    PROCESS_LACKS_QUEUES = 1 << 25, /* its operations do not say their hardware queues */
 };
 
 /* The fields of these structs are written in order. Names are string ids. */
@@ -129,7 +131,12 @@ struct pc_fields {
     uint32_t function, file, line, offset, reason;
 };
 
-/* Kinds are enum gputap_frame_kind. */
+/*
+ * Kinds are enum gputap_frame_kind. A collective's name is its kind, as NCCL's function has it
+ * ("AllReduce"); its file is its communicator, and its position the number of that communicator's
+ * ranks. Its record has one more field: the bytes of the whole buffer, as nccl-tests count them.
+ * Any of the last three may be empty or 0, for unknown.
+ */
 struct frame_fields {
     uint32_t kind;
     uint32_t name; /* a native frame's module, a Python frame's function, a range's name, a module's

@@ -178,6 +178,7 @@ enum gputap_frame_kind {
     GPUTAP_FRAME_TRUNCATED = 4, /* nothing: the outer frames did not fit */
     GPUTAP_FRAME_MODULE = 5,    /* a PyTorch module that is being called: dotted path, NUL, class */
     GPUTAP_FRAME_BACKWARD = 6,  /* nothing: the frames inside it run PyTorch's backward pass */
+    GPUTAP_FRAME_COLLECTIVE = 7, /* __u64 bytes, __u32 members or 0, kind, NUL, communicator */
 };
 
 /* Precedes each frame's bytes. Frames are unaligned and run from the innermost outwards. */
