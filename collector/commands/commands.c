@@ -58,8 +58,10 @@ OPTION(measure, 0, "by", VALUE_OPTIONAL_CHOICE, measure, "total|mean|step",
 OPTION(
     fail_above, 0, "fail-above", VALUE_PERCENT, fail_above, "PERCENT",
     "exit with 1 if the whole, or a kernel with 1% of it, is surely slower, and by more than this");
-OPTION(process, 0, "process", VALUE_TEXT, filter.process, "PID|NAME",
-       "only this process; in a recording from serve, also LABEL=VALUE");
+OPTION(process, 0, "process", VALUE_TEXT, filter.process, "PID|NAME|LABEL=VALUE",
+       "only this process, or those with a label such as rank=1 or host=node7");
+OPTION(split, 0, "split", VALUE_TEXT, split, "LABEL",
+       "keep tables and flame graphs apart by rank, host, pid or another label");
 OPTION(device, 0, "device", VALUE_WHOLE_NUMBER, filter.device, "N", "only this GPU");
 OPTION(stream, 0, "stream", VALUE_WHOLE_NUMBER, filter.stream, "N", "only this stream");
 OPTION(kernel, 'k', "kernel", VALUE_PATTERN, filter.kernel, "PATTERN",
@@ -127,23 +129,25 @@ const struct command commands[] = {
       &pc_rate, &all, &provider, &transport, &quiet},
      run_record},
     {"report",
-     "[FILE]",
+     "[FILE...]",
      "show a recording as a table, a flame graph or data",
-     "Reads a recording (default " DEFAULT_RECORDING "; - is standard input). Launches and times "
-     "are estimates of the whole run, with 95% intervals.",
+     "Reads a recording (default " DEFAULT_RECORDING "; - is standard input) or a trace of "
+     "torch.profiler's. Several files, or a directory of them, are read as the ranks of one job. "
+     "Launches and times are estimates of the whole run, with 95% intervals.",
      0,
-     1,
+     SIZE_MAX,
      false,
-     {&format, &output, &rows, &details, &idle, &full_names, PLACE_FILTERS, &from, &to, &ago},
+     {&format, &output, &rows, &details, &idle, &full_names, &split, PLACE_FILTERS, &from, &to,
+      &ago},
      run_report},
     {"advise",
-     "[FILE]",
-     "say why the GPU is idle or its streams do not overlap, and the cure",
+     "[FILE...]",
+     "say why the GPU is idle or which rank is slow, and the cure",
      "Lists findings, largest gain first, each with its evidence, source line and cure; then the "
      "figures on concurrency. Those about copies and streams need a recording from `gputap record "
-     "--timeline`.",
+     "--timeline`, or a trace. It takes the same files as report.",
      0,
-     1,
+     SIZE_MAX,
      false,
      {&advice_format, &output, &details, &full_names, &process, &device, &from, &to, &ago},
      run_advise},
@@ -160,10 +164,11 @@ const struct command commands[] = {
     {"diff",
      "BEFORE AFTER",
      "show what got slower or faster between two recordings",
-     "Lists the kernels whose 95% intervals in the two recordings do not meet. Exits with 1 only "
+     "Lists the kernels whose 95% intervals in the two recordings do not meet. Each side may be a "
+     "job's directory, or several files with the word vs between the sides. Exits with 1 only "
      "for --fail-above, and with 2 for an error.",
      2,
-     2,
+     SIZE_MAX,
      false,
      {&measure, &fail_above, &full_names, PLACE_FILTERS, &from, &to},
      run_diff},

@@ -19,8 +19,9 @@ struct arguments {
     struct serve_options serve;
     struct optional ago;
     unsigned format, provider;
-    double pc_rate;   /* or 0 */
-    const char *step; /* the name of a range */
+    double pc_rate;    /* or 0 */
+    const char *step;  /* the name of a range */
+    const char *split; /* the name of a label */
     struct optional measure, fail_above, rows, interval, delay, steps;
     bool full_names, details, quiet, idle, follows_profiler;
 };

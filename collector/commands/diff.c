@@ -1,9 +1,10 @@
 /* gputap diff */
+#include <libgen.h>
 #include <math.h>
 
 #include "collector/commands/commands.h"
+#include "collector/commands/inputs.h"
 #include "collector/profile/compare.h"
-#include "collector/profile/reader.h"
 #include "collector/util/escape.h"
 #include "collector/util/fail.h"
 #include "collector/views/text_parts.h"
@@ -113,8 +114,8 @@ static const char *why_unfit(const struct estimate *side, const struct estimate 
 }
 
 /* A check that passed because nothing was measured would be worse than none. */
-static int gate(const struct arguments *arguments, const struct report sides[2],
-                const struct comparison *comparison)
+static int gate(const struct arguments *arguments, const struct inputs inputs[2],
+                const struct report sides[2], const struct comparison *comparison)
 {
     if (!(comparison->overall.from.value > 0 && comparison->overall.to.value > 0))
         return fail(EXIT_TROUBLE, "--fail-above needs timed kernels to compare in both recordings");
@@ -123,8 +124,8 @@ static int gate(const struct arguments *arguments, const struct report sides[2],
             why_unfit(&sides[side].estimate, &sides[!side].estimate, comparison->measure);
 
         if (why)
-            return fail(EXIT_TROUBLE, "--fail-above cannot judge by %s: %s",
-                        arguments->operands[side], why);
+            return fail(EXIT_TROUBLE, "--fail-above cannot judge by %s: %s", inputs[side].title,
+                        why);
     }
     if (!comparison_has_verdict(comparison))
         return fail(EXIT_TROUBLE, "--fail-above cannot judge different sets of kernels by mean");
@@ -143,7 +144,8 @@ static struct side side_of(const struct report *report)
         &report->estimate, {mean_step_ns(use), step_margin(use->steps)}, use->step_count};
 }
 
-static int judge(const struct arguments *arguments, const struct report sides[2])
+static int judge(const struct arguments *arguments, const struct inputs inputs[2],
+                 const struct report sides[2])
 {
     const struct side both[] = {side_of(&sides[0]), side_of(&sides[1])};
     bool have_steps = both[0].steps > 0 && both[1].steps > 0;
@@ -156,9 +158,9 @@ static int judge(const struct arguments *arguments, const struct report sides[2]
 
     if (measure == BY_STEP && !have_steps)
         return fail(EXIT_TROUBLE, "--by step: no loop was found in %s",
-                    arguments->operands[both[0].steps > 0]);
+                    inputs[both[0].steps > 0].title);
     for (int side = 0; side < 2; side++)
-        put_side(arguments->operands[side], &sides[side]);
+        put_side(inputs[side].title, &sides[side]);
     if (have_steps)
         put_step_verdict(compare_steps(both));
     compare(&comparison, both, measure);
@@ -169,27 +171,80 @@ static int judge(const struct arguments *arguments, const struct report sides[2]
     put_comparison(&comparison, arguments->full_names);
     fflush(stdout);
 
-    int code = arguments->fail_above.is_set ? gate(arguments, sides, &comparison) : EXIT_SUCCESS;
+    int code =
+        arguments->fail_above.is_set ? gate(arguments, inputs, sides, &comparison) : EXIT_SUCCESS;
     vec_free(&comparison.changes);
+    return code;
+}
+
+static bool are_in_one_directory(const char *a, const char *b)
+{
+    char *first = format_text("%s", a), *second = format_text("%s", b);
+    bool is_so = strcmp(dirname(first), dirname(second)) == 0;
+
+    free(first);
+    free(second);
+    return is_so;
+}
+
+/* Where the operands of AFTER begin, and how many BEFORE has; or 0 if that is not plain. */
+static size_t divide(char *const *operands, size_t count, size_t *before)
+{
+    size_t changes = 0;
+
+    *before = 1;
+    if (count == 2)
+        return 1;
+    for (size_t i = 1; i < count; i++) {
+        if (strcmp(operands[i], "vs") == 0) {
+            *before = i;
+            return i + 1 < count ? i + 1 : 0;
+        }
+        if (!are_in_one_directory(operands[i - 1], operands[i])) {
+            *before = i;
+            changes++;
+        }
+    }
+    return changes == 1 ? *before : 0;
+}
+
+static int compare_inputs(const struct arguments *arguments, const struct inputs inputs[2])
+{
+    struct profile profiles[2] = {{.filter = &arguments->filter}, {.filter = &arguments->filter}};
+    int code = EXIT_TROUBLE;
+
+    profile_init(&profiles[0]);
+    profile_init(&profiles[1]);
+    if (!profile_load_files(&profiles[0], &inputs[0].files) &&
+        !profile_load_files(&profiles[1], &inputs[1].files)) {
+        struct report reports[2];
+
+        report_compute(&reports[0], &profiles[0]);
+        report_compute(&reports[1], &profiles[1]);
+        code = judge(arguments, inputs, reports);
+        report_free(&reports[0]);
+        report_free(&reports[1]);
+    }
+    profile_free(&profiles[0]);
+    profile_free(&profiles[1]);
     return code;
 }
 
 int run_diff(const struct arguments *arguments)
 {
-    struct profile profiles[2] = {{.filter = &arguments->filter}, {.filter = &arguments->filter}};
-    struct report reports[2];
-    int error = 0;
+    struct inputs inputs[2] = {0};
+    size_t before, after = divide(arguments->operands, arguments->operand_count, &before);
 
-    for (int side = 0; side < 2; side++) {
-        profile_init(&profiles[side]);
-        error = error ?: profile_load(&profiles[side], arguments->operands[side]);
-        report_compute(&reports[side], &profiles[side]);
-    }
+    if (!after)
+        return fail(EXIT_TROUBLE,
+                    "it is not plain which of these files are BEFORE and which AFTER; "
+                    "put the word vs between the two");
 
-    int code = error ? EXIT_TROUBLE : judge(arguments, reports);
-    for (int side = 0; side < 2; side++) {
-        report_free(&reports[side]);
-        profile_free(&profiles[side]);
-    }
+    int error = inputs_find(&inputs[0], arguments->operands, before)
+                    ?: inputs_find(&inputs[1], arguments->operands + after,
+                                   arguments->operand_count - after);
+    int code = error ? EXIT_TROUBLE : compare_inputs(arguments, inputs);
+    inputs_free(&inputs[0]);
+    inputs_free(&inputs[1]);
     return code;
 }

@@ -5,7 +5,7 @@
 
 #include "collector/commands/commands.h"
 #include "collector/commands/record_loop.h"
-#include "collector/profile/reader.h"
+#include "collector/profile/load.h"
 #include "collector/util/fail.h"
 #include "collector/views/text_parts.h"
 #include "collector/views/views.h"

@@ -2,7 +2,7 @@
 #include <sys/stat.h>
 
 #include "collector/commands/commands.h"
-#include "collector/profile/reader.h"
+#include "collector/commands/inputs.h"
 #include "collector/serve/store.h"
 #include "collector/util/fail.h"
 #include "collector/util/files.h"
@@ -14,13 +14,6 @@
 /* In the order of --format's choices. */
 static view *const views[] = {view_text,  view_json,   view_html,
                               view_pprof, view_folded, view_perfetto};
-
-static bool are_same_file(const char *a, const char *b)
-{
-    struct stat first, second;
-    return !stat(a, &first) && !stat(b, &second) && first.st_dev == second.st_dev &&
-           first.st_ino == second.st_ino;
-}
 
 /* Folded stacks and traces have no place for notes, and pprof's viewers tuck them away. */
 static void repeat_caveats(const struct report *report)
@@ -61,13 +54,15 @@ static int write_report(const struct arguments *arguments, const struct report *
     return error;
 }
 
-static int report_file(const struct arguments *arguments, const char *path, view *chosen)
+static int report_inputs(const struct arguments *arguments, const struct inputs *inputs,
+                         view *chosen)
 {
     struct filter any_kernel = arguments->filter;
-    struct profile profile = {.filter = &arguments->filter}, all_kernels = {.filter = &any_kernel};
+    struct profile profile = {.filter = &arguments->filter, .split = arguments->split};
+    struct profile all_kernels = {.filter = &any_kernel};
     struct report report;
 
-    if (arguments->output && are_same_file(path, arguments->output))
+    if (arguments->output && inputs_include(inputs, arguments->output))
         return fail(EXIT_USAGE, "-o %s would overwrite the recording", arguments->output);
     any_kernel.kernel = (struct pattern){0};
     profile_init(&profile);
@@ -75,10 +70,10 @@ static int report_file(const struct arguments *arguments, const char *path, view
     if (arguments->filter.kernel.is_set)
         profile.all_kernels = &all_kernels;
 
-    int error = profile_load(&profile, path);
+    int error = profile_load_files(&profile, &inputs->files);
     if (!error) {
         report_compute(&report, &profile);
-        error = write_report(arguments, &report, path, chosen);
+        error = write_report(arguments, &report, inputs->title, chosen);
         report_free(&report);
     }
     profile_free(&profile);
@@ -86,20 +81,24 @@ static int report_file(const struct arguments *arguments, const char *path, view
     return error ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
-static int report_operand(const struct arguments *arguments, view *chosen)
+static int report_paths(const struct arguments *arguments, char *const *paths, size_t count,
+                        view *chosen)
 {
-    const char *path = arguments->operand_count ? arguments->operands[0] : DEFAULT_RECORDING;
+    struct inputs inputs;
+    int code = inputs_find(&inputs, paths, count) ? EXIT_FAILURE
+                                                  : report_inputs(arguments, &inputs, chosen);
+
+    inputs_free(&inputs);
+    return code;
+}
+
+static int report_store(const struct arguments *arguments, const char *directory, view *chosen)
+{
     struct arguments narrowed = *arguments;
     struct filter *filter = &narrowed.filter;
-    struct stat status;
     double moment;
+    char *found = store_find(directory, arguments->ago.is_set ? arguments->ago.value : -1, &moment);
 
-    if (stat(path, &status) || !S_ISDIR(status.st_mode))
-        return arguments->ago.is_set
-                   ? fail(EXIT_USAGE, "--ago needs the directory of `gputap serve --store`")
-                   : report_file(arguments, path, chosen);
-
-    char *found = store_find(path, arguments->ago.is_set ? arguments->ago.value : -1, &moment);
     if (!found)
         return EXIT_FAILURE;
     if (arguments->ago.is_set && !filter->from.is_set && !filter->to.is_set) {
@@ -107,9 +106,24 @@ static int report_operand(const struct arguments *arguments, view *chosen)
         filter->to = (struct optional){true, moment + SECONDS_AROUND};
     }
 
-    int code = report_file(&narrowed, found, chosen);
+    int code = report_paths(&narrowed, &found, 1, chosen);
     free(found);
     return code;
+}
+
+static int report_operands(const struct arguments *arguments, view *chosen)
+{
+    char *const *paths =
+        arguments->operand_count ? arguments->operands : (char *[]){DEFAULT_RECORDING};
+    size_t count = MAX(arguments->operand_count, 1);
+    struct stat status;
+    bool is_directory = count == 1 && !stat(paths[0], &status) && S_ISDIR(status.st_mode);
+
+    if (arguments->ago.is_set && !is_directory)
+        return fail(EXIT_USAGE, "--ago needs the directory of `gputap serve --store`");
+    if (is_directory && (arguments->ago.is_set || store_is_at(paths[0])))
+        return report_store(arguments, paths[0], chosen);
+    return report_paths(arguments, paths, count, chosen);
 }
 
 int run_report(const struct arguments *arguments)
@@ -117,10 +131,10 @@ int run_report(const struct arguments *arguments)
     if (arguments->idle && views[arguments->format] != view_folded)
         return fail(EXIT_USAGE,
                     "--idle needs --format folded; text, JSON and HTML have idle time already");
-    return report_operand(arguments, views[arguments->format]);
+    return report_operands(arguments, views[arguments->format]);
 }
 
 int run_advise(const struct arguments *arguments)
 {
-    return report_operand(arguments, arguments->format ? views[arguments->format] : view_advice);
+    return report_operands(arguments, arguments->format ? views[arguments->format] : view_advice);
 }

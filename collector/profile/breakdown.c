@@ -16,8 +16,7 @@ struct sum {
 
 bool is_nccl(const struct profile *profile, uint32_t variant)
 {
-    const char *name = profile_text(profile, profile->variants.at[variant].fields.name);
-    return strncmp(name, "nccl", 4) == 0 || strncmp(name, "void nccl", 9) == 0;
+    return profile->variants.at[variant].collective != 0;
 }
 
 static bool is_optimizer(const struct profile *profile, const struct frame_fields *frame)
@@ -92,10 +91,15 @@ static char *operator_of(const struct profile *profile, uint32_t stack)
     return NULL;
 }
 
-static void add_once(struct table *sums, const void *key, size_t size, const struct path *path,
+/* The first two are string ids; an operator's name is among those of `struct sums`. */
+struct sum_key {
+    uint32_t name, class_name, group;
+};
+
+static void add_once(struct table *sums, struct sum_key key, const struct path *path,
                      bool is_backward)
 {
-    struct sum *sum = table_get(sums, key, size);
+    struct sum *sum = table_get(sums, &key, sizeof key);
 
     if (sum->last == path)
         return;
@@ -106,6 +110,7 @@ static void add_once(struct table *sums, const void *key, size_t size, const str
 
 struct sums {
     struct table modules, operators, ranges;
+    struct table operator_names;
 };
 
 static void add_path(struct breakdown *breakdown, struct sums *sums, const struct profile *profile,
@@ -114,21 +119,26 @@ static void add_path(struct breakdown *breakdown, struct sums *sums, const struc
     bool is_backward = stack_has_kind(profile, path->stack, GPUTAP_FRAME_BACKWARD),
          has_module = false;
     char *name = operator_of(profile, path->stack);
+    uint32_t group = profile->processes.at[path->process].group;
     const struct frame *frame;
 
     if (name)
-        add_once(&sums->operators, name, strlen(name), path, false);
+        add_once(
+            &sums->operators,
+            (struct sum_key){table_intern(&sums->operator_names, name, strlen(name)), 0, group},
+            path, false);
     free(name);
     each_frame (frame, profile, path->stack) {
         const char *text = profile_text(profile, frame->fields.name);
-        uint32_t module[] = {frame->fields.name, frame->fields.file};
 
         if (frame->fields.kind == GPUTAP_FRAME_RANGE)
-            add_once(&sums->ranges, text, strlen(text), path, false);
+            add_once(&sums->ranges, (struct sum_key){frame->fields.name, 0, group}, path, false);
         if (frame->fields.kind != GPUTAP_FRAME_MODULE)
             continue;
         if (!path->is_guessed && (*text || !has_module))
-            add_once(&sums->modules, module, sizeof module, path, is_backward);
+            add_once(&sums->modules,
+                     (struct sum_key){frame->fields.name, frame->fields.file, group}, path,
+                     is_backward);
         has_module = true;
     }
     breakdown->guessed_ns += has_module && path->is_guessed ? path->gpu_ns : 0;
@@ -143,25 +153,28 @@ static void add_path(struct breakdown *breakdown, struct sums *sums, const struc
 static int compare_named(const void *left, const void *right)
 {
     const struct named_row *a = left, *b = right;
-    return ORDER(b->gpu_ns, a->gpu_ns) ?: strcmp(a->name, b->name);
+    return ORDER(b->gpu_ns, a->gpu_ns) ?: strcmp(a->name, b->name) ?: ORDER(a->group, b->group);
 }
 
 static int compare_modules(const void *left, const void *right)
 {
     const struct module_row *a = left, *b = right;
     return ORDER(b->forward_ns + b->backward_ns, a->forward_ns + a->backward_ns)
-               ?: strcmp(a->path, b->path);
+               ?: strcmp(a->path, b->path) ?: ORDER(a->group, b->group);
 }
 
 /* Frees the table. */
-static struct named_rows rows_of(struct table *sums)
+static struct named_rows rows_of(struct table *sums, const struct table *names)
 {
     struct named_rows rows = {0};
 
     table_each (id, sums) {
         const struct sum *sum = table_value(sums, id);
-        vec_push(&rows, (struct named_row){format_text("%s", (const char *)table_key(sums, id)),
-                                           sum->launches, sum->ns[false]});
+        const struct sum_key *key = table_key(sums, id);
+
+        vec_push(&rows,
+                 (struct named_row){format_text("%s", (const char *)table_key(names, key->name)),
+                                    sum->launches, sum->ns[false], key->group});
     }
     vec_sort(&rows, compare_named);
     table_free(sums);
@@ -172,23 +185,25 @@ void breakdown_compute(struct breakdown *breakdown, const struct estimate *estim
 {
     const struct profile *profile = estimate->profile;
     const struct table empty = {.value_size = sizeof(struct sum)};
-    struct sums sums = {empty, empty, empty};
+    struct sums sums = {empty, empty, empty, {0}};
 
     *breakdown = (struct breakdown){0};
     vec_each (path, &estimate->paths)
         add_path(breakdown, &sums, profile, path);
     table_each (id, &sums.modules) {
-        const uint32_t *names = table_key(&sums.modules, id);
+        const struct sum_key *key = table_key(&sums.modules, id);
         const struct sum *sum = table_value(&sums.modules, id);
 
-        vec_push(&breakdown->modules, (struct module_row){profile_text(profile, names[0]),
-                                                          profile_text(profile, names[1]),
-                                                          sum->ns[false], sum->ns[true]});
+        vec_push(&breakdown->modules,
+                 (struct module_row){profile_text(profile, key->name),
+                                     profile_text(profile, key->class_name), sum->ns[false],
+                                     sum->ns[true], key->group});
     }
     vec_sort(&breakdown->modules, compare_modules);
     table_free(&sums.modules);
-    breakdown->operators = rows_of(&sums.operators);
-    breakdown->ranges = rows_of(&sums.ranges);
+    breakdown->operators = rows_of(&sums.operators, &sums.operator_names);
+    breakdown->ranges = rows_of(&sums.ranges, &profile->strings);
+    table_free(&sums.operator_names);
 }
 
 void breakdown_free(struct breakdown *breakdown)

@@ -19,11 +19,13 @@ extern const char *const phase_names[PHASES];
 struct module_row {
     const char *path, *class_name;
     double forward_ns, backward_ns;
+    uint32_t group; /* in a split profile */
 };
 
 struct named_row {
     char *name;
     double launches, gpu_ns;
+    uint32_t group;
 };
 
 struct named_rows {

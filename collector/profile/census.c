@@ -1,5 +1,6 @@
 #include "collector/profile/census.h"
 
+#include "collector/profile/numbering.h"
 #include "collector/profile/stacks.h"
 
 enum {
@@ -119,7 +120,7 @@ void census_read(struct profile *profile, struct fields *fields)
         struct census_launch launch;
 
         launch.subject =
-            field_id(&entries, is_capture ? table_count(&profile->strings) : profile->strata.count);
+            is_capture ? field_string(profile, &entries) : field_site(profile, &entries);
         launch.stack = field_stack(profile, &entries);
         launch.flags = (uint32_t)field_number(&entries);
         launch.sequence = field_number(&entries);

@@ -119,8 +119,8 @@ static void add_error(const struct work *work, struct variance *rows, uint32_t i
 {
     const struct kin_key *key = table_key(&work->kernels, id);
     const struct drift *drift = table_value(&work->kernels, id);
-    uint32_t row =
-        table_find(&work->profile->rows, &(struct row_key){key->name, 0}, sizeof(struct row_key));
+    struct row_key row_key = row_key_of(work->profile, key->name, key->process);
+    uint32_t row = table_find(&work->profile->rows, &row_key, sizeof row_key);
 
     if (!drift->extended_ns || row == NO_ID)
         return;

@@ -21,6 +21,7 @@ static struct kernel_row *find_row(struct work *work, struct row_key key)
 
     row->name = key.name == NO_ID ? NULL : profile_kernel_name(work->profile, key.name);
     row->process = key.process;
+    row->group = key.group;
     return row;
 }
 
@@ -143,8 +144,7 @@ static void add_untimed(struct work *work)
         if (site->graph_id)
             continue;
 
-        struct kernel_row *row =
-            find_row(work, (struct row_key){site->name, profile->by_process ? site->process : 0});
+        struct kernel_row *row = find_row(work, row_key_of(profile, site->name, site->process));
         row->eager_launches += untimed;
         row->untimed_launches += untimed;
     }

@@ -17,6 +17,7 @@ enum {
 struct kernel_row {
     const char *name;
     uint32_t process; /* in a profile by process */
+    uint32_t group;   /* in a split one */
     double eager_launches, graph_launches;
     double untimed_launches; /* among the eager ones; they add nothing to `gpu_ns` */
     bool is_count_estimated; /* it is in graphs, and not every launch of those was looked into */

@@ -4,6 +4,7 @@
 
 #include "collector/profile/stacks.h"
 #include "collector/util/demangle.h"
+#include "collector/util/units.h"
 
 static uint32_t intern(struct locations *locations, const char *text)
 {
@@ -105,6 +106,12 @@ static void add_frame(struct locations *locations, const struct frame *frame)
         location.kind = AT_PHASE;
         location.name =
             intern(locations, fields->kind == FRAME_CAPTURE ? "[captured]" : "[backward]");
+    } else if (fields->kind == GPUTAP_FRAME_COLLECTIVE) {
+        location.kind = AT_PHASE;
+        location.name = intern_owned(
+            locations, format_text("[%s%s%s]", profile_text(locations->profile, fields->name),
+                                   frame->bytes ? " of " : "",
+                                   frame->bytes ? as_bytes((double)frame->bytes).text : ""));
     } else if (fields->kind == GPUTAP_FRAME_MODULE) {
         const char *path = profile_text(locations->profile, fields->name);
 
@@ -139,6 +146,9 @@ const struct ids *locations_of(struct locations *locations, const struct path *p
     char label[32];
 
     locations->path.count = 0;
+    if (process->group)
+        add(locations,
+            (struct location){AT_PROCESS, .name = copy_string(locations, process->group)});
     add(locations, (struct location){AT_PROCESS, .name = intern_owned(locations, root)});
     for (uint32_t depth = profile->stacks.at[path->stack].count; depth-- > 0;) {
         const struct frame *frame = frame_of(profile, path->stack, depth);

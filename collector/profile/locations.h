@@ -11,7 +11,7 @@ enum location_kind {
     AT_GRAPH,
     AT_KERNEL,
     AT_MODULE,
-    AT_PHASE, /* where the backward pass or a graph's capture begins */
+    AT_PHASE, /* where the backward pass, a graph's capture or a collective begins */
 };
 
 /* Text is given as ids in `struct locations`' strings, where 0 is "". */

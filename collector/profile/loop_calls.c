@@ -75,13 +75,11 @@ static void add_steps(struct process_loop *loop, struct anchor_fields anchor,
 
 /* A burst of launches is no loop: one must go on for most of the time that is left after it began.
  */
-static bool is_lasting(const struct profile *profile, const struct call_marks *marks)
+static bool is_lasting(const struct call_marks *marks, int64_t end_ns)
 {
-    const struct timeline *timeline = &profile->timeline;
     int64_t first_ns = marks->at[0].ns, last_ns = marks->at[marks->count - 1].ns;
 
-    return 2 * (last_ns - first_ns) >=
-           timeline->calls.at[timeline->calls.count - 1].span.start - first_ns;
+    return 2 * (last_ns - first_ns) >= end_ns - first_ns;
 }
 
 /* The agent spares faster loops their marks, and so do these, for a like result. */
@@ -92,17 +90,22 @@ void loop_find_in_calls(struct profile *profile)
     struct best {
         struct loop loop;
         uint32_t id;
+        int64_t last_call_ns;
     } *bests = allocate(profile->processes.count, sizeof *bests);
 
+    vec_each (call, &profile->timeline.calls)
+        bests[owned_at(&profile->timeline.threads, call->thread)->process].last_call_ns =
+            call->span.start;
     mark_calls(profile, &marks);
     table_each (id, &marks) {
         struct best *best =
             &bests[((const struct marks_key *)table_key(&marks, id))->anchor.process];
         struct loop loop = judge(table_value(&marks, id));
 
-        if (loop.mean_ns >= shortest_ns && is_lasting(profile, table_value(&marks, id)) &&
+        if (loop.mean_ns >= shortest_ns &&
+            is_lasting(table_value(&marks, id), best->last_call_ns) &&
             loop_beats(&loop, &best->loop))
-            *best = (struct best){loop, id};
+            *best = (struct best){loop, id, best->last_call_ns};
     }
     table_each (id, &marks) {
         struct anchor_fields anchor = ((const struct marks_key *)table_key(&marks, id))->anchor;

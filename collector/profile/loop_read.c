@@ -1,6 +1,6 @@
 #include "collector/profile/loop_read.h"
 
-#include "collector/profile/stacks.h"
+#include "collector/profile/numbering.h"
 
 /* Returns whether that is the first since the last step. */
 static bool add_to(struct looped *sum, bool may_be_in_loop, double amount)
@@ -60,7 +60,7 @@ void loop_read_steps(struct profile *profile, struct fields *fields)
 
 void loop_read_host_sample(struct profile *profile, struct fields *fields)
 {
-    uint32_t process = field_id(fields, profile->processes.count);
+    uint32_t process = field_process(profile, fields);
     uint64_t time_ns = field_number(fields), weight_ns = field_number(fields);
     struct host_key key;
 

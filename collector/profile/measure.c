@@ -1,7 +1,9 @@
 #include "collector/profile/measure.h"
 
 #include "collector/profile/census.h"
+#include "collector/profile/collective.h"
 #include "collector/profile/loop_read.h"
+#include "collector/profile/numbering.h"
 #include "collector/profile/stacks.h"
 #include "collector/profile/tally.h"
 
@@ -26,9 +28,8 @@ static struct leaf *find_leaf(struct profile *profile, struct leaf_key key)
     struct leaf *leaf = table_get(&profile->leaves, &key, sizeof key);
 
     if (!leaf->count.plain) {
-        struct row_key row = {profile->variants.at[key.variant].fields.name,
-                              profile->by_process ? profile->strata.at[key.stratum].site.process
-                                                  : 0};
+        struct row_key row = row_key_of(profile, profile->variants.at[key.variant].fields.name,
+                                        profile->strata.at[key.stratum].site.process);
         leaf->cell =
             find_cell(profile, key.stratum, table_intern(&profile->rows, &row, sizeof row));
     }
@@ -119,6 +120,12 @@ void measure_kernel(struct profile *profile, const struct timed_launch *launch, 
                       ? table_get(&profile->whole_graphs, &leaf->cell, sizeof leaf->cell)
                       : table_value(&profile->rows, cell->row),
                   ns, launch->weight);
+    if (kernel->collective && !profile->by_process) {
+        struct collective collective = collective_of(profile, variant, stack);
+
+        histogram_add(table_get(&profile->collective_times, &collective, sizeof collective), ns,
+                      launch->weight);
+    }
 }
 
 /* A graph's kernels are not independent, so what varies is a launch's sum for each row. */
@@ -137,7 +144,7 @@ void measure_end(struct profile *profile, const struct timed_launch *launch)
 
 static bool is_whole_graph(const struct profile *profile, struct fields kernels)
 {
-    uint32_t variant = field_id(&kernels, profile->variants.count);
+    uint32_t variant = field_variant(profile, &kernels);
 
     return !kernels.malformed && profile->variants.at[variant].is_whole_graph;
 }
@@ -158,7 +165,7 @@ void measure_sample(struct profile *profile, struct fields *fields)
 {
     struct timed_launch launch;
 
-    launch.stratum = field_id(fields, profile->strata.count);
+    launch.stratum = field_site(profile, fields);
     launch.stack = field_stack(profile, fields);
     launch.time_ns = field_number(fields);
     launch.weight = (double)field_number(fields) / WEIGHT_UNIT;
@@ -178,7 +185,7 @@ void measure_sample(struct profile *profile, struct fields *fields)
         !measure_begin(profile, &launch))
         return;
     while (fields_left(&kernels) && !kernels.malformed) {
-        uint32_t variant = field_id(&kernels, profile->variants.count);
+        uint32_t variant = field_variant(profile, &kernels);
         field_number(&kernels); /* its start */
         uint64_t ns = field_number(&kernels);
         if (!kernels.malformed)
@@ -195,7 +202,7 @@ void measure_unpicked_kernels(struct profile *profile)
          id++) {
         const struct stratum *stratum = &profile->strata.at[id];
         struct tally tally = tally_usable(profile, stratum, stratum->launches);
-        struct row_key row = {stratum->site.name, 0};
+        struct row_key row = row_key_of(profile, stratum->site.name, stratum->site.process);
 
         if (stratum->site.graph_id || !tally.launches || !profile->stacks.count ||
             table_find(&profile->rows, &row, sizeof row) != NO_ID ||
@@ -206,8 +213,12 @@ void measure_unpicked_kernels(struct profile *profile)
                                       .ns = tally.ns / tally.launches, .timing = GPUTAP_TRACED};
         if (!measure_begin(profile, &launch))
             continue;
-        vec_push(&profile->variants,
-                 (struct variant){{.name = row.name}, .name_kept = true, .is_name_only = true});
+
+        struct variant variant = {{.name = row.name},
+                                  .name_kept = true,
+                                  .collective = collective_kind(profile, row.name),
+                                  .is_name_only = true};
+        vec_push(&profile->variants, variant);
         measure_kernel(profile, &launch, (uint32_t)profile->variants.count - 1,
                        (uint64_t)launch.ns);
         measure_end(profile, &launch);
@@ -216,7 +227,7 @@ void measure_unpicked_kernels(struct profile *profile)
 
 void measure_tick(struct profile *profile, struct fields *fields)
 {
-    uint32_t id = field_id(fields, profile->processes.count);
+    uint32_t id = field_process(profile, fields);
     uint64_t start_ns = field_number(fields), length_ns = field_number(fields);
     double eager = (double)field_number(fields), graphs = (double)field_number(fields);
     struct fields counts = field_bytes(fields);
@@ -239,7 +250,7 @@ void measure_tick(struct profile *profile, struct fields *fields)
                   share, eager + graphs > 0, is_disturbed);
 
     while (fields_left(&counts)) {
-        uint32_t site = field_id(&counts, profile->strata.count);
+        uint32_t site = field_site(profile, &counts);
         double launches = (double)field_number(&counts) * share;
 
         fields->malformed = counts.malformed || profile->strata.at[site].site.process != id;

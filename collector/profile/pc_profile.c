@@ -1,5 +1,7 @@
 #include "collector/profile/pc_profile.h"
 
+#include "collector/profile/numbering.h"
+
 enum {
     MOST_PCS = 1 << 20 /* pairs of instruction and reason */
 };
@@ -7,7 +9,7 @@ enum {
 void pc_profile_read(struct profile *profile, struct fields *fields)
 {
     static const char over_limit[] = "pc_limit_samples";
-    uint32_t process = field_id(fields, profile->processes.count);
+    uint32_t process = field_process(profile, fields);
     uint64_t time_ns = field_number(fields), device = field_number(fields),
              factor = field_number(fields);
     struct fields entries = field_bytes(fields);
@@ -24,8 +26,10 @@ void pc_profile_read(struct profile *profile, struct fields *fields)
 
         field_words(&entries, &key, sizeof key);
         uint64_t samples = field_number(&entries);
-        fields->malformed = entries.malformed || MAX(MAX(key.function, key.file), key.reason) >=
-                                                     table_count(&profile->strings);
+        key.function = string_id(profile, key.function, &entries.malformed);
+        key.file = string_id(profile, key.file, &entries.malformed);
+        key.reason = string_id(profile, key.reason, &entries.malformed);
+        fields->malformed = entries.malformed;
         if (fields->malformed)
             return;
         if (key.line)

@@ -5,6 +5,7 @@ void profile_init(struct profile *profile)
     profile->devices.value_size = sizeof(struct device_fields);
     profile->partitions.value_size = sizeof(uint32_t);
     profile->rows.value_size = profile->whole_graphs.value_size = sizeof(struct histogram);
+    profile->collective_times.value_size = sizeof(struct histogram);
     profile->cells.value_size = sizeof(struct cell);
     profile->leaves.value_size = sizeof(struct leaf);
     profile->losses.value_size = profile->counters.value_size = sizeof(uint64_t);
@@ -12,10 +13,32 @@ void profile_init(struct profile *profile)
     profile->census_counts.value_size = sizeof(struct census_sums);
     profile->captures.value_size = sizeof(struct capture);
     table_intern(&profile->strings, "", 0);
-    table_intern(&profile->rows, &(struct row_key){NO_ID, NO_ID}, sizeof(struct row_key));
+    table_intern(&profile->rows, &(struct row_key){NO_ID, NO_ID, 0}, sizeof(struct row_key));
     vec_push(&profile->stacks, (struct stack){.kept = !profile->filter->range.is_set});
-    vec_push(&profile->recorded_stacks, 0);
     vec_push(&profile->frames, (struct frame){.fields.kind = FRAME_CAPTURE});
+    profile_begin_file(profile);
+}
+
+static void reading_free(struct reading *reading)
+{
+    vec_free(&reading->strings);
+    vec_free(&reading->variants);
+    vec_free(&reading->frames);
+    vec_free(&reading->stacks);
+}
+
+void profile_begin_file(struct profile *profile)
+{
+    reading_free(&profile->reading);
+    profile->reading = (struct reading){.file = profile->reading.file + 1,
+                                        .first_process = (uint32_t)profile->processes.count,
+                                        .first_site = (uint32_t)profile->strata.count,
+                                        .first_frame = (uint32_t)profile->frames.count};
+    vec_push(&profile->reading.strings, 0);
+    vec_push(&profile->reading.stacks, 0);
+    profile->ended = profile->damaged = false;
+    profile->flags = 0;
+    profile->duration_ns = 0;
 }
 
 void capture_free(struct capture *capture)
@@ -23,6 +46,13 @@ void capture_free(struct capture *capture)
     table_each (id, &capture->kernels)
         vec_free(&((struct captured_kernel *)table_value(&capture->kernels, id))->stacks);
     table_free(&capture->kernels);
+}
+
+static void free_histograms(struct table *histograms)
+{
+    table_each (id, histograms)
+        histogram_free(table_value(histograms, id));
+    table_free(histograms);
 }
 
 void profile_free(struct profile *profile)
@@ -36,16 +66,17 @@ void profile_free(struct profile *profile)
     table_free(&profile->captures);
     table_free(&profile->census_counts);
     table_free(&profile->joined_stacks);
-    vec_free(&profile->recorded_stacks);
-    table_each (row, &profile->rows)
-        histogram_free(table_value(&profile->rows, row));
-    table_each (id, &profile->whole_graphs)
-        histogram_free(table_value(&profile->whole_graphs, id));
-    table_free(&profile->whole_graphs);
+    reading_free(&profile->reading);
+    table_free(&profile->known_variants);
+    table_free(&profile->known_frames);
+    table_free(&profile->known_stacks);
+    free_histograms(&profile->rows);
+    free_histograms(&profile->whole_graphs);
+    free_histograms(&profile->collective_times);
+    jobs_free(&profile->jobs);
     table_free(&profile->strings);
     table_free(&profile->devices);
     table_free(&profile->partitions);
-    table_free(&profile->rows);
     table_free(&profile->cells);
     table_free(&profile->leaves);
     table_free(&profile->losses);
@@ -82,16 +113,6 @@ struct capture *profile_capture(const struct profile *profile, uint32_t process,
     uint32_t id = graph_id ? table_find(&profile->captures, key, sizeof key) : NO_ID;
 
     return id == NO_ID ? NULL : table_value(&profile->captures, id);
-}
-
-struct anchor_fields field_anchor(const struct profile *profile, struct fields *fields)
-{
-    struct anchor_fields anchor;
-
-    field_words(fields, &anchor, sizeof anchor);
-    fields->malformed |=
-        anchor.process >= profile->processes.count || anchor.name >= table_count(&profile->strings);
-    return anchor;
 }
 
 uint64_t amount_of(const struct table *amounts, const char *name)

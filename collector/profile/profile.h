@@ -9,6 +9,7 @@
 
 #include "collector/profile/filter.h"
 #include "collector/profile/histogram.h"
+#include "collector/profile/job.h"
 #include "collector/profile/loop.h"
 #include "collector/profile/sample_set.h"
 #include "collector/profile/timeline.h"
@@ -66,6 +67,16 @@ struct profiled_process {
     uint32_t note, coarse_note; /* likewise: the agent's last note, and its last while coarse */
     uint64_t leaked_bytes, leak_limit_bytes;
     bool kept;
+    uint32_t rank;  /* or NO_ID */
+    uint32_t group; /* its title under --split, as a string id; else 0 */
+
+    /* Its times count from the start of its own file, and `offset_ns` puts them on the job's clock.
+     */
+    uint32_t file;
+    uint64_t started_unix_ns;
+    int64_t offset_ns;
+    struct span window; /* to which its timeline is cut, unless it is empty */
+
     struct process_counts counts;
     struct process_loop loop;
     struct census_launches census; /* the parts of one that have been read so far */
@@ -112,9 +123,9 @@ struct stratum {
 
 #define TOTAL_ROW 0 /* stands for all kernels */
 
-/* One kernel name; one in each process, for a profile by process. */
+/* One kernel name; one in each process, for a profile by process, and in each group of a split. */
 struct row_key {
-    uint32_t name, process;
+    uint32_t name, process, group;
 };
 
 /* What one row's kernels took in the timed launches of one stratum. */
@@ -138,7 +149,8 @@ struct leaf {
 struct variant {
     struct variant_fields fields;
     bool name_kept, is_whole_graph;
-    bool is_name_only; /* of a kernel that is known only from a tally */
+    uint32_t collective; /* for a kernel of NCCL's, the kind that its name gives, as a string id */
+    bool is_name_only;   /* of a kernel that is known only from a tally */
 };
 
 struct symbol {
@@ -152,6 +164,7 @@ struct symbol {
 struct frame {
     struct frame_fields fields;
     uint32_t first_symbol, symbol_count; /* innermost first */
+    uint64_t bytes;                      /* of a collective */
 };
 
 struct stack {
@@ -159,11 +172,24 @@ struct stack {
     bool kept;
 };
 
-/* Set the first three fields, then call profile_init. */
+/* The recording that is being read. The lists give the profile's id for each of its numbers. */
+struct reading {
+    uint32_t file, first_process, first_site, first_frame;
+    struct ids strings, variants, frames, stacks;
+    uint64_t started_unix_ns;
+    struct span window;
+};
+
+/* Set the first four fields, then call profile_init. */
 struct profile {
     const struct filter *filter;
     struct profile *all_kernels; /* or NULL; profile_load fills it too. It lacks --kernel. */
     bool by_process;
+    const char *split; /* the label by whose values rows are kept apart, or NULL */
+
+    size_t files, files_left_out; /* both are 0 for a live profile */
+    struct reading reading;
+    struct table known_variants, known_frames, known_stacks; /* see shared_id */
 
     bool ended, damaged;
     uint32_t flags;
@@ -185,7 +211,6 @@ struct profile {
     VEC(struct symbol) symbols;
     VEC(struct stack) stacks;
     struct ids stack_frames;
-    struct ids recorded_stacks; /* by their numbers in the recording */
     struct table joined_stacks; /* see collector/profile/stacks.h */
     struct table census_counts; /* struct census_key to struct census_sums */
     struct table captures;      /* process and graph id to struct capture */
@@ -199,12 +224,16 @@ struct profile {
 
     struct table pcs; /* struct pc_fields to a double, its samples */
     uint32_t pc_factor;
-    struct timeline timeline; /* empty for a sampled recording */
-    struct span window;       /* to which the timeline is cut, unless it is empty */
+    struct timeline timeline;      /* empty for a sampled recording */
+    struct table collective_times; /* struct collective to struct histogram */
+    struct jobs jobs;              /* once it is finished */
 };
 
 void profile_init(struct profile *profile);
 void profile_free(struct profile *profile);
+
+/* Makes ready for a further recording's records, which number everything from 0 again. */
+void profile_begin_file(struct profile *profile);
 
 /*
  * What part of their say a site's samples keep in a live view: `fade`, or less if they would still
@@ -230,9 +259,6 @@ struct capture *profile_capture(const struct profile *profile, uint32_t process,
 
 void capture_free(struct capture *capture);
 
-/* Check `malformed` before using it. */
-struct anchor_fields field_anchor(const struct profile *profile, struct fields *fields);
-
 /* In a table of losses or counters; 0 if it has no such name. */
 uint64_t amount_of(const struct table *amounts, const char *name);
 uint64_t profile_loss(const struct profile *profile, const char *cause);
@@ -250,6 +276,13 @@ static inline bool lacks_its_end(const struct profiled_process *process)
 static inline bool is_superseded(const struct profile *profile, const struct cell *cell)
 {
     return cell->is_whole_graph && profile->strata.at[cell->stratum].is_split;
+}
+
+static inline struct row_key row_key_of(const struct profile *profile, uint32_t name,
+                                        uint32_t process)
+{
+    return (struct row_key){name, profile->by_process ? process : 0,
+                            profile->processes.at[process].group};
 }
 
 static inline const char *profile_text(const struct profile *profile, uint32_t string)

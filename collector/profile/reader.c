@@ -1,41 +1,45 @@
 #include "collector/profile/reader.h"
 
-#include "collector/import/input.h"
 #include "collector/profile/census.h"
+#include "collector/profile/collective.h"
+#include "collector/profile/grouping.h"
 #include "collector/profile/loop_calls.h"
 #include "collector/profile/loop_read.h"
 #include "collector/profile/measure.h"
+#include "collector/profile/meetings.h"
+#include "collector/profile/numbering.h"
 #include "collector/profile/pc_profile.h"
+#include "collector/profile/process.h"
 #include "collector/profile/stacks.h"
 #include "collector/profile/tally.h"
 #include "collector/profile/timeline_link.h"
 #include "collector/profile/timeline_read.h"
 #include "collector/profile/window.h"
-#include "collector/util/fail.h"
-
-static uint32_t field_string(const struct profile *profile, struct fields *fields)
-{
-    return field_id(fields, table_count(&profile->strings));
-}
 
 static void read_string(struct profile *profile, struct fields *fields)
 {
     struct fields text = field_bytes(fields);
-    uint32_t expected = table_count(&profile->strings);
+    uint32_t id = table_intern(&profile->strings, text.at, (size_t)(text.end - text.at));
 
-    fields->malformed |=
-        table_intern(&profile->strings, text.at, (size_t)(text.end - text.at)) != expected;
+    vec_push(&profile->reading.strings, id);
 }
 
 /* A process's record comes again whenever something about it changes. */
 static void read_process(struct profile *profile, struct fields *fields)
 {
-    uint32_t id = field_id(fields, profile->processes.count + 1);
+    const struct reading *reading = &profile->reading;
+    uint32_t id = id_from(reading->first_process, profile->processes.count + 1,
+                          field_number(fields), &fields->malformed);
+    bool is_new = id == profile->processes.count;
 
     if (fields->malformed)
         return;
-    if (id == profile->processes.count)
-        vec_push(&profile->processes, (struct profiled_process){0});
+    if (is_new)
+        vec_push(&profile->processes,
+                 (struct profiled_process){.rank = NO_ID,
+                                           .file = reading->file,
+                                           .started_unix_ns = reading->started_unix_ns,
+                                           .window = reading->window});
 
     struct profiled_process *process = &profile->processes.at[id];
     process->pid = (uint32_t)field_number(fields);
@@ -50,6 +54,8 @@ static void read_process(struct profile *profile, struct fields *fields)
     process->leak_limit_bytes = field_number(fields);
     process->kept |=
         filter_keeps_process(profile->filter, process->pid, profile_text(profile, process->name));
+    if (is_new)
+        process_begin(profile, id);
 }
 
 static void read_device(struct profile *profile, struct fields *fields)
@@ -57,8 +63,9 @@ static void read_device(struct profile *profile, struct fields *fields)
     struct device_fields device;
 
     field_words(fields, &device, sizeof device);
-    fields->malformed |= device.process >= profile->processes.count ||
-                         MAX(device.name, device.uuid) >= table_count(&profile->strings);
+    device.process = process_id(profile, device.process, &fields->malformed);
+    device.name = string_id(profile, device.name, &fields->malformed);
+    device.uuid = string_id(profile, device.uuid, &fields->malformed);
     if (!fields->malformed)
         *(struct device_fields *)table_get(&profile->devices, &device, 2 * sizeof(uint32_t)) =
             device;
@@ -69,24 +76,19 @@ static void read_partition(struct profile *profile, struct fields *fields)
     struct partition_fields partition;
 
     field_words(fields, &partition, sizeof partition);
+    partition.process += profile->reading.first_process;
     if (!fields->malformed)
         *(uint32_t *)table_get(&profile->partitions, &partition, 2 * sizeof(uint32_t)) =
             partition.multiprocessors;
 }
 
-/* It comes before the process's measurements, and so may still decide whether they are kept. */
 static void read_label(struct profile *profile, struct fields *fields)
 {
-    uint32_t id = field_id(fields, profile->processes.count);
+    uint32_t id = field_process(profile, fields);
     uint32_t name = field_string(profile, fields), value = field_string(profile, fields);
 
-    if (fields->malformed || profile->processes.at[id].label_count == MOST_PROCESS_LABELS)
-        return;
-
-    struct profiled_process *process = &profile->processes.at[id];
-    process->labels[process->label_count++] = (struct process_label){name, value};
-    process->kept |= filter_keeps_label(profile->filter, profile_text(profile, name),
-                                        profile_text(profile, value));
+    if (!fields->malformed)
+        process_add_label(profile, id, (struct process_label){name, value});
 }
 
 static void read_site(struct profile *profile, struct fields *fields)
@@ -94,8 +96,8 @@ static void read_site(struct profile *profile, struct fields *fields)
     struct stratum stratum = {.total_cell = NO_ID};
 
     field_words(fields, &stratum.site, sizeof stratum.site);
-    fields->malformed |= stratum.site.process >= profile->processes.count ||
-                         stratum.site.name >= table_count(&profile->strings);
+    stratum.site.process = process_id(profile, stratum.site.process, &fields->malformed);
+    stratum.site.name = string_id(profile, stratum.site.name, &fields->malformed);
     if (!fields->malformed)
         vec_push(&profile->strata, stratum);
 }
@@ -105,48 +107,26 @@ static void read_variant(struct profile *profile, struct fields *fields)
     struct variant variant = {0};
 
     field_words(fields, &variant.fields, sizeof variant.fields);
-    fields->malformed |= variant.fields.name >= table_count(&profile->strings);
+    variant.fields.name = string_id(profile, variant.fields.name, &fields->malformed);
     if (fields->malformed)
+        return;
+
+    uint32_t id = shared_id(profile, &profile->known_variants, &variant.fields,
+                            sizeof variant.fields, profile->variants.count);
+    vec_push(&profile->reading.variants, id);
+    if (id < profile->variants.count)
         return;
     variant.name_kept = pattern_matches(&profile->filter->kernel,
                                         profile_kernel_name(profile, variant.fields.name));
     variant.is_whole_graph =
         strcmp(profile_text(profile, variant.fields.name), GPUTAP_WHOLE_GRAPH) == 0;
+    variant.collective = collective_kind(profile, variant.fields.name);
     vec_push(&profile->variants, variant);
-}
-
-static void read_frame(struct profile *profile, struct fields *fields)
-{
-    struct frame frame = {0};
-
-    field_words(fields, &frame.fields, sizeof frame.fields);
-    fields->malformed |=
-        MAX(frame.fields.name, frame.fields.file) >= table_count(&profile->strings);
-    if (!fields->malformed)
-        vec_push(&profile->frames, frame);
-}
-
-static void read_symbol(struct profile *profile, struct fields *fields)
-{
-    uint32_t id = field_frame(profile, fields);
-
-    if (fields->malformed)
-        return;
-
-    struct frame *frame = &profile->frames.at[id];
-    frame->first_symbol = (uint32_t)profile->symbols.count;
-    for (frame->symbol_count = 0; fields_left(fields); frame->symbol_count++) {
-        struct symbol symbol;
-        symbol.function = field_string(profile, fields);
-        symbol.file = field_string(profile, fields);
-        symbol.line = (uint32_t)field_number(fields);
-        vec_push(&profile->symbols, symbol);
-    }
 }
 
 static void read_amount(struct profile *profile, struct fields *fields, struct table *table)
 {
-    uint32_t process = field_id(fields, profile->processes.count);
+    uint32_t process = field_process(profile, fields);
     const char *name = profile_text(profile, field_string(profile, fields));
     uint64_t amount = field_number(fields);
 
@@ -163,8 +143,11 @@ static void read_missed(struct profile *profile, struct fields *fields)
         vec_push(&profile->missed, (struct unseen_process){pid, name});
 }
 
+/* Among a job's commands, the first that failed speaks for all. */
 static void read_exit(struct profile *profile, struct fields *fields)
 {
+    if (profile->exit.code)
+        return;
     profile->exit.is_known = true;
     profile->exit.code = (uint32_t)field_number(fields);
     profile->exit.signal = (uint32_t)field_number(fields);
@@ -179,13 +162,19 @@ static void read_end(struct profile *profile, struct fields *fields)
 
 static void read_start(struct profile *profile, struct fields *fields)
 {
-    profile->started_unix_ns = field_number(fields);
+    uint64_t unix_ns = profile->reading.started_unix_ns = field_number(fields);
+
+    profile->started_unix_ns = MIN(profile->started_unix_ns ?: unix_ns, unix_ns);
 }
 
 static void read_window(struct profile *profile, struct fields *fields)
 {
-    profile->window.start = timeline_time(profile, field_number(fields));
-    profile->window.end = timeline_time(profile, field_number(fields));
+    struct reading *reading = &profile->reading;
+
+    reading->window.start = timeline_time(profile, field_number(fields));
+    reading->window.end = timeline_time(profile, field_number(fields));
+    for (size_t id = reading->first_process; id < profile->processes.count; id++)
+        profile->processes.at[id].window = reading->window;
 }
 
 static void read_loss(struct profile *profile, struct fields *fields)
@@ -207,8 +196,8 @@ static void read_record(struct profile *profile, uint64_t type, struct fields *f
         [RECORD_PROCESS] = read_process,
         [RECORD_SITE] = read_site,
         [RECORD_VARIANT] = read_variant,
-        [RECORD_FRAME] = read_frame,
-        [RECORD_SYMBOL] = read_symbol,
+        [RECORD_FRAME] = stacks_read_frame,
+        [RECORD_SYMBOL] = stacks_read_symbol,
         [RECORD_STACK] = stacks_read,
         [RECORD_SAMPLE] = measure_sample,
         [RECORD_TICK] = measure_tick,
@@ -252,36 +241,20 @@ int profile_feed(void *context, const uint8_t *chunk, size_t size)
 
 void profile_finish(struct profile *profile)
 {
-    vec_each (process, &profile->processes)
-        if (span_length(profile->window) > 0)
-            process->loop.launching = span_common(process->loop.launching, profile->window);
+    vec_each (process, &profile->processes) {
+        process->offset_ns = (int64_t)MIN(process->started_unix_ns - profile->started_unix_ns,
+                                          (uint64_t)FARTHEST_NS);
+        if (span_length(process->window) > 0)
+            process->loop.launching = span_common(process->loop.launching, process->window);
+    }
     if (profile_has_flag(profile, PROCESS_TIMELINE)) {
-        if (span_length(profile->window) > 0)
-            window_apply(profile);
+        window_apply(profile);
         timeline_link(profile);
         loop_find_in_calls(profile);
     } else {
         timeline_free(&profile->timeline);
     }
     measure_unpicked_kernels(profile);
-}
-
-static int feed_both(void *context, const uint8_t *chunk, size_t size)
-{
-    struct profile *profile = context;
-
-    if (profile->all_kernels)
-        profile_feed(profile->all_kernels, chunk, size);
-    return profile_feed(profile, chunk, size);
-}
-
-int profile_load(struct profile *profile, const char *path)
-{
-    int error = input_read(path, feed_both, profile);
-
-    profile_finish(profile);
-    if (!error && !profile->ended)
-        say("warning: %s is cut short or damaged; showing its first %.1f s", path,
-            to_seconds(profile->duration_ns));
-    return error;
+    jobs_find(profile);
+    meetings_find(profile);
 }

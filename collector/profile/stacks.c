@@ -1,5 +1,7 @@
 #include "collector/profile/stacks.h"
 
+#include "collector/profile/numbering.h"
+
 enum {
     MOST_FRAMES = 1 << 24 /* in all stacks, past which none is joined any more */
 };
@@ -30,14 +32,39 @@ bool stack_has_kind(const struct profile *profile, uint32_t stack, uint32_t kind
     return false;
 }
 
-uint32_t field_frame(const struct profile *profile, struct fields *fields)
+void stacks_read_frame(struct profile *profile, struct fields *fields)
 {
-    return 1 + field_id(fields, profile->frames.count - 1);
+    struct frame frame = {0};
+
+    field_words(fields, &frame.fields, sizeof frame.fields);
+    frame.fields.name = string_id(profile, frame.fields.name, &fields->malformed);
+    frame.fields.file = string_id(profile, frame.fields.file, &fields->malformed);
+    frame.bytes = field_number(fields);
+    if (fields->malformed)
+        return;
+
+    uint32_t id =
+        shared_id(profile, &profile->known_frames, &frame, sizeof frame, profile->frames.count);
+    vec_push(&profile->reading.frames, id);
+    if (id == profile->frames.count)
+        vec_push(&profile->frames, frame);
 }
 
-uint32_t field_stack(const struct profile *profile, struct fields *fields)
+void stacks_read_symbol(struct profile *profile, struct fields *fields)
 {
-    return profile->recorded_stacks.at[field_id(fields, profile->recorded_stacks.count)];
+    uint32_t id = field_frame(profile, fields);
+    struct frame *frame = &profile->frames.at[id];
+
+    if (fields->malformed || (id < profile->reading.first_frame && frame->symbol_count))
+        return;
+    frame->first_symbol = (uint32_t)profile->symbols.count;
+    for (frame->symbol_count = 0; fields_left(fields); frame->symbol_count++) {
+        struct symbol symbol;
+        symbol.function = field_string(profile, fields);
+        symbol.file = field_string(profile, fields);
+        symbol.line = (uint32_t)field_number(fields);
+        vec_push(&profile->symbols, symbol);
+    }
 }
 
 /* Makes a stack of the frames that have been pushed since `first`. */
@@ -69,8 +96,16 @@ void stacks_read(struct profile *profile, struct fields *fields)
         vec_push(&profile->stack_frames, id);
     }
 
-    uint32_t stack = finish_stack(profile, first);
-    vec_push(&profile->recorded_stacks, stack);
+    size_t count = profile->stack_frames.count - first;
+    uint32_t stack =
+        count ? shared_id(profile, &profile->known_stacks, &profile->stack_frames.at[first],
+                          count * sizeof(uint32_t), profile->stacks.count)
+              : 0;
+    vec_push(&profile->reading.stacks, stack);
+    if (stack == profile->stacks.count)
+        finish_stack(profile, first);
+    else
+        profile->stack_frames.count = first;
 }
 
 static void push_frames(struct profile *profile, uint32_t stack, uint32_t from, uint32_t to)

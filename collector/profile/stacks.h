@@ -23,10 +23,9 @@ static inline const struct frame *frame_of(const struct profile *profile, uint32
 
 bool stack_has_kind(const struct profile *profile, uint32_t stack, uint32_t kind);
 
-/* These turn the recording's number for one into the profile's. Check `malformed` afterwards. */
-uint32_t field_frame(const struct profile *profile, struct fields *fields);
-uint32_t field_stack(const struct profile *profile, struct fields *fields);
-
+/* These read a record. */
+void stacks_read_frame(struct profile *profile, struct fields *fields);
+void stacks_read_symbol(struct profile *profile, struct fields *fields);
 void stacks_read(struct profile *profile, struct fields *fields);
 
 /* The outer frames that the two have in common. */

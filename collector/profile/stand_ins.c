@@ -129,7 +129,7 @@ static void add_error(const struct assignment *assignment, struct variance *rows
     if (key->name == NO_ID)
         return;
 
-    struct row_key row_key = {key->name, profile->by_process ? key->process : 0};
+    struct row_key row_key = row_key_of(profile, key->name, key->process);
     uint32_t row = table_find(&profile->rows, &row_key, sizeof row_key);
     if (row != NO_ID)
         variance_add(&rows[row], amount, 4 * sites);

@@ -2,12 +2,14 @@
 
 #include <math.h>
 
+#include "collector/profile/numbering.h"
+
 void tally_read(struct profile *profile, struct fields *fields)
 {
     struct fields entries = field_bytes(fields);
 
     while (fields_left(&entries) && !fields->malformed) {
-        uint32_t site = field_id(&entries, profile->strata.count);
+        uint32_t site = field_site(profile, &entries);
         double launches = (double)field_number(&entries), ns = (double)field_number(&entries);
 
         fields->malformed = entries.malformed;

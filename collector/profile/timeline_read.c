@@ -1,5 +1,7 @@
 #include "collector/profile/timeline_read.h"
 
+#include "collector/profile/numbering.h"
+
 static uint32_t intern_owned(struct table *table, uint32_t process, uint64_t number)
 {
     return table_intern(table, &(struct owned){process, (uint32_t)number}, sizeof(struct owned));
@@ -7,7 +9,7 @@ static uint32_t intern_owned(struct table *table, uint32_t process, uint64_t num
 
 int64_t timeline_time(const struct profile *profile, uint64_t unix_ns)
 {
-    int64_t ns = (int64_t)(unix_ns - profile->started_unix_ns);
+    int64_t ns = (int64_t)(unix_ns - profile->reading.started_unix_ns);
 
     return CLAMP(ns, -FARTHEST_NS, FARTHEST_NS);
 }
@@ -25,6 +27,7 @@ static bool add_call(struct profile *profile, uint32_t process, const uint64_t *
 {
     struct timeline *timeline = &profile->timeline;
     uint64_t event[] = {process, entry[CALL_EVENT]};
+    bool malformed = false;
 
     if (!entry[ENTRY_KIND] || entry[ENTRY_KIND] > GPUTAP_CALL_TRACING)
         return true;
@@ -33,17 +36,16 @@ static bool add_call(struct profile *profile, uint32_t process, const uint64_t *
         .span = span_of(profile, entry),
         .thread = intern_owned(&timeline->threads, process, entry[CALL_THREAD]),
         .correlation_id = (uint32_t)entry[ENTRY_CORRELATION],
-        .subject = (uint32_t)entry[CALL_SUBJECT],
-        .stack = (uint32_t)entry[CALL_STACK],
+        .stack = id_in(&profile->reading.stacks, entry[CALL_STACK], &malformed),
         .stream = entry[CALL_STREAM] ? intern_owned(&timeline->streams, process, entry[CALL_STREAM])
                                      : NO_ID,
         .event = entry[CALL_EVENT] ? table_intern(&timeline->events, event, sizeof event) : NO_ID,
         .kind = (uint8_t)entry[ENTRY_KIND],
     };
-    if (call.stack >= profile->recorded_stacks.count ||
-        call.subject >= (is_launch(&call) ? profile->strata.count : table_count(&profile->strings)))
+    call.subject =
+        (is_launch(&call) ? site_id : string_id)(profile, entry[CALL_SUBJECT], &malformed);
+    if (malformed)
         return false;
-    call.stack = profile->recorded_stacks.at[call.stack];
     vec_push(&timeline->calls, call);
     return true;
 }
@@ -51,13 +53,15 @@ static bool add_call(struct profile *profile, uint32_t process, const uint64_t *
 static bool add_operation(struct profile *profile, uint32_t process, const uint64_t *entry)
 {
     struct timeline *timeline = &profile->timeline;
+    bool malformed = false;
+    uint32_t id = id_in(&profile->reading.variants, entry[OPERATION_VARIANT], &malformed);
 
-    if (entry[OPERATION_VARIANT] >= profile->variants.count)
+    if (malformed)
         return false;
     if (!entry[ENTRY_KIND] || entry[ENTRY_KIND] > GPUTAP_OPERATION_MEMSET)
         return true;
 
-    const struct variant_fields *variant = &profile->variants.at[entry[OPERATION_VARIANT]].fields;
+    const struct variant_fields *variant = &profile->variants.at[id].fields;
     uint32_t stream = intern_owned(&timeline->streams, process, variant->stream);
     struct queue_key queue = {intern_owned(&timeline->gpus, process, variant->device),
                               (uint32_t)(entry[OPERATION_QUEUE] >> 1), entry[OPERATION_QUEUE] & 1};
@@ -69,7 +73,7 @@ static bool add_operation(struct profile *profile, uint32_t process, const uint6
                  .bytes = entry[OPERATION_BYTES],
                  .stream = stream,
                  .queue = table_intern(&timeline->queues, &queue, sizeof queue),
-                 .variant = (uint32_t)entry[OPERATION_VARIANT],
+                 .variant = id,
                  .correlation_id = (uint32_t)entry[ENTRY_CORRELATION],
                  .graph_id = (uint32_t)entry[OPERATION_GRAPH],
                  .call = NO_ID,
@@ -85,13 +89,15 @@ static bool add_operation(struct profile *profile, uint32_t process, const uint6
 static bool add_range(struct profile *profile, uint32_t process, const uint64_t *entry)
 {
     struct timeline *timeline = &profile->timeline;
+    bool malformed = false;
+    uint32_t name = string_id(profile, entry[RANGE_NAME], &malformed);
 
-    if (entry[RANGE_NAME] >= table_count(&profile->strings))
+    if (malformed)
         return false;
     vec_push(&timeline->ranges,
              (struct range){span_of(profile, entry),
-                            intern_owned(&timeline->threads, process, entry[RANGE_THREAD]),
-                            (uint32_t)entry[RANGE_NAME], (uint32_t)entry[ENTRY_KIND]});
+                            intern_owned(&timeline->threads, process, entry[RANGE_THREAD]), name,
+                            (uint32_t)entry[ENTRY_KIND]});
     return true;
 }
 
@@ -126,7 +132,7 @@ static void read_stream(struct timeline *timeline, uint32_t process, struct fiel
 
 void timeline_read(struct profile *profile, enum record_type type, struct fields *fields)
 {
-    uint32_t process = field_id(fields, profile->processes.count);
+    uint32_t process = field_process(profile, fields);
 
     profile->timeline.streams.value_size = sizeof(struct stream);
     if (fields->malformed || !profile->processes.at[process].kept)

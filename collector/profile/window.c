@@ -15,6 +15,14 @@ static void widen(struct id_range *range, uint32_t id)
     range->is_set = true;
 }
 
+/* NULL if the process's timeline is not to be cut. */
+static const struct span *window_of(const struct profile *profile, uint32_t process)
+{
+    const struct profiled_process *own = &profile->processes.at[process];
+
+    return own->flags & PROCESS_TIMELINE && span_length(own->window) > 0 ? &own->window : NULL;
+}
+
 static void count_launch(struct profile *profile, const struct call *call)
 {
     struct stratum *stratum = &profile->strata.at[call->subject];
@@ -33,11 +41,14 @@ static void keep_calls(struct profile *profile, struct id_range *ids)
     size_t kept = 0;
 
     vec_each (call, &timeline->calls) {
-        if (call->span.end <= profile->window.start || call->span.end > profile->window.end)
+        uint32_t process = owned_at(&timeline->threads, call->thread)->process;
+        const struct span *window = window_of(profile, process);
+
+        if (window && (call->span.end <= window->start || call->span.end > window->end))
             continue;
         if (call->kind != GPUTAP_CALL_TRACING)
-            widen(&ids[owned_at(&timeline->threads, call->thread)->process], call->correlation_id);
-        if (is_launch(call))
+            widen(&ids[process], call->correlation_id);
+        if (window && is_launch(call))
             count_launch(profile, call);
         timeline->calls.at[kept++] = *call;
     }
@@ -51,21 +62,31 @@ void window_apply(struct profile *profile)
     size_t operations = 0, ranges = 0;
 
     vec_each (stratum, &profile->strata) {
+        if (!window_of(profile, stratum->site.process))
+            continue;
         stratum->launches = 0;
         stratum->tally = (struct tally){0};
     }
-    vec_each (process, &profile->processes)
-        process->counts = (struct process_counts){.seconds = span_length(profile->window) * 1e-9};
+    for (uint32_t id = 0; id < profile->processes.count; id++)
+        if (window_of(profile, id))
+            profile->processes.at[id].counts =
+                (struct process_counts){.seconds = span_length(*window_of(profile, id)) * 1e-9};
     keep_calls(profile, ids);
     vec_each (operation, &timeline->operations) {
-        const struct id_range *own = &ids[owned_at(&timeline->streams, operation->stream)->process];
+        uint32_t process = owned_at(&timeline->streams, operation->stream)->process;
+        const struct id_range *own = &ids[process];
 
-        if (own->is_set && operation->correlation_id - own->first <= own->last - own->first)
+        if (!window_of(profile, process) ||
+            (own->is_set && operation->correlation_id - own->first <= own->last - own->first))
             timeline->operations.at[operations++] = *operation;
     }
-    vec_each (range, &timeline->ranges)
-        if (range->span.end >= profile->window.start && range->span.start <= profile->window.end)
+    vec_each (range, &timeline->ranges) {
+        const struct span *window =
+            window_of(profile, owned_at(&timeline->threads, range->thread)->process);
+
+        if (!window || (range->span.end >= window->start && range->span.start <= window->end))
             timeline->ranges.at[ranges++] = *range;
+    }
     timeline->operations.count = operations;
     timeline->ranges.count = ranges;
     free(ids);

@@ -309,6 +309,15 @@ bool store_needs_next_file(const struct store *store, const struct stored_file *
                            (stored->is_missing && store->directory >= 0));
 }
 
+bool store_is_at(const char *directory)
+{
+    struct entries entries = {0};
+    bool has_any = !list(&entries, AT_FDCWD, directory) && entries.count;
+
+    vec_free(&entries);
+    return has_any;
+}
+
 char *store_find(const char *directory, double seconds_ago, double *seconds_in)
 {
     double now = to_seconds(clock_ns(CLOCK_REALTIME)), moment = now - seconds_ago;

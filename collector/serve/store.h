@@ -33,6 +33,9 @@ void store_poll(struct store *store, struct stored_file *stored);
 /* True if the file is missing, or so large that making room would cost much of the past. */
 bool store_needs_next_file(const struct store *store, const struct stored_file *stored);
 
+/* Whether the directory has a recording with such a name as a store gives. */
+bool store_is_at(const char *directory);
+
 /*
  * The recording in `directory` that covers the moment `seconds_ago`, or the newest if that is
  * negative. Sets how far into it the moment is. Returns a path to free, or reports and returns

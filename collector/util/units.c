@@ -32,3 +32,15 @@ struct label as_count(double count)
     }
     return label;
 }
+
+struct label as_bytes(double bytes)
+{
+    static const char *const units[] = {"B", "kB", "MB", "GB", "TB"};
+    struct label label;
+    size_t unit = 0;
+
+    for (; bytes >= 999.5 && unit + 1 < COUNT_OF(units); unit++)
+        bytes /= 1000;
+    snprintf(label.text, sizeof label.text, "%.3g %s", bytes, units[unit]);
+    return label;
+}

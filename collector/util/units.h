@@ -8,3 +8,4 @@ struct label {
 
 struct label as_time(double ns);     /* 1.23 ms */
 struct label as_count(double count); /* 1,234,567 */
+struct label as_bytes(double bytes); /* 8.2 MB */

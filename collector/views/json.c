@@ -89,6 +89,7 @@ static void put_kernel(struct json *json, const struct estimate *estimate,
     json_begin_object(json, NULL);
     json_string(json, "name", row->name);
     json_string(json, "short_name", short_name);
+    put_group_json(json, estimate->profile, row->group);
     json_rounded(json, "launches", row_launches(row));
     json_rounded(json, "eager_launches", row->eager_launches);
     json_rounded(json, "graph_launches", row->graph_launches);

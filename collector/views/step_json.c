@@ -73,7 +73,14 @@ void put_steps_json(struct json *json, const struct report *report, uint32_t pro
     vec_free(&lines);
 }
 
-static void put_named(struct json *json, const char *key, const struct named_rows *rows)
+void put_group_json(struct json *json, const struct profile *profile, uint32_t group)
+{
+    if (group)
+        json_string(json, "group", profile_text(profile, group));
+}
+
+static void put_named(struct json *json, const struct profile *profile, const char *key,
+                      const struct named_rows *rows)
 {
     json_break_line(json);
     json_begin_array(json, key);
@@ -81,6 +88,7 @@ static void put_named(struct json *json, const char *key, const struct named_row
         json_break_line(json);
         json_begin_object(json, NULL);
         json_string(json, "name", row->name);
+        put_group_json(json, profile, row->group);
         json_rounded(json, "launches", row->launches);
         json_rounded(json, "gpu_ns", row->gpu_ns);
         json_end_object(json);
@@ -90,6 +98,7 @@ static void put_named(struct json *json, const char *key, const struct named_row
 
 void put_breakdown_json(struct json *json, const struct report *report)
 {
+    const struct profile *profile = report->estimate.profile;
     const struct breakdown *breakdown = &report->breakdown;
 
     json_break_line(json);
@@ -100,11 +109,12 @@ void put_breakdown_json(struct json *json, const struct report *report)
         json_begin_object(json, NULL);
         json_string(json, "path", row->path);
         json_string(json, "class", row->class_name);
+        put_group_json(json, profile, row->group);
         json_rounded(json, "forward_ns", row->forward_ns);
         json_rounded(json, "backward_ns", row->backward_ns);
         json_end_object(json);
     }
     json_end_array(json);
-    put_named(json, "operators", &breakdown->operators);
-    put_named(json, "ranges", &breakdown->ranges);
+    put_named(json, profile, "operators", &breakdown->operators);
+    put_named(json, profile, "ranges", &breakdown->ranges);
 }

@@ -10,3 +10,6 @@ void put_steps_json(struct json *json, const struct report *report, uint32_t pro
 
 /* Members of the report's object. */
 void put_breakdown_json(struct json *json, const struct report *report);
+
+/* The member `group` of a row, if the profile is split. */
+void put_group_json(struct json *json, const struct profile *profile, uint32_t group);

@@ -72,8 +72,9 @@ static void put_idle(FILE *out, const struct profile *profile, const struct util
     vec_free(&lines);
 }
 
-static void put_module_name(FILE *out, const struct module_row *row)
+static void put_module_name(FILE *out, const struct profile *profile, const struct module_row *row)
 {
+    put_group(out, profile, row->group);
     put_text(out, *row->path ? row->path : row->class_name);
     fputs(*row->path ? "" : " itself", out);
 }
@@ -88,7 +89,7 @@ static void put_top(FILE *out, const struct report *report)
 
         if (!i)
             put_label(out, "Modules");
-        put_module_name(out, row);
+        put_module_name(out, report->estimate.profile, row);
         fprintf(out, " %.1f%%%s",
                 percent_of(row->forward_ns + row->backward_ns, estimate->whole_ns),
                 i + 1 < count ? ", " : "\n");
@@ -97,6 +98,7 @@ static void put_top(FILE *out, const struct report *report)
         put_label(out, i ? "" : "Kernels");
         fprintf(out, "%4.1f%% ",
                 percent_of(estimate->kernels.at[i].gpu_ns.value, estimate->whole_ns));
+        put_group(out, estimate->profile, estimate->kernels.at[i].group);
         put_kernel_name(out, estimate->kernels.at[i].name, false, KERNEL_COLUMNS);
     }
 }
@@ -176,7 +178,7 @@ static void put_modules(FILE *out, const struct report *report, const struct vie
                 percent_of(row->forward_ns + row->backward_ns, report->estimate.whole_ns),
                 as_time(row->forward_ns).text,
                 row->backward_ns > 0 ? as_time(row->backward_ns).text : "-");
-        put_module_name(out, row);
+        put_module_name(out, report->estimate.profile, row);
         fputs(*row->path ? ": " : "", out);
         put_text(out, *row->path ? row->class_name : "");
         fputc('\n', out);
@@ -193,6 +195,7 @@ static void put_named(FILE *out, const struct report *report, const struct named
         fprintf(out, "%5.1f%% %9s %11s  ",
                 percent_of(rows->at[i].gpu_ns, report->estimate.whole_ns),
                 as_time(rows->at[i].gpu_ns).text, as_count(rows->at[i].launches).text);
+        put_group(out, report->estimate.profile, rows->at[i].group);
         put_text(out, rows->at[i].name);
         fputc('\n', out);
     }

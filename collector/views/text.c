@@ -91,6 +91,7 @@ static void put_kernel(FILE *out, const struct estimate *estimate, const struct 
         used = fprintf(out, "%23s %11s %8s", "never timed", as_count(row_launches(row)).text, "-");
     used += fprintf(out, " %-5s %3s %6s  ", mode_of(row), as_place(&row->devices).text,
                     as_place(&row->streams).text);
+    used += put_group(out, estimate->profile, row->group);
     put_kernel_name(out, row->name, options->full_names, room_after(used, options));
     if (options->details && row->variant)
         put_details(out, row);

@@ -38,6 +38,15 @@ void put_kernel_name(FILE *out, const char *name, bool full, size_t room)
     free(short_name);
 }
 
+int put_group(FILE *out, const struct profile *profile, uint32_t group)
+{
+    char *title = printable_text(profile_text(profile, group));
+    int width = group ? fprintf(out, "%s: ", title) : 0;
+
+    free(title);
+    return width;
+}
+
 void put_paragraph(FILE *out, const char *heading, const char *text, size_t columns)
 {
     size_t indent = (size_t)fprintf(out, "   %-9s", heading), column = indent;

@@ -6,12 +6,14 @@
 #include "collector/advice/report.h"
 #include "collector/util/units.h"
 
-struct label as_margin(struct interval interval);
-struct label as_total(const struct estimate *estimate);
-/* with its margin, or with "at least" */ /* 1.2% */
+struct label as_margin(struct interval interval);       /* 1.2% */
+struct label as_total(const struct estimate *estimate); /* with its margin, or with "at least" */
 
 /* Writes a kernel's name to the end of the line: `room` columns, or any length if that is 0. */
 void put_kernel_name(FILE *out, const char *name, bool full, size_t room);
+
+/* "rank 3: " for a row of a split profile, and else nothing. Returns its width. */
+int put_group(FILE *out, const struct profile *profile, uint32_t group);
 
 /* A heading, and beside it one of our own texts, wrapped. */
 void put_paragraph(FILE *out, const char *heading, const char *text, size_t columns);

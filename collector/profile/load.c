@@ -1,0 +1,71 @@
+#include "collector/profile/load.h"
+
+#include "collector/import/input.h"
+#include "collector/profile/reader.h"
+#include "collector/util/fail.h"
+
+static int feed_both(void *context, const uint8_t *chunk, size_t size)
+{
+    struct profile *profile = context;
+
+    if (profile->all_kernels)
+        profile_feed(profile->all_kernels, chunk, size);
+    return profile_feed(profile, chunk, size);
+}
+
+/* What the files so far say of the whole: it is as long as the longest, and as sound as the worst.
+ */
+struct whole {
+    size_t files;
+    bool ended;
+    uint32_t flags;
+    uint64_t duration_ns;
+};
+
+static int load_file(struct profile *profile, const char *path, struct whole *whole)
+{
+    for (struct profile *each = profile; each; each = each->all_kernels)
+        profile_begin_file(each);
+
+    int error = input_read(path, feed_both, profile);
+    if (error)
+        return error;
+    if (!profile->ended)
+        say("warning: %s is cut short or damaged; showing its first %.1f s", path,
+            to_seconds(profile->duration_ns));
+    *whole = (struct whole){whole->files + 1, whole->ended && profile->ended,
+                            whole->flags & profile->flags,
+                            MAX(whole->duration_ns, profile->duration_ns)};
+    return 0;
+}
+
+int profile_load_files(struct profile *profile, const struct input_files *files)
+{
+    struct whole whole = {.ended = true, .flags = UINT32_MAX};
+
+    for (struct profile *each = profile; each; each = each->all_kernels)
+        each->files = files->count;
+    vec_each (file, files) {
+        int error = load_file(profile, file->path, &whole);
+
+        if (error && !file->directory)
+            return error;
+        profile->files_left_out += error != 0;
+    }
+    if (!whole.files)
+        return fail(-EISDIR, "cannot read %s: %s, and none of its files is a recording or a trace",
+                    files->at[0].directory, strerror(EISDIR));
+    for (struct profile *each = profile; each; each = each->all_kernels) {
+        each->ended = whole.ended;
+        each->flags = whole.flags;
+        each->duration_ns = whole.duration_ns;
+        profile_finish(each);
+    }
+    return 0;
+}
+
+int profile_load(struct profile *profile, const char *path)
+{
+    return profile_load_files(
+        profile, &(struct input_files){&(struct input_file){(char *)path, NULL}, 1, 1});
+}
