@@ -16,15 +16,21 @@ struct figure {
 
 struct finding {
     const char *id, *title, *cure;
+    const char *cause; /* a word for its kind, where a finding has several; or NULL */
     uint32_t process, device;
     char *evidence;
     struct figure figures[MOST_FIGURES]; /* up to one without a name */
     struct culprit culprit;
     double gain_ns, share; /* the time saved, also as a part of the time observed */
     double doubtful_ns;    /* a part of `gain_ns` that was set apart as tracing's, but may not be */
+    double precedence_ns;  /* it comes before findings that gain less than this */
     double speedup;
     bool is_upper_limit;
     bool is_latency; /* the gain is for some kernels, and the whole takes as long as before */
+
+    /* Where several ranks of a job have one finding at one line, the first speaks for the rest. */
+    uint32_t repeats;
+    bool is_repeat;
 };
 
 /* These two word the evidence. */

@@ -2,6 +2,8 @@
 
 #include "collector/advice/sampled.h"
 #include "collector/profile/occupancy.h"
+#include "collector/profile/process.h"
+#include "collector/profile/source.h"
 #include "collector/util/units.h"
 
 #define NOTABLE 0.05 /* of the time observed; smaller gains are not findings */
@@ -46,8 +48,9 @@ static double hardware_queues(struct finding *finding, const struct profile *pro
         .culprit = blame_culprit(waits),
         .gain_ns = MIN(waits->ns, room_for_overlap(gpu, bound_ns)),
     };
-    return gpu->kernel_streams > gpu->queues && gpu->queues < MOST_CONNECTIONS ? finding->gain_ns
-                                                                               : 0;
+    return gpu->queues && gpu->kernel_streams > gpu->queues && gpu->queues < MOST_CONNECTIONS
+               ? finding->gain_ns
+               : 0;
 }
 
 static double default_stream(struct finding *finding, const struct profile *profile,
@@ -280,7 +283,7 @@ static void judge_process(struct findings *findings, const struct estimate *esti
 static int compare_findings(const void *left, const void *right)
 {
     const struct finding *a = left, *b = right;
-    return ORDER(b->gain_ns, a->gain_ns) ?: strcmp(a->id, b->id);
+    return ORDER(MAX(b->gain_ns, b->precedence_ns), MAX(a->gain_ns, a->precedence_ns)) ?: strcmp(a->id, b->id) ?: ORDER(a->process, b->process);
 }
 
 void findings_compute(struct findings *findings, const struct estimate *estimate,
@@ -293,7 +296,27 @@ void findings_compute(struct findings *findings, const struct estimate *estimate
     vec_each (use, uses)
         if (!(profile->processes.at[use->process].flags & PROCESS_TIMELINE))
             judge_process(findings, estimate, use);
+}
+
+void findings_sort(struct findings *findings, const struct profile *profile)
+{
+    struct table firsts = {.value_size = sizeof(struct finding *)};
+
     vec_sort(findings, compare_findings);
+    vec_each (finding, findings) {
+        if (profile->processes.at[finding->process].rank == NO_ID || !profile->jobs.of_process)
+            continue;
+
+        struct symbol source = source_of(profile, finding->culprit.stack);
+        uint64_t key[] = {(uintptr_t)finding->id, profile->jobs.of_process[finding->process],
+                          source.file, source.line};
+        struct finding **first = (struct finding **)table_get(&firsts, key, sizeof key);
+
+        finding->is_repeat = *first && (*first)->process != finding->process;
+        *first = *first ?: finding;
+        (*first)->repeats += finding->is_repeat;
+    }
+    table_free(&firsts);
 }
 
 void findings_free(struct findings *findings)
@@ -301,6 +324,14 @@ void findings_free(struct findings *findings)
     vec_each (finding, findings)
         free(finding->evidence);
     vec_free(findings);
+}
+
+struct label finding_owners(const struct profile *profile, const struct finding *finding)
+{
+    struct label first = process_title(profile, finding->process), all;
+
+    snprintf(all.text, sizeof all.text, "%.20s and %u more", first.text, finding->repeats);
+    return finding->repeats ? all : first;
 }
 
 char *finding_gain(const struct finding *finding)
@@ -311,7 +342,8 @@ char *finding_gain(const struct finding *finding)
         return format_text("those kernels done %s %.0f× as soon; the rest no faster", bound,
                            finding->speedup);
     if (finding->share < 0.005)
-        return format_text("none from overlap");
+        return format_text(finding->cause ? "little, while other ranks are late by turns"
+                                          : "none from overlap");
     return format_text("%s %.2f× as fast, saving %.0f%% of the time", bound, finding->speedup,
                        100 * finding->share);
 }

@@ -9,10 +9,16 @@ struct findings {
     VEC_FIELDS(struct finding);
 };
 
-/* Fills in `findings`, which must be all zero, largest gain first. */
+/* Adds those of each GPU by itself. */
 void findings_compute(struct findings *findings, const struct estimate *estimate,
                       const struct concurrencies *gpus, const struct utilizations *uses);
+
+/* Puts the largest gain first, and marks the repeats. */
+void findings_sort(struct findings *findings, const struct profile *profile);
 void findings_free(struct findings *findings);
+
+/* "rank 3", "rank 3 and 7 more" or "PID 917". */
+struct label finding_owners(const struct profile *profile, const struct finding *finding);
 
 /* "up to 1.8× as fast, saving 45% of the time", and the like. The caller frees it. */
 char *finding_gain(const struct finding *finding);

@@ -143,6 +143,8 @@ void judge_host_gaps(struct finding found[static 2], const struct profile *profi
     struct idle_causes causes;
 
     idle_sort(&causes, profile, use);
+    /* No copy ends the gap of a collective on the host's own memory. */
+    other.ns = MAX(other.ns - MAX(use->peers_ns - gpu->gaps[GAP_PEERS].ns, 0), 0);
 
     struct idle_group *loading = &causes.of[IDLE_FOR_INPUT], *rest = &causes.of[IDLE_ELSEWHERE];
     if (rest->ns < other.ns / 2)

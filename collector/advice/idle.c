@@ -76,6 +76,8 @@ static enum idle_cause cause_of(const struct profile *profile, const struct path
 
     if (is_in_loader(profile, path->stack))
         return IDLE_FOR_INPUT;
+    if (path->is_for_peers)
+        return IDLE_FOR_PEERS;
     if (path->host_flags & GPUTAP_THREAD_WAITS)
         return IDLE_AT_WAIT;
     each_frame (frame, profile, path->stack) {

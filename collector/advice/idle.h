@@ -8,6 +8,7 @@ enum idle_cause {
     IDLE_FOR_INPUT, /* the thread is in a data loader */
     IDLE_AT_WAIT,   /* it is on a line where it waits for the GPU */
     IDLE_LAUNCHING, /* it is running a model, or is about to launch */
+    IDLE_FOR_PEERS,
     IDLE_ELSEWHERE,
     IDLE_CAUSES
 };

@@ -1,5 +1,6 @@
 #include "collector/advice/report.h"
 
+#include "collector/profile/process.h"
 #include "collector/util/units.h"
 
 #define WORTH_A_NOTE 0.2 /* of the GPU time */
@@ -19,6 +20,24 @@ static void take_whole_from(struct report *report, const struct profile *all_ker
                              percent_of(estimate->gpu_ns.value, all.gpu_ns.value),
                              as_time(all.gpu_ns.value).text));
     estimate_free(&all);
+}
+
+static void note_files(struct report *report)
+{
+    const struct profile *profile = report->estimate.profile;
+    bool has_group = false;
+
+    if (profile->files_left_out)
+        vec_push(&report->notes,
+                 format_text("%zu of the %zu files could not be read, and are left out.",
+                             profile->files_left_out, profile->files));
+    vec_each (process, &profile->processes)
+        has_group |=
+            profile->split &&
+            process_label(profile, (uint32_t)(process - profile->processes.at), profile->split);
+    if (profile->split && !has_group && strcmp(profile->split, "pid") != 0)
+        vec_push(&report->notes,
+                 format_text("No process has the label \"%s\" to split by.", profile->split));
 }
 
 static void note_breakdown(struct report *report)
@@ -58,6 +77,11 @@ static char *unknown_in_timeline(const struct concurrency *gpu)
 
 static char *unknown_in_samples(const struct utilization *use)
 {
+    if (use->peers_ns > use->idle_ns / 2)
+        return format_text(
+            "No kernel ran for %.0f%% of the time, mostly while the host was in a collective. To "
+            "see which rank it waits for, give gputap the recordings of them all.",
+            100 * idle_share(use));
     return format_text("No kernel ran for %.0f%% of the time, and %s. A timeline would show why: "
                        "gputap record --timeline.",
                        100 * idle_share(use),
@@ -75,18 +99,39 @@ static bool has_finding(const struct findings *findings, uint32_t process, uint3
     return false;
 }
 
+/* Time in collectives on the host is accounted for, but only where the ranks are side by side. */
+static double explained_by_ranks(const struct report *report, uint32_t process, double ns)
+{
+    const struct jobs *jobs = &report->estimate.profile->jobs;
+
+    vec_each (ranks, &report->ranks)
+        if (jobs->of_process[process] == (uint32_t)(ranks->job - jobs->at))
+            return ns;
+    return 0;
+}
+
+static double peers_ns_of(const struct report *report, const struct concurrency *gpu)
+{
+    return explained_by_ranks(
+        report, gpu->process,
+        MAX(gpu->gaps[GAP_PEERS].ns, utilization_of(&report->uses, gpu->process)->peers_ns));
+}
+
 static void find_unknowns(struct report *report, const struct concurrencies *gpus)
 {
     const struct profile *profile = report->estimate.profile;
 
     vec_each (gpu, gpus)
-        if (gpu->busy_ns && gpu->busy_ns < (1 - IDLE_TO_EXPLAIN) * span_length(gpu->extent) &&
+        if (gpu->busy_ns &&
+            gpu->level_ns[0] - peers_ns_of(report, gpu) >
+                IDLE_TO_EXPLAIN * span_length(gpu->extent) &&
             !has_finding(&report->findings, gpu->process, gpu->device))
             vec_push(&report->unknowns,
                      (struct unknown){gpu->process, gpu->device, unknown_in_timeline(gpu)});
     vec_each (use, &report->uses)
         if (!(profile->processes.at[use->process].flags & PROCESS_TIMELINE) && use->is_idle_known &&
-            idle_share(use) > IDLE_TO_EXPLAIN &&
+            use->idle_ns - explained_by_ranks(report, use->process, use->peers_ns) >
+                IDLE_TO_EXPLAIN * use->observed_ns &&
             !has_finding(&report->findings, use->process, NO_ID))
             vec_push(&report->unknowns,
                      (struct unknown){use->process, NO_ID, unknown_in_samples(use)});
@@ -103,6 +148,10 @@ static void judge(struct report *report, const struct profile *profile)
         concurrency_compute(&steady, profile, spans);
     utilization_compute(&report->uses, &report->estimate, gpus);
     findings_compute(&report->findings, &report->estimate, gpus, &report->uses);
+    collectives_compute(&report->collectives, &report->estimate);
+    ranks_compute(&report->ranks, &report->estimate, &report->collectives, &report->uses, gpus);
+    stragglers_find(&report->jobs, &report->findings, &report->estimate, gpus, &report->ranks);
+    findings_sort(&report->findings, profile);
     find_unknowns(report, gpus);
     concurrency_free(&steady);
     free(spans);
@@ -116,6 +165,7 @@ void report_compute(struct report *report, const struct profile *profile)
     concurrency_compute(&report->gpus, profile, NULL);
     judge(report, profile);
     notes_compute(&report->notes, &report->estimate);
+    note_files(report);
     if (!profile->by_process)
         note_breakdown(report);
     report->estimate.whole_ns = report->estimate.gpu_ns.value;
@@ -130,6 +180,9 @@ void report_free(struct report *report)
     vec_free(&report->unknowns);
     notes_free(&report->notes);
     findings_free(&report->findings);
+    job_verdicts_free(&report->jobs);
+    ranks_free(&report->ranks);
+    collectives_free(&report->collectives);
     utilization_free(&report->uses);
     concurrency_free(&report->gpus);
     breakdown_free(&report->breakdown);

@@ -1,7 +1,7 @@
 /* Everything that is worked out from a profile, and that the views show. */
 #pragma once
 
-#include "collector/advice/findings.h"
+#include "collector/advice/straggler.h"
 #include "collector/profile/notes.h"
 
 /* A GPU that is much idle, for no reason that a finding gives. */
@@ -16,6 +16,9 @@ struct report {
     struct concurrencies gpus; /* empty without a timeline */
     struct breakdown breakdown;
     struct utilizations uses;
+    struct collectives collectives;
+    struct job_ranks ranks;
+    struct job_verdicts jobs; /* one for each of `ranks` */
     struct findings findings;
     VEC(struct unknown) unknowns;
     struct notes notes; /* what a reader must know to trust the numbers */

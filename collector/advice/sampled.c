@@ -24,28 +24,15 @@ static void judge_group(struct finding *finding, const struct profile *profile,
 }
 
 /* Short kernels, launched without a pause, on an idle GPU. Returns whether that is so. */
-static bool judge_launches(struct finding *finding, const struct estimate *estimate,
+static bool judge_launches(struct finding *finding, const struct profile *profile,
                            const struct utilization *use, const struct idle_group *launching,
                            double idle_ns)
 {
-    const struct profile *profile = estimate->profile;
-    double launches = 0, eager_ns = 0;
-    const struct path *commonest = NULL;
-
-    vec_each (path, &estimate->paths) {
-        double part = use->is_of_loop ? path->loop_gpu_ns / MAX(path->gpu_ns, 1) : 1;
-
-        if (path->process != use->process || path->graph_id)
-            continue;
-        eager_ns += part * path->gpu_ns;
-        launches += part * path->launches;
-        if (!commonest || path->launches > commonest->launches)
-            commonest = path;
-    }
+    double launches = use->eager_launches, eager_ns = use->eager_ns;
 
     /* The time in which the host was launching, or the GPU was busy. */
     double active_ns = use->observed_ns - use->idle_ns + idle_ns;
-    if (!commonest || eager_ns > launches * SHORT_KERNEL_NS ||
+    if (!use->commonest || eager_ns > launches * SHORT_KERNEL_NS ||
         active_ns > launches * QUICK_LAUNCH_NS || idle_ns <= LEAST_IDLE_SHARE * active_ns)
         return false;
 
@@ -60,7 +47,7 @@ static bool judge_launches(struct finding *finding, const struct estimate *estim
     finding->figures[0] = (struct figure){"kernels", round(launches)};
     finding->figures[1] = (struct figure){"idle_ns", idle_ns};
     finding->figures[2] = (struct figure){"kernel_ns", eager_ns};
-    finding->culprit.stack = commonest->stack;
+    finding->culprit.stack = use->commonest->stack;
     finding->gain_ns = idle_ns;
     free(where);
     return true;
@@ -77,14 +64,6 @@ static double lost_lead_ns(const struct utilization *use, double at_wait_ns, dou
     vec_each (path, &use->waiting_paths)
         waited_ns += path->gpu_ns;
     return MAX(MIN(MIN(waited_ns, 3 * at_wait_ns), other_ns), 0);
-}
-
-static uint32_t busiest_device(const struct estimate *estimate, uint32_t process)
-{
-    vec_each (path, &estimate->paths)
-        if (path->process == process)
-            return estimate->profile->variants.at[path->variant].fields.device;
-    return 0;
 }
 
 void judge_samples(struct finding found[static SAMPLED_FINDINGS], const struct estimate *estimate,
@@ -106,14 +85,15 @@ void judge_samples(struct finding found[static SAMPLED_FINDINGS], const struct e
                 "at lines where the host waits for it");
 
     struct idle_group *rest = &causes.of[IDLE_ELSEWHERE], *launching = &causes.of[IDLE_LAUNCHING];
-    double left_ns = use->idle_ns - input->gain_ns - wait->gain_ns;
-    if (!judge_launches(launch, estimate, use, launching,
+    double left_ns = use->idle_ns - use->peers_ns - input->gain_ns - wait->gain_ns;
+    if (!judge_launches(launch, profile, use, launching,
                         left_ns - (is_well_sampled(rest) ? rest->ns : 0)))
         idle_group_add(rest, &launching->paths);
     judge_group(host, profile, use, rest, "while the host was in the program's own code");
     wait->gain_ns += lost_lead_ns(
-        use, wait->gain_ns, MIN(left_ns, use->sampled_idle_ns - input->gain_ns - wait->gain_ns));
+        use, wait->gain_ns,
+        MIN(left_ns, use->sampled_idle_ns - use->peers_ns - input->gain_ns - wait->gain_ns));
     for (int i = 0; i < SAMPLED_FINDINGS; i++)
-        found[i].device = busiest_device(estimate, use->process);
+        found[i].device = use->device;
     idle_free(&causes);
 }

@@ -12,7 +12,7 @@
  */
 struct job_key {
     uint32_t slurm_job, namespace;
-    uint32_t pod, host, anchor; /* only without ranks */
+    uint32_t pod, host; /* only without ranks */
     uint32_t has_ranks, occurrence;
 };
 
@@ -26,7 +26,6 @@ static double step_ns_of(const struct profile *profile, uint32_t process)
 static struct job_key key_of(const struct profile *profile, uint32_t process)
 {
     const struct profiled_process *own = &profile->processes.at[process];
-    const struct step_series *steps = loop_steps(&own->loop);
     struct job_key key = {process_label(profile, process, "slurm_job"),
                           process_label(profile, process, "namespace"),
                           .has_ranks = own->rank != NO_ID};
@@ -34,7 +33,6 @@ static struct job_key key_of(const struct profile *profile, uint32_t process)
     if (!key.has_ranks) {
         key.pod = process_label(profile, process, "pod");
         key.host = process_label(profile, process, "host");
-        key.anchor = steps ? steps->anchor.name : 0;
     }
     return key;
 }

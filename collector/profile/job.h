@@ -17,8 +17,9 @@ struct collective_run {
     struct span span; /* on the process's own clock */
     struct collective collective;
     uint32_t process, name; /* the second is the kernel's */
-    int64_t met_ns;         /* the meeting's end on the job's clock, or else this kernel's */
-    int64_t transfer_ns;    /* the meeting's shortest kernel; -1 unless every rank's was seen */
+    uint32_t device;
+    int64_t met_ns;      /* the meeting's end on the job's clock, or else this kernel's */
+    int64_t transfer_ns; /* the meeting's shortest kernel; -1 unless every rank's was seen */
 };
 
 struct job {

@@ -25,9 +25,9 @@ static void add_run(struct profile *profile, const struct operation *operation, 
 
     if (variant->collective && profile->jobs.of_process[process] != NO_ID)
         vec_push(&profile->jobs.runs,
-                 (struct collective_run){operation->span,
-                                         collective_of(profile, operation->variant, stack), process,
-                                         variant->fields.name, .transfer_ns = -1});
+                 (struct collective_run){
+                     operation->span, collective_of(profile, operation->variant, stack), process,
+                     variant->fields.name, variant->fields.device, .transfer_ns = -1});
 }
 
 /* A graph's collectives are described by the stacks with which they were captured. */

@@ -14,7 +14,8 @@ struct path {
     uint32_t process, graph_id, stack, variant;
     uint32_t is_guessed; /* a timeline takes one stack for a site, so its modules may be others */
     uint32_t
-        host_flags; /* of host samples, whose paths have no variant, and idle time as `gpu_ns` */
+        host_flags;    /* of host samples, whose paths have no variant, and idle time as `gpu_ns` */
+    bool is_for_peers; /* of host samples: the thread waits for other ranks */
     uint64_t samples;
     double launches, gpu_ns;
     double loop_gpu_ns; /* the part of `gpu_ns` from within the process's loop */

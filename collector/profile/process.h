@@ -13,5 +13,20 @@ void process_add_label(struct profile *profile, uint32_t process, struct process
 /* Call it for a new process. Under --split, it puts the process in the group that has no label. */
 void process_begin(struct profile *profile, uint32_t process);
 
+/* When its file starts, by its host's clock, counted from the start of the earliest file. */
+static inline int64_t process_start_ns(const struct profile *profile,
+                                       const struct profiled_process *process)
+{
+    return (int64_t)MIN(process->started_unix_ns - profile->started_unix_ns, (uint64_t)FARTHEST_NS);
+}
+
+static inline struct span on_jobs_clock(const struct profile *profile, uint32_t process,
+                                        struct span span)
+{
+    int64_t offset_ns = profile->processes.at[process].offset_ns;
+
+    return (struct span){span.start + offset_ns, span.end + offset_ns};
+}
+
 /* "rank 3", or "PID 917" for a process without a rank. */
 struct label process_title(const struct profile *profile, uint32_t process);

@@ -242,8 +242,7 @@ int profile_feed(void *context, const uint8_t *chunk, size_t size)
 void profile_finish(struct profile *profile)
 {
     vec_each (process, &profile->processes) {
-        process->offset_ns = (int64_t)MIN(process->started_unix_ns - profile->started_unix_ns,
-                                          (uint64_t)FARTHEST_NS);
+        process->offset_ns = process_start_ns(profile, process);
         if (span_length(process->window) > 0)
             process->loop.launching = span_common(process->loop.launching, process->window);
     }

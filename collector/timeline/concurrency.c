@@ -128,6 +128,9 @@ static void measure_overlaps(const struct gpu_analysis *analysis)
     gpu->pageable.ns = ns[PAGEABLE] - spans_overlap(&layers[PAGEABLE], &layers[KERNELS]);
     gpu->pinned.ns = ns[PINNED] - spans_overlap(&layers[PINNED], &layers[KERNELS]);
     gpu->pinned_direction_ns = MAX(ns[PINNED_IN], ns[PINNED_OUT]);
+    for (size_t i = 0; i < analysis->count && gpu->nccl_ns > 0; i++)
+        if (!is_nccl(analysis->profile, analysis_at(analysis, i)->variant))
+            spans_add(&gpu->work, analysis_at(analysis, i)->span);
     for (int layer = 0; layer < LAYERS; layer++)
         vec_free(&layers[layer]);
 }
@@ -189,6 +192,8 @@ static void measure_streams(const struct gpu_analysis *analysis, struct stream_u
             continue;
         use->kernels++;
         use->kernel_ns += span_length(operation->span);
+        if (analysis->profile->processes.at[gpu->process].flags & PROCESS_LACKS_QUEUES)
+            continue;
         add_once(&use->queues, queue->number);
         add_once(&queues, queue->number);
     }
@@ -218,7 +223,10 @@ void concurrency_compute(struct concurrencies *gpus, const struct profile *profi
     const struct filter *filter = profile->filter;
     struct ids *members = allocate(table_count(&timeline->gpus), sizeof *members);
     struct stream_use *uses = allocate(table_count(&timeline->streams), sizeof *uses);
+    bool *launches = allocate(table_count(&timeline->threads), sizeof *launches);
 
+    vec_each (call, &timeline->calls)
+        launches[call->thread] |= is_launch(call);
     for (uint32_t i = 0; i < timeline->operations.count; i++) {
         const struct operation *operation = &timeline->operations.at[i];
         const struct span *span =
@@ -231,8 +239,8 @@ void concurrency_compute(struct concurrencies *gpus, const struct profile *profi
     table_each (id, &timeline->gpus) {
         const struct owned *key = owned_at(&timeline->gpus, id);
         struct concurrency gpu = {key->process, key->number, .operations = members[id].count};
-        struct gpu_analysis analysis = {profile,        timeline,          &gpu,
-                                        members[id].at, members[id].count, uses};
+        struct gpu_analysis analysis = {profile,           timeline, &gpu,    members[id].at,
+                                        members[id].count, uses,     launches};
 
         if (analysis.count && (!filter->device.is_set || filter->device.value == gpu.device)) {
             measure_levels(&analysis);
@@ -248,6 +256,7 @@ void concurrency_compute(struct concurrencies *gpus, const struct profile *profi
     vec_sort(gpus, compare_gpus);
     free(members);
     free(uses);
+    free(launches);
 }
 
 void concurrency_free(struct concurrencies *gpus)
@@ -257,6 +266,8 @@ void concurrency_free(struct concurrencies *gpus)
             vec_free(&use->queues);
         vec_free(&gpu->streams);
         vec_free(&gpu->longest);
+        vec_free(&gpu->peer_gaps);
+        vec_free(&gpu->work);
         for (int cause = 0; cause < GAP_CAUSES; cause++)
             table_free(&gpu->gaps[cause].culprits);
         for (int cause = 0; cause < WAIT_CAUSES; cause++)

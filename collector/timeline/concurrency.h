@@ -17,6 +17,7 @@ enum gap_cause {
     GAP_ALLOCATING,
     GAP_HOST, /* the program's own code */
     GAP_TRACING,
+    GAP_PEERS, /* a collective that runs on the host, as Gloo's do */
     GAP_CAUSES
 };
 
@@ -63,11 +64,13 @@ struct concurrency {
     uint64_t operations, delay_p50_ns,
         delay_p99_ns; /* from a launch call's start to its kernel's */
     VEC(struct stream_use) streams;
-    uint32_t queues, kernel_streams;
+    uint32_t queues, kernel_streams; /* the first is 0 if a trace does not give them */
 
     struct blame gaps[GAP_CAUSES], waits[WAIT_CAUSES];
     struct blame input_gaps, other_host_gaps; /* GAP_HOST, by whether a copy of input ended it */
     VEC(struct gap) longest;
+    struct spans peer_gaps; /* those of GAP_PEERS */
+    struct spans work;      /* when anything but NCCL's kernels ran; empty if none of those did */
 
     /* The least time that the kernels could take, if each held only its blocks, or its warps. */
     double block_bound_ns, warp_bound_ns;
@@ -102,6 +105,7 @@ struct gpu_analysis {
     const uint32_t *ids;
     size_t count;
     const struct stream_use *uses; /* by stream */
+    const bool *launches;          /* by thread: whether it ever does */
 };
 
 static inline const struct operation *analysis_at(const struct gpu_analysis *analysis, size_t index)

@@ -1,5 +1,6 @@
 /* Explains each stretch in which a GPU ran nothing by what the thread that ended it was doing. */
 #include "collector/timeline/concurrency.h"
+#include "collector/timeline/peers.h"
 
 #define LATENCY_NS 8000         /* an operation that starts this soon after its call was awaited */
 #define TRACED_LAUNCH_NS 2000.0 /* what tracing adds to a launch call */
@@ -18,6 +19,7 @@ const struct cause_name gap_names[GAP_CAUSES] = {
     [GAP_ALLOCATING] = {"allocating", "allocating or freeing"},
     [GAP_HOST] = {"host", "in its own code"},
     [GAP_TRACING] = {"tracing", "held up by tracing"},
+    [GAP_PEERS] = {"peers", "in a collective with other ranks"},
 };
 
 struct explanation {
@@ -35,11 +37,6 @@ struct lost_lead {
     double ns;
     uint32_t stack;
     uint32_t next_call; /* the thread's earlier calls have been looked at */
-};
-
-struct host_thread {
-    struct lost_lead lead;
-    bool launches;
 };
 
 static bool is_staging(const struct timeline *timeline, const struct call *call)
@@ -103,19 +100,31 @@ static double use_lead(struct lost_lead *lead, struct explanation *found, double
     return hidden;
 }
 
-/* A thread that launches nothing, such as one of Gloo's, copies for another purpose. */
-static bool is_input(const struct operation *operation, const struct host_thread *thread)
+static bool is_copy_to(const struct operation *operation, bool host)
 {
-    return operation->kind == GPUTAP_OPERATION_COPY && is_host_memory(operation->from) &&
-           !is_host_memory(operation->to) && operation->bytes >= LEAST_INPUT_BYTES &&
-           thread->launches;
+    return operation->kind == GPUTAP_OPERATION_COPY && is_host_memory(operation->to) == host &&
+           is_host_memory(operation->from) != host;
 }
 
-static struct explanation explain(const struct timeline *timeline, struct host_thread *threads,
+/*
+ * Gloo copies a tensor to the host and reduces it there, and then a thread of its own, which
+ * launches nothing, copies it back. `sizes_out` are those of the copies to the host so far.
+ */
+static bool ends_collective(const struct gpu_analysis *analysis, const struct table *sizes_out,
+                            const struct operation *next)
+{
+    return is_copy_to(next, false) && next->call != NO_ID &&
+           !analysis->launches[analysis->timeline->calls.at[next->call].thread] &&
+           table_find(sizes_out, &next->bytes, sizeof next->bytes) != NO_ID &&
+           has_peers(analysis->profile, analysis->gpu->process);
+}
+
+static struct explanation explain(const struct gpu_analysis *analysis, struct lost_lead *leads,
                                   const struct operation *next, struct span gap)
 {
     static const enum gap_cause precedence[] = {GAP_TRACING, GAP_COPYING, GAP_ALLOCATING,
                                                 GAP_SYNCHRONIZING};
+    const struct timeline *timeline = analysis->timeline;
     const struct call *call = next->call == NO_ID ? NULL : &timeline->calls.at[next->call];
     struct explanation found = {0};
     double left = span_length(gap);
@@ -130,9 +139,10 @@ static struct explanation explain(const struct timeline *timeline, struct host_t
     int64_t end = MIN(call->span.end, gap.end);
     struct span period = {end - (gap.end - gap.start), end};
     bool is_eager = call->kind == GPUTAP_CALL_LAUNCH;
-    struct lost_lead *lead = &threads[call->thread].lead;
+    struct lost_lead *lead = &leads[call->thread];
 
-    found.is_for_input = is_input(next, &threads[call->thread]);
+    found.is_for_input = is_copy_to(next, false) && next->bytes >= LEAST_INPUT_BYTES &&
+                         analysis->launches[call->thread];
     update_lead(timeline, lead, next->call);
     for (int i = 0; call && call->span.end > period.start && i < MOST_CALLS_IN_A_GAP; i++) {
         add_call(timeline, call, period, &found);
@@ -195,21 +205,26 @@ static void attribute(const struct gpu_analysis *analysis, const struct operatio
 
 void gaps_explain(const struct gpu_analysis *analysis)
 {
-    const struct timeline *timeline = analysis->timeline;
-    struct host_thread *threads = allocate(table_count(&timeline->threads), sizeof *threads);
+    struct lost_lead *leads = allocate(table_count(&analysis->timeline->threads), sizeof *leads);
+    struct table sizes_out = {0};
     int64_t busy_until = analysis->gpu->extent.start;
 
-    vec_each (call, &timeline->calls)
-        threads[call->thread].launches |= is_launch(call);
     for (size_t i = 0; i < analysis->count; i++) {
         const struct operation *next = analysis_at(analysis, i);
         struct span gap = {busy_until, next->span.start};
 
-        if (gap.end > gap.start) {
-            struct explanation found = explain(timeline, threads, next, gap);
+        if (gap.end > gap.start && ends_collective(analysis, &sizes_out, next)) {
+            attribute(analysis, next, gap,
+                      &(struct explanation){.ns[GAP_PEERS] = span_length(gap)});
+            vec_push(&analysis->gpu->peer_gaps, gap);
+        } else if (gap.end > gap.start) {
+            struct explanation found = explain(analysis, leads, next, gap);
             attribute(analysis, next, gap, &found);
         }
+        if (is_copy_to(next, true))
+            table_intern(&sizes_out, &next->bytes, sizeof next->bytes);
         busy_until = MAX(busy_until, next->span.end);
     }
-    free(threads);
+    table_free(&sizes_out);
+    free(leads);
 }

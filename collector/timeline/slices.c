@@ -1,5 +1,6 @@
 #include "collector/timeline/slices.h"
 
+#include "collector/profile/process.h"
 #include "collector/profile/source.h"
 #include "collector/util/demangle.h"
 #include "collector/util/escape.h"
@@ -9,7 +10,7 @@ enum {
 };
 
 struct lane {
-    uint32_t track;
+    uint32_t track, process;
     int64_t end;
 };
 
@@ -73,12 +74,15 @@ static void emit(struct slices *slices, enum track_kind kind, uint32_t id, struc
 
         track.name = name;
         slices->on_track(slices->context, &track);
-        vec_push(lanes, (struct lane){track.id, 0});
+        vec_push(lanes, (struct lane){track.id, track.process, 0});
         free(name);
     }
     lanes->at[lane].end = slice->span.end;
     slice->track = lanes->at[lane].track;
-    slices->on_slice(slices->context, slice);
+
+    struct slice placed = *slice;
+    placed.span = on_jobs_clock(slices->profile, lanes->at[lane].process, slice->span);
+    slices->on_slice(slices->context, &placed);
 }
 
 static void add_number(struct slice *slice, const char *name, int64_t number, bool is_own)
@@ -162,6 +166,8 @@ static void visit_operation(struct slices *slices, const struct operation *opera
     const struct variant_fields *variant = &slices->profile->variants.at[operation->variant].fields;
     struct slice slice = {
         .span = operation->span, .category = categories[operation->kind], .operation = operation};
+    uint32_t process = owned_at(&timeline->streams, operation->stream)->process;
+    bool has_queue = !(slices->profile->processes.at[process].flags & PROCESS_LACKS_QUEUES);
     char grid[40], block[40];
 
     if (operation->kind == GPUTAP_OPERATION_KERNEL) {
@@ -184,7 +190,8 @@ static void visit_operation(struct slices *slices, const struct operation *opera
         add_text(&slice, "to", memories[operation->to]);
     }
     add_number(&slice, "stream", variant->stream, false);
-    add_number(&slice, "queue", queue_at(timeline, operation->queue)->number, false);
+    if (has_queue)
+        add_number(&slice, "queue", queue_at(timeline, operation->queue)->number, false);
     if (operation->graph_id)
         add_number(&slice, "graph", operation->graph_id, false);
     add_number(&slice, "correlation_id", operation->correlation_id, true);
@@ -195,7 +202,8 @@ static void visit_operation(struct slices *slices, const struct operation *opera
     }
     emit(slices, TRACK_STREAM, operation->stream, &slice);
     slice.operation = NULL;
-    emit(slices, TRACK_QUEUE, operation->queue, &slice);
+    if (has_queue)
+        emit(slices, TRACK_QUEUE, operation->queue, &slice);
 }
 
 static bool is_shown(const struct slices *slices, struct span span)

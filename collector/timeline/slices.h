@@ -27,7 +27,7 @@ struct detail {
 
 struct slice {
     uint32_t track;
-    struct span span;
+    struct span span; /* on the job's clock */
     const char *category;
     uint32_t name;                     /* in struct slices' `texts` */
     const char *kernel;                /* its whole name, as in the profile; or NULL */

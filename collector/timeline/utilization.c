@@ -2,8 +2,10 @@
 
 #include <math.h>
 
-#define LARGE_HOLE 0.1 /* of the GPU time was never measured */
-#define QUEUED_GAP_NS 1e3
+#include "collector/timeline/peers.h"
+
+#define LARGE_HOLE 0.1    /* of the GPU time was never measured */
+#define QUEUED_GAP_NS 1e3 /* a guess at the gap before a kernel that was queued already */
 #define LEAST_STEADY_STEPS 5
 
 static bool has_warm_up(const struct profile *profile)
@@ -70,10 +72,17 @@ static void add_paths(struct utilization *uses, uint64_t *devices, double *all_n
         double ns = use->is_of_loop ? path->loop_gpu_ns : path->gpu_ns;
         const struct variant *variant = &profile->variants.at[path->variant];
 
+        if (!all_ns[path->process])
+            use->device = variant->fields.device;
         all_ns[path->process] += path->gpu_ns;
         use->gpu_ns += ns;
-        if (!path->graph_id && path->gpu_ns > 0)
-            use->queued_gaps_ns += QUEUED_GAP_NS * path->launches * ns / path->gpu_ns;
+        if (!path->graph_id) {
+            use->eager_ns += ns;
+            use->eager_launches +=
+                path->launches * (use->is_of_loop ? ns / MAX(path->gpu_ns, 1) : 1);
+            if (!use->commonest || path->launches > use->commonest->launches)
+                use->commonest = path;
+        }
         use->phase_ns[phase_of(profile, path)] += ns;
         if (ns > 0 && !variant->is_name_only)
             devices[path->process] |= UINT64_C(1) << variant->fields.device % 64;
@@ -132,6 +141,7 @@ static void add_host_samples(struct utilization *use, const struct process_loop 
                             .samples = (uint64_t)samples,
                             .gpu_ns = use->observed_ns * ns / MAX(all_ns, 1)};
 
+        use->host_samples += samples;
         if (samples > 0 && key->flags & GPUTAP_GPU_IS_IDLE) {
             vec_push(&use->idle_paths, path);
             use->idle_samples += samples;
@@ -155,7 +165,8 @@ static double sampling_margin_ns(const struct utilization *use)
 static void scale_host_samples(struct utilization *use)
 {
     double seen_ns =
-        MIN(MAX(use->idle_ns - use->queued_gaps_ns, use->sampled_idle_ns), use->idle_ns);
+        MIN(MAX(use->idle_ns - QUEUED_GAP_NS * use->eager_launches, use->sampled_idle_ns),
+            use->idle_ns);
 
     if (!use->sampled_idle_ns || use->sampled_idle_ns + sampling_margin_ns(use) < seen_ns)
         return;
@@ -166,14 +177,25 @@ static void scale_host_samples(struct utilization *use)
 
 /*
  * Kernels that overlap add up to more than the time that they cover, and only host samples see the
- * idle time between them. Those are few, so they decide only what they are sure of.
+ * idle time between them. Those are few, so they decide only what they are sure of, and what NCCL's
+ * kernels, which are meant to overlap, leave open.
  */
-static double idle_from_samples(const struct utilization *use, double busy_ns)
+static double idle_from_samples(const struct utilization *use)
 {
-    double from_kernels = MAX(use->observed_ns - busy_ns, 0);
+    double from_kernels = MAX(use->observed_ns - use->gpu_ns / use->gpus, 0);
+    double compute_ns = (use->gpu_ns - use->phase_ns[PHASE_COMMUNICATION]) / use->gpus;
 
-    return use->sampled_idle_ns - sampling_margin_ns(use) > from_kernels ? use->sampled_idle_ns
-                                                                         : from_kernels;
+    if (use->sampled_idle_ns - sampling_margin_ns(use) > from_kernels)
+        return use->sampled_idle_ns;
+    return MAX(MIN(use->sampled_idle_ns, use->observed_ns - compute_ns), from_kernels);
+}
+
+static void mark_peers(struct utilization *use, const struct profile *profile)
+{
+    vec_each (path, &use->idle_paths) {
+        path->is_for_peers = waits_for_peers(profile, path, use->phase_ns[PHASE_COMMUNICATION] > 0);
+        use->peers_ns += path->is_for_peers ? path->gpu_ns : 0;
+    }
 }
 
 static int compare_uses(const void *left, const void *right)
@@ -211,11 +233,12 @@ void utilization_compute(struct utilizations *all, const struct estimate *estima
             (sees_all && use->observed_ns > 0 && !(process->flags & PROCESS_UNWEIGHTED) &&
              all_ns[use->process] > 0 &&
              estimate->untimed_ns[use->process] <= LARGE_HOLE * all_ns[use->process]);
+        use->gpus = (uint32_t)MAX(__builtin_popcountll(devices[use->process]), 1);
         if (!is_timeline && use->is_idle_known)
-            use->idle_ns = idle_from_samples(
-                use, use->gpu_ns / MAX(__builtin_popcountll(devices[use->process]), 1));
+            use->idle_ns = idle_from_samples(use);
         if (use->is_idle_known)
             scale_host_samples(use);
+        mark_peers(use, profile);
         vec_push(all, *use);
     }
     vec_sort(all, compare_uses);

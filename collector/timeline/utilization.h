@@ -6,6 +6,7 @@
 
 struct utilization {
     uint32_t process;
+    uint32_t device, gpus;           /* that of its largest path, and how many it has used */
     const struct step_series *steps; /* or NULL */
     double step_count;               /* in the whole recording, timed or not */
     double warm_up_ns;               /* from a command's first launch to its first timed step */
@@ -15,12 +16,14 @@ struct utilization {
     bool is_of_loop;
     bool is_idle_known; /* no filter or hole hides some of the kernels */
     double idle_ns;
-    double queued_gaps_ns; /* a guess at its part between kernels that were queued already */
     double gpu_ns, phase_ns[PHASES]; /* of kernels, which may overlap */
+    double eager_launches, eager_ns;
+    const struct path *commonest; /* of its eager launches, or NULL */
 
     /* Host samples, as time within `observed_ns`. A path's variant is NO_ID. */
     struct paths idle_paths, waiting_paths;
-    double idle_samples, sampled_idle_ns;
+    double host_samples, idle_samples, sampled_idle_ns;
+    double peers_ns; /* the part of the last in which the host waited for other ranks */
 };
 
 struct utilizations {
@@ -48,8 +51,13 @@ static inline double mean_step_ns(const struct utilization *use)
     return use->steps->ns / use->steps->count;
 }
 
-/* The GPU's busy time in a mean step, divided as its kernels' time is. */
+/* The GPU's busy time in a mean step, divided as its kernels' time is, but for hidden NCCL kernels.
+ */
 static inline double step_phase_ns(const struct utilization *use, enum phase phase)
 {
-    return mean_step_ns(use) * (1 - idle_share(use)) * use->phase_ns[phase] / MAX(use->gpu_ns, 1);
+    double hidden_ns = CLAMP(use->gpu_ns - (use->observed_ns - use->idle_ns) * use->gpus, 0,
+                             use->phase_ns[PHASE_COMMUNICATION]);
+    double ns = use->phase_ns[phase] - (phase == PHASE_COMMUNICATION ? hidden_ns : 0);
+
+    return mean_step_ns(use) * (1 - idle_share(use)) * ns / MAX(use->gpu_ns - hidden_ns, 1);
 }

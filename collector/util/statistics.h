@@ -3,6 +3,11 @@
 
 #include <stddef.h>
 
+/* The caller frees it. */
+double *sorted_copy(const double *values, size_t count);
+
+size_t count_below(const double *sorted, size_t count, double value);
+
 /* 0 for an empty list. */
 double median_of(const double *values, size_t count);
 

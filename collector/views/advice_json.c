@@ -1,7 +1,9 @@
 #include "collector/views/advice_json.h"
 
+#include "collector/profile/process.h"
 #include "collector/profile/source.h"
 #include "collector/timeline/slices.h"
+#include "collector/views/rank_json.h"
 
 void put_source_json(struct json *json, const struct profile *profile, uint32_t stack)
 {
@@ -55,7 +57,7 @@ static void put_gaps(struct json *json, const struct profile *profile,
     vec_each (gap, &gpu->longest) {
         json_break_line(json);
         json_begin_object(json, NULL);
-        json_int(json, "start_ns", gap->span.start);
+        json_int(json, "start_ns", on_jobs_clock(profile, gpu->process, gap->span).start);
         json_rounded(json, "duration_ns", span_length(gap->span));
         json_string(json, "cause", gap_names[gap->cause].id);
         json_string(json, "host_was", gap_names[gap->cause].text);
@@ -71,9 +73,9 @@ static void put_gpu(struct json *json, const struct profile *profile, const stru
 
     json_break_line(json);
     json_begin_object(json, NULL);
-    json_uint(json, "pid", profile->processes.at[gpu->process].pid);
+    put_process_json(json, profile, gpu->process);
     json_uint(json, "device", gpu->device);
-    json_int(json, "start_ns", gpu->extent.start);
+    json_int(json, "start_ns", on_jobs_clock(profile, gpu->process, gpu->extent).start);
     json_uint(json, "operations", gpu->operations);
     json_rounded(json, "busy_ns", gpu->busy_ns);
     json_rounded(json, "idle_ns", gpu->level_ns[0]);
@@ -106,9 +108,10 @@ static void put_finding(struct json *json, const struct profile *profile,
     json_break_line(json);
     json_begin_object(json, NULL);
     json_string(json, "id", finding->id);
-    json_uint(json, "pid", profile->processes.at[finding->process].pid);
+    put_process_json(json, profile, finding->process);
     json_uint(json, "device", finding->device);
     json_string(json, "title", finding->title);
+    json_string(json, "cause", finding->cause);
     json_string(json, "evidence", finding->evidence);
     json_begin_object(json, "figures");
     for (size_t i = 0; i < MOST_FIGURES && finding->figures[i].name; i++)
@@ -124,6 +127,8 @@ static void put_finding(struct json *json, const struct profile *profile,
     json_rounded(json, "gain_ns", finding->gain_ns);
     json_fixed(json, "speedup", finding->speedup, 3);
     json_bool(json, "upper_limit", finding->is_upper_limit);
+    json_uint(json, "repeats", finding->repeats);
+    json_bool(json, "is_repeat", finding->is_repeat);
     json_end_object(json);
     free(gain);
 }
@@ -144,7 +149,7 @@ void put_advice_json(struct json *json, const struct report *report)
     vec_each (unknown, &report->unknowns) {
         json_break_line(json);
         json_begin_object(json, NULL);
-        json_uint(json, "pid", report->estimate.profile->processes.at[unknown->process].pid);
+        put_process_json(json, report->estimate.profile, unknown->process);
         json_string(json, "evidence", unknown->evidence);
         json_end_object(json);
     }

@@ -1,13 +1,16 @@
 #include "collector/views/advice_text.h"
 
+#include "collector/profile/process.h"
 #include "collector/profile/source.h"
 #include "collector/timeline/slices.h"
 #include "collector/util/escape.h"
+#include "collector/views/rank_text.h"
 #include "collector/views/text_parts.h"
 
 enum {
     STREAMS_IN_BRIEF = 8,
-    WIDEST = 100,
+    GPUS_IN_BRIEF = 4, /* of more, only the first is shown */
+    UNKNOWNS_IN_BRIEF = 4,
 };
 
 static void put_share(FILE *out, const char *what, double ns, double whole_ns)
@@ -15,13 +18,13 @@ static void put_share(FILE *out, const char *what, double ns, double whole_ns)
     fprintf(out, "%s%s (%.1f%%)", what, as_time(ns).text, percent_of(ns, whole_ns));
 }
 
-static void put_place(FILE *out, const struct profile *profile, uint32_t process, uint32_t device)
+static void put_place(FILE *out, struct label owner, uint32_t device)
 {
     if (device == NO_ID)
         fputs("the GPU", out);
     else
         fprintf(out, "GPU %u", device);
-    fprintf(out, " in PID %u", profile->processes.at[process].pid);
+    fprintf(out, " in %s", owner.text);
 }
 
 static void put_source(FILE *out, const struct profile *profile, const char *before, uint32_t stack)
@@ -59,8 +62,10 @@ static void put_streams(FILE *out, const struct timeline *timeline, const struct
 {
     size_t shown = all ? gpu->streams.count : MIN(gpu->streams.count, STREAMS_IN_BRIEF);
 
-    fprintf(out, "  %6s %-14s %8s %11s %9s  Hardware queues (%u in all)\n", "Stream", "Kind",
-            "Priority", "Operations", "Busy", gpu->queues);
+    fprintf(out, "  %6s %-14s %8s %11s %9s", "Stream", "Kind", "Priority", "Operations", "Busy");
+    if (gpu->queues)
+        fprintf(out, "  Hardware queues (%u in all)", gpu->queues);
+    fputc('\n', out);
     for (const struct stream_use *use = gpu->streams.at; use < gpu->streams.at + shown; use++) {
         const struct stream *stream = stream_at(timeline, use->stream);
 
@@ -88,7 +93,8 @@ static void put_gaps(FILE *out, const struct profile *profile, const struct conc
         uint32_t range = range_of(profile, gap->stack);
 
         fprintf(out, "  %10s  at %.6f s, %s", as_time(span_length(gap->span)).text,
-                (double)gap->span.start * 1e-9, gap_names[gap->cause].text);
+                (double)on_jobs_clock(profile, gpu->process, gap->span).start * 1e-9,
+                gap_names[gap->cause].text);
         put_source(out, profile, gap->cause == GAP_SYNCHRONIZING ? " at " : ", before ",
                    gap->stack);
         fputs(range ? ", in range " : "", out);
@@ -101,12 +107,14 @@ void put_concurrency_text(FILE *out, const struct report *report,
                           const struct view_options *options)
 {
     const struct estimate *estimate = &report->estimate;
+    size_t shown = options->details || report->gpus.count <= GPUS_IN_BRIEF ? report->gpus.count : 1;
 
-    vec_each (gpu, &report->gpus) {
+    for (size_t i = 0; i < shown; i++) {
+        const struct concurrency *gpu = &report->gpus.at[i];
         double whole_ns = span_length(gpu->extent);
 
         fputc('\n', out);
-        put_place(out, estimate->profile, gpu->process, gpu->device);
+        put_place(out, process_title(estimate->profile, gpu->process), gpu->device);
         put_share(out, ": busy ", gpu->busy_ns, whole_ns);
         put_share(out, ", idle ", gpu->level_ns[0], whole_ns);
         fputc('\n', out);
@@ -126,6 +134,9 @@ void put_concurrency_text(FILE *out, const struct report *report,
         put_streams(out, &estimate->profile->timeline, gpu, options->details);
         put_gaps(out, estimate->profile, gpu);
     }
+    if (shown < report->gpus.count)
+        fprintf(out, "and %zu more GPUs, which --process picks and --details lists\n",
+                report->gpus.count - shown);
 }
 
 void put_findings_in_brief(FILE *out, const struct report *report, const char *title)
@@ -136,56 +147,76 @@ void put_findings_in_brief(FILE *out, const struct report *report, const char *t
     put_text(out, title);
     fputs("` explains:\n", out);
     vec_each (finding, &report->findings) {
+        if (finding->is_repeat)
+            continue;
+
         char *gain = finding_gain(finding);
-        fprintf(out, "  %s: %s\n", finding->id, gain);
+        fprintf(out, "  %s%s%s: %s\n", finding->id, report->jobs.count ? " in " : "",
+                report->jobs.count ? finding_owners(report->estimate.profile, finding).text : "",
+                gain);
         free(gain);
     }
 }
 
-static void put_heading(FILE *out, const struct profile *profile, const struct finding *finding,
-                        size_t rank)
+static void put_finding(FILE *out, const struct profile *profile, const struct finding *finding,
+                        size_t number, const struct view_options *options)
 {
-    fprintf(out, "\n%zu. %s [%s]\n   %-9s ", rank, finding->title, finding->id, "Where");
-    put_place(out, profile, finding->process, finding->device);
+    size_t columns = paragraph_columns(options->columns);
+    uint32_t variant = finding->culprit.variant;
+    char *gain = finding_gain(finding);
+
+    fprintf(out, "\n%zu. %s [%s]\n   %-9s ", number, finding->title, finding->id, "Where");
+    put_place(out, finding_owners(profile, finding), finding->device);
     put_source(out, profile, ", ", finding->culprit.stack);
     fputc('\n', out);
+    if (variant != NO_ID) {
+        fprintf(out, "   %-9s ", "Kernel");
+        put_kernel_name(out,
+                        profile_kernel_name(profile, profile->variants.at[variant].fields.name),
+                        options->full_names, 0);
+    }
+    put_paragraph(out, "Evidence", finding->evidence, columns);
+    put_paragraph(out, "Cure", finding->cure, columns);
+    put_paragraph(out, "Gain", gain, columns);
+    free(gain);
+}
+
+static void put_unknowns(FILE *out, const struct report *report, const struct view_options *options)
+{
+    size_t shown =
+        options->details ? report->unknowns.count : MIN(report->unknowns.count, UNKNOWNS_IN_BRIEF);
+
+    for (size_t i = 0; i < shown; i++) {
+        const struct unknown *unknown = &report->unknowns.at[i];
+
+        fputs("\nNot known: what would keep ", out);
+        put_place(out, process_title(report->estimate.profile, unknown->process), unknown->device);
+        fputs(" busy\n", out);
+        put_paragraph(out, "Evidence", unknown->evidence, paragraph_columns(options->columns));
+    }
+    if (shown < report->unknowns.count)
+        fprintf(out, "and likewise for %zu more, which --details lists\n",
+                report->unknowns.count - shown);
 }
 
 int view_advice(FILE *out, const struct report *report, const struct view_options *options)
 {
     const struct profile *profile = report->estimate.profile;
-    size_t columns = MIN(options->columns ?: WIDEST, WIDEST);
     bool is_timeline = profile_has_flag(profile, PROCESS_TIMELINE);
+    size_t number = 0;
 
     put_text(out, options->title);
     fprintf(out, ": %s of %s; kernels took %s\n", as_time((double)profile->duration_ns).text,
             is_timeline ? "timeline" : "samples", as_time(report->estimate.gpu_ns.value).text);
     put_notes(out, report);
-    vec_each (finding, &report->findings) {
-        char *gain = finding_gain(finding);
-
-        put_heading(out, profile, finding, (size_t)(finding - report->findings.at) + 1);
-        if (finding->culprit.variant != NO_ID) {
-            fprintf(out, "   %-9s ", "Kernel");
-            put_kernel_name(
-                out,
-                profile_kernel_name(profile,
-                                    profile->variants.at[finding->culprit.variant].fields.name),
-                options->full_names, 0);
-        }
-        put_paragraph(out, "Evidence", finding->evidence, columns);
-        put_paragraph(out, "Cure", finding->cure, columns);
-        put_paragraph(out, "Gain", gain, columns);
-        free(gain);
-    }
+    vec_each (finding, &report->findings)
+        if (!finding->is_repeat)
+            put_finding(out, profile, finding, ++number, options);
     if (report->uses.count && !report->findings.count)
         fputs("\nNo finding: none of the causes that gputap knows costs 5% of the time.\n", out);
-    vec_each (unknown, &report->unknowns) {
-        fputs("\nNot known: what would keep ", out);
-        put_place(out, profile, unknown->process, unknown->device);
-        fputs(" busy\n", out);
-        put_paragraph(out, "Evidence", unknown->evidence, columns);
-    }
+    put_unknowns(out, report, options);
+    put_ranks_text(out, report, options, true);
+    put_collectives_text(out, report, options);
     if (!is_timeline)
         fputs(
             "\nSamples show what the host does while the GPU is idle, but not copies or streams.\n"

@@ -3,6 +3,7 @@
 #include "collector/profile/timing.h"
 #include "collector/util/demangle.h"
 #include "collector/views/advice_json.h"
+#include "collector/views/rank_json.h"
 #include "collector/views/step_json.h"
 #include "collector/views/views.h"
 
@@ -123,7 +124,7 @@ static void put_graph(struct json *json, const struct profile *profile,
 {
     json_break_line(json);
     json_begin_object(json, NULL);
-    json_uint(json, "pid", profile->processes.at[graph->process].pid);
+    put_process_json(json, profile, graph->process);
     json_uint(json, "graph_id", graph->graph_id);
     json_rounded(json, "launches", graph->launches);
     json_uint(json, "samples", graph->samples);
@@ -158,7 +159,7 @@ static void put_process(struct json *json, const struct report *report,
 
     json_break_line(json);
     json_begin_object(json, NULL);
-    json_uint(json, "pid", process->pid);
+    put_process_json(json, profile, (uint32_t)(process - profile->processes.at));
     json_string(json, "name", profile_text(profile, process->name));
     json_begin_object(json, "labels");
     for (uint32_t i = 0; i < process->label_count; i++)
@@ -266,6 +267,7 @@ int view_json(FILE *out, const struct report *report, const struct view_options 
         put_graph(json, profile, graph);
     json_end_array(json);
 
+    put_jobs_json(json, report);
     put_breakdown_json(json, report);
     put_amounts(json, "lost", &profile->losses, NULL);
     put_amounts(json, "counters", &profile->counters, "visits");

@@ -1,6 +1,7 @@
 /* A timeline as a Perfetto trace. Its times are CLOCK_REALTIME, so processes line up. */
 #include <zlib.h>
 
+#include "collector/profile/process.h"
 #include "collector/timeline/slices.h"
 #include "collector/util/escape.h"
 #include "collector/util/fail.h"
@@ -10,6 +11,7 @@
 enum {
     STATE_CLEARED = 1,
     NEEDS_STATE = 2,
+    PAST_PIDS = 10000000,
     BATCH_BYTES = 256 << 10, /* Perfetto wants a compressed packet to stay below 512 KB */
 };
 
@@ -20,6 +22,8 @@ struct trace {
     struct slices slices;
     struct bytes batch, compressed, names_sent;
     VEC(uint64_t) flows;
+    struct table used_pids;
+    int32_t *pids; /* by process, as shown */
     bool has_begun, has_failed;
 };
 
@@ -83,6 +87,18 @@ static void put_event(struct trace *trace, int64_t time, Perfetto__TrackEvent *e
     put_packet(trace, &packet);
 }
 
+/* Perfetto would merge two hosts' processes of one PID, so the second gets a number that is no PID.
+ */
+static int32_t shown_pid(struct trace *trace, uint32_t process)
+{
+    uint32_t pid = trace->slices.profile->processes.at[process].pid;
+    size_t used = table_count(&trace->used_pids);
+
+    return (int32_t)(table_intern(&trace->used_pids, &pid, sizeof pid) == used
+                         ? pid
+                         : PAST_PIDS + process);
+}
+
 static void put_process(struct trace *trace, uint32_t id)
 {
     const struct profile *profile = trace->slices.profile;
@@ -91,9 +107,11 @@ static void put_process(struct trace *trace, uint32_t id)
     Perfetto__ProcessDescriptor process = PERFETTO__PROCESS_DESCRIPTOR__INIT;
     char *name = printable_text(profile_text(profile, from->name));
 
-    process.pid = (int32_t)from->pid;
+    process.pid = trace->pids[id] = shown_pid(trace, id);
     process.process_name =
-        format_text("%s%s", name, from->flags & GPUTAP_SIMULATED ? " (simulated)" : "");
+        format_text("%s%s%s%s", from->rank == NO_ID ? "" : process_title(profile, id).text,
+                    from->rank == NO_ID ? "" : ": ", name,
+                    from->flags & GPUTAP_SIMULATED ? " (simulated)" : "");
     descriptor.uuid = id + 1;
     descriptor.process = &process;
     put_descriptor(trace, &descriptor);
@@ -108,8 +126,8 @@ static void put_track(void *context, const struct track *track)
     Perfetto__ThreadDescriptor thread = PERFETTO__THREAD_DESCRIPTOR__INIT;
 
     descriptor.uuid = FIRST_TRACK_UUID + track->id;
-    if (track->kind == TRACK_CALLS && !track->lane) {
-        thread.pid = (int32_t)trace->slices.profile->processes.at[track->process].pid;
+    if (track->kind == TRACK_CALLS && !track->lane && trace->slices.profile->files < 2) {
+        thread.pid = trace->pids[track->process];
         thread.tid = (int32_t)track->number;
         thread.thread_name = "thread";
         descriptor.thread = &thread;
@@ -192,7 +210,7 @@ int view_perfetto(FILE *out, const struct report *report, const struct view_opti
     struct trace trace = {
         out,
         {profile, options->full_names, 0, put_track, put_slice, .context = &trace},
-        .has_begun = false};
+        .pids = allocate(profile->processes.count, sizeof(int32_t))};
 
     for (uint32_t id = 0; id < profile->processes.count; id++)
         if (profile->processes.at[id].kept)
@@ -205,5 +223,7 @@ int view_perfetto(FILE *out, const struct report *report, const struct view_opti
     vec_free(&trace.compressed);
     vec_free(&trace.names_sent);
     vec_free(&trace.flows);
+    table_free(&trace.used_pids);
+    free(trace.pids);
     return trace.has_failed ? fail(-ENOMEM, "cannot compress: out of memory") : 0;
 }

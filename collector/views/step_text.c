@@ -1,6 +1,7 @@
 #include "collector/views/step_text.h"
 
 #include "collector/advice/idle.h"
+#include "collector/profile/process.h"
 #include "collector/profile/source.h"
 #include "collector/util/escape.h"
 #include "collector/views/text_parts.h"
@@ -120,6 +121,8 @@ static void put_top_finding(FILE *out, const struct report *report)
     char *gain = finding_gain(finding);
     put_label(out, "Finding");
     fprintf(out, "%s [%s]", finding->title, finding->id);
+    if (report->jobs.count)
+        fprintf(out, ": %s", finding_owners(profile, finding).text);
     if (source.line) {
         fputs(", in ", out);
         put_source_label(out, profile, source);
@@ -128,27 +131,41 @@ static void put_top_finding(FILE *out, const struct report *report)
     free(gain);
 }
 
+static void put_process(FILE *out, const struct report *report, const struct utilization *use)
+{
+    if (report->uses.count > 1)
+        fprintf(out, "%s\n", process_title(report->estimate.profile, use->process).text);
+    if (use->steps)
+        put_step(out, use);
+    else
+        fputs("Step     no loop was found\n", out);
+    put_idle(out, report->estimate.profile, use);
+}
+
+/* The processes that are shown one by one. Of a job's ranks that is one: the late one, if any is.
+ */
+static const struct utilization *shown_use(const struct report *report, size_t index)
+{
+    const struct job_verdict *job = report->jobs.at;
+
+    if (report->jobs.count != 1 || job->ranks->count < report->uses.count)
+        return index < MIN(report->uses.count, PROCESSES_IN_SUMMARY) ? &report->uses.at[index]
+                                                                     : NULL;
+    return index ? NULL
+                 : job->ranks->at[job->lateness.late.count ? job->lateness.late.at[0] : 0].use;
+}
+
 void put_summary_text(FILE *out, const struct report *report)
 {
-    const struct profile *profile = report->estimate.profile;
+    size_t shown = 0;
 
     if (!report->uses.count)
         return;
     fputc('\n', out);
-    for (size_t i = 0; i < MIN(report->uses.count, PROCESSES_IN_SUMMARY); i++) {
-        const struct utilization *use = &report->uses.at[i];
-
-        if (report->uses.count > 1)
-            fprintf(out, "PID %u\n", profile->processes.at[use->process].pid);
-        if (use->steps)
-            put_step(out, use);
-        else
-            fputs("Step     no loop was found\n", out);
-        put_idle(out, profile, use);
-    }
-    if (report->uses.count > PROCESSES_IN_SUMMARY)
-        fprintf(out, "and %zu more processes, which --process picks\n",
-                report->uses.count - PROCESSES_IN_SUMMARY);
+    for (; shown_use(report, shown); shown++)
+        put_process(out, report, shown_use(report, shown));
+    if (shown == PROCESSES_IN_SUMMARY && report->uses.count > shown)
+        fprintf(out, "and %zu more processes, which --process picks\n", report->uses.count - shown);
     put_top(out, report);
     put_top_finding(out, report);
 }
@@ -210,8 +227,8 @@ static void put_idle_lines(FILE *out, const struct profile *profile, const struc
     while (lines.count && lines.at[lines.count - 1].ns < IDLE_WORTH_SHOWING * use->observed_ns)
         lines.count--;
     if (lines.count)
-        fprintf(out, "\n%6s %9s  Host line while the GPU of PID %u was idle, from %s samples\n",
-                "Share", "Idle", profile->processes.at[use->process].pid,
+        fprintf(out, "\n%6s %9s  Host line while the GPU of %s was idle, from %s samples\n",
+                "Share", "Idle", process_title(profile, use->process).text,
                 as_count(use->idle_samples).text);
     for (size_t i = 0; i < rows_to_show(lines.count, options); i++) {
         fprintf(out, "%5.1f%% %9s  ", percent_of(lines.at[i].ns, use->observed_ns),
@@ -228,7 +245,7 @@ void put_breakdown_text(FILE *out, const struct report *report, const struct vie
     put_modules(out, report, options);
     put_named(out, report, &report->breakdown.operators, "Operator", options);
     put_named(out, report, &report->breakdown.ranges, "Range, with those inside it", options);
-    for (size_t i = 0;
-         i < MIN(report->uses.count, options->details ? SIZE_MAX : PROCESSES_IN_SUMMARY); i++)
-        put_idle_lines(out, report->estimate.profile, &report->uses.at[i], options);
+    for (size_t i = 0; options->details ? i < report->uses.count : !!shown_use(report, i); i++)
+        put_idle_lines(out, report->estimate.profile,
+                       options->details ? &report->uses.at[i] : shown_use(report, i), options);
 }

@@ -1,9 +1,11 @@
 /* The report as tables for a terminal. */
 #include "collector/profile/locations.h"
+#include "collector/profile/process.h"
 #include "collector/profile/timing.h"
 #include "collector/util/escape.h"
 #include "collector/views/advice_text.h"
 #include "collector/views/kernel_text.h"
+#include "collector/views/rank_text.h"
 #include "collector/views/step_text.h"
 #include "collector/views/text_parts.h"
 
@@ -52,7 +54,8 @@ static void put_heading(FILE *out, const struct report *report, const char *titl
             continue;
         fputs(kept == 1 ? " of " : ", ", out);
         put_text(out, profile_text(profile, process->name));
-        fprintf(out, " (PID %u)", process->pid);
+        fprintf(out, " (%s)",
+                process_title(profile, (uint32_t)(process - profile->processes.at)).text);
     }
     if (kept > PROCESSES_NAMED)
         fprintf(out, " and %zu more", kept - PROCESSES_NAMED);
@@ -132,8 +135,8 @@ static void put_graph(FILE *out, const struct estimate *estimate, const struct g
                 graph->nodes);
     else
         fprintf(out, "%23s %11s %8s %7s", "never timed", as_count(graph->launches).text, "-", "-");
-    fprintf(out, "  %s of PID %u\n", graph_label(graph->graph_id, label),
-            estimate->profile->processes.at[graph->process].pid);
+    fprintf(out, "  %s of %s\n", graph_label(graph->graph_id, label),
+            process_title(estimate->profile, graph->process).text);
 
     for (const struct graph_part *part = graph->kernels.at; parts--; part++) {
         int used = fprintf(out, "%16s %6s %11s %8s %7.0f    ", as_time(part->gpu_ns.value).text,
@@ -168,12 +171,15 @@ int view_text(FILE *out, const struct report *report, const struct view_options 
 
     put_heading(out, report, options->title);
     put_summary_text(out, report);
+    put_ranks_text(out, report, options, false);
     if (estimate->kernels.count)
         put_kernels(out, estimate, options);
     if (estimate->graphs.count && (!options->rows || options->details))
         put_graphs(out, estimate, options);
-    if (!options->rows || options->details)
+    if (!options->rows || options->details) {
+        put_collectives_text(out, report, options);
         put_breakdown_text(out, report, options);
+    }
     if (report->breakdown.uncaptured_ns > 0 && (!options->rows || options->details))
         fputs("\nThe agent did not see some graphs being captured, so their kernels have only the "
               "line of "

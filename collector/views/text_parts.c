@@ -47,18 +47,24 @@ int put_group(FILE *out, const struct profile *profile, uint32_t group)
     return width;
 }
 
-void put_paragraph(FILE *out, const char *heading, const char *text, size_t columns)
+void put_wrapped(FILE *out, const char *text, size_t indent, size_t columns)
 {
-    size_t indent = (size_t)fprintf(out, "   %-9s", heading), column = indent;
+    size_t column = indent;
 
-    for (size_t length; (length = strcspn(text, " ")); text += length + (text[length] == ' ')) {
+    for (size_t length; (length = strcspn(text, " "));
+         text += length + strspn(text + length, " ")) {
         if (column > indent && column + 1 + length > columns) {
             fprintf(out, "\n%*s", (int)indent, "");
             column = indent;
         }
-        column += (size_t)fprintf(out, " %.*s", (int)length, text);
+        column += (size_t)fprintf(out, "%s%.*s", column ? " " : "", (int)length, text);
     }
     fputc('\n', out);
+}
+
+void put_paragraph(FILE *out, const char *heading, const char *text, size_t columns)
+{
+    put_wrapped(out, text, (size_t)fprintf(out, "   %-9s", heading), columns);
 }
 
 void put_notes(FILE *out, const struct report *report)

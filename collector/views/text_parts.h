@@ -15,7 +15,17 @@ void put_kernel_name(FILE *out, const char *name, bool full, size_t room);
 /* "rank 3: " for a row of a split profile, and else nothing. Returns its width. */
 int put_group(FILE *out, const struct profile *profile, uint32_t group);
 
-/* A heading, and beside it one of our own texts, wrapped. */
+static inline size_t paragraph_columns(size_t terminal_columns)
+{
+    const size_t widest = 100;
+
+    return MIN(terminal_columns ?: widest, widest);
+}
+
+/* Printable text, after `indent` columns that have been written already. */
+void put_wrapped(FILE *out, const char *text, size_t indent, size_t columns);
+
+/* A heading, and beside it such a text. */
 void put_paragraph(FILE *out, const char *heading, const char *text, size_t columns);
 
 /* Lines for the notes, and one that gives every loss. */

@@ -1,7 +1,7 @@
 #include "collector/views/timeline_json.h"
 
 #include "collector/timeline/slices.h"
-#include "collector/util/json.h"
+#include "collector/views/rank_json.h"
 
 enum {
     MOST_IN_A_PAGE = 60000 /* calls, and operations; so a page has at most about 8 MB */
@@ -87,7 +87,8 @@ static void put_slice(void *context, const struct slice *slice)
 static void put_track(struct json *json, const struct profile *profile, const struct track *track)
 {
     json_begin_object(json, NULL);
-    json_uint(json, "pid", profile->processes.at[track->process].pid);
+    put_process_json(json, profile, track->process);
+    json_uint(json, "process", track->process);
     json_uint(json, "kind", track->kind);
     json_uint(json, "device", track->device);
     json_uint(json, "number", track->number);

@@ -1,14 +1,14 @@
 // Draws the findings and the concurrency figures.
-/* global report, byId, add, asTime, asCount, asPercent, shortNames, showMoment */
+/* global report, byId, add, asTime, asCount, asPercent, shortNames, showMoment, processTitle */
 /* exported drawAdvice, plainTable */
 "use strict";
 
 /**
  * @typedef {{file: string, line: number, function: string} | null} Source
- * @typedef {{id: string, pid: number, device: number, title: string, evidence: string,
+ * @typedef {Owner & {id: string, repeats: number, is_repeat: boolean, device: number, title: string, evidence: string,
  *     cure: string, gain: string, kernel: string | null, source: Source}} Finding
  * @typedef {{start_ns: number, duration_ns: number, host_was: string, source: Source}} Gap
- * @typedef {{pid: number, device: number, start_ns: number, busy_ns: number, idle_ns: number, copy_ns: number,
+ * @typedef {Owner & {device: number, start_ns: number, busy_ns: number, idle_ns: number, copy_ns: number,
  *     copy_overlapped_ns: number, nccl_ns: number, nccl_exposed_ns: number, queues: number,
  *     launch_delay_p50_ns: number, launch_delay_p99_ns: number, overlap_ns: number[],
  *     longest_gaps: Gap[], streams: {stream: number, kind: string, priority: number,
@@ -37,7 +37,8 @@ function plainTable(parent, titles, rows) {
 function drawFinding(finding) {
   const card = add(byId("findings"), "article");
   const kernel = finding.kernel && (shortNames.get(finding.kernel) || finding.kernel);
-  const where = [`GPU ${finding.device} in PID ${finding.pid}`, asSource(finding.source), kernel];
+  const owners = processTitle(finding) + (finding.repeats ? ` and ${finding.repeats} more` : "");
+  const where = [`GPU ${finding.device} in ${owners}`, asSource(finding.source), kernel];
 
   add(add(card, "h3", finding.title + " "), "code", finding.id);
   const list = add(card, "dl");
@@ -54,8 +55,8 @@ function drawConcurrency(gpu) {
   const details = add(byId("concurrency"), "details");
   const levels = gpu.overlap_ns.map((ns, level) => (ns >= whole / 200 ? `${level} for ${asPercent(ns, whole)}` : ""));
 
-  add(details, "summary", `GPU ${gpu.device} in PID ${gpu.pid}: busy ${asPercent(gpu.busy_ns, whole)} of ` +
-    `${asTime(whole)}; streams: ${gpu.streams.length}; hardware queues: ${gpu.queues}`);
+  add(details, "summary", `GPU ${gpu.device} in ${processTitle(gpu)}: busy ${asPercent(gpu.busy_ns, whole)} of ` +
+    `${asTime(whole)}; streams: ${gpu.streams.length}; hardware queues: ${gpu.queues || "not known"}`);
   for (const line of [
     `Operations at once: ${levels.filter(Boolean).join(", ")}`,
     gpu.copy_ns && `Copies: ${asTime(gpu.copy_ns)}, ${asPercent(gpu.copy_overlapped_ns, gpu.copy_ns)} beside kernels`,
@@ -78,9 +79,9 @@ function drawConcurrency(gpu) {
 function drawAdvice() {
   byId("findings").hidden = !report.findings.length && !report.concurrency.length && !report.unexplained.length;
   if (!report.findings.length) add(byId("findings"), "p", "None.");
-  report.findings.forEach(drawFinding);
-  for (const { pid, evidence } of report.unexplained) {
-    add(byId("findings"), "p", `Not known: what would keep the GPU of PID ${pid} busy. ${evidence}`);
+  report.findings.filter(finding => !finding.is_repeat).forEach(drawFinding);
+  for (const unknown of report.unexplained) {
+    add(byId("findings"), "p", `Not known: what would keep the GPU of ${processTitle(unknown)} busy. ${unknown.evidence}`);
   }
   report.concurrency.forEach(drawConcurrency);
 }

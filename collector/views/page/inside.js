@@ -11,9 +11,9 @@
  *     hot_spots?: (Sampled & {file?: string, line?: number, offset?: number})[]}} Inside
  */
 
-/** @param {string} name */
-function showInside(name) {
-  const kernel = report.kernels.find(each => each.name === name);
+/** @param {string} name @param {string} [group] */
+function showInside(name, group) {
+  const kernel = report.kernels.find(each => each.name === name && (!group || each.group === group));
   const panel = byId("inside");
   if (!kernel) return;
   const { occupancy, pc_samples: samples = 0, stalls = [], hot_spots: spots = [] } = kernel;

@@ -1,16 +1,16 @@
 // Draws the HTML report. Text from the profiled program only ever goes into textContent.
-/* global flameGraphLibrary, drawAdvice, drawSteps, startTimeline, showWork, showInside */
-/* exported main */
+/* global flameGraphLibrary, drawAdvice, drawSteps, drawRanks, startTimeline, showWork, showInside */
+/* exported main, processTitle, inGroup */
 "use strict";
 
 /**
- * @typedef {{name: string, gpu_ns: number, gpu_ns_high: number}} Timed
+ * @typedef {{name: string, group?: string, gpu_ns: number, gpu_ns_high: number}} Timed
  * @typedef {Timed & Inside & {short_name: string, launches: number, eager_launches: number,
  *     graph_launches: number, samples: number, share: number, mean_ns: number, p50_ns: number,
  *     p99_ns: number, devices: number[], streams: number[], grid?: number[], block?: number[],
  *     registers?: number, shared_bytes?: number}} Kernel
  * @typedef {Timed & {nodes: number}} GraphPart
- * @typedef {GraphPart & {pid: number, graph_id: number, launches: number, samples: number,
+ * @typedef {GraphPart & Owner & {graph_id: number, launches: number, samples: number,
  *     kernels: GraphPart[]}} Graph
  * @typedef {{kind: string, name: string, shown: string, file: string, line: number}} Place
  * @typedef {{name: string, value: number, place: Place, children: FlameNode[],
@@ -34,8 +34,8 @@ const byId = id => /** @type {HTMLInputElement} */ (document.getElementById(id))
  *     whole_gpu_ns: number, duration_ns: number, launches: number,
  *     samples: number, kernels: Kernel[], graphs: Graph[], notes: string[], timed_by: string | null,
  *     processes: Process[], modules: Module[], operators: Total[], ranges: Total[],
- *     unexplained: {pid: number, evidence: string}[], lost: Record<string, number>,
- *     findings: Finding[], concurrency: Concurrency[]}}
+ *     unexplained: (Owner & {evidence: string})[], lost: Record<string, number>,
+ *     jobs: Job[], collectives: Collective[], findings: Finding[], concurrency: Concurrency[]}}
  */
 const report = JSON.parse(byId("report").textContent || "");
 /** @type {{full_names: boolean, paths: number[][], idle_paths: number[][], locations: Place[]}} */
@@ -75,8 +75,12 @@ const asCount = count => Math.round(count).toLocaleString("en-US");
 const asPercent = (part, whole) => (whole ? (100 * part) / whole : 0).toFixed(1) + "%";
 /** @param {Timed} row */
 const asMargin = row => (row.gpu_ns ? "± " + asPercent(row.gpu_ns_high - row.gpu_ns, row.gpu_ns) : "");
+/** @param {Owner} owner */
+const processTitle = ({ pid, rank }) => (rank === null ? `PID ${pid}` : `rank ${rank}`);
+/** @param {{group?: string}} row @param {string} name */
+const inGroup = ({ group }, name) => (group ? `${group}: ${name}` : name);
 /** @param {Timed} row */
-const nameOf = row => (byId("whole").checked ? row.name : shortNames.get(row.name) || row.name);
+const nameOf = row => inGroup(row, byId("whole").checked ? row.name : shortNames.get(row.name) || row.name);
 /** @param {string} text */
 const matches = text => text.toLowerCase().includes(byId("search").value.toLowerCase());
 
@@ -119,9 +123,9 @@ function sortableTable(table, columns, rows) {
 
   function draw() {
     body.replaceChildren();
-    for (const row of rows.filter(row => matches(row.name))) {
+    for (const row of rows.filter(row => matches(inGroup(row, row.name)))) {
       const line = add(body, "tr");
-      line.onclick = () => showInside(row.name);
+      line.onclick = () => showInside(row.name, row.group);
       line.style.setProperty("--share", asPercent(row.gpu_ns, report.whole_gpu_ns));
       for (const column of columns) add(line, "td", column.show(row)).className = column.style || "";
     }
@@ -197,7 +201,7 @@ function graphTable(graph) {
   ];
 
   byId("graphs").hidden = false;
-  add(details, "summary", `${name} of PID ${graph.pid}: ${asCount(graph.launches)} launches, ${timing}`);
+  add(details, "summary", `${name} of ${processTitle(graph)}: ${asCount(graph.launches)} launches, ${timing}`);
   return sortableTable(add(details, "table"), columns, graph.kernels);
 }
 
@@ -300,6 +304,7 @@ function main() {
   drawHeader();
   drawSteps();
   drawAdvice();
+  drawRanks();
   tables.forEach(draw => draw()); // first, since a scroll bar changes the chart's width
   redraw();
 }

@@ -1,25 +1,25 @@
 // Draws the step, the idle share, and the totals by module, operator and range.
-/* global report, byId, add, asTime, asCount, asPercent, plainTable */
+/* global report, byId, add, asTime, asCount, asPercent, plainTable, processTitle, inGroup */
 /* exported drawSteps */
 "use strict";
 
 /**
  * @typedef {{count: number, per_second: number, mean_ns: number, p50_ns: number, p99_ns: number,
  *     warm_up_ns: number} & Record<string, number | null>} Steps
- * @typedef {{name: string, pid: number, steps: Steps | null, idle_share: number | null}} Process
- * @typedef {{path: string, class: string, forward_ns: number, backward_ns: number}} Module
- * @typedef {{name: string, launches: number, gpu_ns: number}} Total
+ * @typedef {Owner & {name: string, steps: Steps | null, idle_share: number | null}} Process
+ * @typedef {{path: string, group?: string, class: string, forward_ns: number, backward_ns: number}} Module
+ * @typedef {{name: string, group?: string, launches: number, gpu_ns: number}} Total
  */
 
 const PARTS_OF_A_STEP = ["forward", "backward", "optimizer", "communication", "other", "idle"];
 const ROWS_OF_TOTALS = 200;
 
 /** @param {Process} process */
-function stepRow({ name, pid, steps, idle_share }) {
+function stepRow({ name, pid, rank, steps, idle_share }) {
   const parts = PARTS_OF_A_STEP.map(part => ({ part, ns: (steps && steps[`${part}_ns`]) || 0 })).filter(({ ns }) => ns);
 
   return [
-    `${name} (PID ${pid})`,
+    `${name} (${processTitle({ pid, rank })})`,
     idle_share === null ? "not known" : asPercent(idle_share, 1),
     ...(steps ? [asCount(steps.count), asTime(steps.mean_ns), asTime(steps.p50_ns), asTime(steps.p99_ns)]
               : ["no loop", "", "", ""]),
@@ -43,7 +43,7 @@ function drawSteps() {
   /** @param {number} ns */
   const share = ns => asPercent(ns, report.whole_gpu_ns);
   /** @param {Total} row */
-  const totalRow = row => [share(row.gpu_ns), asTime(row.gpu_ns), asCount(row.launches), row.name];
+  const totalRow = row => [share(row.gpu_ns), asTime(row.gpu_ns), asCount(row.launches), inGroup(row, row.name)];
   const processes = report.processes.filter(process => process.steps || process.idle_share !== null);
 
   byId("steps").hidden = !processes.length;
@@ -51,7 +51,8 @@ function drawSteps() {
              processes.map(stepRow));
   drawTotals("Modules", ["Share", "Forward", "Backward", "Module, with its children"], report.modules.map(row =>
     [share(row.forward_ns + row.backward_ns), row.forward_ns ? asTime(row.forward_ns) : "",
-     row.backward_ns ? asTime(row.backward_ns) : "", row.path ? `${row.path}: ${row.class}` : `${row.class} itself`]));
+     row.backward_ns ? asTime(row.backward_ns) : "",
+     inGroup(row, row.path ? `${row.path}: ${row.class}` : `${row.class} itself`)]));
   drawTotals("Operators", ["Share", "GPU time", "Launches", "Operator"], report.operators.map(totalRow));
   drawTotals("Ranges", ["Share", "GPU time", "Launches", "Range"], report.ranges.map(totalRow));
 }

@@ -1,12 +1,12 @@
 // Draws the zoomable timeline on a canvas.
-/* global report, byId, add, asTime, matches, showInside */
+/* global report, byId, add, asTime, matches, showInside, processTitle */
 /* exported startTimeline, showMoment, showWork */
 "use strict";
 
 /**
  * A slice is its track, start, duration, look, and a number that it shares with its call, or 0.
  * @typedef {[number, number, number, number, number]} Slice
- * @typedef {{pid: number, kind: number, device: number, number: number, lane: number,
+ * @typedef {Owner & {process: number, kind: number, device: number, number: number, lane: number,
  *     name: string, slices: Slice[], top: number}} Track
  * @typedef {{name: string, category: string, kernel?: number, details: [string, string | number][]}} Look
  */
@@ -64,7 +64,7 @@ function drawTrack(pen, track, fills) {
 
   pen.fillStyle = ink;
   if (!track.lane) {
-    const owner = report.processes.length > 1 ? `${track.pid}: ` : "";
+    const owner = report.processes.length > 1 ? `${processTitle(track)}: ` : "";
     pen.fillText(owner + track.name, 0, track.top + 12, LABEL_WIDTH - 8);
   }
   for (let i = firstAfter(track.slices, shown.start); i < track.slices.length; i++) {
@@ -111,7 +111,8 @@ function drawTimeline() {
 
   // The GPU's tracks come before the threads, of which there can be a screenful.
   shown.tracks = timeline.tracks.filter(track => track.kind !== hidden).sort((a, b) =>
-    a.pid - b.pid || Number(b.kind > TRACK_CALLS) - Number(a.kind > TRACK_CALLS) || a.device - b.device ||
+    (a.rank || 0) - (b.rank || 0) || a.pid - b.pid || a.process - b.process ||
+    Number(b.kind > TRACK_CALLS) - Number(a.kind > TRACK_CALLS) || a.device - b.device ||
     a.number - b.number || a.kind - b.kind || a.lane - b.lane).slice(0, 800);
   canvas.style.height = `${AXIS_HEIGHT + shown.tracks.length * ROW_HEIGHT}px`;
   canvas.width = canvas.clientWidth * devicePixelRatio;

@@ -1,0 +1,150 @@
+#include "collector/timeline/standing.h"
+
+#include <math.h>
+
+#include "collector/profile/process.h"
+
+enum {
+    MOST_STEPS = 1000, /* more are taken several at a time */
+    PERIODS_WITHOUT_STEPS = 20,
+};
+
+static double uncovered_ns(const struct spans *compute, struct span span)
+{
+    return span_length(span) - spans_within(compute, span);
+}
+
+/* Where two collectives run at once, the time is the first one's. */
+static void add_runs(struct stands *stands, const struct profile *profile,
+                     const struct concurrency *gpu)
+{
+    const struct jobs *jobs = &profile->jobs;
+    int64_t counted_to = gpu->extent.start;
+
+    for (size_t i = jobs->first_run[gpu->process]; i < jobs->first_run[gpu->process + 1]; i++) {
+        const struct collective_run *run = &jobs->runs.at[i];
+        struct span span = span_common(run->span, (struct span){counted_to, gpu->extent.end});
+
+        if (run->device != gpu->device || run->span.start < gpu->extent.start ||
+            run->span.start >= gpu->extent.end)
+            continue;
+
+        struct span waiting = {span.start, MIN(span.end, run->span.end - run->transfer_ns)};
+        vec_push(stands,
+                 (struct stand){run->met_ns, uncovered_ns(&gpu->work, span),
+                                run->transfer_ns < 0 ? NAN : uncovered_ns(&gpu->work, waiting),
+                                false});
+        counted_to = MAX(counted_to, span.end);
+    }
+}
+
+struct stands *stands_find(const struct profile *profile, const struct concurrencies *gpus)
+{
+    struct stands *all = allocate(profile->processes.count, sizeof *all);
+
+    vec_each (gpu, gpus) {
+        struct stands *stands = &all[gpu->process];
+        struct span extent = on_jobs_clock(profile, gpu->process, gpu->extent);
+
+        stands->extent = stands->gpus ? (struct span){MIN(stands->extent.start, extent.start),
+                                                      MAX(stands->extent.end, extent.end)}
+                                      : extent;
+        stands->gpus++;
+        add_runs(stands, profile, gpu);
+        vec_each (gap, &gpu->peer_gaps)
+            vec_push(stands, (struct stand){on_jobs_clock(profile, gpu->process, *gap).end,
+                                            span_length(*gap), NAN, true});
+    }
+    return all;
+}
+
+void stands_free(struct stands *all, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        vec_free(&all[i]);
+    free(all);
+}
+
+struct periods {
+    VEC_FIELDS(struct span);
+};
+
+/* The first rank's steps, on the job's clock; or else equal parts of `common`. */
+static struct periods periods_of(const struct profile *profile, const struct utilization *use,
+                                 struct span common)
+{
+    const struct step_series *steps = use->steps;
+    struct span whole = steps ? on_jobs_clock(profile, use->process, steps->span) : common;
+    size_t count = steps ? steps->durations.count : PERIODS_WITHOUT_STEPS;
+    size_t stride = (count + MOST_STEPS - 1) / MOST_STEPS;
+    struct periods periods = {0};
+    double all_ns = 0, past_ns = 0;
+
+    for (size_t i = 0; i < count; i++)
+        all_ns += steps ? steps->durations.at[i] : 1;
+    for (size_t i = 0; i < count; i++) {
+        int64_t start = periods.count ? periods.at[periods.count - 1].end : whole.start;
+
+        past_ns += steps ? steps->durations.at[i] : 1;
+        if ((i + 1) % stride == 0 || i + 1 == count)
+            vec_push(&periods,
+                     (struct span){start, whole.start + (int64_t)(span_length(whole) * past_ns /
+                                                                  MAX(all_ns, 1))});
+    }
+    return periods;
+}
+
+/* A moment before them all is the first one's, and one after them the last one's. */
+static size_t period_at(const struct periods *periods, int64_t ns)
+{
+    size_t low = 0, high = periods->count - 1;
+
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+
+        if (periods->at[middle].end <= ns)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+void standing_compute(struct ranks *ranks, const struct profile *profile, const struct stands *all)
+{
+    struct standing *standing = &ranks->standing;
+    struct span common = {-4 * FARTHEST_NS, 4 * FARTHEST_NS}, covered = {INT64_MAX, INT64_MIN};
+
+    vec_each (rank, ranks)
+        common = span_common(common, all[rank->use->process].extent);
+
+    struct periods periods = periods_of(profile, ranks->at[0].use, common);
+    bool *has_any = allocate(periods.count, sizeof *has_any);
+    standing->ns = allocate(periods.count * ranks->count, sizeof *standing->ns);
+    vec_each (rank, ranks) {
+        const struct stands *stands = &all[rank->use->process];
+
+        vec_each (stand, stands) {
+            size_t period = period_at(&periods, stand->met_ns);
+            bool is_common = stand->is_on_host
+                                 ? stand->met_ns >= common.start && stand->met_ns <= common.end
+                                 : !isnan(stand->waiting_ns);
+
+            if (!is_common)
+                continue;
+            standing->ns[period * ranks->count + (size_t)(rank - ranks->at)] +=
+                stand->ns / stands->gpus;
+            has_any[period] = true;
+            covered =
+                (struct span){MIN(covered.start, MIN(periods.at[period].start, stand->met_ns)),
+                              MAX(covered.end, MAX(periods.at[period].end, stand->met_ns))};
+        }
+    }
+    for (size_t period = 0; period < periods.count; period++)
+        if (has_any[period])
+            memmove(&standing->ns[standing->steps++ * ranks->count],
+                    &standing->ns[period * ranks->count], ranks->count * sizeof *standing->ns);
+    standing->covered_ns = span_length(covered);
+    free(has_any);
+    vec_free(&periods);
+}
