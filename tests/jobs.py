@@ -38,6 +38,7 @@ class Job:
     skew_ns: int = 0  # by which a host's clock may be out
     ragged: bool = False  # each rank's capture misses some steps at either end
     label: str = "1"
+    host: str = "node"
 
     def __post_init__(self):
         self.random = random.Random(self.seed)
@@ -118,7 +119,7 @@ class RankFile:
         self.unix = EPOCH_NS + job.clocks[rank]
         self.add(1, self.unix + self.origin, b"simulated")
         self.add(3, 0, 100 + rank % 8, SIMULATED | timeline * TIMELINE, 0, self.text("python"))
-        labels = {"rank": rank, "host": f"node{rank // 8}", "slurm_job": job.label}
+        labels = {"rank": rank, "host": f"{job.host}{rank // 8}", "slurm_job": job.label}
         for name, value in labels.items():
             self.add(24, 0, self.text(name), self.text(str(value)))
         self.sites = {name: site for site, name in enumerate([*KERNELS, NCCL, UPDATE])}

@@ -11,7 +11,7 @@ FUZZERS ?= reader events unwinder python
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(T)/%,$(wildcard tests/unit/test_*.c))
 SUBMAKE := $(MAKE) --no-print-directory -s -j$(shell nproc)
 
-.PHONY: examples test check test-programs release-agents arm64 test-ports test-kubernetes test-estimates test-sanitizers fuzz fuzz-coverage lint soak bench-sim gpu-programs test-gpu bench
+.PHONY: examples test check test-programs release-agents arm64 test-ports test-kubernetes test-estimates test-sanitizers fuzz fuzz-coverage lint soak bench-sim bench-ranks gpu-programs test-gpu bench
 
 test:
 	@scripts/setup test
@@ -147,6 +147,9 @@ soak: all
 
 bench-sim: all $(T)/make_recording $(T)/launch_path
 	BUILD=$(BUILD) $(PYTHON) -B -m tests.bench.simulated accuracy load report timeline launch
+
+bench-ranks: all
+	BUILD=$(BUILD) $(PYTHON) -B -m tests.bench.ranks
 
 # On a GPU
 

@@ -204,6 +204,18 @@ static size_t steps_last_in(const struct ranks *ranks, size_t place)
     return steps;
 }
 
+/* One stall does not make a straggler, so the largest value counts as a typical one. */
+static double sum_without_worst(const double *values, size_t count)
+{
+    double sum = median_of(values, count), worst = -INFINITY;
+
+    for (size_t i = 0; i < count; i++) {
+        sum += values[i];
+        worst = MAX(worst, values[i]);
+    }
+    return sum - worst;
+}
+
 /*
  * The mean finds a rank that is very late now and then. The median, tested by the order of
  * arrival, finds one that is a little late always, which a stall elsewhere would hide from the
@@ -221,17 +233,10 @@ static void judge_steps(struct judging *judging, struct lateness *lateness)
     for (size_t step = 0; step < steps; step++)
         centre(&late[step * count], count);
     for (size_t i = 0; i < count; i++) {
-        double worst = -INFINITY;
-
-        for (size_t step = 0; step < steps; step++) {
+        for (size_t step = 0; step < steps; step++)
             column[step] = late[step * count + i];
-            means.by[i] += column[step];
-            worst = MAX(worst, column[step]);
-        }
-
-        double median = median_of(column, steps);
-        means.by[i] -= worst - median; /* one stall does not make a straggler */
-        medians.by[i] = median * (double)steps;
+        means.by[i] = sum_without_worst(column, steps);
+        medians.by[i] = median_of(column, steps) * (double)steps;
     }
     test_steadiness(means, late, steps, count);
     for (size_t step = 0; step < steps; step++)
@@ -263,11 +268,14 @@ static double gain_in(const struct judging *judging, const double *standing)
 static double gain_of(const struct judging *judging, double by)
 {
     const struct standing *standing = &judging->ranks->standing;
-    double gain = 0;
+    double *gains = allocate(standing->steps, sizeof *gains);
 
     for (size_t step = 0; step < standing->steps; step++)
-        gain += gain_in(judging, &standing->ns[step * judging->count]) / standing->covered_ns;
-    return MIN(standing->steps ? gain : by, by);
+        gains[step] = gain_in(judging, &standing->ns[step * judging->count]) / standing->covered_ns;
+
+    double gain = standing->steps ? MIN(sum_without_worst(gains, standing->steps), by) : by;
+    free(gains);
+    return gain;
 }
 
 static double typical_waiting(const struct ranks *ranks)

@@ -5,7 +5,6 @@
 #include "collector/profile/mean_error.h"
 #include "collector/profile/process.h"
 #include "collector/profile/variance.h"
-#include "collector/timeline/standing.h"
 #include "collector/util/statistics.h"
 
 #define MOSTLY 0.8
@@ -157,6 +156,7 @@ static size_t expected_by(const struct sources *sources, uint32_t process)
 static void measure(struct ranks *ranks, const struct sources *sources)
 {
     struct exposed *exposed = allocate(ranks->count, sizeof *exposed);
+    VEC(const struct utilization *) uses = {0};
     bool is_exact = true;
 
     for (size_t i = 0; i < ranks->count; i++) {
@@ -167,13 +167,15 @@ static void measure(struct ranks *ranks, const struct sources *sources)
         exposed[i] = stands->gpus
                          ? from_timeline(rank, stands)
                          : from_samples(rank, &sources->nccl[process], sources->errors[process]);
+        vec_push(&uses, rank->use);
         is_exact &= stands->gpus && !rank->collectives_error;
         ranks->expected = MAX(ranks->expected, expected_by(sources, process));
     }
     divide(ranks, exposed);
     ranks->step_ns = median_step_ns(ranks);
     if (is_exact)
-        standing_compute(ranks, sources->profile, sources->stands);
+        ranks->standing = standing_of(sources->profile, sources->stands, uses.at, uses.count);
+    vec_free(&uses);
     free(exposed);
 }
 

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "collector/timeline/collectives.h"
-#include "collector/timeline/utilization.h"
+#include "collector/timeline/standing.h"
 
 enum rank_part {
     RANK_COMPUTE,       /* the GPU runs anything but NCCL's kernels */
@@ -24,13 +24,6 @@ struct rank {
     double collectives;       /* the time in them, whether compute hides it or not */
     double compute_error, idle_error,
         collectives_error; /* standard errors, of a sampled rank's figures */
-};
-
-/* From timelines: how long each rank stood in collectives in each step that had any. */
-struct standing {
-    size_t steps;
-    double *ns;        /* a row of ranks for each step */
-    double covered_ns; /* the time that those steps took */
 };
 
 struct ranks {

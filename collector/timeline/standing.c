@@ -110,41 +110,44 @@ static size_t period_at(const struct periods *periods, int64_t ns)
     return low;
 }
 
-void standing_compute(struct ranks *ranks, const struct profile *profile, const struct stands *all)
+/* Whether every rank has it, so that they can be compared by it. */
+static bool is_common(const struct stand *stand, struct span common)
 {
-    struct standing *standing = &ranks->standing;
+    return stand->is_on_host ? stand->met_ns >= common.start && stand->met_ns <= common.end
+                             : !isnan(stand->waiting_ns);
+}
+
+struct standing standing_of(const struct profile *profile, const struct stands *all,
+                            const struct utilization *const *ranks, size_t count)
+{
     struct span common = {-4 * FARTHEST_NS, 4 * FARTHEST_NS}, covered = {INT64_MAX, INT64_MIN};
 
-    vec_each (rank, ranks)
-        common = span_common(common, all[rank->use->process].extent);
+    for (size_t rank = 0; rank < count; rank++)
+        common = span_common(common, all[ranks[rank]->process].extent);
 
-    struct periods periods = periods_of(profile, ranks->at[0].use, common);
+    struct periods periods = periods_of(profile, ranks[0], common);
+    struct standing standing = {.ns = allocate(periods.count * count, sizeof *standing.ns)};
     bool *has_any = allocate(periods.count, sizeof *has_any);
-    standing->ns = allocate(periods.count * ranks->count, sizeof *standing->ns);
-    vec_each (rank, ranks) {
-        const struct stands *stands = &all[rank->use->process];
+    for (size_t rank = 0; rank < count; rank++) {
+        const struct stands *stands = &all[ranks[rank]->process];
 
         vec_each (stand, stands) {
             size_t period = period_at(&periods, stand->met_ns);
-            bool is_common = stand->is_on_host
-                                 ? stand->met_ns >= common.start && stand->met_ns <= common.end
-                                 : !isnan(stand->waiting_ns);
 
-            if (!is_common)
+            if (!is_common(stand, common))
                 continue;
-            standing->ns[period * ranks->count + (size_t)(rank - ranks->at)] +=
-                stand->ns / stands->gpus;
+            standing.ns[period * count + rank] += stand->ns / stands->gpus;
             has_any[period] = true;
-            covered =
-                (struct span){MIN(covered.start, MIN(periods.at[period].start, stand->met_ns)),
-                              MAX(covered.end, MAX(periods.at[period].end, stand->met_ns))};
+            covered.start = MIN(covered.start, MIN(periods.at[period].start, stand->met_ns));
+            covered.end = MAX(covered.end, MAX(periods.at[period].end, stand->met_ns));
         }
     }
     for (size_t period = 0; period < periods.count; period++)
         if (has_any[period])
-            memmove(&standing->ns[standing->steps++ * ranks->count],
-                    &standing->ns[period * ranks->count], ranks->count * sizeof *standing->ns);
-    standing->covered_ns = span_length(covered);
+            memmove(&standing.ns[standing.steps++ * count], &standing.ns[period * count],
+                    count * sizeof *standing.ns);
+    standing.covered_ns = MAX(span_length(covered), 1);
     free(has_any);
     vec_free(&periods);
+    return standing;
 }

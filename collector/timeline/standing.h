@@ -1,7 +1,7 @@
 /* Measures in timelines how long GPUs stood in collectives, with nothing else to run. */
 #pragma once
 
-#include "collector/timeline/ranks.h"
+#include "collector/timeline/utilization.h"
 
 /* One stretch of that. */
 struct stand {
@@ -16,9 +16,17 @@ struct stands {
     double gpus;        /* for several, times are their mean */
 };
 
+/* How long each rank stood in collectives in each step that had any. */
+struct standing {
+    size_t steps;
+    double *ns;        /* a row of ranks for each step */
+    double covered_ns; /* the time that those steps took */
+};
+
 /* Returns one list for each process. */
 struct stands *stands_find(const struct profile *profile, const struct concurrencies *gpus);
 void stands_free(struct stands *all, size_t count);
 
-/* Fills in `standing`, from the time in which all ranks were traced. */
-void standing_compute(struct ranks *ranks, const struct profile *profile, const struct stands *all);
+/* It covers the time in which all of these ranks were traced. The caller frees its `ns`. */
+struct standing standing_of(const struct profile *profile, const struct stands *all,
+                            const struct utilization *const *ranks, size_t count);

@@ -14,12 +14,12 @@ FLAGS = """--headless --no-sandbox --disable-gpu --no-first-run --disable-quic -
     --virtual-time-budget=5000 --dump-dom""".split()
 
 
-def use_page(directory, recording, function):
+def use_page(directory, recording, function, *options):
     """Returns what the function saw. No script may fail, and no name may become an element."""
     browser = (
         shutil.which("chromium") or shutil.which("google-chrome") or pytest.skip("no Chromium")
     )
-    page = run(GPUTAP, "report", recording, "--format", "html", "--full-names").stdout
+    page = run(GPUTAP, "report", recording, "--format", "html", "--full-names", *options).stdout
     actions = (ROOT / "tests/integration/use_page.js").read_text()
     path = directory / "page.html"
     path.write_text(page.replace("</head>", f"<script>{actions}use({function});</script></head>"))

@@ -1,5 +1,5 @@
 // Uses the HTML report as a person would, and leaves what it saw in the page.
-/* exported use, useProfile, useTimeline, useFindings, useInside, useSteps */
+/* exported use, useProfile, useTimeline, useFindings, useInside, useSteps, useRanks */
 
 const pause = () => new Promise(resolve => setTimeout(resolve, 300));
 const one = selector => document.querySelector(selector);
@@ -126,4 +126,14 @@ async function useSteps(seen) {
   seen.step = textsOf("#step-table td");
   seen.modules = textsOf("#totals details[open] td.wide");
   seen.idle = all("#idle-flame g").map(frame => frame.getAttribute("name"));
+}
+
+async function useRanks(seen) {
+  seen.verdict = one("#ranks > p:not(.legend)").textContent;
+  seen.ranks = all("#ranks tr").slice(1).map(row => row.firstChild.textContent);
+  seen.bars = all("#ranks .bar").map(bar => [...bar.children].map(part => part.offsetWidth / bar.offsetWidth));
+  seen.collectives = textsOf("#collectives td.wide");
+  seen.findings = textsOf("#findings article dd:first-of-type");
+  seen.frames = all("#flame g").map(frame => frame.getAttribute("name"));
+  seen.rows = textsOf("#kernels td.name");
 }
