@@ -9,9 +9,10 @@ enum {
     ROOM_FOR_RANGES = (NVTX_MAX_DEPTH + MAX_RECORD_FUNCTIONS) * (HEADER + NVTX_NAME_MAX),
     LONGEST_PYTHON = HEADER + sizeof(uint32_t) + 2 * PYTHON_TEXT_MAX + 1,
     LONGEST_MODULE = HEADER + MODULE_PATH_MAX + 1 + MODULE_CLASS_MAX,
+    LONGEST_COLLECTIVE = HEADER + COLLECTIVE_FRAME_MAX,
 
-    /* What may follow the last check for room: a Python frame, the two marks, and the ranges. */
-    RESERVE = LONGEST_PYTHON + LONGEST_MODULE + 2 * HEADER + ROOM_FOR_RANGES,
+    /* What may follow the last check for room: a Python frame, two marks, a collective, ranges. */
+    RESERVE = LONGEST_PYTHON + LONGEST_MODULE + 2 * HEADER + LONGEST_COLLECTIVE + ROOM_FOR_RANGES,
 };
 
 _Static_assert((int)MAX_RECORD_FUNCTIONS <= NVTX_MAX_DEPTH, "both kinds of range use `names`");
@@ -50,6 +51,13 @@ static char *put_python_frame(struct frames *frames, size_t index, char *at)
     end = frames->python.is_own ? python_put_names(end, frame)
                                 : python_put_other_names(&frames->other, end, frame);
     return seal_frame(at, GPUTAP_FRAME_PYTHON, (size_t)(end - start));
+}
+
+static char *put_collective(const struct collective *collective, char *at)
+{
+    char *start = at + HEADER, *end = collective_put(collective, start);
+
+    return seal_frame(at, GPUTAP_FRAME_COLLECTIVE, (size_t)(end - start));
 }
 
 static char *put_names(const struct frames *frames, unsigned count, char *at)
@@ -117,5 +125,7 @@ char *frames_put(struct frames *frames, struct frames_plan plan, char *out, size
     if (native < natives || python < pythons || natives == MAX_NATIVE_FRAMES ||
         pythons == MAX_PYTHON_FRAMES)
         at = seal_frame(at, GPUTAP_FRAME_TRUNCATED, 0);
+    if (plan.collective)
+        at = put_collective(plan.collective, at);
     return put_ranges(frames, plan.handle, at);
 }

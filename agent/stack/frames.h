@@ -3,6 +3,7 @@
 
 #include <gputap/messages.h>
 
+#include "agent/stack/collective.h"
 #include "agent/stack/modules.h"
 #include "agent/stack/python_other.h"
 #include "agent/stack/record_function.h"
@@ -29,6 +30,7 @@ struct frames_plan {
     uintptr_t handle;     /* the thread's pthread_t, or 0 for the calling thread */
     bool is_all_backward; /* it is one of the engine's threads, and gets no marker here */
     size_t inside_node;   /* native frames before the marker, if no Python frame began the pass */
+    const struct collective *collective; /* that the thread is launching, or NULL */
 };
 
 /* The index of the outermost Python frame that began a backward pass, or NO_MARKER. */

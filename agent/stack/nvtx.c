@@ -1,8 +1,13 @@
-/* The agent as an NVTX tool: turns NVTX's calls and kinds of string into those of ranges.h. */
+/*
+ * The agent as an NVTX tool: turns NVTX's calls and kinds of string into those of ranges.h,
+ * and passes on to nccl.h those that are in NCCL's domain.
+ */
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "agent/stack/nccl.h"
+#include "agent/stack/nccl_payloads.h"
 #include "agent/stack/ranges.h"
 #include "common/base.h"
 #include "common/hash.h"
@@ -15,6 +20,15 @@ enum {
 
 /* A registered string's handle is its index here, plus 1. Equal strings share one. */
 static char *_Atomic registered[MAX_REGISTERED];
+
+/* By the same index, nccl_function_of each string that NCCL has registered. */
+static _Atomic uint8_t nccl_functions[MAX_REGISTERED];
+static _Atomic uintptr_t nccl_domain;
+
+static bool is_nccl(const void *domain)
+{
+    return domain && (uintptr_t)domain == nccl_domain;
+}
 
 /* Only a wide string is copied, into `scratch`. */
 static const char *name_of(int32_t type, const void *text, char scratch[static NVTX_NAME_MAX])
@@ -53,9 +67,36 @@ static const void *message(const struct nvtx_attributes *attributes)
     return message_type(attributes) ? attributes->message : NULL;
 }
 
+/* NCCL names its ranges by registered strings, and gives each at most one payload. */
+static void enter_nccl(const struct nvtx_attributes *attributes)
+{
+    uintptr_t index = (uintptr_t)message(attributes) - 1;
+
+    if (message_type(attributes) != NVTX_REGISTERED || index >= MAX_REGISTERED)
+        nccl_enter(0, NULL);
+    else if (attributes->payload_type != NVTX_EXTENDED_PAYLOAD || attributes->payload_count < 1)
+        nccl_enter(nccl_functions[index], NULL);
+    else
+        nccl_enter(nccl_functions[index], attributes->payloads);
+}
+
 static int domain_push(const void *domain, const struct nvtx_attributes *attributes)
 {
+    if (is_nccl(domain))
+        enter_nccl(attributes);
     return push(domain, message_type(attributes), message(attributes));
+}
+
+static int pop_payload(const void *domain, const struct nvtx_payload *payloads, size_t count)
+{
+    if (is_nccl(domain))
+        nccl_leave(count ? payloads : NULL);
+    return ranges_pop(domain);
+}
+
+static int domain_pop(const void *domain)
+{
+    return pop_payload(domain, NULL, 0);
 }
 
 static int push_attributes(const struct nvtx_attributes *attributes)
@@ -105,15 +146,25 @@ static void domain_end(const void *domain, uint64_t id)
     ranges_end(id);
 }
 
-/* A payload is not decoded, so such a range has its domain's name. */
+/* No name is looked for in a payload, so such a range has its domain's. */
 static int push_payload(const void *domain)
 {
+    if (is_nccl(domain))
+        nccl_enter(0, NULL);
     return push(domain, NVTX_REGISTERED, domain);
 }
 
 static uint64_t start_payload(const void *domain)
 {
     return start(NVTX_REGISTERED, domain);
+}
+
+/* Returns the id that NVTX gives where there is no tool. Other libraries' schemas are not read. */
+static uint64_t register_schema(const void *domain, const struct nvtx_schema *schema)
+{
+    if (is_nccl(domain))
+        nccl_payloads_register(schema);
+    return 0;
 }
 
 static uintptr_t register_text(int32_t type, const void *text)
@@ -143,8 +194,11 @@ static uintptr_t register_text(int32_t type, const void *text)
 
 static uintptr_t register_ascii(const void *domain, const char *text)
 {
-    (void)domain;
-    return register_text(NVTX_ASCII, text);
+    uintptr_t handle = register_text(NVTX_ASCII, text);
+
+    if (handle && is_nccl(domain))
+        nccl_functions[handle - 1] = nccl_function_of(registered[handle - 1]);
+    return handle;
 }
 
 static uintptr_t register_wide(const void *domain, const wchar_t *text)
@@ -156,7 +210,11 @@ static uintptr_t register_wide(const void *domain, const wchar_t *text)
 /* A domain needs only to differ from others, which its name's handle does. */
 static uintptr_t create_domain_ascii(const char *name)
 {
-    return register_text(NVTX_ASCII, name);
+    uintptr_t handle = register_text(NVTX_ASCII, name);
+
+    if (handle && strcmp(registered[handle - 1], NCCL_DOMAIN) == 0 && nccl_prepare())
+        nccl_domain = handle;
+    return handle;
 }
 
 static uintptr_t create_domain_wide(const wchar_t *name)
@@ -184,7 +242,7 @@ int InitializeInjectionNvtx2(nvtx_get_export *get_export)
         {NVTX_DOMAINS, NVTX_DOMAIN_START, domain_start},
         {NVTX_DOMAINS, NVTX_DOMAIN_END, domain_end},
         {NVTX_DOMAINS, NVTX_DOMAIN_PUSH, domain_push},
-        {NVTX_DOMAINS, NVTX_DOMAIN_POP, ranges_pop},
+        {NVTX_DOMAINS, NVTX_DOMAIN_POP, domain_pop},
         {NVTX_DOMAINS, NVTX_REGISTER_ASCII, register_ascii},
         {NVTX_DOMAINS, NVTX_REGISTER_WIDE, register_wide},
         {NVTX_DOMAINS, NVTX_CREATE_DOMAIN_ASCII, create_domain_ascii},
@@ -211,12 +269,15 @@ InitializeInjectionNvtxExtension(const struct nvtx_extension *extension);
 int InitializeInjectionNvtxExtension(const struct nvtx_extension *extension)
 {
     if (extension->module != NVTX_PAYLOADS || !extension->segment_count ||
-        extension->segments->slot_count <= NVTX_PAYLOAD_END || !ranges_prepare())
+        !extension->segments->slot_count || !ranges_prepare())
         return 1; /* NVTX would take 0 to mean that no domain is enabled */
 
     void **slots = extension->segments->slots;
+    slots[NVTX_PAYLOAD_REGISTER] = register_schema;
+    if (extension->segments->slot_count <= NVTX_PAYLOAD_END) /* the extension's first version */
+        return 1;
     slots[NVTX_PAYLOAD_PUSH] = push_payload;
-    slots[NVTX_PAYLOAD_POP] = ranges_pop;
+    slots[NVTX_PAYLOAD_POP] = pop_payload;
     slots[NVTX_PAYLOAD_START] = start_payload;
     slots[NVTX_PAYLOAD_END] = domain_end;
     return 1;

@@ -6,6 +6,7 @@
 #include "agent/base/memory.h"
 #include "agent/stack/autograd.h"
 #include "agent/stack/cpython.h"
+#include "agent/stack/nccl.h"
 #include "common/base.h"
 
 void stack_init(void)
@@ -58,7 +59,8 @@ static void note_autograd(struct stack_walker *walker, struct engine_frames engi
             (engine.has_pytorch || frames->python.count) && autograd_newest_node(sequence);
 }
 
-size_t stack_capture(struct stack_walker *walker, char *out, size_t room)
+size_t stack_capture_with(struct stack_walker *walker, const struct collective *collective,
+                          char *out, size_t room)
 {
     struct frames *frames = &walker->frames;
     size_t natives = unwind(&walker->unwinder, frames->native, MAX_NATIVE_FRAMES), tail = 0;
@@ -74,10 +76,17 @@ size_t stack_capture(struct stack_walker *walker, char *out, size_t room)
     python_walk(&frames->python, walker->unwinder.stack_bottom, walker->unwinder.stack_top);
     note_autograd(walker, engine);
 
-    char *end =
-        frames_put(frames, (struct frames_plan){0, engine.is_engine_thread, engine.inside_node},
-                   out, room - tail);
+    struct frames_plan plan = {0, engine.is_engine_thread, engine.inside_node, collective};
+    char *end = frames_put(frames, plan, out, room - tail);
     return (size_t)((char *)mempcpy(end, walker->waiter.bytes, tail) - out);
+}
+
+size_t stack_capture(struct stack_walker *walker, char *out, size_t room)
+{
+    struct collective collective;
+
+    return stack_capture_with(walker, nccl_find_collective(&collective) ? &collective : NULL, out,
+                              room);
 }
 
 /* A stack pointer outside the thread's stack is a fibre's, whose end is not known. */
@@ -125,8 +134,8 @@ size_t stack_capture_other(struct stack_walker *walker, const struct stack_owner
     bool is_engine_thread = engine.is_engine_thread || owner->is_autograd;
     bool is_in_node = engine.inside_node || frames->python.count;
     char *end =
-        frames_put(frames, (struct frames_plan){handle, is_engine_thread, engine.inside_node}, out,
-                   room - sizeof(struct gputap_frame));
+        frames_put(frames, (struct frames_plan){handle, is_engine_thread, engine.inside_node, NULL},
+                   out, room - sizeof(struct gputap_frame));
 
     if (!is_engine_thread)
         return (size_t)(end - out);

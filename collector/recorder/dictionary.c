@@ -141,6 +141,24 @@ uint32_t dictionary_frame(struct dictionary *dictionary, struct process *process
                   sizeof key.fields);
 }
 
+/* Its key is longer than those of other frames, and so equals none of them. */
+uint32_t dictionary_collective(struct dictionary *dictionary, struct process *process,
+                               struct frame_fields frame, uint64_t bytes)
+{
+    struct {
+        struct frame_fields fields;
+        uint64_t bytes;
+    } key = {frame, bytes};
+    uint32_t id = table_find(&dictionary->frames, &key, sizeof key);
+
+    if (id != NO_ID || !dictionary_charge(dictionary, process, sizeof key))
+        return id;
+    writer_words(dictionary->writer, &frame, sizeof frame);
+    writer_number(dictionary->writer, bytes);
+    writer_finish_record(dictionary->writer, RECORD_FRAME);
+    return table_intern(&dictionary->frames, &key, sizeof key);
+}
+
 uint32_t dictionary_stack(struct dictionary *dictionary, struct process *process,
                           const struct ids *frames)
 {

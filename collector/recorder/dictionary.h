@@ -44,5 +44,7 @@ void dictionary_partition(struct dictionary *dictionary, struct process *process
 /* `module` tells apart native frames of two files with one name. */
 uint32_t dictionary_frame(struct dictionary *dictionary, struct process *process,
                           struct frame_fields frame, uint32_t module);
+uint32_t dictionary_collective(struct dictionary *dictionary, struct process *process,
+                               struct frame_fields frame, uint64_t bytes);
 uint32_t dictionary_stack(struct dictionary *dictionary, struct process *process,
                           const struct ids *frames);

@@ -94,18 +94,24 @@ static const struct mapping *find_mapping(struct process *process, uint64_t addr
     return mapping;
 }
 
+/* Adds a frame, unless it is NO_ID, to the stack being built. Returns whether it is a new one. */
+static bool push_frame(struct stacks *stacks, struct process *process, uint32_t id)
+{
+    if (id == NO_ID)
+        return false;
+    vec_push(&stacks->frames, id);
+    if (id < stacks->frame_owners.count)
+        return false;
+    vec_push(&stacks->frame_owners, process);
+    return true;
+}
+
 static void add_frame(struct stacks *stacks, struct process *process, struct frame_fields fields,
                       uint32_t module, int symbols)
 {
     uint32_t id = dictionary_frame(stacks->dictionary, process, fields, module);
 
-    if (id == NO_ID)
-        return;
-    vec_push(&stacks->frames, id);
-    if (id < stacks->frame_owners.count)
-        return;
-    vec_push(&stacks->frame_owners, process);
-    if (symbols >= 0)
+    if (push_frame(stacks, process, id) && symbols >= 0)
         symbolizer_ask(&stacks->symbolizer,
                        (struct symbol_query){id, (uint32_t)symbols, fields.position});
 }
@@ -132,22 +138,51 @@ static void add_native(struct stacks *stacks, struct process *process, uint64_t 
     add_frame(stacks, process, fields, id, module.symbols);
 }
 
-static void add_named(struct stacks *stacks, struct process *process, struct event_frame frame)
+/* Moves a number from the front of a frame's bytes, if there are enough of them. */
+static bool take_number(struct event_frame *frame, void *number, size_t size)
 {
-    struct frame_fields fields = {.kind = frame.kind};
+    if (frame->size < size)
+        return false;
+    memcpy(number, frame->bytes, size);
+    frame->bytes += size;
+    frame->size -= size;
+    return true;
+}
 
-    if (frame.kind == GPUTAP_FRAME_PYTHON && frame.size >= sizeof fields.position) {
-        memcpy(&fields.position, frame.bytes, sizeof fields.position);
-        frame.bytes += sizeof fields.position;
-        frame.size -= sizeof fields.position;
-    }
-
+/* The frame's remaining bytes are its name, and perhaps a NUL and its file. */
+static struct frame_fields named_fields(struct stacks *stacks, struct process *process,
+                                        struct event_frame frame, uint32_t position)
+{
+    struct frame_fields fields = {.kind = frame.kind, .position = position};
     size_t length = strnlen(frame.bytes, frame.size);
+
     fields.name = dictionary_string(stacks->dictionary, process, frame.bytes, length);
     if (length < frame.size)
         fields.file = dictionary_string(stacks->dictionary, process, frame.bytes + length + 1,
                                         frame.size - length - 1);
-    add_frame(stacks, process, fields, NO_ID, -1);
+    return fields;
+}
+
+static void add_named(struct stacks *stacks, struct process *process, struct event_frame frame)
+{
+    uint32_t line = 0;
+
+    if (frame.kind == GPUTAP_FRAME_PYTHON)
+        take_number(&frame, &line, sizeof line);
+    add_frame(stacks, process, named_fields(stacks, process, frame, line), NO_ID, -1);
+}
+
+static void add_collective(struct stacks *stacks, struct process *process, struct event_frame frame)
+{
+    uint64_t bytes;
+    uint32_t members;
+
+    if (!take_number(&frame, &bytes, sizeof bytes) ||
+        !take_number(&frame, &members, sizeof members))
+        return;
+
+    struct frame_fields fields = named_fields(stacks, process, frame, members);
+    push_frame(stacks, process, dictionary_collective(stacks->dictionary, process, fields, bytes));
 }
 
 uint32_t stacks_resolve(struct stacks *stacks, struct process *process, const struct event *launch)
@@ -168,6 +203,8 @@ uint32_t stacks_resolve(struct stacks *stacks, struct process *process, const st
             add_native(stacks, process, address, &is_final);
         } else if (frame.kind >= GPUTAP_FRAME_PYTHON && frame.kind <= GPUTAP_FRAME_BACKWARD) {
             add_named(stacks, process, frame);
+        } else if (frame.kind == GPUTAP_FRAME_COLLECTIVE) {
+            add_collective(stacks, process, frame);
         }
     }
 

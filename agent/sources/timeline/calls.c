@@ -5,6 +5,7 @@
 #include "agent/base/options.h"
 #include "agent/cupti/ids.h"
 #include "agent/output/probes.h"
+#include "agent/stack/nccl.h"
 #include "common/base.h"
 #include "common/hash.h"
 
@@ -32,7 +33,8 @@ static void append(struct call_log *log, const struct gputap_call *call)
     pthread_mutex_unlock(&log->lock);
 }
 
-static void send_stack_once(struct calls *calls, struct thread *thread, uint64_t place)
+static void send_stack_once(struct calls *calls, struct thread *thread, uint64_t place,
+                            const struct collective *collective)
 {
     struct launching_thread *shared = launching(calls->source->context, thread);
     struct call_log *log = log_of(calls, thread);
@@ -49,20 +51,28 @@ static void send_stack_once(struct calls *calls, struct thread *thread, uint64_t
     shared->stack = (struct gputap_stack){MESSAGE_HEAD(GPUTAP_MSG_STACK, shared->stack), place};
 
     size_t size = sizeof shared->stack;
-    size += stack_capture(&shared->walker, shared->scratch + size, sizeof shared->scratch - size);
+    size += stack_capture_with(&shared->walker, collective, shared->scratch + size,
+                               sizeof shared->scratch - size);
     message_send(&shared->stack.head, size);
     log->stacks_paid_ns = MAX(log->stacks_paid_ns, start - STACK_CREDIT_NS) +
                           STACK_COST_FACTOR * MIN(now_ns() + STACK_CREDIT_NS - start, NS_PER_MS);
 }
 
-/* A place is a guess, from the call, the two kernels before it and the depth of the stack. */
+/*
+ * A place is a guess, from the call, the two kernels before it, the depth of the stack and the
+ * collective that a launch is for.
+ */
 static void add(struct calls *calls, struct thread *thread, struct gputap_call call)
 {
     struct call_log *log = log_of(calls, thread);
+    struct collective collective;
+    bool has_collective = call.kind == GPUTAP_CALL_LAUNCH && nccl_find_collective(&collective);
 
     call.tid = thread->tid;
     call.place = hash_mix(call.site.id, (uintptr_t)__builtin_frame_address(0));
-    send_stack_once(calls, thread, call.place);
+    if (has_collective)
+        call.place = hash_mix(call.place, collective_key(&collective));
+    send_stack_once(calls, thread, call.place, has_collective ? &collective : NULL);
     append(log, &call);
 
     uint64_t now = clock_ns(CLOCK_REALTIME);
