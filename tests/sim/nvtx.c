@@ -11,6 +11,7 @@ enum {
 };
 
 static void *functions[NVTX_DOMAINS + 1][FUNCTIONS];
+static void *payload_functions[FUNCTIONS];
 
 static int get_table(unsigned module, void ****table, unsigned *size)
 {
@@ -35,9 +36,15 @@ static void load_tool(void)
     void *library = path ? dlopen(path, RTLD_LAZY) : NULL;
     int (*initialize)(nvtx_get_export *) =
         library ? dlsym(library, "InitializeInjectionNvtx2") : NULL;
+    int (*extend)(const struct nvtx_extension *) =
+        library ? dlsym(library, "InitializeInjectionNvtxExtension") : NULL;
+    struct nvtx_segment segment = {.slot_count = FUNCTIONS, .slots = payload_functions};
 
     if (initialize)
         initialize(get_export);
+    if (extend)
+        extend(&(struct nvtx_extension){
+            .module = NVTX_PAYLOADS, .segment_count = 1, .segments = &segment});
 }
 
 static bool has_tool(void)
@@ -49,6 +56,7 @@ static bool has_tool(void)
 }
 
 #define CALL(module, id, type) ((__typeof__(type))functions[module][id])
+#define CALL_EXTENSION(id, type) ((__typeof__(type))payload_functions[id])
 
 static void *domain_handle(const char *domain)
 {
@@ -56,9 +64,12 @@ static void *domain_handle(const char *domain)
 }
 
 /* A range in a domain goes by a registered string, as NCCL's do. */
-int sim_range_push(const char *domain, const char *name)
+int sim_range_push_payload(const char *domain, const char *name, const struct nvtx_payload *payload)
 {
     struct nvtx_attributes attributes = {.size = sizeof attributes,
+                                         .payload_type = payload ? NVTX_EXTENDED_PAYLOAD : 0,
+                                         .payload_count = payload != NULL,
+                                         .payloads = payload,
                                          .message_type = NVTX_REGISTERED};
 
     if (!has_tool())
@@ -72,6 +83,11 @@ int sim_range_push(const char *domain, const char *name)
     return CALL(NVTX_DOMAINS, NVTX_DOMAIN_PUSH, int (*)(void *, void *))(handle, &attributes);
 }
 
+int sim_range_push(const char *domain, const char *name)
+{
+    return sim_range_push_payload(domain, name, NULL);
+}
+
 int sim_range_pop(const char *domain)
 {
     if (!has_tool())
@@ -79,4 +95,19 @@ int sim_range_pop(const char *domain)
     if (!domain)
         return CALL(NVTX_CORE, NVTX_POP, int (*)(void))();
     return CALL(NVTX_DOMAINS, NVTX_DOMAIN_POP, int (*)(void *))(domain_handle(domain));
+}
+
+int sim_range_pop_payload(const char *domain, const struct nvtx_payload *payload)
+{
+    if (!has_tool() || !payload_functions[NVTX_PAYLOAD_POP])
+        return NVTX_NOT_TRACKED;
+    return CALL_EXTENSION(NVTX_PAYLOAD_POP, int (*)(void *, const void *, size_t))(
+        domain_handle(domain), payload, payload != NULL);
+}
+
+void sim_schema_register(const char *domain, const struct nvtx_schema *schema)
+{
+    if (has_tool() && payload_functions[NVTX_PAYLOAD_REGISTER])
+        CALL_EXTENSION(NVTX_PAYLOAD_REGISTER, uint64_t(*)(void *, const void *))
+        (domain_handle(domain), schema);
 }

@@ -52,6 +52,14 @@ int sim_launch_graph(struct sim_stream *stream, struct sim_graph *graph,
 int sim_range_push(const char *domain, const char *name);
 int sim_range_pop(const char *domain);
 
+/* NVTX's payload extension. These need a domain, and a payload may be NULL. */
+struct nvtx_schema;
+struct nvtx_payload;
+void sim_schema_register(const char *domain, const struct nvtx_schema *schema);
+int sim_range_push_payload(const char *domain, const char *name,
+                           const struct nvtx_payload *payload);
+int sim_range_pop_payload(const char *domain, const struct nvtx_payload *payload);
+
 /* For tests, which read the simulator's state through these without calling the driver. */
 int sim_are_copies_traced(void);
 int sim_leaking_replays(void);
