@@ -37,16 +37,23 @@ static const char *kind_of(const struct collective_sum *sum)
                                          : "SendRecv";
 }
 
+/* 0 if that is not known. Sends and receives go on at once, so the larger direction counts. */
+static uint64_t bytes_of_calls(const struct collective_sum *sum, uint32_t members)
+{
+    if (sum->bytes[SIZE_PER_MEMBER] && !members)
+        return 0;
+    return sum->bytes[SIZE_OF_BUFFER] + sum->bytes[SIZE_PER_MEMBER] * members +
+           MAX(sum->bytes[SIZE_SENT], sum->bytes[SIZE_RECEIVED]);
+}
+
 /*
- * Sends and receives go on at once, so the larger direction counts. In a process with several
- * ranks, a group may hold the calls of one or of many, which get a kernel each, and the payloads do
- * not tell. Only the same call on every rank is recognized.
+ * In a process with several ranks, a group may hold the calls of one or of many, which get a kernel
+ * each, and the payloads do not tell. Only the same call on every rank is recognized.
  */
-static uint64_t bytes_of(const struct collective_sum *sum, uint32_t members)
+static uint64_t bytes_of_kernel(const struct collective_sum *sum, uint32_t members)
 {
     uint32_t own_ranks = MIN(communicators_devices(), members ?: UINT32_MAX);
-    uint64_t bytes = sum->bytes[SIZE_OF_BUFFER] + sum->bytes[SIZE_PER_MEMBER] * (members ?: 1) +
-                     MAX(sum->bytes[SIZE_SENT], sum->bytes[SIZE_RECEIVED]);
+    uint64_t bytes = bytes_of_calls(sum, members);
 
     if (own_ranks <= 1 || sum->calls == 1)
         return bytes;
@@ -91,7 +98,7 @@ struct collective collective_of(const struct collective_sum *sum)
         return collective;
     collective.communicator = sum->first.communicator;
     collective.members = communicators_members(collective.communicator);
-    collective.bytes = bytes_of(sum, collective.members);
+    collective.bytes = bytes_of_kernel(sum, collective.members);
     if (!may_be_exact(collective_key(&collective) ?: 1))
         collective.bytes = rounded(collective.bytes);
     return collective;

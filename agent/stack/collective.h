@@ -47,6 +47,5 @@ struct collective collective_of(const struct collective_sum *sum);
 /* Equal for equal collectives. */
 uint64_t collective_key(const struct collective *collective);
 
-/* Writes the bytes of a GPUTAP_FRAME_COLLECTIVE, at most COLLECTIVE_FRAME_MAX; returns their end.
- */
+/* Writes a GPUTAP_FRAME_COLLECTIVE's bytes, at most COLLECTIVE_FRAME_MAX; returns their end. */
 char *collective_put(const struct collective *collective, char *out);

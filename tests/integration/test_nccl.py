@@ -186,18 +186,28 @@ def test_collector_that_comes_in_the_middle_of_a_group(recording):
 
 
 def test_members_are_never_guessed(recording):
-    """A split's payload counts the parent's ranks, and a grouped creation's has no hash."""
+    """A split's payload counts the parent's ranks, and a grouped creation's has no hash.
+
+    Without the members, one member's share does not tell the size of the whole buffer.
+    """
     source = """
         world, pending = Communicator(WORLD, 8), Communicator(OTHER, 4, is_pending=True)
         pending.call("AllGather", 10, Kernel("pending"))
-        Communicator(1, 2, parent=world).call("AllGather", 10, Kernel("split"))
+        split = Communicator(1, 2, parent=world)
+        split.call("AllGather", 10, Kernel("split"))
+        split.call("AllReduce", 10, Kernel("split_whole"))
+        with group(Kernel("split_mixed")):
+            split.call("AllReduce", 10)
+            split.call("AllGather", 10)
         pending.call("AllGather", 10, Kernel("pending_or_split"))
         world.call("AllGather", 10, Kernel("world"))
     """
     assert collectives(recording, source) == {
         "pending": ("AllGather", OTHER, 4, 40),
-        "split": ("AllGather", f"{1:016x}", 0, 10),
-        "pending_or_split": ("AllGather", OTHER, 0, 10),
+        "split": ("AllGather", f"{1:016x}", 0, 0),
+        "split_whole": ("AllReduce", f"{1:016x}", 0, 10),
+        "split_mixed": ("Mixed", f"{1:016x}", 0, 0),
+        "pending_or_split": ("AllGather", OTHER, 0, 0),
         "world": ("AllGather", WORLD, 8, 80),
     }
 
@@ -237,7 +247,7 @@ def test_process_with_several_ranks_does_not_count_them_all_for_each_kernel(reco
 def test_older_nccl_gives_kind_and_size_alone(recording):
     source = """
         old = Communicator(None, 4)
-        old.call("AllGather", 100, Kernel("gather"))
+        old.call("AllReduce", 100, Kernel("reduce"))
         old.call("Send", 5, Kernel("send"))
         with group(Kernel("exchange")):
             old.call("Send", 7)
@@ -246,7 +256,7 @@ def test_older_nccl_gives_kind_and_size_alone(recording):
             Kernel("no_payload").launch()
     """
     assert collectives(recording, source) == {
-        "gather": ("AllGather", "", 0, 100),
+        "reduce": ("AllReduce", "", 0, 100),
         "send": ("Send", "", 0, 5),
         "exchange": ("SendRecv", "", 0, 7),
         "no_payload": ("AllReduce", "", 0, 0),
