@@ -34,6 +34,7 @@ enum {
     NVTX_PAYLOAD_POP = 4,
     NVTX_PAYLOAD_START = 5,
     NVTX_PAYLOAD_END = 6,
+    NVTX_PAYLOAD_MAJOR = 1, /* the high byte of its `compatibility`, for the layouts below */
 
     NVTX_ASCII = 1, /* message types */
     NVTX_WIDE = 2,

@@ -273,7 +273,8 @@ int InitializeInjectionNvtxExtension(const struct nvtx_extension *extension)
         return 1; /* NVTX would take 0 to mean that no domain is enabled */
 
     void **slots = extension->segments->slots;
-    slots[NVTX_PAYLOAD_REGISTER] = register_schema;
+    if (extension->compatibility >> 8 == NVTX_PAYLOAD_MAJOR)
+        slots[NVTX_PAYLOAD_REGISTER] = register_schema;
     if (extension->segments->slot_count <= NVTX_PAYLOAD_END) /* the extension's first version */
         return 1;
     slots[NVTX_PAYLOAD_PUSH] = push_payload;

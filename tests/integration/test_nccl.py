@@ -1,17 +1,19 @@
 """Collectives, from the NVTX payloads of a stand-in for NCCL to the frames of a recording."""
 
+import os
 import textwrap
 
 import pytest
 
 from tests.harness import INJECTED, AGENT, NO_BUDGET, WINDOWS, finish, losses, record, recording_of
-from tests.harness import start, tell
+from tests.harness import run, start, tell
 from tests.integration.programs import python
 from tests.records import Launches
 
 WORLD, OTHER = "fedcba9876543210", "0000000000000abc"
 WITH_NVTX = INJECTED | {"NVTX_INJECTION64_PATH": AGENT}
 PRELUDE = f"""
+    import struct
     from tests.sim.simnccl import *
     WORLD, OTHER = 0x{WORLD}, 0x{OTHER}
 """
@@ -265,7 +267,6 @@ def test_older_nccl_gives_kind_and_size_alone(recording):
 
 def test_payloads_are_read_only_where_schema_and_size_allow(recording):
     source = """
-        import struct
         data, numbers = struct.pack("4Q", 11, 22, 33, 44), iter(range(100, 128))
         def launch(name, *layouts, number=None, domain=DOMAIN, data=data, size=None):
             number = number or next(numbers)
@@ -295,6 +296,22 @@ def test_payloads_are_read_only_where_schema_and_size_allow(recording):
     assert list(found.values()) == [("Reduce", "", 0, 0)] * 10
 
 
+@pytest.mark.parametrize(
+    "compatibility, slots, hooked",
+    [(0x103, 2, [0]), (0x104, 63, [0, 3, 4, 5, 6]), (0x200, 63, [3, 4, 5, 6]), (0x103, 0, [])],
+    ids=["first", "present", "unknown", "empty"],
+)
+def test_schemas_are_taken_only_from_known_versions_of_nvtx(compatibility, slots, hooked):
+    source = f"""
+        slots = (c_void_p * 64)()
+        segment = struct.pack("3Q", 0, {slots}, ctypes.addressof(slots))
+        extension = struct.pack("4H4Q", 3, 40, 2, {compatibility}, 1, address(segment), 0, 0)
+        assert ctypes.CDLL("{AGENT}").InitializeInjectionNvtxExtension(extension) == 1
+        print([number for number, slot in enumerate(slots) if slot])
+    """
+    assert run(*program(source)).stdout == f"{hooked}\n"
+
+
 def test_sizes_are_rounded_once_there_have_been_too_many(recording):
     sizes = [*range(100_001, 400_000, 100), 100_001]
     source = f"""
@@ -307,3 +324,44 @@ def test_sizes_are_rounded_once_there_have_been_too_many(recording):
     assert found[:1024] == sizes[:1024] and found[-1] == sizes[-1]
     assert found == pytest.approx(sizes, rel=1 / 32)
     assert len(set(found[1024:-1])) == 16
+
+
+@pytest.mark.parametrize("library", os.environ.get("NCCLS", "").split())
+def test_real_nccl(recording, library):
+    """NCCL pushes a call's range before it refuses a false communicator, and so needs no GPU.
+
+    Each kernel is launched at the stand-in's end of a group that NCCL itself has started.
+    """
+    source = f"""
+        nccl = ctypes.CDLL("{library}")
+        false = ctypes.create_string_buffer(b"\\x11" * (16 << 20))
+        Communicator(0x1111111111111111, 4)
+        floats = None, ctypes.c_size_t(5 << 30), 7
+        calls = dict.fromkeys(["Send", "Recv", "Bcast"], (*floats, 0))
+        calls |= dict.fromkeys(["AllGather", "AlltoAll", "AllGatherConfig"], (None, *floats))
+        for function in "AllReduce", "Broadcast", "ReduceScatter", "Gather", "Scatter":
+            calls[function] = None, *floats, 0
+        calls["Reduce"] = None, *floats, 0, 0
+        for function, arguments in calls.items():
+            if hasattr(nccl, "nccl" + function):
+                nccl.ncclGroupStart(), nccl.ncclGroupStart()
+                assert getattr(nccl, "nccl" + function)(*arguments, false, None, None)
+                nccl.ncclGroupEnd()
+                with api("GroupEnd"):
+                    Kernel(function).launch()
+                nccl.ncclGroupEnd()
+        version = c_int()
+        nccl.ncclGetVersion(byref(version))
+        print(version.value)
+    """
+    version = int(record(recording, *program(source), options=["--all"])["result"].stdout)
+    communicator, members = ("1" * 16, 4) if version >= 22600 else ("", 0)
+    whole = "Send", "Recv", "Bcast", "AllReduce", "Broadcast", "Reduce"
+    shares = ["AllGather", "ReduceScatter"]
+    shares += ["AlltoAll", "Gather", "Scatter"] if version >= 22800 else []
+    shares += ["AllGatherConfig"] if version >= 23200 else []
+    kinds = {"Bcast": "Broadcast", "AlltoAll": "AllToAll", "AllGatherConfig": "AllGather"}
+    sizes = dict.fromkeys(whole, 20 << 30) | dict.fromkeys(shares, members * 20 << 30)
+    assert dict(Launches(recording).samples) == {
+        name: (kinds.get(name, name), communicator, members, size) for name, size in sizes.items()
+    }

@@ -43,8 +43,10 @@ static void load_tool(void)
     if (initialize)
         initialize(get_export);
     if (extend)
-        extend(&(struct nvtx_extension){
-            .module = NVTX_PAYLOADS, .segment_count = 1, .segments = &segment});
+        extend(&(struct nvtx_extension){.module = NVTX_PAYLOADS,
+                                        .compatibility = 0x103,
+                                        .segment_count = 1,
+                                        .segments = &segment});
 }
 
 static bool has_tool(void)
@@ -109,5 +111,5 @@ void sim_schema_register(const char *domain, const struct nvtx_schema *schema)
 {
     if (has_tool() && payload_functions[NVTX_PAYLOAD_REGISTER])
         CALL_EXTENSION(NVTX_PAYLOAD_REGISTER, uint64_t(*)(void *, const void *))
-        (domain_handle(domain), schema);
+    (domain_handle(domain), schema);
 }
