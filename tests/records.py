@@ -7,7 +7,7 @@ import zlib
 from tests.perfetto import varint
 
 STRING, SITE, FRAME, STACK, SAMPLE, CALLS, CENSUS = 2, 4, 6, 8, 9, 16, 30
-COLLECTIVE_FRAME, LAUNCH_CALL = 7, 1
+TRUNCATED_FRAME, COLLECTIVE_FRAME, LAUNCH_CALL = 4, 7, 1
 
 Collective = collections.namedtuple("Collective", "kind communicator members bytes")
 

@@ -10,6 +10,7 @@ from tests.fuzz import stack_seeds
 DATA = Path(__file__).parent.parent / "data"
 LARGEST_SEED = 20_000  # bytes of a stored recording; larger ones would slow the fuzzer down
 MESSAGE_MAX, NAME_MAX = 32000, 16384
+NCCL_KERNEL = b"ncclDevKernel_AllReduce_Sum_f32_RING_LL"
 SITE = struct.pack("<QQII", 1, 9, 0, 0)
 FRAMES = struct.pack("<HHQ", 1, 8, 4096) + struct.pack("<HHI", 2, 7, 3) + b"f\0g"
 
@@ -64,6 +65,22 @@ def loop():
         + array(16, *launches, fixed=graph + struct.pack("<4I", 1, 0, 2, 0))
         + b"".join(message(17, struct.pack("<QQII", 1, 4, 1, flags), frames) for flags in (1, 2, 5))
     )
+
+
+def collectives():
+    """Samples and a timeline's call in collectives: whole, unknown, huge, and cut short."""
+    bodies = [
+        struct.pack("<QI", 1 << 20, 8) + b"AllReduce\0fedcba9876543210",
+        struct.pack("<QI", 0, 0) + b"SendRecv\0",
+        struct.pack("<QI", 2**64 - 1, 2**32 - 1) + b"AllGather",
+        bytes(10),
+    ]
+    stacks = [FRAMES + struct.pack("<HH", 7, len(body)) + body for body in bodies]
+    data = message(11, struct.pack("<Q", 3), stacks[0])
+    for correlation, stack in enumerate(stacks, 20):
+        data += message(4, SITE + struct.pack("<QdIiII", 1, 2.0, correlation, 211, 1, 0), stack)
+        data += array(5, kernel(2, 9, correlation, 7))
+    return data
 
 
 def visits():
@@ -131,12 +148,12 @@ def full_sized():
     }
 
 
-def session(events, wants_timeline=False):
+def session(events, wants_timeline=False, kernel_name=b"_Z4spinl"):
     """The events between two statuses. An odd size tells events.c to keep a timeline."""
     data = (
         message(1, struct.pack("<QII", 1, 1, 0))
         + array(6, struct.pack("<9I16x4s", 0, 132, 1980000, 8, 2048, 32, 65536, 233472, 1024, b"G"))
-        + name(9, b"_Z4spinl")
+        + name(9, kernel_name)
         + events
         + message(1, struct.pack("<QII", 2, 1, 0), struct.pack("<QQ", 3, 0), 8)
     )
@@ -161,6 +178,8 @@ def main(directory):
         "events/visits": session(samples() + visits() + coarse_status()),
         "events/loop": session(loop() + samples() + visits()),
         "events/timeline": session(timeline(), wants_timeline=True),
+        "events/collectives": session(collectives() + samples(), False, NCCL_KERNEL),
+        "events/collectives-timeline": session(collectives() + timeline(), True, NCCL_KERNEL),
         "events/pc-samples": session(samples() + pc_samples()),
     }
     seeds |= {f"events/full-{seed}": session(*each) for seed, each in full_sized().items()}

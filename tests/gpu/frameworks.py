@@ -1,6 +1,9 @@
-"""A Triton and a JAX program to profile."""
+"""A Triton, a JAX and an NCCL program to profile."""
 
+import os
 import sys
+
+NCCL_BYTES = [4096, 1 << 20, 40]
 
 
 def run_triton():
@@ -32,5 +35,21 @@ def run_jax():
     values.block_until_ready()
 
 
+def run_nccl():
+    """With one rank a plain sum needs no kernel, so this one scales. Prints NCCL's version."""
+    os.environ.setdefault("NCCL_SOCKET_IFNAME", "lo")
+    import torch
+    import torch.distributed as dist
+
+    torch.cuda.set_device(0)
+    dist.init_process_group("nccl", store=dist.HashStore(), rank=0, world_size=1)
+    for size in NCCL_BYTES * 10:
+        values = torch.ones(size // 4, device="cuda")
+        dist.all_reduce(values, dist._make_nccl_premul_sum(2.0))
+        assert values.sum().item() == 2 * len(values)
+    dist.destroy_process_group()
+    print(*torch.cuda.nccl.version()[:2])
+
+
 if __name__ == "__main__":
-    {"triton": run_triton, "jax": run_jax}[sys.argv[1]]()
+    {"triton": run_triton, "jax": run_jax, "nccl": run_nccl}[sys.argv[1]]()

@@ -8,7 +8,7 @@ import pytest
 from tests.harness import INJECTED, AGENT, NO_BUDGET, WINDOWS, finish, losses, record, recording_of
 from tests.harness import run, start, tell
 from tests.integration.programs import python
-from tests.records import Launches
+from tests.records import TRUNCATED_FRAME, Launches
 
 WORLD, OTHER = "fedcba9876543210", "0000000000000abc"
 WITH_NVTX = INJECTED | {"NVTX_INJECTION64_PATH": AGENT}
@@ -97,6 +97,19 @@ def test_captured_kernels_have_their_collectives(recording):
     launches = Launches(recording)
     assert launches.captured[: len(IN_STEP)] == IN_STEP
     assert {collective for _, collective in launches.samples} == {None}
+
+
+def test_truncated_stack_keeps_its_collective(recording):
+    source = """
+        world = Communicator(WORLD, 8)
+        for level in range(40):
+            push("r" * 300)
+        exec(f"def {'f' * 300}(): return next(calls)()")
+        calls = iter([globals()["f" * 300]] * 500 + [lambda: world.call("Reduce", 1, Kernel("k"))])
+        next(calls)()
+    """
+    assert collectives(recording, source) == {"k": ("Reduce", WORLD, 8, 1)}
+    assert TRUNCATED_FRAME in [frame[0] for frame in Launches(recording).frames]
 
 
 def test_bytes_are_those_of_the_whole_buffer(recording):
