@@ -137,6 +137,12 @@ struct source_type {
     void (*on_records)(struct source *self, const struct record_batch *batch);
 };
 
+/* The `is_wanted` of a source that runs whenever somebody takes gputap's own messages. */
+static inline bool has_message_listener(const struct requests *requests)
+{
+    return requests->listeners.messages;
+}
+
 static inline struct launching_thread *launching(const struct source_context *context,
                                                  struct thread *thread)
 {

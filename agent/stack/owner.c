@@ -16,6 +16,11 @@ enum {
     THREAD_CPU_CLOCK = 6, /* the low 3 bits of such a clock's id, below the inverted tid */
 };
 
+void stack_owner_refresh(struct stack_owner *owner)
+{
+    owner->python_thread = python_can_be_read() ? (uintptr_t)cpython.this_thread() : 0;
+}
+
 void stack_owner_note(struct stack_owner *owner)
 {
     uint32_t tid = (uint32_t)gettid();
@@ -31,7 +36,7 @@ void stack_owner_note(struct stack_owner *owner)
         owner->handle = pthread_self();
         owner->is_autograd = autograd_has_thread_name();
     }
-    owner->python_thread = python_can_be_read() ? (uintptr_t)cpython.this_thread() : 0;
+    stack_owner_refresh(owner);
     owner->tid = tid;
     errno = saved_errno;
 }

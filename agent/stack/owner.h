@@ -19,8 +19,11 @@ struct blocked_at {
     uint64_t cpu_ns;
 };
 
-/* Call on the thread itself: at its first launch, and now and then. */
+/* Call on the thread itself, at its first launch. */
 void stack_owner_note(struct stack_owner *owner);
+
+/* Call on that thread now and then, since its Python thread state may come and go. */
+void stack_owner_refresh(struct stack_owner *owner);
 
 /* False if the thread is blocked in the kernel, or gone. True too if /proc cannot say. */
 bool stack_owner_is_running(const struct stack_owner *owner);

@@ -89,13 +89,16 @@ static struct capture *find_capture(struct captured *captured, uint64_t id, cons
 static void on_capture(struct source *self, struct thread *thread, const struct launch *launch)
 {
     struct captured *captured = captured_of(self);
+
+    if (!is_watching(captured))
+        return;
+
     uint64_t *last_id = thread_part(thread, self->thread_offset), start_ns = now_ns();
     void *graph = NULL;
     __u64 id = 0;
     int status;
 
-    if (!is_watching(captured) ||
-        driver.StreamGetCaptureInfo_v3(launch->stream, &status, &id, &graph, NULL, NULL, NULL) ||
+    if (driver.StreamGetCaptureInfo_v3(launch->stream, &status, &id, &graph, NULL, NULL, NULL) ||
         !graph)
         return;
     pthread_mutex_lock(&captured->store.lock);
@@ -169,11 +172,6 @@ static void flush(struct source *self)
     }
 }
 
-static bool is_wanted(const struct requests *requests)
-{
-    return requests->listeners.messages;
-}
-
 static int start(struct source *self)
 {
     captured_of(self)->sent_all_ns = 0;
@@ -199,7 +197,7 @@ static int stop(struct source *self)
 const struct source_type captured_source = {
     .size = sizeof(struct captured),
     .thread_size = sizeof(uint64_t), /* the last capture that the thread launched into, plus 1 */
-    .is_wanted = is_wanted,
+    .is_wanted = has_message_listener,
     .start = start,
     .stop = stop,
     .flush = flush,

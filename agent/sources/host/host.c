@@ -39,6 +39,7 @@ struct activity {
 /* Worker only. */
 struct host {
     struct source source;
+    uint32_t main_tid;
     uint64_t random;
     double cost_ns, interval_ns; /* means, for one sample */
     unsigned hurries, loops_found;
@@ -70,7 +71,7 @@ static bool is_candidate(const struct host *host, struct thread *thread, uint64_
         *activity = (struct activity){launches, now};
     return thread->taken && !thread->is_worker &&
            ((launches && now - activity->launched_ns < ACTIVE_NS) ||
-            (owner_of(host, thread)->tid == (uint32_t)getpid() &&
+            (owner_of(host, thread)->tid == host->main_tid &&
              stack_owner_has_python(owner_of(host, thread))));
 }
 
@@ -197,17 +198,13 @@ static uint64_t wake(struct source *self)
     return now + (uint64_t)(host->interval_ns * (0.5 + random_unit(&host->random)));
 }
 
-static bool is_wanted(const struct requests *requests)
-{
-    return requests->listeners.messages;
-}
-
 static int start(struct source *self)
 {
     struct host *host = host_of(self);
 
     if (!host->random)
         stack_walker_reset(&host->walker);
+    host->main_tid = (uint32_t)getpid();
     host->random = agent.instance | 1;
     host->interval_ns = SHORTEST_INTERVAL_NS;
     host->hurries = 0;
@@ -218,7 +215,7 @@ static int start(struct source *self)
 const struct source_type host_source = {
     .size = sizeof(struct host),
     .thread_size = sizeof(struct activity),
-    .is_wanted = is_wanted,
+    .is_wanted = has_message_listener,
     .start = start,
     .wake = wake,
 };

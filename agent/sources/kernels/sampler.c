@@ -234,7 +234,7 @@ static void announce(struct kernels *kernels, struct thread *thread, const struc
             stack_capture(&shared->walker, shared->scratch + size, sizeof shared->scratch - size);
     if (shared->walker.autograd.is_backward)
         SET_RELAXED(kernels->source.context->has_backward_pass, true);
-    stack_owner_note(&shared->owner);
+    stack_owner_refresh(&shared->owner);
     queue_put(&own->queue, &shared->message.head, size);
 }
 

@@ -240,11 +240,6 @@ static void tick(struct source *self)
     step_census_arm(&steps->census, steps->chosen, &steps->loop);
 }
 
-static bool is_wanted(const struct requests *requests)
-{
-    return requests->listeners.messages;
-}
-
 static int start(struct source *self)
 {
     tick(self);
@@ -261,7 +256,7 @@ static int stop(struct source *self)
 const struct source_type steps_source = {
     .size = sizeof(struct steps),
     .thread_size = sizeof(struct anchors),
-    .is_wanted = is_wanted,
+    .is_wanted = has_message_listener,
     .start = start,
     .stop = stop,
     .tick = tick,
