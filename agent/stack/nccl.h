@@ -17,7 +17,7 @@ bool nccl_prepare(void);
 uint8_t nccl_function_of(const char *name);
 
 /* For every push and pop in NCCL's domain. The payload may be NULL. */
-void nccl_enter(uint8_t function, const struct nvtx_payload *data);
+void nccl_enter(uint8_t number, const struct nvtx_payload *data);
 void nccl_leave(const struct nvtx_payload *data);
 
 /* Whether a launch that the thread makes now is for a collective, and then for which. */
