@@ -176,6 +176,12 @@ static void hurry(struct host *host, uint64_t now)
         host->hurried_ns = now;
 }
 
+/* Samples at a fixed interval could meet a loop at the same point every time. */
+static uint64_t jittered(struct host *host, double interval_ns)
+{
+    return (uint64_t)(interval_ns * (0.5 + random_unit(&host->random)));
+}
+
 /* The interval follows the mean cost and not this sample's, which depends on what it found. */
 static uint64_t wake(struct source *self)
 {
@@ -183,7 +189,7 @@ static uint64_t wake(struct source *self)
     uint64_t now = host->sampled_ns = now_ns(), cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
 
     if (!sample(host, now))
-        return now + UNKNOWN_INTERVAL_NS;
+        return now + jittered(host, UNKNOWN_INTERVAL_NS);
 
     double cost_ns = (double)(clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns) + WAKE_UP_NS;
     host->cost_ns += (cost_ns - host->cost_ns) / 32;
@@ -195,7 +201,7 @@ static uint64_t wake(struct source *self)
     double paced_ns = MIN(early_ns, host->cost_ns / (BUDGET_SHARE * options.budget));
     host->interval_ns = CLAMP(self->context->requests.set & REQUEST_TIMELINE ? 0 : paced_ns,
                               SHORTEST_INTERVAL_NS, LONGEST_INTERVAL_NS);
-    return now + (uint64_t)(host->interval_ns * (0.5 + random_unit(&host->random)));
+    return now + jittered(host, host->interval_ns);
 }
 
 static int start(struct source *self)
