@@ -90,7 +90,7 @@ static uint64_t rounded(uint64_t bytes)
 }
 
 /* Each communicator of a group gets a kernel of its own, and nothing says which is whose. */
-struct collective collective_of(const struct collective_sum *sum)
+struct collective collective_of_sum(const struct collective_sum *sum)
 {
     struct collective collective = {.kind = kind_of(sum)};
 

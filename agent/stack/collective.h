@@ -42,7 +42,7 @@ struct collective_sum {
 void collective_sum_add(struct collective_sum *sum, const struct collective_call *call);
 
 /* For a sum that is not empty. Sizes are rounded once a process has had too many different ones. */
-struct collective collective_of(const struct collective_sum *sum);
+struct collective collective_of_sum(const struct collective_sum *sum);
 
 /* Equal for equal collectives. */
 uint64_t collective_key(const struct collective *collective);

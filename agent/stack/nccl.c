@@ -180,6 +180,6 @@ bool nccl_find_collective(struct collective *collective)
     if (caller->groups && caller->function && caller->function->role == COMMUNICATES)
         add_present_call(caller, &sum);
     if (sum.calls)
-        *collective = collective_of(&sum);
+        *collective = collective_of_sum(&sum);
     return sum.calls;
 }
