@@ -4,6 +4,7 @@
 
 #include "collector/capture/targets.h"
 #include "collector/util/files.h"
+#include "collector/util/task.h"
 #include "common/base.h"
 
 #define POLL_NS (20 * NS_PER_MS)
@@ -14,6 +15,13 @@ enum {
     MOST_NEW_PIDS = 512, /* in one poll */
     MOST_DESCENDANTS = 4096,
     ENVIRONMENT_BYTES = 256 << 10,
+};
+
+/* One look at a process. It is a task, since the process can make its variables and maps wait. */
+struct look {
+    struct task task;
+    struct missed_process process;
+    bool was_missed, is_missed, is_gone;
 };
 
 /* Or 0. This is far cheaper than a listing of /proc. */
@@ -69,26 +77,53 @@ static bool is_missed(pid_t pid, const char *environment, size_t size)
         return false;
 
     bool lacks_agent =
-        !maps_read(&maps, pid) && maps_find_file(&maps, "libcuda.so") && !has_agent(&maps);
+        !maps_read_in_task(&maps, pid) && maps_find_file(&maps, "libcuda.so") && !has_agent(&maps);
     maps_free(&maps);
     return lacks_agent;
 }
 
-/* Returns whether the process is still there. */
-static bool look_at(struct descendants *descendants, struct descendant *process)
+static void look_at_process(struct task *task)
 {
-    static char environment[ENVIRONMENT_BYTES];
-    ssize_t size = read_proc(process->pid, "environ", environment, sizeof environment);
-    struct missed_process missed = {process->pid, ""};
+    struct look *look = (struct look *)task;
+    struct missed_process *process = &look->process;
+    char *environment = reallocate(NULL, ENVIRONMENT_BYTES, 1);
+    ssize_t size = read_proc(process->pid, "environ", environment, ENVIRONMENT_BYTES);
 
-    if (size < 0 || process->is_missed || !is_missed(process->pid, environment, (size_t)size))
-        return size != -ENOENT;
-    process->is_missed = true;
-    if (read_proc(process->pid, "comm", missed.name, sizeof missed.name) > 0)
-        missed.name[strcspn(missed.name, "\n")] = '\0';
-    if (descendants->missed.count < MOST_DESCENDANTS)
-        vec_push(&descendants->missed, missed);
-    return true;
+    look->is_gone = size == -ENOENT;
+    look->is_missed =
+        size >= 0 && !look->was_missed && is_missed(process->pid, environment, (size_t)size);
+    if (look->is_missed && read_proc(process->pid, "comm", process->name, sizeof process->name) > 0)
+        process->name[strcspn(process->name, "\n")] = '\0';
+    free(environment);
+}
+
+static void look_if_due(struct descendant *process, uint64_t now)
+{
+    if (process->look ||
+        (now >= process->found_ns + YOUNG_NS && now <= process->looked_ns + SLOW_POLL_NS))
+        return;
+    process->looked_ns = now;
+    process->look = allocate(1, sizeof *process->look);
+    *process->look = (struct look){
+        {.work = look_at_process}, {process->pid, ""}, .was_missed = process->is_missed};
+    task_start(&process->look->task);
+}
+
+/* Returns whether the process may still be there. */
+static bool take_look(struct descendants *descendants, struct descendant *process)
+{
+    struct look *look = process->look;
+
+    if (!look || !task_is_done(&look->task))
+        return true;
+
+    bool is_there = !look->is_gone;
+    process->is_missed |= look->is_missed;
+    if (look->is_missed && descendants->missed.count < MOST_DESCENDANTS)
+        vec_push(&descendants->missed, look->process);
+    task_drop(&look->task);
+    process->look = NULL;
+    return is_there;
 }
 
 void descendants_start(struct descendants *descendants, pid_t command)
@@ -102,22 +137,22 @@ void descendants_poll(struct descendants *descendants)
     uint64_t now = now_ns();
     size_t kept = 0;
 
+    vec_each (process, &descendants->alive)
+        if (take_look(descendants, process))
+            descendants->alive.at[kept++] = *process;
+    descendants->alive.count = kept;
     if (!descendants->alive.count || now < descendants->polled_ns + POLL_NS)
         return;
     descendants->polled_ns = now;
     find_new(descendants, now);
-    vec_each (process, &descendants->alive) {
-        bool is_due = now < process->found_ns + YOUNG_NS || now > process->looked_ns + SLOW_POLL_NS;
-
-        process->looked_ns = is_due ? now : process->looked_ns;
-        if (!is_due || look_at(descendants, process))
-            descendants->alive.at[kept++] = *process;
-    }
-    descendants->alive.count = kept;
+    vec_each (process, &descendants->alive)
+        look_if_due(process, now);
 }
 
 void descendants_free(struct descendants *descendants)
 {
+    vec_each (process, &descendants->alive)
+        task_drop((struct task *)process->look);
     vec_free(&descendants->alive);
     vec_free(&descendants->missed);
 }

@@ -11,6 +11,7 @@
 struct descendant {
     pid_t pid;
     uint64_t found_ns, looked_ns;
+    struct look *look; /* that is under way, or NULL */
     bool is_missed;
 };
 
