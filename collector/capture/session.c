@@ -165,7 +165,8 @@ int session_start(struct session *session, struct listener listener)
     }
     scratch_keep_for(&session->copy.directory, child);
     descendants_start(&session->descendants, child);
-    session->child = child;
+    session->child = session->labeller.child = child;
+    session->labeller.command = session->options.command;
     return 0;
 }
 
@@ -327,6 +328,7 @@ int session_close(struct session *session, int error)
         poll(&(struct pollfd){session->signals, POLLIN, 0}, 1, -1);
     ledgers_close(&session->ledgers);
     descendants_free(&session->descendants);
+    labeller_free(&session->labeller);
     private_copy_remove(&session->copy);
     if (session->signals >= 0)
         close(session->signals);

@@ -11,6 +11,7 @@
 #include "collector/capture/command.h"
 #include "collector/capture/decode.h"
 #include "collector/capture/descendants.h"
+#include "collector/capture/labeller.h"
 #include "collector/capture/ledgers.h"
 #include "collector/capture/library.h"
 #include "collector/capture/rings.h"
@@ -46,6 +47,7 @@ struct session {
     struct inheritance inheritance;
     struct ledgers ledgers;
     struct descendants descendants;
+    struct labeller labeller; /* idle, unless the listener uses it */
     int signals;
 
     pid_t child;

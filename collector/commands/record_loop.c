@@ -34,7 +34,7 @@ static void begin(struct recording *recording)
     recording->recorder = recorder_new((struct recorder_options){
         recording_append, &recording->file, .wants_stacks = true,
         .wants_timeline = options->timeline, .ledgers = &recording->session.ledgers,
-        .most_steps = recording->moment.options.steps});
+        .most_steps = recording->moment.options.steps, .labeller = &recording->session.labeller});
 }
 
 static void begin_if_due(struct recording *recording)
@@ -56,6 +56,8 @@ static void take_event(void *context, const struct event *event)
         begin_if_due(recording);
     if (recording->recorder)
         recorder_take_event(recording->recorder, event);
+    else if (event->kind == EVENT_STATUS) /* the next recorder then need not wait for labels */
+        labeller_meet(&recording->session.labeller, event->pid, event->instance);
 }
 
 static void take_losses(void *context, uint32_t pid, const struct gputap_losses *losses)
@@ -74,6 +76,7 @@ static int finish(struct recording *recording)
                     !session->deadline_ns && !recording->winding_down_ns;
 
     recording->recorder = NULL;
+    recorder_await_labels(recorder);
     for (uint32_t id = 0; id < recorder_progress(recorder).processes; id++)
         recording->has_steps |= recorder_process(recorder, id).steps > 0;
     vec_each (missed, &session->descendants.missed)

@@ -116,7 +116,8 @@ int run_top(const struct arguments *arguments)
     profile_init(&profile);
 
     struct recorder *recorder = recorder_new((struct recorder_options){
-        profile_feed, &profile, .wants_stacks = arguments->filter.range.is_set});
+        profile_feed, &profile, .wants_stacks = arguments->filter.range.is_set,
+        .labeller = &session.labeller});
     error = session_start(&session,
                           (struct listener){recorder_take_event, recorder_take_losses, recorder});
     if (!error)

@@ -7,6 +7,7 @@
 
 #include "collector/capture/maps.h"
 #include "collector/recorder/amounts.h"
+#include "collector/recorder/backlog.h"
 #include "collector/recorder/step_run.h"
 #include "collector/recording/format.h"
 #include "collector/util/table.h"
@@ -40,6 +41,9 @@ struct process {
     uint64_t note_id;           /* the agent's, from its last status */
     uint32_t note, coarse_note; /* string ids: that note, and the last one under GPUTAP_COARSE */
     uint64_t leaked_bytes, leak_limit_bytes;
+
+    bool awaits_labels; /* and until they are written, its PID's events go to the backlog */
+    struct backlog backlog;
 
     bool has_status; /* nothing counts before the first, which is the baseline */
     bool is_cut_off; /* the recording's time is up: only kernels of earlier launches count */

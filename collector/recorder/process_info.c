@@ -2,6 +2,7 @@
 
 #include "bpf/settings.h"
 #include "collector/recorder/accounting.h"
+#include "collector/util/escape.h"
 #include "collector/util/fail.h"
 #include "collector/util/files.h"
 
@@ -80,4 +81,33 @@ void process_info_follow_name(struct dictionary *dictionary, struct process *pro
         accounting_write_process(dictionary, process);
     }
     process->name_due_ns += 20 * (now_ns() - start_ns); /* mappings can be slow to read */
+}
+
+static void write_label(struct dictionary *dictionary, const struct process *process,
+                        const char *name, const char *value)
+{
+    if (!*value)
+        return;
+
+    uint32_t fields[] = {process->id, dictionary_string(dictionary, NULL, name, strlen(name)),
+                         dictionary_string(dictionary, NULL, value, strlen(value))};
+    writer_words(dictionary->writer, fields, sizeof fields);
+    writer_finish_record(dictionary->writer, RECORD_LABEL);
+}
+
+void process_info_write_labels(struct dictionary *dictionary, const struct process *process,
+                               struct labels *labels)
+{
+    char host[LABEL_BYTES];
+
+    if (process->flags & GPUTAP_SIMULATED)
+        labels_offer(labels, LABEL_SIMULATED, "true");
+    if (process->flags & PROCESS_UNWEIGHTED)
+        labels_offer(labels, LABEL_WEIGHTED, "false");
+    for (enum label_id label = LABEL_PID + 1; label < LABELS; label++)
+        write_label(dictionary, process, label_names[label], labels->values[label]);
+
+    /* It is not in struct labels, which also make the series of /metrics and of pushed profiles. */
+    printable_copy(host, sizeof host, node_name());
+    write_label(dictionary, process, "host", host);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "collector/capture/decode.h"
+#include "collector/capture/labels.h"
 #include "collector/recorder/dictionary.h"
 
 /* Call it at a process's first event, since it may be gone by the time that its stacks come. */
@@ -16,3 +17,7 @@ void process_info_take_maps(struct dictionary *dictionary, struct process *proce
 /* Call it with each status. It records a new name, such as setproctitle gives. */
 void process_info_follow_name(struct dictionary *dictionary, struct process *process,
                               const struct event *status, uint64_t now);
+
+/* Adds to `labels` those that the process's flags give, and writes them all with the host. */
+void process_info_write_labels(struct dictionary *dictionary, const struct process *process,
+                               struct labels *labels);

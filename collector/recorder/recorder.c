@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "bpf/settings.h"
+#include "collector/capture/labeller.h"
 #include "collector/recorder/accounting.h"
 #include "collector/recorder/ending.h"
 #include "collector/recorder/pc_samples.h"
@@ -20,6 +21,7 @@ enum {
     MOST_PROCESSES = 65536,
     MOST_OPEN = 4096,
     MOST_LIVES = 64,
+    MOST_BACKLOG_BYTES = 128 << 20,
 };
 
 struct recorder *recorder_new(struct recorder_options options)
@@ -29,6 +31,7 @@ struct recorder *recorder_new(struct recorder_options options)
     *recorder = (struct recorder){.writer = {.sink = options.sink, .context = options.context},
                                   .by_pid.value_size = sizeof(struct process *),
                                   .ledgers = options.ledgers,
+                                  .labeller = options.labeller,
                                   .wants_stacks = options.wants_stacks,
                                   .wants_timeline = options.wants_timeline,
                                   .most_steps = options.most_steps};
@@ -64,6 +67,27 @@ static void close_process(struct recorder *recorder, struct process *process, bo
         close(process->root);
 }
 
+static void write_found_labels(struct recorder *recorder, struct process *process)
+{
+    struct labels labels;
+
+    labeller_settle(recorder->labeller, process->pid, &labels);
+    if (process->backlog.is_simulated)
+        labels_offer(&labels, LABEL_SIMULATED, "true");
+    process_info_write_labels(&recorder->dictionary, process, &labels);
+}
+
+/* The labeller knows them already if the process is older than this recorder. */
+static void ask_for_labels(struct recorder *recorder, struct process *process)
+{
+    process->awaits_labels = labeller_meet(recorder->labeller, process->pid, process->instance) ||
+                             labeller_is_busy(recorder->labeller, process->pid);
+    if (process->awaits_labels)
+        recorder->unlabelled++;
+    else
+        write_found_labels(recorder, process);
+}
+
 static struct process *add_process(struct recorder *recorder, uint32_t pid, uint64_t instance,
                                    uint32_t flags)
 {
@@ -97,6 +121,8 @@ static struct process *add_process(struct recorder *recorder, uint32_t pid, uint
     ending_watch(process);
     process_info_read(&recorder->dictionary, process);
     accounting_write_process(&recorder->dictionary, process);
+    if (recorder->labeller)
+        ask_for_labels(recorder, process);
     return process;
 }
 
@@ -104,6 +130,8 @@ static struct process *sender_of(struct recorder *recorder, const struct event *
 {
     struct process *process = latest_life(recorder, event->pid);
 
+    if (process && process->awaits_labels) /* even a later life's events keep their turn */
+        return process;
     if (process && !process->is_closed &&
         (process->instance == event->instance || event->kind == EVENT_MALFORMED))
         return process;
@@ -242,6 +270,10 @@ void recorder_take_event(void *context, const struct event *event)
 
     if (!process)
         return;
+    if (process->awaits_labels) {
+        recorder->backlog_bytes += backlog_add(&process->backlog, event, recorder->is_stopping);
+        return;
+    }
     process->heard_ns = recorder->now;
     process->gaps += event->events_lost != process->events_lost;
     process->events_lost = event->events_lost;
@@ -292,10 +324,55 @@ void recorder_take_losses(void *context, uint32_t pid, const struct gputap_losse
         accounting_take_ring_losses(process, losses);
 }
 
+/* Writes the labels that are known by now, and takes the backlog's events as they came. */
+static void release_backlog(struct recorder *recorder, struct process *process)
+{
+    bool is_stopping = recorder->is_stopping;
+    struct held_event held;
+
+    process->awaits_labels = false;
+    recorder->unlabelled--;
+    recorder->backlog_bytes -= process->backlog.bytes.count;
+    write_found_labels(recorder, process);
+    while (backlog_next(&process->backlog, &held)) {
+        recorder->is_stopping = held.is_late;
+        recorder_take_event(recorder, &held.event);
+    }
+    recorder->is_stopping = is_stopping;
+    backlog_free(&process->backlog);
+}
+
+/* By index, since a backlog may bring in a process's next life. */
+static void release_the_labelled(struct recorder *recorder)
+{
+    for (size_t i = 0; recorder->unlabelled && i < recorder->open.count; i++) {
+        struct process *process = recorder->open.at[i];
+
+        if (process->awaits_labels && (recorder->backlog_bytes > MOST_BACKLOG_BYTES ||
+                                       !labeller_is_busy(recorder->labeller, process->pid)))
+            release_backlog(recorder, process);
+    }
+}
+
+void recorder_await_labels(struct recorder *recorder)
+{
+    for (release_the_labelled(recorder); recorder->unlabelled; release_the_labelled(recorder))
+        sleep_ns(NS_PER_MS);
+}
+
 static bool is_gone(const struct recorder *recorder, const struct process *process)
 {
     return recorder->now > process->heard_ns + SILENT_NS &&
            (process->flags & GPUTAP_EXITING || ending_has_come(process));
+}
+
+static void sweep_process(struct recorder *recorder, struct process *process)
+{
+    process_info_take_maps(&recorder->dictionary, process, false);
+    if (is_gone(recorder, process))
+        close_process(recorder, process, true);
+    join_sweep(&recorder->join, process, recorder->now);
+    accounting_write_amounts(&recorder->dictionary, process);
 }
 
 static void sweep(struct recorder *recorder)
@@ -303,11 +380,8 @@ static void sweep(struct recorder *recorder)
     size_t kept = 0;
 
     vec_each (process, &recorder->open) {
-        process_info_take_maps(&recorder->dictionary, *process, false);
-        if (is_gone(recorder, *process))
-            close_process(recorder, *process, true);
-        join_sweep(&recorder->join, *process, recorder->now);
-        accounting_write_amounts(&recorder->dictionary, *process);
+        if (!(*process)->awaits_labels)
+            sweep_process(recorder, *process);
         if (!(*process)->is_closed)
             recorder->open.at[kept++] = *process;
     }
@@ -323,6 +397,7 @@ int recorder_poll(struct recorder *recorder)
     if (recorder->now > before + SILENT_NS / 2)
         vec_each (process, &recorder->open)
             (*process)->heard_ns = recorder->now;
+    release_the_labelled(recorder);
     symbolizer_pump(&recorder->stacks.symbolizer);
     if (recorder->now >= recorder->swept_ns + SWEEP_NS) {
         recorder->swept_ns = recorder->now;
@@ -350,7 +425,7 @@ bool recorder_wind_down(struct recorder *recorder)
             timeline_is_waiting(process, recorder->now))
             return false;
     }
-    return true;
+    return !recorder->unlabelled;
 }
 
 void recorder_abandon_symbols(struct recorder *recorder)
@@ -387,6 +462,7 @@ int recorder_finish(struct recorder *recorder, uint32_t flags)
 {
     uint64_t duration_ns = 0;
 
+    recorder_await_labels(recorder);
     vec_each (process, &recorder->processes) {
         close_process(recorder, *process, !(*process)->is_closed && ending_has_come(*process));
         duration_ns = MAX(duration_ns, (*process)->status_ns);
@@ -461,11 +537,7 @@ struct recorded_process recorder_process(const struct recorder *recorder, uint32
     };
 }
 
-void recorder_add_label(struct recorder *recorder, uint32_t id, const char *name, const char *value)
+void recorder_add_labels(struct recorder *recorder, uint32_t id, struct labels *labels)
 {
-    uint32_t fields[] = {id, dictionary_string(&recorder->dictionary, NULL, name, strlen(name)),
-                         dictionary_string(&recorder->dictionary, NULL, value, strlen(value))};
-
-    writer_words(&recorder->writer, fields, sizeof fields);
-    writer_finish_record(&recorder->writer, RECORD_LABEL);
+    process_info_write_labels(&recorder->dictionary, recorder->processes.at[id], labels);
 }

@@ -6,14 +6,17 @@
 #include "collector/recording/writer.h"
 
 struct recorder;
+struct labeller;
+struct labels;
 struct ledgers;
 
 struct recorder_options {
     chunk_sink *sink;
     void *context; /* the sink's */
     bool wants_stacks, wants_timeline;
-    struct ledgers *ledgers; /* or NULL */
-    uint64_t most_steps;     /* to record of each process, or 0 for all */
+    struct ledgers *ledgers;   /* or NULL */
+    uint64_t most_steps;       /* to record of each process, or 0 for all */
+    struct labeller *labeller; /* or NULL, if the caller gives each process its labels */
 };
 
 struct recorder *recorder_new(struct recorder_options options);
@@ -24,6 +27,9 @@ void recorder_take_losses(void *context, uint32_t pid, const struct gputap_losse
 
 /* Call often. Writes a chunk about twice a second, and returns the sink's error. */
 int recorder_poll(struct recorder *recorder);
+
+/* Waits, for a few seconds at most, until no process's events are held back for its labels. */
+void recorder_await_labels(struct recorder *recorder);
 
 /* Gives the sink the records so far. */
 void recorder_flush(struct recorder *recorder);
@@ -76,5 +82,9 @@ bool recorder_knows(const struct recorder *recorder, uint32_t pid, uint64_t inst
 
 /* A process's `id` is its number in the recording, which is below the progress's `processes`. */
 struct recorded_process recorder_process(const struct recorder *recorder, uint32_t id);
-void recorder_add_label(struct recorder *recorder, uint32_t id, const char *name,
-                        const char *value);
+
+/*
+ * Writes the labels and the host. Call it once for a process, right after the event or loss that
+ * has brought it in. It first adds to `labels` those that the process's flags give.
+ */
+void recorder_add_labels(struct recorder *recorder, uint32_t id, struct labels *labels);

@@ -13,6 +13,8 @@ struct recorder {
     VEC(struct process *) processes, open;
     struct timeline_recorder timeline;
     struct ledgers *ledgers;
+    struct labeller *labeller;
+    size_t unlabelled, backlog_bytes; /* processes that await their labels, and what they hold */
     bool wants_stacks, wants_timeline;
     bool is_stopping;
     uint64_t most_steps;

@@ -15,17 +15,6 @@ enum {
     MOST_FIXED = 12 /* with ours, within Pyroscope's 30 */
 };
 
-const char *node_name(void)
-{
-    static char host[HOST_NAME_MAX + 1];
-    const char *given = getenv("NODE_NAME");
-
-    if (given && *given)
-        return given;
-    gethostname(host, sizeof host - 1);
-    return host;
-}
-
 static bool has_label(const struct fixed_labels *fixed, const char *name)
 {
     vec_each (label, fixed)

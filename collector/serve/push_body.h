@@ -1,7 +1,7 @@
 /* The JSON bodies of Parca's WriteRaw and Pyroscope's Push requests. */
 #pragma once
 
-#include "collector/serve/labels.h"
+#include "collector/capture/labels.h"
 #include "collector/serve/options.h"
 
 enum backend_kind {
@@ -25,6 +25,3 @@ void fixed_labels_free(struct fixed_labels *fixed);
 /* One profile a request, since a request that fails may have been stored in part. */
 void push_body_write(FILE *out, enum backend_kind kind, const struct fixed_labels *fixed,
                      const struct labels *labels, const struct bytes *profile);
-
-/* NODE_NAME, which a DaemonSet sets, or else the host's name. */
-const char *node_name(void);

@@ -1,7 +1,7 @@
 #include "collector/serve/registry.h"
 
+#include "collector/capture/description.h"
 #include "collector/capture/library.h"
-#include "collector/serve/container.h"
 #include "collector/util/fail.h"
 
 #define LINGER_NS (120 * NS_PER_S)
@@ -84,10 +84,8 @@ static void *describe(pid_t pid, const struct maps *maps, const char *kubelet_lo
     environment_read(&process->environment, pid, maps);
     process->is_bystander = is_bystander(maps, &process->environment);
     if (!process->is_bystander) {
-        labels_read(&process->labels, pid, &process->environment);
-        container_describe(&process->labels, pid, &process->environment, kubelet_logs);
-        if (maps_find_file(maps, SIMULATED_DRIVER))
-            labels_offer(&process->labels, LABEL_SIMULATED, "true");
+        description_begin(&process->labels, pid, maps, &process->environment, kubelet_logs);
+        description_finish(&process->labels, pid, maps, &process->environment);
     }
     return process;
 }

@@ -47,14 +47,7 @@ static void register_new_processes(struct segment *segment)
         struct recorded_process process = recorder_process(segment->recorder, id);
         struct registry_entry *entry = registry_hold(segment->registry, (pid_t)process.pid);
 
-        if (process.flags & GPUTAP_SIMULATED)
-            labels_offer(&entry->labels, LABEL_SIMULATED, "true");
-        if (process.flags & PROCESS_UNWEIGHTED)
-            labels_offer(&entry->labels, LABEL_WEIGHTED, "false");
-        for (enum label_id label = LABEL_PID + 1; label < LABELS; label++)
-            if (*entry->labels.values[label])
-                recorder_add_label(segment->recorder, id, label_names[label],
-                                   entry->labels.values[label]);
+        recorder_add_labels(segment->recorder, id, &entry->labels);
         vec_push(&segment->processes, (struct segment_process){.entry = entry});
     }
 }

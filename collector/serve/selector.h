@@ -1,7 +1,7 @@
 /* --include and --exclude. */
 #pragma once
 
-#include "collector/serve/labels.h"
+#include "collector/capture/labels.h"
 #include "collector/serve/options.h"
 
 struct rule {

@@ -6,7 +6,8 @@
 struct environment {
     char *text; /* NAME=VALUE, each with a NUL after it; the caller frees it */
     size_t size;
-    int error; /* -errno, if they could not be read */
+    int error;       /* -errno, if they could not be read */
+    bool is_present; /* they are those that it has now, and not those of its start */
 };
 
 /*
@@ -14,5 +15,10 @@ struct environment {
  * does, those that it has now. For a task (util/task.h), since the process can make it wait.
  */
 void environment_read(struct environment *environment, pid_t pid, const struct maps *maps);
+
+/* Reads those that it has now, from its memory; also for a task. Returns 0 or -errno. */
+int environment_read_present(struct environment *environment, pid_t pid, const struct maps *maps);
+
+void environment_copy_own(struct environment *environment); /* the collector's */
 
 const char *environment_get(const struct environment *environment, const char *name); /* or "" */

@@ -1,4 +1,4 @@
-#include "collector/serve/environment.h"
+#include "collector/capture/environment.h"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -64,7 +64,7 @@ static int read_variables(struct bytes *text, int memory, uint64_t address)
     return 0;
 }
 
-static int read_from_memory(struct environment *environment, pid_t pid, const struct maps *maps)
+int environment_read_present(struct environment *environment, pid_t pid, const struct maps *maps)
 {
     const struct mapping *libc = maps_find_file(maps, "libc.so") ?: maps_find_file(maps, "libc-2.");
     struct bytes text = {0};
@@ -84,7 +84,7 @@ static int read_from_memory(struct environment *environment, pid_t pid, const st
     if (!error) {
         bytes_put(&text, "", 1);
         free(environment->text);
-        *environment = (struct environment){.text = (char *)text.at, .size = text.count - 1};
+        *environment = (struct environment){(char *)text.at, text.count - 1, .is_present = true};
     } else {
         vec_free(&text);
     }
@@ -97,9 +97,19 @@ void environment_read(struct environment *environment, pid_t pid, const struct m
     ssize_t size = read_proc(pid, "environ", text, ENVIRONMENT_BYTES);
 
     *environment = (struct environment){reallocate(text, (size_t)MAX(size, 0) + 1, 1),
-                                        (size_t)MAX(size, 0), (int)MIN(size, 0)};
+                                        (size_t)MAX(size, 0), .error = (int)MIN(size, 0)};
     if (!environment->error && is_overwritten(environment))
-        environment->error = read_from_memory(environment, pid, maps);
+        environment->error = environment_read_present(environment, pid, maps);
+}
+
+void environment_copy_own(struct environment *environment)
+{
+    struct bytes text = {0};
+
+    for (char **variable = environ; *variable; variable++)
+        bytes_put(&text, *variable, strlen(*variable) + 1);
+    bytes_put(&text, "", 1);
+    *environment = (struct environment){(char *)text.at, text.count - 1, .is_present = true};
 }
 
 const char *environment_get(const struct environment *environment, const char *name)

@@ -1,7 +1,7 @@
 /* A process's labels. The process itself chooses most values, so they are cut and escaped. */
 #pragma once
 
-#include "collector/serve/environment.h"
+#include "collector/capture/environment.h"
 
 enum label_id {
     LABEL_PID,
@@ -27,5 +27,12 @@ struct labels {
 /* Gives a label its value, unless it has one. */
 void labels_offer(struct labels *labels, enum label_id label, const char *value);
 
-/* Starts the labels afresh, with all but those that container_describe adds. */
-void labels_read(struct labels *labels, pid_t pid, const struct environment *environment);
+/* Starts the labels afresh, with the PID and the command. It never waits for the process. */
+void labels_start(struct labels *labels, pid_t pid);
+
+/* Sets the rank and the Slurm job. A variable that is not a number in `present` is as at first. */
+void labels_take_job(struct labels *labels, const struct environment *present,
+                     const struct environment *at_first);
+
+/* NODE_NAME, which a DaemonSet sets, or else the host's name. For the collecting thread. */
+const char *node_name(void);

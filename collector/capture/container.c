@@ -1,4 +1,4 @@
-#include "collector/serve/container.h"
+#include "collector/capture/container.h"
 
 #include <dirent.h>
 #include <unistd.h>
@@ -73,10 +73,18 @@ static void ask_kubelet(struct labels *labels, const char *id, const char *direc
     closedir(logs);
 }
 
-static void read_namespace_file(struct labels *labels, pid_t pid)
+static bool is_in_pod(const struct environment *environment)
+{
+    return *environment_get(environment, "KUBERNETES_SERVICE_HOST");
+}
+
+void container_find_namespace(struct labels *labels, pid_t pid,
+                              const struct environment *environment)
 {
     char text[LABEL_BYTES] = "";
 
+    if (*labels->values[LABEL_NAMESPACE] || !is_in_pod(environment))
+        return;
     inspect_text(pid, NAMESPACE_FILE, text, sizeof text);
     text[strcspn(text, "\n")] = '\0';
     labels_offer(labels, LABEL_NAMESPACE, text);
@@ -96,9 +104,6 @@ void container_describe(struct labels *labels, pid_t pid, const struct environme
     /* Failing the kubelet's word, the process's own. */
     labels_offer(labels, LABEL_POD, environment_get(environment, "POD_NAME"));
     labels_offer(labels, LABEL_NAMESPACE, environment_get(environment, "POD_NAMESPACE"));
-    if (!*environment_get(environment, "KUBERNETES_SERVICE_HOST"))
-        return;
-    labels_offer(labels, LABEL_POD, environment_get(environment, "HOSTNAME"));
-    if (!*labels->values[LABEL_NAMESPACE])
-        read_namespace_file(labels, pid);
+    if (is_in_pod(environment))
+        labels_offer(labels, LABEL_POD, environment_get(environment, "HOSTNAME"));
 }
