@@ -151,7 +151,7 @@ install: all
 	install -Dm644 -t "$(ROOT)/include/gputap" include/gputap/*.h
 	install -Dm644 -t "$(ROOT)/share/doc/gputap" LICENSE README.md third_party/*/LICENSES
 	install -Dm644 -t "$(ROOT)/share/doc/gputap/docs" docs/*
-	for each in $(wildcard $(addprefix packaging/,kubernetes slurm grafana)); do \
+	for each in $(wildcard $(addprefix packaging/,kubernetes slurm grafana prometheus)); do \
 		install -Dm644 -t "$(ROOT)/share/gputap/$${each#*/}" $$each/* || exit; done
 	chmod 755 "$(ROOT)"/share/gputap/slurm/*
 	$(FILL_IN) packaging/gputap.pc | install -Dm644 /dev/stdin "$(ROOT)/lib/pkgconfig/gputap.pc"

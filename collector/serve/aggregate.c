@@ -1,5 +1,6 @@
 #include "collector/serve/aggregate.h"
 
+#include "collector/profile/breakdown.h"
 #include "collector/recorder/amounts.h"
 #include "collector/util/fail.h"
 
@@ -120,6 +121,8 @@ static void add_leaves(struct segment *segment, const struct weights *weights,
         struct usage usage = {factor * weighted.launches, factor * weighted.gpu_ns};
         struct increment_key key = {profile->strata.at[leaf_key->stratum].site.process,
                                     variant->device, label_of(segment, variant->name)};
+        if (is_nccl(profile, leaf_key->variant))
+            segment->processes.at[key.process].entry->nccl_ns += usage.gpu_ns;
         usage_add(&segment->added.at[id], usage);
         usage_add(table_get(increments, &key, sizeof key), usage);
     }

@@ -116,6 +116,10 @@ static void put_processes(struct writing *writing)
     begin(writing, "gputap_process_launches_total", "Kernels launched, by process and GPU.");
     put_gpus(writing, false);
 
+    begin(writing, "gputap_process_nccl_seconds_total",
+          "Estimated GPU time in NCCL kernels, which includes their waiting for other ranks.");
+    vec_each (shown, &writing->shown)
+        put_of(writing, shown, round(shown->entry->nccl_ns) / 1e9);
     begin(writing, "gputap_process_overhead_seconds_total",
           "Time that the agent measured itself taking from the program, without CUPTI's own.");
     vec_each (shown, &writing->shown)

@@ -34,7 +34,7 @@ struct registry_entry {
 
     struct series series;
     struct pace pace;
-    double overhead_ns, untimed_launches;
+    double nccl_ns, overhead_ns, untimed_launches;
 };
 
 struct registry {

@@ -149,7 +149,8 @@ def test_prometheus_scrapes_it_and_answers_every_query_of_the_dashboard(node, tm
     parca = node.stack.enter_context(Parca())
     node.serve("--token-file", tmp_path / "token", "--parca", parca.url, "--store", tmp_path)
     node.simload(env={"POD_NAME": "web-0"})
-    node.program(*python("\nstep = Kernel('step')\nwhile True: step.launch(); time.sleep(0.01)"))
+    loop = "\nstep = Kernel('ncclDevKernel')\nwhile True: step.launch(); time.sleep(0.01)"
+    node.program(*python(loop), env={"RANK": 0})
     job = {
         "job_name": "gputap",
         "scrape_interval": "500ms",
