@@ -20,6 +20,7 @@ from tests.harness import (
     finish,
     folded,
     record_running,
+    report,
     run,
     start,
     wait_for,
@@ -217,7 +218,14 @@ def test_slurm_recipe_records_each_rank(tree, public):
     recipe = tree / "share/gputap/slurm/profile.sbatch"
     run(*NOBODY, recipe, public / "simload", *LOAD, env=env, cwd=public)
     for rank in 0, 1:
-        assert_profiled(public / f"job-7-rank-{rank}.gputap")
+        recording = public / f"job-7-rank-{rank}.gputap"
+        assert_profiled(recording)
+        (process,) = report(recording)["processes"]
+        assert (process["labels"]["slurm_job"], process["labels"]["rank"]) == ("7", str(rank))
+
+
+def test_prometheus_rules_are_installed(tree):
+    run("promtool", "check", "rules", tree / "share/gputap/prometheus/gputap.rules.yml")
 
 
 def test_schedulers_warning_reaches_the_command_and_ends_nothing(recording):

@@ -3,13 +3,12 @@
 import json
 import random
 import re
-import time
 
 import pytest
 
-from tests.harness import ROOT, run, wait_for
-from tests.integration.programs import python, read_until
-from tests.integration.serving import Node, new_node
+from tests.harness import ROOT, run
+from tests.integration.programs import python
+from tests.integration.serving import new_node
 
 RULES = ROOT / "packaging/prometheus/gputap.rules.yml"
 COUNTER = "gputap_process_nccl_seconds_total"
@@ -214,45 +213,34 @@ def test_the_counter_has_nccl_kernels_without_series_of_their_own(node):
     assert "[other]" in metrics.by("kernel", "kernel_gpu_seconds_total", pid=rank.pid)
 
 
-# The ranks keep in step by the clock, at 40 ms a step, of which the late one works 12 ms longer.
+# A step takes 24 ms on every rank. Rank 2 works 12 ms longer, for which the others wait.
 RANK = """
 late = 12_000_000 * (os.environ["RANK"] == "2")
 work, reduce = Kernel("gemm", 10_000_000 + late), Kernel("ncclDevKernel", 14_000_000 - late)
-due = time.monotonic()
 while True:
     work.launch(); reduce.launch(); synchronize()
-    due += 0.04
-    time.sleep(max(due - time.monotonic(), 0))
 """
 
 
-def test_prometheus_names_the_late_one_of_four_simulated_ranks(node, tmp_path):
-    """It has the shipped rules, with two seconds for each of their minutes."""
-    rules = re.sub(r"\b(\d+)m\b", lambda found: f"{2 * int(found[1])}s", RULES.read_text())
-    (tmp_path / "rules").write_text(rules.replace("interval: 30s", "interval: 1s"))
+def test_the_rules_fit_the_series_that_serve_gives(node, tmp_path):
+    """Four simulated ranks give the labels and the share in NCCL, which promtool then keeps up."""
     node.serve()
-    ranks = [node.program(*python(RANK), env={"RANK": n, "SLURM_JOB_ID": 77}) for n in range(4)]
-    targets = [{"targets": [node.address]}]
-    scrape = {"job_name": "gputap", "scrape_interval": "500ms", "static_configs": targets}
-    config = {"scrape_configs": [scrape], "rule_files": [str(tmp_path / "rules")]}
-    (tmp_path / "config").write_text(json.dumps(config))
-    prometheus = node.program(
-        "prometheus",
-        f"--config.file={tmp_path}/config",
-        f"--storage.tsdb.path={tmp_path}/data",
-        "--web.listen-address=127.0.0.1:0",
-    )
-    client = Node(None)
-    listening = read_until(prometheus.stderr, 'msg="Listening on"')[-1]
-    client.address = re.search(r"address=(\S+)", listening)[1]
-    read_until(prometheus.stderr, "Server is ready")
+    env = {"SLURM_JOB_ID": 77, "POD_NAMESPACE": "ml"}
+    ranks = [node.program(*python(RANK), env=env | {"RANK": n}) for n in range(4)]
+    for rank in ranks:
+        metrics = node.wait_for("process_gpu_seconds_total", 2, pid=rank.pid)
 
-    def firing():
-        time.sleep(0.5)
-        alerts = json.loads(client.get("/api/v1/alerts"))["data"]["alerts"]
-        return [each for each in alerts if each["state"] == "firing"]
+    processes, totals = {}, metrics.by("pid", "process_gpu_seconds_total")
+    for labels, seconds in metrics.series(COUNTER.removeprefix("gputap_")):
+        counter = [n * seconds / totals[labels["pid"]] for n in range(MINUTES * 60 + 1)]
+        processes[labels["pid"]] = labels | {"instance": "node0"}, counter
+    late, _ = processes[str(ranks[2].pid)]
+    firing = selector("", late | {"alertstate": "firing", "severity": "warning"})
+    query = 'max without (alertname) (ALERTS{alertname="GputapStraggler"})'
+    expected = {"expr": query, "eval_time": "30m", "exp_samples": [{"labels": firing, "value": 1}]}
+    check(tmp_path, processes.values(), promql_expr_test=[expected])
 
-    (fired,) = wait_for(firing, "the alert")
-    assert fired["labels"]["pid"] == str(ranks[2].pid)
-    assert fired["annotations"]["summary"] == "Rank 2 of Slurm job 77 is steadily late (simulated)"
-    assert float(fired["value"]) == pytest.approx(12 / 40, abs=0.05)
+    rules = RULES.read_text()
+    lists = re.findall(r"\b(?:by|on) \((.*?)\)", rules) + re.findall(r"\$labels\.(\w+)", rules)
+    assert {"rank", "slurm_job"} < set(", ".join(lists).split(", ")) <= set(late)
+    assert set(re.findall(r"(?<!:)\bgputap_\w+", rules)) == {COUNTER}
