@@ -20,6 +20,7 @@
 enum {
     LEDGER_VERSION = 1,
     LEDGER_HEADER_BYTES = 64 << 10, /* a whole number of pages on any machine */
+    LEDGER_VARIABLES_BYTES = 2048,
     LEDGER_REGIONS = 32,
     LEDGER_SITES = 8192, /* in a region */
 
@@ -42,4 +43,7 @@ struct ledger_header {
     _Atomic uint32_t regions;     /* that threads have asked for */
     _Atomic uint32_t is_complete; /* each of them got one */
     uint64_t instance;
+
+    /* Those of job_variables.h as NAME=VALUE, each with a NUL, if the ledger went to a socket. */
+    char variables[LEDGER_VARIABLES_BYTES];
 };

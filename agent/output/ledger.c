@@ -1,5 +1,6 @@
 #include "agent/output/ledger.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -8,6 +9,7 @@
 #include "agent/base/memory.h"
 #include "agent/base/state.h"
 #include "agent/output/ring_file.h"
+#include "common/job_variables.h"
 #include "common/ledger.h"
 
 #ifndef MADV_POPULATE_WRITE /* glibc has it from 2.35 on, and Linux from 5.14 */
@@ -19,6 +21,21 @@ static struct ledger_header *header;
 bool ledger_take_pages(void *memory, size_t size)
 {
     return !madvise(memory, size, MADV_POPULATE_WRITE);
+}
+
+/* A short program may be gone before its collector has read these variables from /proc. */
+static void keep_job_variables(void)
+{
+    static const char *const names[] = {JOB_VARIABLES};
+    size_t used = 0;
+
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        const char *value = getenv(names[i]);
+        size_t room = sizeof header->variables - used;
+
+        if (value && strlen(names[i]) + strlen(value) + 2 <= room)
+            used += (size_t)snprintf(header->variables + used, room, "%s=%s", names[i], value) + 1;
+    }
 }
 
 void ledger_open(void)
@@ -43,6 +60,8 @@ void ledger_open(void)
         header = memory;
         header->is_complete = true;
         header->instance = agent.instance;
+        if (offer.path)
+            keep_job_variables();
     }
 }
 

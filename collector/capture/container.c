@@ -90,6 +90,14 @@ void container_find_namespace(struct labels *labels, pid_t pid,
     labels_offer(labels, LABEL_NAMESPACE, text);
 }
 
+void container_take_variables(struct labels *labels, const struct environment *environment)
+{
+    labels_offer(labels, LABEL_POD, environment_get(environment, "POD_NAME"));
+    labels_offer(labels, LABEL_NAMESPACE, environment_get(environment, "POD_NAMESPACE"));
+    if (is_in_pod(environment))
+        labels_offer(labels, LABEL_POD, environment_get(environment, "HOSTNAME"));
+}
+
 void container_describe(struct labels *labels, pid_t pid, const struct environment *environment,
                         const char *kubelet_logs)
 {
@@ -100,10 +108,5 @@ void container_describe(struct labels *labels, pid_t pid, const struct environme
         id[SHORT_ID_DIGITS] = '\0';
         labels_offer(labels, LABEL_CONTAINER, id);
     }
-
-    /* Failing the kubelet's word, the process's own. */
-    labels_offer(labels, LABEL_POD, environment_get(environment, "POD_NAME"));
-    labels_offer(labels, LABEL_NAMESPACE, environment_get(environment, "POD_NAMESPACE"));
-    if (is_in_pod(environment))
-        labels_offer(labels, LABEL_POD, environment_get(environment, "HOSTNAME"));
+    container_take_variables(labels, environment);
 }

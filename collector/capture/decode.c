@@ -174,3 +174,9 @@ bool event_next_frame(const struct event *event, size_t *offset, struct event_fr
     *offset += header.size;
     return true;
 }
+
+bool event_shows_work(const struct event *event)
+{
+    return event->kind == EVENT_LAUNCH || event->kind == EVENT_COUNTS ||
+           event->kind == EVENT_CALLS || event->kind == EVENT_OPERATIONS;
+}

@@ -62,6 +62,9 @@ void event_decode(struct event *event, const void *data, size_t size);
 /* Copies out one of the tail's `count` elements. Fields that the agent does not have are zero. */
 void event_element(const struct event *event, size_t index, void *element, size_t size);
 
+/* Whether the event tells of work that the process has given to a GPU. */
+bool event_shows_work(const struct event *event);
+
 struct event_frame {
     enum gputap_frame_kind kind;
     const char *bytes;

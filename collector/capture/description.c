@@ -12,7 +12,7 @@ void description_begin(struct labels *labels, pid_t pid, const struct maps *maps
         labels_offer(labels, LABEL_SIMULATED, "true");
 }
 
-void description_finish(struct labels *labels, pid_t pid, const struct maps *maps,
+bool description_finish(struct labels *labels, pid_t pid, const struct maps *maps,
                         const struct environment *environment)
 {
     struct environment present = {0};
@@ -23,4 +23,5 @@ void description_finish(struct labels *labels, pid_t pid, const struct maps *map
         labels_take_job(labels, &present, environment);
     free(present.text);
     container_find_namespace(labels, pid, environment);
+    return environment->is_present || present.is_present;
 }

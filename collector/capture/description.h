@@ -10,6 +10,9 @@
 void description_begin(struct labels *labels, pid_t pid, const struct maps *maps,
                        const struct environment *environment, const char *kubelet_logs);
 
-/* Adds what only a helper process can find, which takes as long as the job's mounts do. */
-void description_finish(struct labels *labels, pid_t pid, const struct maps *maps,
+/*
+ * Adds what only a helper process can find, which takes as long as the job's mounts do. Returns
+ * whether the rank comes from the process's present variables, and not only from its first.
+ */
+bool description_finish(struct labels *labels, pid_t pid, const struct maps *maps,
                         const struct environment *environment);

@@ -102,16 +102,6 @@ void environment_read(struct environment *environment, pid_t pid, const struct m
         environment->error = environment_read_present(environment, pid, maps);
 }
 
-void environment_copy_own(struct environment *environment)
-{
-    struct bytes text = {0};
-
-    for (char **variable = environ; *variable; variable++)
-        bytes_put(&text, *variable, strlen(*variable) + 1);
-    bytes_put(&text, "", 1);
-    *environment = (struct environment){(char *)text.at, text.count - 1, .is_present = true};
-}
-
 const char *environment_get(const struct environment *environment, const char *name)
 {
     size_t length = strlen(name);

@@ -19,6 +19,4 @@ void environment_read(struct environment *environment, pid_t pid, const struct m
 /* Reads those that it has now, from its memory; also for a task. Returns 0 or -errno. */
 int environment_read_present(struct environment *environment, pid_t pid, const struct maps *maps);
 
-void environment_copy_own(struct environment *environment); /* the collector's */
-
 const char *environment_get(const struct environment *environment, const char *name); /* or "" */

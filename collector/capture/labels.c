@@ -4,6 +4,7 @@
 
 #include "collector/util/escape.h"
 #include "collector/util/files.h"
+#include "common/job_variables.h"
 #include "common/values.h"
 
 enum {
@@ -46,9 +47,7 @@ static bool set_number(struct labels *labels, enum label_id label, const char *v
 void labels_take_job(struct labels *labels, const struct environment *present,
                      const struct environment *at_first)
 {
-    /* Innermost launcher first: under srun, all of torchrun's workers share one SLURM_PROCID. */
-    static const char *const ranks[] = {"RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK",
-                                        "SLURM_PROCID"};
+    static const char *const ranks[] = {RANK_VARIABLES};
 
     for (size_t i = 0; i < COUNT_OF(ranks); i++)
         if (set_number(labels, LABEL_RANK, environment_get(present, ranks[i])) ||

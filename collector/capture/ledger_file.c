@@ -54,6 +54,15 @@ bool ledger_file_read(int file, uint64_t instance, count_handler *visit, void *c
     return header.is_complete;
 }
 
+void ledger_file_read_variables(int file, struct environment *environment)
+{
+    char *text = allocate(LEDGER_VARIABLES_BYTES + 1, 1);
+    ssize_t size =
+        pread(file, text, LEDGER_VARIABLES_BYTES, offsetof(struct ledger_header, variables));
+
+    *environment = (struct environment){.text = text, .size = (size_t)MAX(size, 0)};
+}
+
 /* All memory files are on one device. Asking in this way waits for no file server. */
 static bool is_memory_file(int handle)
 {

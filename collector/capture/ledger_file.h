@@ -2,6 +2,7 @@
  * ours. */
 #pragma once
 
+#include "collector/capture/environment.h"
 #include "collector/util/task.h"
 #include "common/ledger.h"
 
@@ -9,6 +10,9 @@ typedef void count_handler(void *context, const struct gputap_count *count);
 
 /* Visits what an agent counted and never sent. Returns whether that is all of it. */
 bool ledger_file_read(int file, uint64_t instance, count_handler *visit, void *context);
+
+/* Gives the variables that the agent saw as it started, which may be none. */
+void ledger_file_read_variables(int file, struct environment *environment);
 
 /* It holds the file until task_drop. */
 struct ledger_search {

@@ -13,8 +13,7 @@
 #define SCAN_NS (500 * NS_PER_MS)
 #define WAKE_UP_NS (2 * NS_PER_S)   /* for a running agent to answer, before the clock starts */
 #define START_UP_NS (10 * NS_PER_S) /* and, if it answers, to start collecting */
-#define LAST_KERNELS_NS (1500 * NS_PER_MS)
-#define GRACE_NS (3 * NS_PER_S) /* for an interrupted command to exit */
+#define GRACE_NS (3 * NS_PER_S)     /* for an interrupted command to exit */
 
 /* Write errors are reported where they happen, so their signals stay blocked and unread. */
 static int take_signals(struct session *session)
@@ -128,6 +127,7 @@ int session_open(struct session *session, const struct session_options *options)
     *session =
         (struct session){.options = *options,
                          .signals = -1,
+                         .labeller.ledgers = &session->ledgers,
                          .targets.filter = options->filter,
                          .usdt = {.provider = options->provider, .requests = requests_of(options)}};
     if (options->transport == TRANSPORT_MEMORY && !options->command)
@@ -165,8 +165,7 @@ int session_start(struct session *session, struct listener listener)
     }
     scratch_keep_for(&session->copy.directory, child);
     descendants_start(&session->descendants, child);
-    session->child = session->labeller.child = child;
-    session->labeller.command = session->options.command;
+    session->child = child;
     return 0;
 }
 

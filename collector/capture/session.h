@@ -17,6 +17,9 @@
 #include "collector/capture/rings.h"
 #include "collector/capture/targets.h"
 
+/* How long a recording that has been stopped waits for the kernels of its last launches. */
+#define LAST_KERNELS_NS (1500 * NS_PER_MS)
+
 struct session_options {
     char **command;     /* or NULL */
     pid_t pid;          /* or 0; with neither, every process that has the agent */

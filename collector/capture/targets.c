@@ -27,6 +27,14 @@ struct target *targets_find(const struct targets *targets, pid_t pid)
     return NULL;
 }
 
+void targets_ask_again(struct targets *targets, pid_t pid)
+{
+    struct target *target = targets_find(targets, pid);
+
+    if (target)
+        target->is_stale = true;
+}
+
 static void set_state(struct target *target, enum target_state state)
 {
     target->state = state;
@@ -149,6 +157,9 @@ static void advance(struct targets *targets, struct target *target)
             target->identity.pid, to_seconds(OVERDUE_NS));
         target->is_overdue = true;
         targets->error = -ETIMEDOUT;
+    } else if (target->is_stale && target->state == TARGET_ATTACHED && !target->examination) {
+        target->is_stale = false;
+        describe(targets, target);
     }
     if (target->attachment.name_requests.count && now_ns() > target->since_ns + NAME_REQUEST_NS)
         attacher_remove(&targets->attacher, &target->attachment.name_requests, false);

@@ -34,6 +34,7 @@ struct target {
     unsigned renamings;
     bool is_accepted, was_accepted; /* now, and ever */
     bool is_overdue;
+    bool is_stale; /* the filter is to be asked again */
     struct {
         uint64_t instance; /* the last one that mailbox_deliver tried */
         bool is_tried, has_warned;
@@ -96,6 +97,9 @@ void targets_scan(struct targets *targets);
 
 /* Call often. It never waits. Returns true if it should be called within TARGETS_POLL_MS. */
 bool targets_poll(struct targets *targets);
+
+/* Has the filter asked about an attached process again, as soon as that can be done. */
+void targets_ask_again(struct targets *targets, pid_t pid);
 
 struct target *targets_find(const struct targets *targets, pid_t pid); /* or NULL */
 

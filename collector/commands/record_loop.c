@@ -7,7 +7,6 @@
 
 #define PROGRESS_NS (500 * NS_PER_MS)
 #define COMMAND_TIMELINE_NS (10 * NS_PER_S) /* from its first call */
-#define WIND_DOWN_NS (1500 * NS_PER_MS)
 #define LOOP_PATIENCE_NS (600 * NS_PER_S)
 
 /* The cursor goes back to the start of the line, so that the command's own output covers it. */
@@ -101,7 +100,7 @@ static void tend_first_timeline(struct recording *recording,
     }
     recording->winding_down_ns = recording->winding_down_ns ?: progress->polled_ns;
     if (recorder_wind_down(recording->recorder) ||
-        progress->polled_ns > recording->winding_down_ns + WIND_DOWN_NS)
+        progress->polled_ns > recording->winding_down_ns + LAST_KERNELS_NS)
         recording->error = finish(recording);
 }
 

@@ -109,7 +109,7 @@ int run_serve(const struct arguments *arguments)
     int code = error == -EINVAL ? EXIT_USAGE : EXIT_FAILURE;
 
     if (!error) {
-        options.filter = registry_filter(&server->registry);
+        options.filter = registry_filter(&server->registry, &server->session.targets);
         error = session_open(&server->session, &options);
         if (!error)
             collect(server, &arguments->serve);

@@ -109,7 +109,11 @@ int run_top(const struct arguments *arguments)
 {
     struct profile profile = {.filter = &arguments->filter, .by_process = true};
     struct session session;
-    int error = session_open(&session, &arguments->session);
+    struct session_options options = arguments->session;
+
+    options.wants_ledgers = true; /* for the labels of a short process */
+
+    int error = session_open(&session, &options);
 
     if (error)
         return session_close(&session, error);
@@ -117,7 +121,7 @@ int run_top(const struct arguments *arguments)
 
     struct recorder *recorder = recorder_new((struct recorder_options){
         profile_feed, &profile, .wants_stacks = arguments->filter.range.is_set,
-        .labeller = &session.labeller});
+        .ledgers = &session.ledgers, .labeller = &session.labeller});
     error = session_start(&session,
                           (struct listener){recorder_take_event, recorder_take_losses, recorder});
     if (!error)

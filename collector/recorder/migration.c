@@ -105,9 +105,9 @@ static void route_kernels(struct recorder *old, struct recorder *next,
 
 void migration_route(struct recorder *old, struct recorder *next, const struct event *event)
 {
-    const struct process *before = open_process(old, event->pid);
+    const struct process *before = latest_life(old, event->pid);
 
-    if (!before || before->instance != event->instance) {
+    if (!is_open_life_of(before, event->instance)) {
         recorder_take_event(next, event);
         return;
     }

@@ -44,6 +44,8 @@ struct process {
 
     bool awaits_labels; /* and until they are written, its PID's events go to the backlog */
     struct backlog backlog;
+    bool has_labels, has_launched;
+    uint32_t rank; /* the string id of that label, or 0 */
 
     bool has_status; /* nothing counts before the first, which is the baseline */
     bool is_cut_off; /* the recording's time is up: only kernels of earlier launches count */

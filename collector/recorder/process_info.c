@@ -95,8 +95,8 @@ static void write_label(struct dictionary *dictionary, const struct process *pro
     writer_finish_record(dictionary->writer, RECORD_LABEL);
 }
 
-void process_info_write_labels(struct dictionary *dictionary, const struct process *process,
-                               struct labels *labels)
+static void write_all_labels(struct dictionary *dictionary, const struct process *process,
+                             struct labels *labels)
 {
     char host[LABEL_BYTES];
 
@@ -110,4 +110,18 @@ void process_info_write_labels(struct dictionary *dictionary, const struct proce
     /* It is not in struct labels, which also make the series of /metrics and of pushed profiles. */
     printable_copy(host, sizeof host, node_name());
     write_label(dictionary, process, "host", host);
+}
+
+void process_info_write_labels(struct dictionary *dictionary, struct process *process,
+                               struct labels *labels)
+{
+    const char *text = labels->values[LABEL_RANK];
+    uint32_t rank = dictionary_string(dictionary, NULL, text, strlen(text));
+
+    if (!process->has_labels)
+        write_all_labels(dictionary, process, labels);
+    else if (rank != process->rank)
+        write_label(dictionary, process, label_names[LABEL_RANK], text);
+    process->has_labels = true;
+    process->rank = rank;
 }

@@ -18,6 +18,9 @@ void process_info_take_maps(struct dictionary *dictionary, struct process *proce
 void process_info_follow_name(struct dictionary *dictionary, struct process *process,
                               const struct event *status, uint64_t now);
 
-/* Adds to `labels` those that the process's flags give, and writes them all with the host. */
-void process_info_write_labels(struct dictionary *dictionary, const struct process *process,
+/*
+ * Adds to `labels` those that the process's flags give, and writes them all with the host. A later
+ * call writes only the rank, if that has changed.
+ */
+void process_info_write_labels(struct dictionary *dictionary, struct process *process,
                                struct labels *labels);

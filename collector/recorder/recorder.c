@@ -88,6 +88,14 @@ static void ask_for_labels(struct recorder *recorder, struct process *process)
         write_found_labels(recorder, process);
 }
 
+static void ask_for_rank_again(struct recorder *recorder, struct process *process)
+{
+    process->has_launched = true;
+    process->awaits_labels =
+        recorder->labeller && labeller_look_again(recorder->labeller, process->pid);
+    recorder->unlabelled += process->awaits_labels;
+}
+
 static struct process *add_process(struct recorder *recorder, uint32_t pid, uint64_t instance,
                                    uint32_t flags)
 {
@@ -132,8 +140,8 @@ static struct process *sender_of(struct recorder *recorder, const struct event *
 
     if (process && process->awaits_labels) /* even a later life's events keep their turn */
         return process;
-    if (process && !process->is_closed &&
-        (process->instance == event->instance || event->kind == EVENT_MALFORMED))
+    if (is_open_life_of(process, event->instance) ||
+        (event->kind == EVENT_MALFORMED && process && !process->is_closed))
         return process;
     if (recorder->is_stopping)
         return NULL;
@@ -270,6 +278,8 @@ void recorder_take_event(void *context, const struct event *event)
 
     if (!process)
         return;
+    if (!process->has_launched && !process->awaits_labels && event_shows_work(event))
+        ask_for_rank_again(recorder, process);
     if (process->awaits_labels) {
         recorder->backlog_bytes += backlog_add(&process->backlog, event, recorder->is_stopping);
         return;
@@ -327,19 +337,21 @@ void recorder_take_losses(void *context, uint32_t pid, const struct gputap_losse
 /* Writes the labels that are known by now, and takes the backlog's events as they came. */
 static void release_backlog(struct recorder *recorder, struct process *process)
 {
+    struct backlog backlog = process->backlog; /* one of its events may begin the next */
     bool is_stopping = recorder->is_stopping;
     struct held_event held;
 
     process->awaits_labels = false;
     recorder->unlabelled--;
-    recorder->backlog_bytes -= process->backlog.bytes.count;
+    recorder->backlog_bytes -= backlog.bytes.count;
     write_found_labels(recorder, process);
-    while (backlog_next(&process->backlog, &held)) {
+    process->backlog = (struct backlog){0};
+    while (backlog_next(&backlog, &held)) {
         recorder->is_stopping = held.is_late;
         recorder_take_event(recorder, &held.event);
     }
     recorder->is_stopping = is_stopping;
-    backlog_free(&process->backlog);
+    backlog_free(&backlog);
 }
 
 /* By index, since a backlog may bring in a process's next life. */
@@ -511,9 +523,7 @@ struct recorder_progress recorder_progress(const struct recorder *recorder)
 
 bool recorder_knows(const struct recorder *recorder, uint32_t pid, uint64_t instance)
 {
-    const struct process *process = latest_life(recorder, pid);
-
-    return process && !process->is_closed && process->instance == instance;
+    return is_open_life_of(latest_life(recorder, pid), instance);
 }
 
 struct recorded_process recorder_process(const struct recorder *recorder, uint32_t id)

@@ -84,7 +84,8 @@ bool recorder_knows(const struct recorder *recorder, uint32_t pid, uint64_t inst
 struct recorded_process recorder_process(const struct recorder *recorder, uint32_t id);
 
 /*
- * Writes the labels and the host. Call it once for a process, right after the event or loss that
- * has brought it in. It first adds to `labels` those that the process's flags give.
+ * Writes the labels and the host. Call it right after the event or loss that has brought the
+ * process in, and again when its rank may have changed. It adds to `labels` those that its flags
+ * give.
  */
 void recorder_add_labels(struct recorder *recorder, uint32_t id, struct labels *labels);

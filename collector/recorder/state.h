@@ -29,3 +29,9 @@ static inline struct process *latest_life(const struct recorder *recorder, uint3
     uint32_t id = table_find(&recorder->by_pid, &pid, sizeof pid);
     return id == NO_ID ? NULL : *(struct process **)table_value(&recorder->by_pid, id);
 }
+
+/* Whether the events of this agent belong to `process`, which may be NULL. */
+static inline bool is_open_life_of(const struct process *process, uint64_t instance)
+{
+    return process && !process->is_closed && process->instance == instance;
+}

@@ -59,6 +59,7 @@ static struct registry_entry *admit(struct registry *registry, pid_t pid,
         *entry = (struct registry_entry){.pid = pid, .labels = *labels};
     }
     entry->state = AGENT_WAITING;
+    entry->has_launched = false;
     entry->ended_ns = 0;
     vec_push(&registry->entries, entry);
     return entry;
@@ -75,6 +76,7 @@ struct description {
     struct environment environment;
     struct labels labels;
     bool is_bystander;
+    bool is_present; /* the rank is that of its present variables */
 };
 
 static void *describe(pid_t pid, const struct maps *maps, const char *kubelet_logs)
@@ -85,7 +87,8 @@ static void *describe(pid_t pid, const struct maps *maps, const char *kubelet_lo
     process->is_bystander = is_bystander(maps, &process->environment);
     if (!process->is_bystander) {
         description_begin(&process->labels, pid, maps, &process->environment, kubelet_logs);
-        description_finish(&process->labels, pid, maps, &process->environment);
+        process->is_present =
+            description_finish(&process->labels, pid, maps, &process->environment);
     }
     return process;
 }
@@ -104,7 +107,8 @@ static struct registry_entry *latest(const struct registry *registry, pid_t pid)
     return NULL;
 }
 
-/* A process that was once accepted has taken another name, and keeps its entry. */
+/* A process that was once accepted has taken another name or begun to launch, and keeps its entry.
+ */
 static enum target_choice judge(void *context, pid_t pid, const void *description,
                                 bool was_accepted)
 {
@@ -126,6 +130,8 @@ static enum target_choice judge(void *context, pid_t pid, const void *descriptio
     entry = entry ?: admit(registry, pid, &process->labels);
     entry->ended_ns = 0;
     memcpy(entry->labels.values[LABEL_COMMAND], process->labels.values[LABEL_COMMAND], LABEL_BYTES);
+    if (process->is_present && *process->labels.values[LABEL_RANK])
+        memcpy(entry->labels.values[LABEL_RANK], process->labels.values[LABEL_RANK], LABEL_BYTES);
     return TARGET_ACCEPT;
 }
 
@@ -137,10 +143,21 @@ static void forget(void *context, pid_t pid)
         entry->ended_ns = now_ns();
 }
 
-struct target_filter registry_filter(struct registry *registry)
+struct target_filter registry_filter(struct registry *registry, struct targets *targets)
 {
+    registry->targets = targets;
     return (struct target_filter){
         {describe, discard, registry->kubelet_logs}, judge, forget, registry};
+}
+
+void registry_take_launches(struct registry *registry, pid_t pid)
+{
+    struct registry_entry *entry = latest(registry, pid);
+
+    if (!entry || entry->has_launched)
+        return;
+    entry->has_launched = true;
+    targets_ask_again(registry->targets, pid);
 }
 
 struct registry_entry *registry_hold(struct registry *registry, pid_t pid)

@@ -29,7 +29,7 @@ struct registry_entry {
     uint64_t ended_ns; /* or 0 */
     unsigned holders;  /* segments that point to this entry */
     bool is_shown;     /* from its first event until a last scrape has had time to come */
-    bool is_leaking;
+    bool is_leaking, has_launched;
     struct tracing_state tracing;
 
     struct series series;
@@ -39,6 +39,7 @@ struct registry_entry {
 
 struct registry {
     struct selector selector;
+    struct targets *targets; /* that use its filter */
     const char *kubelet_logs;
     struct series_limits limits;
     VEC(struct registry_entry *) entries; /* oldest first */
@@ -49,7 +50,10 @@ int registry_init(struct registry *registry, const struct serve_options *options
 void registry_free(struct registry *registry);
 
 /* The filter through which the registry learns of processes. */
-struct target_filter registry_filter(struct registry *registry);
+struct target_filter registry_filter(struct registry *registry, struct targets *targets);
+
+/* At its first launches a process is judged again: a worker may have set its rank since. */
+void registry_take_launches(struct registry *registry, pid_t pid);
 
 /* The latest entry with this PID. The entry stays until the caller decrements `holders`. */
 struct registry_entry *registry_hold(struct registry *registry, pid_t pid);

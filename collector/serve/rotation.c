@@ -101,6 +101,7 @@ static bool is_time_to_rotate(const struct rotation *rotation, uint64_t age_ns)
 
 void rotation_poll(struct rotation *rotation)
 {
+    segment_follow_ranks(rotation->current);
     recorder_poll(rotation->current->recorder);
 
     struct recorder_progress progress = recorder_progress(rotation->current->recorder);

@@ -69,6 +69,15 @@ void segment_take_event(struct segment *segment, struct segment *previous,
         recorder_take_event(segment->recorder, event);
     }
     register_new_processes(segment);
+    if (event->kind == EVENT_COUNTS)
+        registry_take_launches(segment->registry, (pid_t)event->pid);
+}
+
+void segment_follow_ranks(struct segment *segment)
+{
+    for (uint32_t id = 0; id < segment->processes.count; id++)
+        if (!segment->processes.at[id].is_closed)
+            recorder_add_labels(segment->recorder, id, &segment->processes.at[id].entry->labels);
 }
 
 void segment_take_losses(struct segment *segment, uint32_t pid, const struct gputap_losses *losses)

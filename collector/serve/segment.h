@@ -44,6 +44,9 @@ void segment_take_event(struct segment *segment, struct segment *previous,
                         const struct event *event);
 void segment_take_losses(struct segment *segment, uint32_t pid, const struct gputap_losses *losses);
 
+/* Records the ranks that the registry has learnt since their processes came. */
+void segment_follow_ranks(struct segment *segment);
+
 /* Whether the segment holds as much memory as one should. */
 bool segment_is_full(const struct segment *segment);
 

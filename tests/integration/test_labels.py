@@ -201,18 +201,20 @@ def record_once_ended(recording, transport, script, env):
 
 
 @pytest.mark.parametrize("transport", TRANSPORTS)
-def test_a_command_that_has_ended_has_the_collectors_variables(recording, transport):
-    labels = labels_of(record_once_ended(recording, transport, 'exec "$@"', JOB))
-    assert labels.pop("command").startswith("python")
-    assert labels | {"command": "simload"} == LABELS
-    assert launches(report(recording, "--process", "rank=1")) == {"k1": 20}
+@pytest.mark.parametrize(
+    "script, rank",
+    [('exec "$@"', 1), ('RANK=2 exec "$@"', 2), ('RANK=2 "$@"; true', 2)],
+    ids=["inherited", "own", "grandchild"],
+)
+def test_a_program_that_ended_unseen_has_its_labels(recording, transport, script, rank):
+    labels = labels_of(record_once_ended(recording, transport, script, JOB))
+    assert labels | {"command": "simload"} == LABELS | {"rank": str(rank)}
+    assert launches(report(recording, "--process", f"rank={rank}")) == {f"k{rank}": 10 * (rank + 1)}
 
 
-@pytest.mark.parametrize("script", ['"$@"; true', 'RANK=2 exec "$@"'], ids=["grandchild", "own"])
-def test_the_collectors_rank_is_not_given_to_one_that_may_have_another(recording, script):
-    labels = labels_of(record_once_ended(recording, "bpf", script, JOB))
-    assert "rank" not in labels and labels["host"] == "n7" and labels["simulated"] == "true"
-    assert launches(report(recording, "--process", "host=n7"))
+def test_a_long_variable_does_not_cost_an_unseen_program_the_others(recording):
+    labels = labels_of(record_once_ended(recording, "bpf", '"$@"', JOB | {"POD_NAME": "p" * 5000}))
+    assert labels["rank"] == "1" and labels["namespace"] == "ml"
 
 
 @pytest.mark.parametrize(
@@ -260,6 +262,37 @@ def test_a_rank_that_changes_its_variables(node, recording, case):
     program = node.program(*command, env=env)
     metrics = node.wait_for("process_launches_total", pid=program.pid)
     assert set(metrics.by("rank", "process_launches_total")) == {"5"}
+
+
+LATE_RANK = "\nsys.stdin.readline(); os.environ['RANK'] = '5'" + UNTIL_TOLD
+FIRST_RANKS = pytest.mark.parametrize("env", [{}, {"SLURM_PROCID": 0}], ids=["none", "inherited"])
+
+
+@FIRST_RANKS
+@pytest.mark.parametrize("options", [["--all"], ["--timeline", "-d", 300]], ids=["all", "timeline"])
+def test_a_rank_that_is_set_after_cuda_has_started(recording, options, env):
+    command = GPUTAP, "record", "-q", "-o", recording, *options, "--", *python(LATE_RANK)
+    with start(*command, env=env) as collector:
+        wait_for(lambda: has_process(recording) and labels_of(report(recording)), "the labels")
+        tell(collector, "go")
+        wait_for(lambda: launches(report(recording)), "launches")
+        finish(collector)
+    assert ranks(report(recording)) == ["5"]
+    assert launches(report(recording, "--process", "rank=5")) == launches(report(recording))
+    assert not report(recording, "--process", "rank=0")["kernels"]
+
+
+@FIRST_RANKS
+def test_serve_follows_a_rank_that_is_set_after_it_has_attached(node, tmp_path, env):
+    node.serve("--store", tmp_path)
+    program = node.program(*python(LATE_RANK), env=env)
+    node.wait_for("processes", state="collecting")
+    tell(program, "go")
+    metrics = node.wait_for("process_launches_total", 100, rank=5)
+    assert set(metrics.by("rank", "process_launches_total")) == {"5"}
+    node.stop()
+    assert ranks(report(tmp_path)) == ["5"]
+    assert launches(report(tmp_path, "--process", "rank=5"))
 
 
 @unsanitized  # whose runtime the copy would need
