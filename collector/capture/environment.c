@@ -1,6 +1,7 @@
 #include "collector/capture/environment.h"
 
 #include <fcntl.h>
+#include <pthread.h>
 #include <unistd.h>
 
 #include "collector/symbols/inspector.h"
@@ -10,7 +11,19 @@ enum {
     ENVIRONMENT_BYTES = 1 << 20,
     MOST_VARIABLES = 16384,
     PIECE_BYTES = 256, /* a power of two, so that no piece crosses into another page */
+    KNOWN_LIBRARIES = 64,
 };
+
+/* A C library that a helper has looked into. Most of a node's processes share a few of them. */
+struct known_library {
+    struct {
+        uint64_t device, inode, offset, size;
+    } code;
+    uint64_t distance; /* from the start of its code to its pointer to `environ` */
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct known_library known_libraries[KNOWN_LIBRARIES]; /* by inode, under the lock */
 
 /* A new title fills the space with NULs or blanks, or ends in the middle of a variable. */
 static bool is_overwritten(const struct environment *environment)
@@ -64,6 +77,29 @@ static int read_variables(struct bytes *text, int memory, uint64_t address)
     return 0;
 }
 
+/* As inspect_environ, but a library that is known needs no helper. */
+static int find_environ(const struct mapping *libc, pid_t pid, uint64_t *address)
+{
+    struct known_library *slot = &known_libraries[libc->inode % KNOWN_LIBRARIES];
+    struct known_library library = {
+        .code = {libc->device, libc->inode, libc->offset, libc->end - libc->start}};
+
+    pthread_mutex_lock(&lock);
+
+    bool is_known = memcmp(&slot->code, &library.code, sizeof library.code) == 0;
+    *address = libc->start + slot->distance;
+    pthread_mutex_unlock(&lock);
+
+    int error = is_known ? 0 : inspect_environ(libc, pid, address);
+    if (error)
+        return error;
+    library.distance = *address - libc->start;
+    pthread_mutex_lock(&lock);
+    *slot = library;
+    pthread_mutex_unlock(&lock);
+    return 0;
+}
+
 int environment_read_present(struct environment *environment, pid_t pid, const struct maps *maps)
 {
     const struct mapping *libc = maps_find_file(maps, "libc.so") ?: maps_find_file(maps, "libc-2.");
@@ -78,7 +114,7 @@ int environment_read_present(struct environment *environment, pid_t pid, const s
     if (memory < 0)
         return -errno;
 
-    int error = libc ? inspect_environ(libc, pid, &address) : -ENOEXEC;
+    int error = libc ? find_environ(libc, pid, &address) : -ENOEXEC;
     error = error ?: read_variables(&text, memory, address);
     close(memory);
     if (!error) {
