@@ -29,6 +29,19 @@ void process_begin(struct profile *profile, uint32_t process)
         join_group(profile, process, format_text("no %s", profile->split));
 }
 
+/* Takes away the label of that name, if there is one, and the filter's choice by it. */
+static void remove_label(struct profile *profile, struct profiled_process *own, const char *name)
+{
+    for (uint32_t i = 0; i < own->label_count; i++) {
+        if (strcmp(profile_text(profile, own->labels[i].name), name) != 0)
+            continue;
+        if (filter_keeps_label(profile->filter, name, profile_text(profile, own->labels[i].value)))
+            own->kept = false;
+        own->labels[i] = own->labels[--own->label_count];
+        return;
+    }
+}
+
 void process_add_label(struct profile *profile, uint32_t process, struct process_label label)
 {
     struct profiled_process *own = &profile->processes.at[process];
@@ -36,6 +49,7 @@ void process_add_label(struct profile *profile, uint32_t process, struct process
                *value = profile_text(profile, label.value);
     size_t digits = strspn(value, "0123456789");
 
+    remove_label(profile, own, name);
     if (own->label_count == MOST_PROCESS_LABELS)
         return;
     own->labels[own->label_count++] = label;

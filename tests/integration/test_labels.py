@@ -308,7 +308,7 @@ def test_a_rank_that_sets_itself_needs_no_root(public):
 
 
 @pytest.mark.parametrize("name", ["environ", "mem"])
-def test_a_rank_that_does_not_answer_costs_only_its_own_labels(recording, tmp_path, name):
+def test_a_rank_that_does_not_answer_holds_up_no_other_and_loses_no_event(recording, tmp_path, name):
     """Reading these waits for a lock that a job can hold. Here, a pipe is in the file's place."""
     pipe = tmp_path / "pipe"
     os.mkfifo(pipe)
@@ -321,6 +321,6 @@ def test_a_rank_that_does_not_answer_costs_only_its_own_labels(recording, tmp_pa
         wait_for(lambda: has_process(recording) and launches(report(recording)) == expected, "both")
         read_until(collector.stderr, "may lack some labels")
         assert launches(report(recording, "--process", "rank=1")) == {"k1": 20}
-        assert set(ranks(report(recording))) == {"0" if name == "mem" else None, "1"}
+        assert set(ranks(report(recording))) == {"0", "1"}
         os.killpg(collector.pid, signal.SIGTERM)
         finish(collector, 128 + signal.SIGTERM)
