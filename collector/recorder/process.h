@@ -42,10 +42,10 @@ struct process {
     uint32_t note, coarse_note; /* string ids: that note, and the last one under GPUTAP_COARSE */
     uint64_t leaked_bytes, leak_limit_bytes;
 
-    bool awaits_labels; /* and until they are written, its PID's events go to the backlog */
     struct backlog backlog;
+    uint32_t rank;      /* the string id of that label, or 0 */
+    bool awaits_labels; /* and until they are written, its PID's events go to the backlog */
     bool has_labels, has_launched;
-    uint32_t rank; /* the string id of that label, or 0 */
 
     bool has_status; /* nothing counts before the first, which is the baseline */
     bool is_cut_off; /* the recording's time is up: only kernels of earlier launches count */

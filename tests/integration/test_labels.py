@@ -308,7 +308,7 @@ def test_a_rank_that_sets_itself_needs_no_root(public):
 
 
 @pytest.mark.parametrize("name", ["environ", "mem"])
-def test_a_rank_that_does_not_answer_holds_up_no_other_and_loses_no_event(recording, tmp_path, name):
+def test_a_rank_that_does_not_answer_holds_up_no_other(recording, tmp_path, name):
     """Reading these waits for a lock that a job can hold. Here, a pipe is in the file's place."""
     pipe = tmp_path / "pipe"
     os.mkfifo(pipe)
