@@ -307,7 +307,8 @@ def test_a_rank_that_sets_itself_needs_no_root(public):
     assert ranks(report(recording)) == ["5"]
 
 
-@pytest.mark.parametrize("name", ["environ", "mem"])
+# A sanitizer's runtime reads its own process's environ, and so would wait too.
+@pytest.mark.parametrize("name", [pytest.param("environ", marks=unsanitized), "mem"])
 def test_a_rank_that_does_not_answer_holds_up_no_other(recording, tmp_path, name):
     """Reading these waits for a lock that a job can hold. Here, a pipe is in the file's place."""
     pipe = tmp_path / "pipe"
