@@ -494,7 +494,7 @@ int recorder_finish(struct recorder *recorder, uint32_t flags)
 
     int error = writer_flush(&recorder->writer);
     join_free(&recorder->join);
-    writer_free(&recorder->timeline.entries);
+    writer_free(&recorder->timeline.entries.list);
     dictionary_free(&recorder->dictionary);
     writer_free(&recorder->writer);
     table_free(&recorder->by_pid);

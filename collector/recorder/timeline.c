@@ -27,30 +27,10 @@ static bool admit(struct timeline_recorder *timeline, struct process *process, u
     return true;
 }
 
-static void add_entry(struct timeline_recorder *timeline, const uint64_t *fields, size_t count)
-{
-    for (size_t i = 0; i < DELTA_FIELDS; i++) {
-        writer_signed(&timeline->entries, (int64_t)(fields[i] - timeline->previous[i]));
-        timeline->previous[i] = fields[i];
-    }
-    for (size_t i = DELTA_FIELDS; i < count; i++)
-        writer_number(&timeline->entries, fields[i]);
-}
-
 static void write_entries(struct timeline_recorder *timeline, const struct process *process,
                           enum record_type type, size_t width)
 {
-    struct writer *writer = timeline->dictionary->writer;
-    struct bytes *entries = &timeline->entries.record;
-
-    if (!entries->count)
-        return;
-    writer_number(writer, process->id);
-    writer_number(writer, width);
-    writer_bytes(writer, entries->at, entries->count);
-    writer_finish_record(writer, type);
-    entries->count = 0;
-    memset(timeline->previous, 0, sizeof timeline->previous);
+    entries_write(&timeline->entries, timeline->dictionary->writer, type, process->id, width);
 }
 
 static void add_call(struct timeline_recorder *timeline, struct process *process,
@@ -82,7 +62,7 @@ static void add_call(struct timeline_recorder *timeline, struct process *process
         [CALL_STREAM] = call->stream,
         [CALL_EVENT] = call->event,
     };
-    add_entry(timeline, fields, CALL_FIELDS);
+    entries_add(&timeline->entries, fields, CALL_FIELDS);
 }
 
 /* After the cut-off the agent goes on tracing, which keeps the last graphs' times from going stale.
@@ -117,7 +97,7 @@ static void add_operation(struct timeline_recorder *timeline, struct process *pr
         [OPERATION_FROM] = operation->from,
         [OPERATION_TO] = operation->to,
     };
-    add_entry(timeline, fields, OPERATION_FIELDS);
+    entries_add(&timeline->entries, fields, OPERATION_FIELDS);
 }
 
 static void add_range(struct timeline_recorder *timeline, struct process *process,
@@ -136,7 +116,7 @@ static void add_range(struct timeline_recorder *timeline, struct process *proces
         [RANGE_NAME] =
             dictionary_string(timeline->dictionary, process, range->name, sizeof range->name),
     };
-    add_entry(timeline, fields, RANGE_FIELDS);
+    entries_add(&timeline->entries, fields, RANGE_FIELDS);
 }
 
 static void add_stream(struct timeline_recorder *timeline, struct process *process,

@@ -2,11 +2,11 @@
 #pragma once
 
 #include "collector/recorder/stacks.h"
+#include "collector/recording/entries.h"
 
 struct timeline_recorder {
     struct dictionary *dictionary;
-    struct writer entries; /* only its record is used */
-    uint64_t previous[DELTA_FIELDS];
+    struct entries entries;
     uint64_t count;         /* of entries so far */
     uint64_t first_call_ns; /* when one was first heard of, or 0 */
 };
