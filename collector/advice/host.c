@@ -77,7 +77,7 @@ char *blame_lines(struct finding *finding, const struct profile *profile,
 {
     struct hot_lines lines = hot_lines_of(profile, &group->paths), inside = {0};
 
-    if (lines.count && lines.at[0].source.line)
+    if (lines.count && lines.at[0].source.function)
         finding->culprit.stack = lines.at[0].stack;
     if (lines.count && looks_inside)
         inside = hot_lines_inside(profile, &group->paths, lines.at[0].source);
@@ -124,7 +124,7 @@ static void judge_gaps(struct finding *finding, const struct profile *profile,
     if (gaps->count <= 1)
         return;
 
-    char *where = is_well_sampled(group) && source_of(profile, group->paths.at[0].stack).line
+    char *where = is_well_sampled(group) && place_of_path(profile, group->paths.at).function
                       ? blame_lines(finding, profile, group, strcmp(finding->id, "host-bound") == 0)
                       : blame_calls(finding, profile, gaps);
     finding->evidence =

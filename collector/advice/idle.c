@@ -20,10 +20,14 @@ static bool is_in_loader(const struct profile *profile, uint32_t stack)
         "/nvidia/dali/",      "/ray/data/",  "/grain/",    "/tensorflow/python/data/"};
     const struct frame *frame;
 
-    each_frame (frame, profile, stack)
+    each_frame (frame, profile, stack) {
+        if (frame->fields.kind == GPUTAP_FRAME_RANGE &&
+            strstr(profile_text(profile, frame->fields.name), "enumerate(DataLoader)"))
+            return true;
         for (size_t i = 0; frame->fields.kind == GPUTAP_FRAME_PYTHON && i < COUNT_OF(loaders); i++)
             if (strstr(profile_text(profile, frame->fields.file), loaders[i]))
                 return true;
+    }
     return false;
 }
 
@@ -106,7 +110,8 @@ void idle_sort(struct idle_causes *causes, const struct profile *profile,
     double waits = 0;
 
     *causes = (struct idle_causes){0};
-    count_waits(&wait_lines, profile, &use->waiting_paths);
+    if (!is_imported(profile, use->process)) /* a trace's lines stand for whole functions */
+        count_waits(&wait_lines, profile, &use->waiting_paths);
     vec_each (path, &use->waiting_paths)
         waits += (double)path->samples;
     vec_each (path, &use->idle_paths)
@@ -156,12 +161,18 @@ static struct hot_lines sorted(struct table *by_source)
     return lines;
 }
 
+struct symbol place_of_path(const struct profile *profile, const struct path *path)
+{
+    return is_imported(profile, path->process) ? source_or_range(profile, path->stack)
+                                               : source_of(profile, path->stack);
+}
+
 struct hot_lines hot_lines_of(const struct profile *profile, const struct paths *paths)
 {
     struct table by_source = {.value_size = sizeof(struct hot_line)};
 
     vec_each (path, paths)
-        add_to_line(&by_source, source_of(profile, path->stack), path);
+        add_to_line(&by_source, place_of_path(profile, path), path);
     return sorted(&by_source);
 }
 

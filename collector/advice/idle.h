@@ -39,6 +39,9 @@ struct hot_lines {
     VEC_FIELDS(struct hot_line);
 };
 
+/* The path's line. Most traces have none, and there its range stands in. */
+struct symbol place_of_path(const struct profile *profile, const struct path *path);
+
 /* By the line that a user would look at, the hottest first. */
 struct hot_lines hot_lines_of(const struct profile *profile, const struct paths *paths);
 

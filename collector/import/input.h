@@ -1,4 +1,7 @@
-/* Opens whatever a user gives in place of a recording, and turns it into a recording's chunks. */
+/*
+ * Opens whatever a user gives in place of a recording, and turns it into a recording's chunks. That
+ * is a recording or a trace of torch.profiler's, plain or gzipped, whatever the file's name is.
+ */
 #pragma once
 
 #include "collector/recording/writer.h"

@@ -144,6 +144,7 @@ static void add_path(struct breakdown *breakdown, struct sums *sums, const struc
     breakdown->guessed_ns += has_module && path->is_guessed ? path->gpu_ns : 0;
     breakdown->unjoined_ns += is_backward && !has_module ? path->gpu_ns : 0;
     if (path->graph_id && stack_has_kind(profile, path->stack, GPUTAP_FRAME_PYTHON) &&
+        !is_imported(profile, path->process) &&
         !profile_capture(profile, path->process, path->graph_id))
         breakdown->uncaptured_ns += path->gpu_ns;
     if (is_own_file(profile_text(profile, source_of(profile, path->stack).file)))

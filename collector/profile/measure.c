@@ -161,6 +161,14 @@ static double total_ns(struct fields kernels)
     return ns;
 }
 
+/* A timeline's calls stand in for its samples. A trace's samples are the launches that lack one. */
+static bool has_stand_ins(const struct profile *profile, uint32_t stratum)
+{
+    uint32_t flags = profile->processes.at[profile->strata.at[stratum].site.process].flags;
+
+    return (flags & (PROCESS_TIMELINE | PROCESS_IMPORTED)) == PROCESS_TIMELINE;
+}
+
 void measure_sample(struct profile *profile, struct fields *fields)
 {
     struct timed_launch launch;
@@ -179,9 +187,7 @@ void measure_sample(struct profile *profile, struct fields *fields)
     launch.ns = total_ns(kernels);
     launch.is_whole_graph = is_whole_graph(profile, kernels);
     fields->malformed |= launch.weight < 1;
-    if (fields->malformed ||
-        profile->processes.at[profile->strata.at[launch.stratum].site.process].flags &
-            PROCESS_TIMELINE ||
+    if (fields->malformed || has_stand_ins(profile, launch.stratum) ||
         !measure_begin(profile, &launch))
         return;
     while (fields_left(&kernels) && !kernels.malformed) {

@@ -1,5 +1,7 @@
 #include "collector/profile/notes.h"
 
+#include "collector/import/convert.h"
+#include "collector/profile/stacks.h"
 #include "common/cupti_quirks.h"
 
 #define NOTE(...) vec_push(notes, format_text(__VA_ARGS__))
@@ -215,10 +217,30 @@ static void note_emptiness(struct notes *notes, const struct estimate *estimate)
     if (!estimate->profile->processes.count)
         NOTE("No process initialized CUDA with the agent loaded, or the program was stopped. "
              "`gputap doctor` may say why.");
+    else if (profile_has_flag(estimate->profile, PROCESS_IMPORTED) &&
+             !estimate->profile->timeline.operations.count)
+        NOTE("The trace holds no GPU work. If the program used a GPU, add ProfilerActivity.CUDA to "
+             "the profiler's activities.");
     else if (filter_is_set(estimate->profile->filter))
         NOTE("No kernel matches the filters.");
     else if (!profile_has_flag(estimate->profile, PROCESS_STARTING))
         NOTE("No kernel was seen.");
+}
+
+static void note_trace(struct notes *notes, const struct estimate *estimate)
+{
+    unsigned long long unseen = amount_of(&estimate->profile->counters, KERNELS_WITHOUT_LAUNCH);
+    bool has_lines = false;
+
+    vec_each (path, &estimate->paths)
+        has_lines |= stack_has_kind(estimate->profile, path->stack, GPUTAP_FRAME_PYTHON);
+    NOTE("Read from a trace of torch.profiler's, whose own cost is part of the host's time.%s",
+         has_lines || !estimate->paths.count
+             ? ""
+             : " It has no Python lines or modules, which need with_stack=True.");
+    if (unseen)
+        NOTE("The trace lacks the launches of %llu kernel%s, which count%s but %s no stack.",
+             unseen, unseen == 1 ? "" : "s", unseen == 1 ? "s" : "", unseen == 1 ? "has" : "have");
 }
 
 void notes_compute(struct notes *notes, const struct estimate *estimate)
@@ -230,6 +252,8 @@ void notes_compute(struct notes *notes, const struct estimate *estimate)
     if (profile_has_flag(profile, PROCESS_UNWEIGHTED))
         NOTE("Unweighted: provider parcagpu gives no launch counts, so launches and times cover "
              "the sampled launches alone, not the whole run.");
+    if (profile_has_flag(profile, PROCESS_IMPORTED))
+        note_trace(notes, estimate);
     note_processes(notes, estimate);
     note_timing(notes, estimate);
     note_each(notes, profile, python_note, "Python frames are also missing in");

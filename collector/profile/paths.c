@@ -135,8 +135,8 @@ void paths_add(struct path_builder *builder, uint32_t stratum, struct path path)
         add_to(table_get(&builder->pooled, key, sizeof key), path);
         return;
     }
-    path.is_guessed =
-        profile->processes.at[path.process].flags & PROCESS_TIMELINE && !path.graph_id;
+    path.is_guessed = profile->processes.at[path.process].flags & PROCESS_TIMELINE &&
+                      !is_imported(profile, path.process) && !path.graph_id;
     add_path(builder, path);
 }
 

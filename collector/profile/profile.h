@@ -265,6 +265,12 @@ uint64_t profile_loss(const struct profile *profile, const char *cause);
 
 bool profile_has_flag(const struct profile *profile, uint32_t process_flag);
 
+/* Whether the process was read from a trace of torch.profiler's. */
+static inline bool is_imported(const struct profile *profile, uint32_t process)
+{
+    return profile->processes.at[process].flags & PROCESS_IMPORTED;
+}
+
 /* Whether launches from its last tenth of a second may be missing. */
 static inline bool lacks_its_end(const struct profiled_process *process)
 {

@@ -74,10 +74,19 @@ uint32_t range_of(const struct profile *profile, uint32_t stack)
     return 0;
 }
 
+struct symbol source_or_range(const struct profile *profile, uint32_t stack)
+{
+    struct symbol source = source_of(profile, stack);
+    uint32_t range = range_of(profile, stack);
+
+    return source.line ? source : (struct symbol){range, range, 0};
+}
+
 char *source_label(const struct profile *profile, struct symbol source)
 {
     if (!source.line)
-        return format_text("%s", "");
+        return format_text("%s%s", source.function ? "range " : "",
+                           profile_text(profile, source.function));
 
     char *function = shorten(profile_text(profile, source.function));
     char *label = format_text("%s (%s:%u)", function, basename(profile_text(profile, source.file)),

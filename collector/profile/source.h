@@ -14,3 +14,6 @@ uint32_t range_of(const struct profile *profile, uint32_t stack);
 
 /* "function (file:line)", or "" if there is no line. The caller frees it. */
 char *source_label(const struct profile *profile, struct symbol source);
+
+/* For a stack that has no line, its innermost range: as the function and file of line 0. */
+struct symbol source_or_range(const struct profile *profile, uint32_t stack);

@@ -2,6 +2,7 @@
 
 #include "collector/profile/measure.h"
 #include "collector/profile/order.h"
+#include "collector/profile/unnamed_waits.h"
 
 #define LONG_AGO INT64_MIN
 #define EDGE_NS 20000000
@@ -69,12 +70,13 @@ static struct span *covered_spans(const struct profile *profile)
 
 /* Whether an operation that has no call, and whose id is just before this call's, should have one.
  */
-static bool is_missed(const struct timeline *timeline, const struct span *covered,
+static bool is_missed(const struct profile *profile, const struct span *covered,
                       const struct operation *operation, const struct call *next)
 {
+    const struct timeline *timeline = &profile->timeline;
     uint32_t process = owned_at(&timeline->threads, next->thread)->process;
 
-    return operation->kind == GPUTAP_OPERATION_KERNEL &&
+    return operation->kind == GPUTAP_OPERATION_KERNEL && !is_imported(profile, process) &&
            owned_at(&timeline->streams, operation->stream)->process == process &&
            next->span.start > covered[process].start && next->span.start < covered[process].end;
 }
@@ -98,7 +100,7 @@ static void join(struct profile *profile)
             if (other > key)
                 break;
             if (other < key) {
-                unmatched += is_missed(timeline, covered, operation, call);
+                unmatched += is_missed(profile, covered, operation, call);
                 continue;
             }
             if (!call->operations++)
@@ -142,8 +144,9 @@ static void submit(const struct timeline *timeline, const struct call *call, str
 }
 
 /* The edges of a graph are not known, so only its first operation can be seen to wait. */
-static void find_readiness(struct timeline *timeline)
+static void find_readiness(struct profile *profile)
 {
+    struct timeline *timeline = &profile->timeline;
     struct frontiers ends = {times_long_ago(table_count(&timeline->streams)),
                              times_long_ago(table_count(&timeline->events)),
                              times_long_ago(table_count(&timeline->gpus)),
@@ -165,6 +168,8 @@ static void find_readiness(struct timeline *timeline)
     free(ends.events);
     free(ends.legacy);
     free(ends.blocking);
+    if (profile_has_flag(profile, PROCESS_IMPORTED))
+        unnamed_waits_apply(profile);
 }
 
 static int compare_ranges(const void *left, const void *right)
@@ -252,7 +257,7 @@ void timeline_link(struct profile *profile)
     sort_by(ITEMS(&timeline->operations), by_start, NULL);
     chain_threads(timeline);
     join(profile);
-    find_readiness(timeline);
+    find_readiness(profile);
     pair_ranges(timeline);
     measure_launches(profile);
 }

@@ -95,17 +95,21 @@ static void add_paths(struct utilization *uses, uint64_t *devices, double *all_n
     }
 }
 
-/* A timeline shows idle time itself. Several GPUs count as their mean. */
-static bool take_timeline(struct utilization *use, const struct concurrencies *gpus)
+/* A timeline shows idle time itself. Several GPUs count as their mean. A trace has whole steps. */
+static bool take_timeline(struct utilization *use, const struct concurrencies *gpus, bool is_trace)
 {
     double count = 0, observed_ns = 0, idle_ns = 0;
 
     vec_each (gpu, gpus) {
         if (gpu->process != use->process)
             continue;
+
+        struct span steps = is_trace && use->steps ? use->steps->span : gpu->extent;
+        double ns = span_length(
+            (struct span){MIN(steps.start, gpu->extent.start), MAX(steps.end, gpu->extent.end)});
         count++;
-        observed_ns += span_length(gpu->extent);
-        idle_ns += gpu->level_ns[0];
+        observed_ns += ns;
+        idle_ns += ns - gpu->busy_ns;
     }
     if (count > 0) {
         use->observed_ns = observed_ns / count;
@@ -221,7 +225,7 @@ void utilization_compute(struct utilizations *all, const struct estimate *estima
     add_paths(uses, devices, all_ns, estimate);
     for (struct utilization *use = uses; use < uses + count; use++) {
         const struct profiled_process *process = &profile->processes.at[use->process];
-        bool is_timeline = take_timeline(use, gpus);
+        bool is_timeline = take_timeline(use, gpus, is_imported(profile, use->process));
 
         if (!is_timeline && !process->counts.launches[false] && !process->counts.launches[true])
             continue;
@@ -236,7 +240,7 @@ void utilization_compute(struct utilizations *all, const struct estimate *estima
         use->gpus = (uint32_t)MAX(__builtin_popcountll(devices[use->process]), 1);
         if (!is_timeline && use->is_idle_known)
             use->idle_ns = idle_from_samples(use);
-        if (use->is_idle_known)
+        if (use->is_idle_known && !is_imported(profile, use->process))
             scale_host_samples(use);
         mark_peers(use, profile);
         vec_push(all, *use);

@@ -170,7 +170,9 @@ static void put_process(struct json *json, const struct report *report,
     json_bool(json, "ended_abruptly", process->flags & PROCESS_ENDED_ABRUPTLY);
     json_uint(json, "cupti_version", process->cupti_version);
     json_bool(json, "continuous_tracing", process->flags & GPUTAP_CONTINUOUS);
-    json_string(json, "tracing", tracing_mode_name(tracing.mode));
+    json_string(json, "tracing",
+                process->flags & PROCESS_IMPORTED ? "torch.profiler"
+                                                  : tracing_mode_name(tracing.mode));
     json_string(json, "tracing_note", tracing.note);
     json_uint(json, "visit_leak_bytes", process->leaked_bytes);
     json_uint(json, "visit_leak_limit_bytes", process->leak_limit_bytes);
