@@ -7,11 +7,11 @@ T := $(BUILD)/tests
 
 PYTHON ?= /usr/bin/python3
 FUZZ_SECONDS ?= 300
-FUZZERS ?= reader events unwinder python
+FUZZERS ?= reader trace events unwinder python
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(T)/%,$(wildcard tests/unit/test_*.c))
 SUBMAKE := $(MAKE) --no-print-directory -s -j$(shell nproc)
 
-.PHONY: examples test check test-programs release-agents arm64 test-ports test-kubernetes test-estimates test-sanitizers fuzz fuzz-coverage lint soak bench-sim bench-ranks gpu-programs test-gpu bench
+.PHONY: examples test check test-programs release-agents arm64 test-ports test-kubernetes test-estimates test-sanitizers fuzz fuzz-coverage lint soak bench-sim bench-ranks bench-traces gpu-programs test-gpu bench
 
 test:
 	@scripts/setup test
@@ -107,7 +107,7 @@ test-sanitizers:
 	@$(SUBMAKE) check BUILD=$(BUILD)/asan SANITIZE=address,undefined
 	@$(SUBMAKE) check BUILD=$(BUILD)/tsan SANITIZE=thread UNIT_TESTS= TESTS='-m threads'
 
-$(T)/fuzz_reader $(T)/fuzz_events: $(COLLECTOR)
+$(T)/fuzz_reader $(T)/fuzz_trace $(T)/fuzz_events: $(COLLECTOR)
 $(T)/fuzz_unwinder: $(call objects,tests/fuzz/arena.c agent/stack/cfi.c) $(BUILD)/obj/mocked/unwind.o
 $(T)/fuzz_python: $(BUILD)/obj/mocked/cpython.o \
 	$(call objects,tests/fuzz/arena.c $(filter-out %/cpython.c,$(STACK_WALKER)))
@@ -150,6 +150,9 @@ bench-sim: all $(T)/make_recording $(T)/launch_path
 
 bench-ranks: all
 	BUILD=$(BUILD) $(PYTHON) -B -m tests.bench.ranks
+
+bench-traces: all
+	BUILD=$(BUILD) $(PYTHON) -B -m tests.bench.traces
 
 # On a GPU
 

@@ -151,7 +151,8 @@ void judge_host_gaps(struct finding found[static 2], const struct profile *profi
         idle_group_add(rest, &causes.of[IDLE_LAUNCHING].paths);
 
     /* A loader's batch may be on the GPU already, so that no copy ends its gap. */
-    if (is_well_sampled(loading) && loading->ns > MAX(2 * input.ns, other.ns / 2)) {
+    if (is_well_sampled(loading) && other.ns > input.ns &&
+        loading->ns > MAX(2 * input.ns, other.ns / 2)) {
         input = other;
         other.count = 0;
     }

@@ -4,18 +4,9 @@ enum {
     STREAMS_OF_A_DEVICE = 1000000
 };
 
-/* The process of the first call, or else of the first host event. */
-static uint32_t pid_of(const struct trace *trace)
-{
-    vec_each (event, &trace->host)
-        if (event->kind == HOST_CALL)
-            return trace_thread(trace, event->thread)->pid;
-    return trace->host.count ? trace_thread(trace, trace->host.at[0].thread)->pid : 0;
-}
-
 static void write_process(const struct trace *trace, struct catalog *catalog)
 {
-    uint32_t pid = pid_of(trace), id = table_find(&trace->process_names, &pid, sizeof pid);
+    uint32_t pid = trace_pid(trace), id = table_find(&trace->process_names, &pid, sizeof pid);
     const char *name = id == NO_ID
                            ? "python"
                            : trace_text(trace, *(uint32_t *)table_value(&trace->process_names, id));

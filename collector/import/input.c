@@ -63,6 +63,17 @@ static ssize_t read_content(void *context, char *buffer, size_t size)
     return count < 0 && zlib_error(content->file) != Z_ERRNO ? 0 : count;
 }
 
+/* Their correlation ids and GPUs cannot be told apart. */
+static bool has_several_processes(const struct trace *trace)
+{
+    uint32_t pid = trace_pid(trace);
+
+    vec_each (event, &trace->host)
+        if (event->kind == HOST_CALL && trace_thread(trace, event->thread)->pid != pid)
+            return true;
+    return false;
+}
+
 static int read_trace(struct content *content, FILE *input, const char *name, struct writer *writer)
 {
     struct trace trace;
@@ -73,6 +84,10 @@ static int read_trace(struct content *content, FILE *input, const char *name, st
     if (!error) {
         trace.is_whole &= zlib_error(content->file) == Z_OK;
         trace_settle(&trace);
+        if (has_several_processes(&trace))
+            say("warning: %s has calls of several processes, and is read as if they were one; give "
+                "gputap each rank's own trace",
+                name);
         trace_convert(&trace, writer);
     }
     trace_free(&trace);
@@ -80,12 +95,18 @@ static int read_trace(struct content *content, FILE *input, const char *name, st
     return error;
 }
 
+/* Text may have any word at any offset, but has no NUL before it. */
+static const char *advice_on(const struct content *content)
+{
+    for (size_t i = 0; i < COUNT_OF(signatures); i++)
+        if (has_prefix(content->head + signatures[i].offset, signatures[i].bytes) &&
+            (!signatures[i].offset || strlen(content->head) < signatures[i].offset))
+            return signatures[i].advice;
+    return NULL;
+}
+
 static int refuse(const struct content *content, const char *name)
 {
-    for (const struct signature *each = signatures; each < signatures + COUNT_OF(signatures);
-         each++)
-        if (has_prefix(content->head + each->offset, each->bytes))
-            return fail(-EINVAL, "%s %s", name, each->advice);
     if (zlib_error(content->file) != Z_OK)
         return fail(-EINVAL, "%s is gzipped, and is cut short or damaged at its start", name);
     if (!content->head_size)
@@ -104,6 +125,8 @@ static int read_by_kind(struct content *content, const char *name, struct writer
     content->head_used = has_prefix(text, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0;
     text += content->head_used;
     text += strspn(text, " \t\r\n");
+    if (!is_recording && advice_on(content))
+        return fail(-EINVAL, "%s %s", name, advice_on(content));
     if (!is_recording && *text != '{' && *text != '[' && text != content->head + HEAD_BYTES)
         return refuse(content, name);
 

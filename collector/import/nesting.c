@@ -15,6 +15,21 @@ enum link_kind {
 
 static const struct open_span nothing = {.first_end = INT64_MAX, .module = NO_ID};
 
+/* A thread of the autograd engine runs a backward node before any other operator. */
+static void find_engine_threads(struct nesting *nesting)
+{
+    bool *has_begun = allocate(table_count(&nesting->trace->threads), sizeof *has_begun);
+
+    vec_each (event, &nesting->trace->host) {
+        if (has_begun[event->thread] ||
+            (event->kind != HOST_BACKWARD && event->kind != HOST_OPERATOR))
+            continue;
+        has_begun[event->thread] = true;
+        nesting->threads[event->thread].is_engines = event->kind == HOST_BACKWARD;
+    }
+    free(has_begun);
+}
+
 void nesting_init(struct nesting *nesting, const struct trace *trace, struct catalog *catalog)
 {
     const struct table ids = {.value_size = sizeof(uint32_t)};
@@ -29,6 +44,7 @@ void nesting_init(struct nesting *nesting, const struct trace *trace, struct cat
         .lists = ids,
         .forwards = ids,
         .grafts = ids};
+    find_engine_threads(nesting);
 }
 
 void nesting_free(struct nesting *nesting)
@@ -124,7 +140,7 @@ static uint32_t graft(struct nesting *nesting, uint32_t caller, uint32_t forward
 /* The thread that waits in backward() while this one runs the pass, or NULL. */
 static struct thread_nesting *caller_of(const struct nesting *nesting, uint32_t thread)
 {
-    bool has_caller = nesting->forward_thread != NO_ID && nesting->forward_thread != thread;
+    bool has_caller = nesting->threads[thread].is_engines && nesting->forward_thread != NO_ID;
 
     return has_caller ? &nesting->threads[nesting->forward_thread] : NULL;
 }
@@ -137,8 +153,7 @@ static void push_span(struct nesting *nesting, struct open_spans *spans, struct 
     const struct thread_nesting *caller = caller_of(nesting, event->thread);
 
     if (!spans->count && event->kind > HOST_RANGE)
-        chain = span.begins_backward && caller ? top_of(&caller->code)->chain
-                                               : listed_chain(nesting, event);
+        chain = caller ? top_of(&caller->code)->chain : listed_chain(nesting, event);
     if (span.begins_backward)
         chain = graft(nesting, chain, span.forward);
     span.chain = catalog_chain(nesting->catalog, chain, frame);
@@ -176,7 +191,7 @@ static struct thread_nesting *current(struct nesting *nesting, uint32_t id)
 {
     struct thread_nesting *thread = &nesting->threads[id], *caller = caller_of(nesting, id);
 
-    if (caller && thread->runs_backward) {
+    if (caller) {
         close_ended(nesting, &caller->ranges);
         close_ended(nesting, &caller->code);
     }
@@ -224,13 +239,14 @@ static void enter_code(struct nesting *nesting, struct open_spans *code,
                        const struct host_event *event)
 {
     struct open_span span = {event, .begins_backward = begins_backward(nesting, code, event)};
+    bool is_engines = nesting->threads[event->thread].is_engines;
 
-    if (span.begins_backward) {
+    if (span.begins_backward)
         span.forward = find_forward(nesting, BY_SEQUENCE, event->link);
-        nesting->backward_thread = event->thread;
-    }
     push_span(nesting, code, span);
-    if (event->kind != HOST_OPERATOR || !event->link || top_of(code)->is_in_backward)
+    if (is_engines)
+        nesting->backward_thread = event->thread;
+    if (is_engines || event->kind != HOST_OPERATOR || !event->link || top_of(code)->is_in_backward)
         return;
     keep_forward(nesting, BY_SEQUENCE, event->link, top_of(code)->chain);
     nesting->forward_thread = event->thread;
@@ -238,9 +254,10 @@ static void enter_code(struct nesting *nesting, struct open_spans *code,
 
 void nesting_enter(struct nesting *nesting, const struct host_event *event)
 {
-    nesting->threads[event->thread].runs_backward |= event->kind == HOST_BACKWARD;
-
     struct thread_nesting *thread = current(nesting, event->thread);
+
+    if (event->kind == HOST_STEP && !thread->is_engines)
+        nesting->forward_thread = event->thread;
     if (event->kind == HOST_FLOW_START)
         keep_forward(nesting, BY_FLOW, event->link, top_of(&thread->code)->chain);
     else if (event->kind == HOST_FLOW_END)
@@ -256,7 +273,7 @@ uint32_t nesting_stack(struct nesting *nesting, uint32_t id, uint32_t innermost)
     const struct thread_nesting *thread = current(nesting, id), *caller = caller_of(nesting, id);
     struct stack_parts parts = {0, top_of(&thread->ranges)->chain, top_of(&thread->code)->chain};
 
-    if (caller && top_of(&thread->code)->is_in_backward)
+    if (caller)
         parts.callers_ranges = top_of(&caller->ranges)->chain;
     if (!thread->code.count && thread->ranges.count)
         parts.code = listed_chain(nesting, top_of(&thread->ranges)->event);
@@ -281,7 +298,7 @@ uint32_t nesting_active_thread(struct nesting *nesting, uint32_t thread)
 {
     uint32_t forward = nesting->forward_thread, backward = nesting->backward_thread;
 
-    if (forward == NO_ID || (thread != forward && !nesting->threads[thread].runs_backward))
+    if (forward == NO_ID || (thread != forward && !nesting->threads[thread].is_engines))
         return thread;
     if (thread != forward)
         return nesting_innermost(nesting, thread) ? thread : forward;

@@ -28,7 +28,7 @@ struct open_spans {
 
 struct thread_nesting {
     struct open_spans ranges, code;
-    bool runs_backward;
+    bool is_engines; /* it runs the backward pass for another thread */
 };
 
 struct nesting {
@@ -36,8 +36,8 @@ struct nesting {
     struct catalog *catalog;
     int64_t now; /* the caller moves it forward */
     struct thread_nesting *threads;
-    uint32_t forward_thread;  /* the last to make an autograd node, and so to call backward() */
-    uint32_t backward_thread; /* the last to run one */
+    uint32_t forward_thread;  /* the last to begin a step or make a node: it calls backward() */
+    uint32_t backward_thread; /* the last of the engine's to run anything */
     struct table frames;      /* an event's kind and name, and the module outside, to a frame */
     struct table lists;       /* the text of a "Call stack" to a chain */
     struct table forwards;    /* a kind of link and its number to a chain */

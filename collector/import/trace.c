@@ -292,3 +292,11 @@ void trace_settle(struct trace *trace)
         trace->ns = MAX(trace->ns, event->end);
     }
 }
+
+uint32_t trace_pid(const struct trace *trace)
+{
+    vec_each (event, &trace->host)
+        if (event->kind == HOST_CALL)
+            return trace_thread(trace, event->thread)->pid;
+    return trace->host.count ? trace_thread(trace, trace->host.at[0].thread)->pid : 0;
+}

@@ -85,6 +85,9 @@ void trace_add_event(struct trace *trace, const struct object *event);
 /* After the last event: sorts events by their starts, and counts their times from the first. */
 void trace_settle(struct trace *trace);
 
+/* The process of the first call, or else of the first host event. */
+uint32_t trace_pid(const struct trace *trace);
+
 static inline const char *trace_text(const struct trace *trace, uint32_t id)
 {
     return table_key(&trace->texts, id);

@@ -5,6 +5,7 @@ import sys
 import zlib
 from pathlib import Path
 
+from tests import traces
 from tests.fuzz import stack_seeds
 
 DATA = Path(__file__).parent.parent / "data"
@@ -185,6 +186,8 @@ def main(directory):
     seeds |= {f"events/full-{seed}": session(*each) for seed, each in full_sized().items()}
     seeds |= {f"unwinder/{seed}": each for seed, each in stack_seeds.for_unwinder().items()}
     seeds |= {f"python/{seed}": each for seed, each in stack_seeds.for_python().items()}
+    for style in traces.STYLES:
+        seeds[f"trace/{style}"] = traces.training(steps=1, style=style, rank=0).text().encode()
     for path in DATA.rglob("*.gputap"):
         if path.stat().st_size <= LARGEST_SEED:
             seeds[f"reader/{path.stem}"] = records_of(path.read_bytes())

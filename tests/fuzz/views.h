@@ -1,4 +1,4 @@
-/* What both fuzzers do with a profile that has been fed. */
+/* What the fuzzers do with a profile that has been fed. */
 #pragma once
 
 #include "collector/profile/reader.h"
