@@ -26,6 +26,8 @@ struct converter {
     struct table functions; /* a call's name to its kind plus 1, a uint8_t */
     struct list calls, operations, ranges;
     struct writer scratch; /* for a list within a record */
+    bool is_capturing;     /* a graph, whose launches run nothing yet */
+    uint64_t unfinished;   /* other launches, whose kernels the trace lacks */
 };
 
 static void write_list(struct converter *converter, struct list *list)
@@ -170,6 +172,14 @@ static uint8_t kind_by_name(struct converter *converter, const struct host_event
     return *known - 1;
 }
 
+static void follow_capture(struct converter *converter, const char *function)
+{
+    if (strstr(function, "BeginCapture"))
+        converter->is_capturing = true;
+    else if (strstr(function, "EndCapture"))
+        converter->is_capturing = false;
+}
+
 /* What the GPU did for a call says best what it is: old profilers name newer calls "INVALID". */
 static void write_call(struct converter *converter, const struct host_event *call)
 {
@@ -182,6 +192,8 @@ static void write_call(struct converter *converter, const struct host_event *cal
     };
     uint32_t collective = NO_ID;
 
+    if (!kind)
+        follow_capture(converter, trace_text(converter->trace, call->name));
     if (!kind || (work && work->call != call))
         return;
     if (kind > GPUTAP_CALL_GRAPH_LAUNCH) {
@@ -189,7 +201,8 @@ static void write_call(struct converter *converter, const struct host_event *cal
     } else if (work) {
         fields[CALL_SUBJECT] = count_launch(converter, work, call->start);
         collective = collective_frame(converter, work);
-    } else { /* it was captured into a graph, or its kernel ran after the trace's end */
+    } else {
+        converter->unfinished += !converter->is_capturing;
         return;
     }
     if (kind == GPUTAP_CALL_SYNCHRONIZE ||
@@ -232,6 +245,7 @@ static void write_ending(struct converter *converter)
     const struct trace *trace = converter->trace;
 
     write_amount(converter, RECORD_LOSS, "timeline_untimed_entries", trace->untimed);
+    write_amount(converter, RECORD_LOSS, "timeline_unfinished_launches", converter->unfinished);
     writer_number(converter->writer, TRACE_PROCESS);
     writer_number(converter->writer, 0);
     writer_number(converter->writer, (uint64_t)trace->ns);

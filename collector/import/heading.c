@@ -18,10 +18,8 @@ static void write_process(const struct trace *trace, struct catalog *catalog)
     writer_finish_record(catalog->writer, RECORD_PROCESS);
 }
 
-static void write_label(const struct trace *trace, struct catalog *catalog, const char *name,
-                        enum member member)
+static void write_label(struct catalog *catalog, const char *name, const char *value)
 {
-    const char *value = object_text(&trace->facts, member);
     uint32_t fields[3] = {TRACE_PROCESS};
 
     if (!*value)
@@ -30,6 +28,18 @@ static void write_label(const struct trace *trace, struct catalog *catalog, cons
     fields[2] = catalog_string(catalog, value);
     writer_words(catalog->writer, fields, sizeof fields);
     writer_finish_record(catalog->writer, RECORD_LABEL);
+}
+
+/* PyTorch has -1 for a process that is in no group. */
+static void write_count(struct catalog *catalog, const char *name, const struct object *facts,
+                        enum member member)
+{
+    long long count = object_number(facts, member);
+    char value[32];
+
+    snprintf(value, sizeof value, "%lld", count);
+    if (object_has(facts, member) && count >= 0)
+        write_label(catalog, name, value);
 }
 
 /* A trace lists every GPU of its machine, and only those that it used are of interest. */
@@ -57,9 +67,9 @@ void heading_write(const struct trace *trace, struct catalog *catalog)
     writer_bytes(catalog->writer, GPUTAP_VERSION, strlen(GPUTAP_VERSION));
     writer_finish_record(catalog->writer, RECORD_START);
     write_process(trace, catalog);
-    write_label(trace, catalog, "rank", MEMBER_RANK);
-    write_label(trace, catalog, "world_size", MEMBER_WORLD_SIZE);
-    write_label(trace, catalog, "host", MEMBER_HOST);
+    write_count(catalog, "rank", &trace->facts, MEMBER_RANK);
+    write_count(catalog, "world_size", &trace->facts, MEMBER_WORLD_SIZE);
+    write_label(catalog, "host", object_text(&trace->facts, MEMBER_HOST));
     write_devices(trace, catalog);
 }
 

@@ -217,7 +217,7 @@ static void note_emptiness(struct notes *notes, const struct estimate *estimate)
     if (!estimate->profile->processes.count)
         NOTE("No process initialized CUDA with the agent loaded, or the program was stopped. "
              "`gputap doctor` may say why.");
-    else if (profile_has_flag(estimate->profile, PROCESS_IMPORTED) &&
+    else if (profile_has_flag(estimate->profile, PROCESS_IMPORTED) && estimate->profile->ended &&
              !estimate->profile->timeline.operations.count)
         NOTE("The trace holds no GPU work. If the program used a GPU, add ProfilerActivity.CUDA to "
              "the profiler's activities.");

@@ -226,10 +226,13 @@ static void put_idle_lines(FILE *out, const struct profile *profile, const struc
 
     while (lines.count && lines.at[lines.count - 1].ns < IDLE_WORTH_SHOWING * use->observed_ns)
         lines.count--;
-    if (lines.count)
-        fprintf(out, "\n%6s %9s  Host line while the GPU of %s was idle, from %s samples\n",
-                "Share", "Idle", process_title(profile, use->process).text,
-                as_count(use->idle_samples).text);
+    if (lines.count) {
+        fprintf(out, "\n%6s %9s  Host line while the GPU of %s was idle", "Share", "Idle",
+                process_title(profile, use->process).text);
+        if (!is_imported(profile, use->process))
+            fprintf(out, ", from %s samples", as_count(use->idle_samples).text);
+        fputc('\n', out);
+    }
     for (size_t i = 0; i < rows_to_show(lines.count, options); i++) {
         fprintf(out, "%5.1f%% %9s  ", percent_of(lines.at[i].ns, use->observed_ns),
                 as_time(lines.at[i].ns).text);

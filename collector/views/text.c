@@ -159,9 +159,12 @@ static void put_graphs(FILE *out, const struct estimate *estimate,
         put_graph(out, estimate, &estimate->graphs.at[i], options);
     if (shown < estimate->graphs.count)
         fprintf(out, "and %zu more graphs\n", estimate->graphs.count - shown);
-    fputs("The launches of a graph's kernels are estimated from those of its launches that were "
-          "traced.\n"
-          "Not seen: kernels inside conditional nodes, and graphs launched from the device.\n",
+    if (!profile_has_flag(estimate->profile, PROCESS_IMPORTED))
+        fputs(
+            "The launches of a graph's kernels are estimated from those of its launches that were "
+            "traced.\n",
+            out);
+    fputs("Not seen: kernels inside conditional nodes, and graphs launched from the device.\n",
           out);
 }
 

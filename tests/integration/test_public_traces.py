@@ -82,3 +82,5 @@ def test_ranks(tmp_path, rank, nccl):
             (tmp_path / Path(member.name).name).write_bytes(archive.extractfile(member).read())
     [gpu] = report(tmp_path, "--process", f"rank={rank}")["concurrency"]
     assert in_ms(gpu["nccl_ns"], 1) == nccl
+    finding = report(tmp_path)["findings"][0]
+    assert (finding["id"], finding["rank"]) == ("straggler", 7)

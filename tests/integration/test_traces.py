@@ -4,6 +4,7 @@ import gzip
 import io
 import json
 import random
+import re
 import tarfile
 import zipfile
 
@@ -163,6 +164,15 @@ def test_kernels_without_a_launch_count(path):
     assert "lacks the launches of 2 kernels" in " ".join(result["notes"])
 
 
+def test_a_launch_without_its_kernel_is_lost_unless_it_was_captured(path):
+    trace = training(steps=1)
+    for call in "LaunchKernel", "StreamBeginCapture", "LaunchKernel", "StreamEndCapture":
+        trace.main.call(call)
+    trace.main.call("GraphLaunch")
+    result = report(trace.write(path))
+    assert (result["launches"], result["lost"]["timeline_unfinished_launches"]) == (5, 2)
+
+
 def test_graphs_are_told_apart_by_their_kernels(path):
     trace = Trace(style="amd")
     with trace.main.python("serve.py", 3, "decode"):
@@ -170,7 +180,7 @@ def test_graphs_are_told_apart_by_their_kernels(path):
             trace.main.replay(names, MS)
     graphs = report(trace.write(path))["graphs"]
     assert [(graph["launches"], graph["gpu_ns"]) for graph in graphs] == [(3, 6 * MS), (1, MS)]
-    assert "agent" not in run(GPUTAP, "report", path).stdout
+    assert not re.search("agent|estimated|samples", run(GPUTAP, "report", path).stdout)
 
 
 def test_two_gpus_may_number_their_streams_alike(path):
@@ -322,7 +332,7 @@ def test_every_command_takes_a_trace(path):
         run(GPUTAP, "report", path, "--format", view, "-o", path.with_suffix(".out"))
         assert "gemm_backward" in str(decode(path.with_suffix(".out").read_bytes()))
     assert "trace of torch.profiler" in run(GPUTAP, "advise", path).stdout
-    assert "gemm" in run(GPUTAP, "diff", path, path).stdout
+    assert "3 unchanged" in run(GPUTAP, "diff", path, path).stdout
     assert report(path)["processes"][0]["tracing"] == "torch.profiler"
 
 
@@ -354,6 +364,7 @@ SPELLINGS = {
     "byte order mark": lambda text: "\ufeff" + text,
     "crlf": lambda text: text.replace("\n", "\r\n"),
     "any order": shuffled,
+    "numbers with a point": lambda text: re.sub(r"(: \d+)([,}])", r"\1.0\2", text),
     "leading space": lambda text: " " * 1000 + text,
     "trailing commas": lambda text: text.replace("}", ",}").replace("]", ", ]"),
     "doubled commas": lambda text: text.replace("\n{", ",\n{"),
@@ -412,6 +423,12 @@ def test_a_cut_file_opens_with_a_warning(path, damage):
     part = json.loads(result.stdout)
     assert not part["complete"]
     assert part["launches"] == pytest.approx(500 if damage == "no checksum" else 250, rel=0.1)
+
+
+def test_a_file_that_is_cut_before_its_kernels_does_not_blame_the_profiler(path):
+    text = training().text()
+    notes = " ".join(read(path, text[: text.index("gpu_memcpy")])["notes"])
+    assert "cut short" in notes and "ProfilerActivity" not in notes
 
 
 def test_a_trace_of_several_processes_gets_a_warning(path):
