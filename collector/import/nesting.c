@@ -268,15 +268,16 @@ void nesting_enter(struct nesting *nesting, const struct host_event *event)
         enter_code(nesting, &thread->code, event);
 }
 
-uint32_t nesting_stack(struct nesting *nesting, uint32_t id, uint32_t innermost)
+uint32_t nesting_stack(struct nesting *nesting, uint32_t thread, uint32_t innermost)
 {
-    const struct thread_nesting *thread = current(nesting, id), *caller = caller_of(nesting, id);
-    struct stack_parts parts = {0, top_of(&thread->ranges)->chain, top_of(&thread->code)->chain};
+    const struct thread_nesting *own = current(nesting, thread),
+                                *caller = caller_of(nesting, thread);
+    struct stack_parts parts = {0, top_of(&own->ranges)->chain, top_of(&own->code)->chain};
 
     if (caller)
         parts.callers_ranges = top_of(&caller->ranges)->chain;
-    if (!thread->code.count && thread->ranges.count)
-        parts.code = listed_chain(nesting, top_of(&thread->ranges)->event);
+    if (!own->code.count && own->ranges.count)
+        parts.code = listed_chain(nesting, top_of(&own->ranges)->event);
     if (innermost != NO_ID)
         parts.code = catalog_chain(nesting->catalog, parts.code, innermost);
     return catalog_stack(nesting->catalog, parts);
@@ -287,11 +288,11 @@ const struct host_event *nesting_innermost(struct nesting *nesting, uint32_t thr
     return top_of(&current(nesting, thread)->code)->event;
 }
 
-int64_t nesting_next_change(struct nesting *nesting, uint32_t id)
+int64_t nesting_next_change(struct nesting *nesting, uint32_t thread)
 {
-    const struct thread_nesting *thread = current(nesting, id);
+    const struct thread_nesting *own = current(nesting, thread);
 
-    return MIN(top_of(&thread->ranges)->first_end, top_of(&thread->code)->first_end);
+    return MIN(top_of(&own->ranges)->first_end, top_of(&own->code)->first_end);
 }
 
 uint32_t nesting_active_thread(struct nesting *nesting, uint32_t thread)
@@ -312,10 +313,10 @@ static void describe_from(const struct trace *trace, const struct open_spans *sp
         collective_complete(call, &trace_detail(trace, spans->at[i].event->detail)->collective);
 }
 
-void nesting_describe(struct nesting *nesting, uint32_t id, struct collective_call *call)
+void nesting_describe(struct nesting *nesting, uint32_t thread, struct collective_call *call)
 {
-    const struct thread_nesting *thread = current(nesting, id);
+    const struct thread_nesting *own = current(nesting, thread);
 
-    describe_from(nesting->trace, &thread->code, call);
-    describe_from(nesting->trace, &thread->ranges, call);
+    describe_from(nesting->trace, &own->code, call);
+    describe_from(nesting->trace, &own->ranges, call);
 }
