@@ -183,7 +183,8 @@ static void follow_capture(struct converter *converter, const char *function)
 /* What the GPU did for a call says best what it is: old profilers name newer calls "INVALID". */
 static void write_call(struct converter *converter, const struct host_event *call)
 {
-    const struct submission *work = submission_of_call(&converter->submissions, call);
+    const struct submission *work =
+        submission_of_call(&converter->submissions, converter->trace, call);
     uint8_t kind = work ? work->kind : kind_by_name(converter, call);
     uint64_t fields[CALL_FIELDS] = {
         [ENTRY_CORRELATION] = call->link ?: UINT32_MAX, /* so that no operation's 0 matches it */

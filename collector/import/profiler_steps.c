@@ -23,7 +23,7 @@ struct profiler_steps profiler_steps_find(const struct trace *trace,
             vec_push(&steps, (struct profiler_step){event->start, event->end});
             range_end = event->end;
         } else if (event->kind == HOST_CALL && steps.count && event->start < range_end) {
-            const struct submission *work = submission_of_call(submissions, event);
+            const struct submission *work = submission_of_call(submissions, trace, event);
             struct profiler_step *step = &steps.at[steps.count - 1];
 
             step->end = MAX(step->end, work ? work->end : 0);

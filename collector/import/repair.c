@@ -45,6 +45,17 @@ static bool copy_string(struct cursor *cursor)
     return *at != '"';
 }
 
+static void copy_digits(struct cursor *cursor)
+{
+    const uint8_t *at = cursor->at, *stop = cursor->stop;
+    uint8_t *out = cursor->out;
+
+    while (at < stop && *at >= '0' && *at <= '9')
+        *out++ = *at++;
+    cursor->at = at;
+    cursor->out = out;
+}
+
 /* null itself, and nan, NaN, inf and Infinity with or without a sign. */
 static bool begins_null(const uint8_t *at, const uint8_t *end)
 {
@@ -63,7 +74,8 @@ static void copy_outside_string(struct repair *repair, struct cursor *cursor)
         return;
     repair->is_in_null = false;
     if (byte <= ' ') {
-        *cursor->out++ = byte;
+        if (byte != ' ' || !(repair->owes_comma || repair->last == ':')) /* less for yajl to do */
+            *cursor->out++ = byte;
         return;
     }
     if (repair->last == ':' && (closes || byte == ',')) {
@@ -81,11 +93,13 @@ static void copy_outside_string(struct repair *repair, struct cursor *cursor)
     repair->last = byte;
     repair->is_in_string = byte == '"';
     repair->is_in_null = begins_null(at, cursor->end);
-    repair->token_bytes++;
     if (repair->is_in_null)
         put(cursor, "null");
     else
         *cursor->out++ = byte;
+    if (byte >= '0' && byte <= '9')
+        copy_digits(cursor);
+    repair->token_bytes += (size_t)(cursor->at - at);
 }
 
 size_t repair_json(struct repair *shared, const struct bytes *in, bool is_last, struct bytes *out)

@@ -58,19 +58,16 @@ static void group_events(struct submissions *submissions, const struct trace *tr
     }
 }
 
-static struct submission *find(const struct submissions *submissions, const struct host_event *call)
-{
-    uint32_t id = table_find(&submissions->table, (uint32_t[]){call->link, 0}, 2 * sizeof id);
-
-    return id == NO_ID ? NULL : table_value(&submissions->table, id);
-}
-
 /* A call of the runtime's shares its id with the driver's calls inside it, and comes first. */
 static void match_calls(struct submissions *submissions, const struct trace *trace)
 {
     vec_each (call, &trace->host) {
-        struct submission *submission = call->kind == HOST_CALL ? find(submissions, call) : NULL;
+        uint32_t key[] = {call->link, 0};
+        uint32_t id =
+            call->kind == HOST_CALL ? table_find(&submissions->table, key, sizeof key) : NO_ID;
+        struct submission *submission = id == NO_ID ? NULL : table_value(&submissions->table, id);
 
+        submissions->of_call[call - trace->host.at] = id;
         if (!submission || submission->call)
             continue;
         submission->call = call;
@@ -102,6 +99,7 @@ void submissions_find(struct submissions *submissions, const struct trace *trace
     struct table graphs = {0};
 
     *submissions = (struct submissions){{.value_size = sizeof(struct submission)},
+                                        allocate(trace->host.count, sizeof(uint32_t)),
                                         allocate(trace->gpu.count, sizeof(uint32_t)),
                                         allocate(trace->gpu.count, sizeof(uint32_t))};
     group_events(submissions, trace);
@@ -118,12 +116,7 @@ void submissions_find(struct submissions *submissions, const struct trace *trace
 void submissions_free(struct submissions *submissions)
 {
     table_free(&submissions->table);
+    free(submissions->of_call);
     free(submissions->of_event);
     free(submissions->next_kernels);
-}
-
-const struct submission *submission_of_call(const struct submissions *submissions,
-                                            const struct host_event *call)
-{
-    return find(submissions, call);
 }

@@ -14,6 +14,7 @@ struct submission {
 
 struct submissions {
     struct table table;     /* a correlation id to struct submission */
+    uint32_t *of_call;      /* for each host event, its id in the table, or NO_ID */
     uint32_t *of_event;     /* for each GPU event, its id in the table */
     uint32_t *next_kernels; /* for each kernel, the next of its submission, or NO_ID */
 };
@@ -22,8 +23,14 @@ void submissions_find(struct submissions *submissions, const struct trace *trace
 void submissions_free(struct submissions *submissions);
 
 /* NULL if the GPU did nothing for a call with that one's correlation id. */
-const struct submission *submission_of_call(const struct submissions *submissions,
-                                            const struct host_event *call);
+static inline const struct submission *submission_of_call(const struct submissions *submissions,
+                                                          const struct trace *trace,
+                                                          const struct host_event *call)
+{
+    uint32_t id = submissions->of_call[call - trace->host.at];
+
+    return id == NO_ID ? NULL : table_value(&submissions->table, id);
+}
 
 static inline const struct submission *submission_of_event(const struct submissions *submissions,
                                                            size_t index)
