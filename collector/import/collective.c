@@ -21,7 +21,7 @@ const char *collective_kind_in(const char *name)
     };
     char plain[64] = "";
 
-    for (size_t size = 0; *name && size < sizeof plain - 1; name++)
+    for (size_t size = 0; *name && *name != '(' && size < sizeof plain - 1; name++)
         if (*name != '_')
             plain[size++] = (char)tolower((unsigned char)*name);
     for (size_t i = 0; i < COUNT_OF(kinds); i++)

@@ -1,24 +1,17 @@
 #include "collector/profile/collective.h"
 
+#include "collector/import/collective.h"
 #include "collector/profile/stacks.h"
-
-static bool starts_with(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
 
 uint32_t collective_kind(struct profile *profile, uint32_t name)
 {
-    static const char *const kinds[] = {"AllReduce", "AllGather", "ReduceScatter", "AllToAll",
-                                        "SendRecv",  "Broadcast", "Reduce"};
-    const char *text = profile_text(profile, name), *kind = "Unknown";
+    const char *text = profile_text(profile, name);
 
-    text += starts_with(text, "void ") ? strlen("void ") : 0;
-    if (!starts_with(text, "nccl") && !starts_with(text, "rccl") && !starts_with(text, "msccl"))
+    if (!is_collective_kernel(text))
         return 0;
-    for (size_t i = COUNT_OF(kinds); i-- > 0;)
-        if (memmem(text, strcspn(text, "("), kinds[i], strlen(kinds[i])))
-            kind = kinds[i];
+
+    const char *kind = collective_kind_in(text);
+    kind = *kind ? kind : "Unknown";
     return table_intern(&profile->strings, kind, strlen(kind));
 }
 

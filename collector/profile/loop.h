@@ -31,7 +31,7 @@ struct host_key {
 };
 
 struct host_sums {
-    struct looped ns, samples;
+    struct looped ns, squares, samples; /* the second is of their weights, which `ns` adds up */
 };
 
 struct process_loop {

@@ -27,6 +27,7 @@ static void settle_all(struct profile *profile, struct process_loop *loop, bool 
         struct host_sums *sums = table_value(&loop->host, *id);
 
         settle(&sums->ns, was_in_loop);
+        settle(&sums->squares, was_in_loop);
         settle(&sums->samples, was_in_loop);
     }
     loop->pending_strata.count = loop->pending_host.count = 0;
@@ -76,6 +77,7 @@ void loop_read_host_sample(struct profile *profile, struct fields *fields)
     uint32_t id = table_intern(&loop->host, &key, sizeof key);
     struct host_sums *sums = table_value(&loop->host, id);
     add_to(&sums->ns, loop->series.count, (double)weight_ns);
+    add_to(&sums->squares, loop->series.count, (double)weight_ns * (double)weight_ns);
     if (add_to(&sums->samples, loop->series.count, 1))
         vec_push(&loop->pending_host, id);
 }

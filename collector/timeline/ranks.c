@@ -58,7 +58,7 @@ static void add_paths(struct sources *sources, const struct estimate *estimate,
 /* A share that host samples give. Those within one step say no more than that step does. */
 static double host_error(const struct utilization *use, double share)
 {
-    double samples = MAX(use->host_samples / 2, 1);
+    double samples = MAX(use->even_samples, 1);
 
     if (use->steps)
         samples = MIN(samples, use->steps->count);

@@ -52,3 +52,9 @@ static inline double rank_whole_ns(const struct rank *rank)
 {
     return rank->use->steps ? mean_step_ns(rank->use) : rank->use->observed_ns;
 }
+
+/* The time that the rank needs for itself. */
+static inline double own_share(const struct rank *rank)
+{
+    return rank->parts[RANK_COMPUTE] + rank->parts[RANK_IDLE];
+}

@@ -126,12 +126,14 @@ static int compare_paths(const void *left, const void *right)
 
 static void add_host_samples(struct utilization *use, const struct process_loop *loop)
 {
-    double all_ns = 0;
+    double all_ns = 0, squares = 0;
 
     table_each (id, &loop->host) {
         const struct host_sums *sums = table_value(&loop->host, id);
         all_ns += use->is_of_loop ? sums->ns.in_loop : sums->ns.all;
+        squares += use->is_of_loop ? sums->squares.in_loop : sums->squares.all;
     }
+    use->even_samples = all_ns * all_ns / MAX(squares, 1);
     table_each (id, &loop->host) {
         const struct host_key *key = table_key(&loop->host, id);
         const struct host_sums *sums = table_value(&loop->host, id);
@@ -145,7 +147,6 @@ static void add_host_samples(struct utilization *use, const struct process_loop 
                             .samples = (uint64_t)samples,
                             .gpu_ns = use->observed_ns * ns / MAX(all_ns, 1)};
 
-        use->host_samples += samples;
         if (samples > 0 && key->flags & GPUTAP_GPU_IS_IDLE) {
             vec_push(&use->idle_paths, path);
             use->idle_samples += samples;
@@ -154,6 +155,7 @@ static void add_host_samples(struct utilization *use, const struct process_loop 
             vec_push(&use->waiting_paths, path);
         }
     }
+    use->seen_idle_share = MIN(use->sampled_idle_ns / MAX(use->observed_ns, 1), 1);
     vec_sort(&use->idle_paths, compare_paths);
     vec_sort(&use->waiting_paths, compare_paths);
 }

@@ -22,7 +22,9 @@ struct utilization {
 
     /* Host samples, as time within `observed_ns`. A path's variant is NO_ID. */
     struct paths idle_paths, waiting_paths;
-    double host_samples, idle_samples, sampled_idle_ns;
+    double even_samples;    /* how many of equal weight would say as much as all of them */
+    double seen_idle_share; /* by them alone */
+    double idle_samples, sampled_idle_ns;
     double peers_ns; /* the part of the last in which the host waited for other ranks */
 };
 

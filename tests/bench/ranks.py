@@ -17,8 +17,6 @@ from tests.jobs import Job
 MOST_SECONDS, MOST_BYTES = 30, 1e9
 # Samples of a 20 s recording, and the 2 s of a timeline.
 KINDS = {"samples": dict(steps=200), "timeline": dict(steps=20, ragged=True, skew_ns=50_000_000)}
-# Samples know host time too roughly for this one, so it is shown but does not decide.
-SHOWN_ONLY = {("samples", "host")}
 
 
 def measured_report(directory):
@@ -58,8 +56,9 @@ def main(seeds=20, ranks=1024):
                     f"at most {seconds:.1f} s and {size / 1e6:.0f} MB",
                     flush=True,
                 )
-                passed &= outcomes["right"] == seeds or (kind, fault) in SHOWN_ONLY
-                passed &= not outcomes["wrong"] and seconds < MOST_SECONDS and size < MOST_BYTES
+                passed &= (
+                    outcomes["right"] == seeds and seconds < MOST_SECONDS and size < MOST_BYTES
+                )
     return passed
 
 
