@@ -39,6 +39,7 @@ class Job:
     ragged: bool = False  # each rank's capture misses some steps at either end
     label: str = "1"
     host: str = "node"
+    has_labels: bool = True
 
     def __post_init__(self):
         self.random = random.Random(self.seed)
@@ -120,7 +121,7 @@ class RankFile:
         self.add(1, self.unix + self.origin, b"simulated")
         self.add(3, 0, 100 + rank % 8, SIMULATED | timeline * TIMELINE, 0, self.text("python"))
         labels = {"rank": rank, "host": f"{job.host}{rank // 8}", "slurm_job": job.label}
-        for name, value in labels.items():
+        for name, value in labels.items() if job.has_labels else ():
             self.add(24, 0, self.text(name), self.text(str(value)))
         self.sites = {name: site for site, name in enumerate([*KERNELS, NCCL, UPDATE])}
         for name in self.sites:

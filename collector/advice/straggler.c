@@ -9,7 +9,8 @@
 #define NEAR_ONE 0.02
 
 enum {
-    MOST_RANKS_NAMED = 7
+    MOST_RANKS_NAMED = 7,
+    ENOUGH_STEPS = 10,
 };
 
 static const char *const cures[EXCESS_CAUSES] = {
@@ -102,6 +103,8 @@ static void put_verdict(FILE *out, const struct profile *profile, const struct j
                       "tells them apart.");
     else
         fputs("No collective was seen, so no rank is known to wait for another.", out);
+    if (lateness->verdict == VERDICT_WANDERING && lateness->steps && lateness->steps < ENOUGH_STEPS)
+        fputs(" So few steps could hide a rank that is a little late in all of them.", out);
     if (ranks->expected > ranks->count)
         fprintf(out, " Only %zu of the job's %zu ranks are compared.", ranks->count,
                 ranks->expected);

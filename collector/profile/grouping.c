@@ -64,7 +64,7 @@ void jobs_find(struct profile *profile)
         const struct profiled_process *process = &profile->processes.at[id];
 
         jobs->of_process[id] = NO_ID;
-        if (!process->kept || !(process->counts.launches[false] + process->counts.launches[true]))
+        if (!process->kept || !has_launched(process))
             continue;
 
         struct job_key key = key_of(profile, id);

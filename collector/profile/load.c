@@ -1,6 +1,9 @@
 #include "collector/profile/load.h"
 
+#include <ctype.h>
+
 #include "collector/import/input.h"
+#include "collector/profile/process.h"
 #include "collector/profile/reader.h"
 #include "collector/util/fail.h"
 
@@ -22,12 +25,26 @@ struct whole {
     uint64_t duration_ns;
 };
 
+/* From "rank7.json", "job-1-rank-007.gputap" and the like, as a string id; or 0. */
+static uint32_t rank_in_name(struct profile *profile, const char *path)
+{
+    const char *word = strcasestr(basename(path), "rank");
+    const char *digits = word ? word + strlen("rank") + strspn(word + strlen("rank"), "-_") : "";
+
+    while (digits[0] == '0' && isdigit((unsigned char)digits[1]))
+        digits++;
+    return table_intern(&profile->strings, digits, strspn(digits, "0123456789"));
+}
+
 static int load_file(struct profile *profile, const char *path, struct whole *whole)
 {
-    for (struct profile *each = profile; each; each = each->all_kernels)
+    for (struct profile *each = profile; each; each = each->all_kernels) {
         profile_begin_file(each);
+        each->reading.named_rank = each->files > 1 ? rank_in_name(each, path) : 0;
+    }
 
     int error = input_read(path, feed_both, profile);
+    processes_end_file(profile);
     if (error)
         return error;
     if (!profile->ended)

@@ -13,6 +13,15 @@ void process_add_label(struct profile *profile, uint32_t process, struct process
 /* Call it for a new process. Under --split, it puts the process in the group that has no label. */
 void process_begin(struct profile *profile, uint32_t process);
 
+/* Call it after a file's last record. The rank in its name is of no use if several workers share
+ * it. */
+void processes_end_file(struct profile *profile);
+
+static inline bool has_launched(const struct profiled_process *process)
+{
+    return process->counts.launches[false] + process->counts.launches[true] > 0;
+}
+
 /* When its file starts, by its host's clock, counted from the start of the earliest file. */
 static inline int64_t process_start_ns(const struct profile *profile,
                                        const struct profiled_process *process)

@@ -67,8 +67,9 @@ struct profiled_process {
     uint32_t note, coarse_note; /* likewise: the agent's last note, and its last while coarse */
     uint64_t leaked_bytes, leak_limit_bytes;
     bool kept;
-    uint32_t rank;  /* or NO_ID */
-    uint32_t group; /* its title under --split, as a string id; else 0 */
+    uint32_t rank;      /* or NO_ID */
+    bool is_rank_named; /* it is from the name of its file, and not from a label there */
+    uint32_t group;     /* its title under --split, as a string id; else 0 */
 
     /* Its times count from the start of its own file, and `offset_ns` puts them on the job's clock.
      */
@@ -178,6 +179,7 @@ struct reading {
     struct ids strings, variants, frames, stacks;
     uint64_t started_unix_ns;
     struct span window;
+    uint32_t named_rank; /* the rank in the file's name, as a string id, or 0 */
 };
 
 /* Set the first four fields, then call profile_init. */

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "collector/profile/process.h"
 #include "collector/timeline/peers.h"
 
 #define LARGE_HOLE 0.1    /* of the GPU time was never measured */
@@ -229,7 +230,7 @@ void utilization_compute(struct utilizations *all, const struct estimate *estima
         const struct profiled_process *process = &profile->processes.at[use->process];
         bool is_timeline = take_timeline(use, gpus, is_imported(profile, use->process));
 
-        if (!is_timeline && !process->counts.launches[false] && !process->counts.launches[true])
+        if (!is_timeline && !has_launched(process))
             continue;
         if (use->steps && (use->steps->anchor.kind == GPUTAP_ANCHOR_RANGE || !use->step_count))
             use->step_count = use->steps->count;

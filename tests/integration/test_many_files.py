@@ -82,3 +82,15 @@ def test_diff_compares_two_jobs(tmp_path, job):
     run(GPUTAP, "diff", cured, job, "--by", "step", "--fail-above", 10, status=1)
     shutil.copy(after[0], job)
     assert "the word vs" in run(GPUTAP, "diff", *sorted(job.iterdir()), status=2).stderr
+
+
+def test_name_gives_the_rank_of_a_file_without_one(tmp_path, job):
+    old = Job(ranks=3, steps=100, fault="gpu", slow=[2], by=0.5, has_labels=False)
+    directory = old.write(tmp_path / "old")
+    (directory / "job-1-rank-2.gputap").rename(directory / "Rank_002.gputap")
+
+    assert report(directory)["findings"][0]["rank"] == 2
+    assert ranks_of(report(directory, "--process", "rank=1")) == [1]
+    (job / "job-1-rank-10.gputap").rename(job / "job-1-rank-99.gputap")
+    assert report(job)["findings"][0]["rank"] == 10
+    assert ranks_of(report(job, "--process", "rank=99")) == []
