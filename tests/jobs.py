@@ -82,14 +82,18 @@ class Job:
             runs[-1].append((UPDATE, now, now + UPDATE_NS, None))
         return now + UPDATE_NS
 
-    def write(self, directory, timeline=False, share=0.3):
+    def recording(self, rank, timeline, share=0.3):
         """In samples, `share` of the launches are timed."""
+        cut = [self.random.randrange(self.steps // 4) if self.ragged else 0 for _ in "ab"]
+        file = RankFile(self, rank, range(cut[0], self.steps - cut[1]), timeline)
+        file.add_timeline() if timeline else file.add_samples(share)
+        return file.finish()
+
+    def write(self, directory, timeline=False):
         directory.mkdir(exist_ok=True)
         for rank in range(self.ranks):
-            cut = [self.random.randrange(self.steps // 4) if self.ragged else 0 for _ in "ab"]
-            file = RankFile(self, rank, range(cut[0], self.steps - cut[1]), timeline)
-            file.add_timeline() if timeline else file.add_samples(share)
-            (directory / f"job-{self.label}-rank-{rank}.gputap").write_bytes(file.finish())
+            path = directory / f"job-{self.label}-rank-{rank}.gputap"
+            path.write_bytes(self.recording(rank, timeline))
         return directory
 
 

@@ -79,18 +79,20 @@ static struct periods periods_of(const struct profile *profile, const struct uti
     size_t stride = (count + MOST_STEPS - 1) / MOST_STEPS;
     struct periods periods = {0};
     double all_ns = 0, past_ns = 0;
+    int64_t start = whole.start;
 
     for (size_t i = 0; i < count; i++)
         all_ns += steps ? steps->durations.at[i] : 1;
-    for (size_t i = 0; i < count; i++) {
-        int64_t start = periods.count ? periods.at[periods.count - 1].end : whole.start;
-
+    for (size_t i = 0; i + 1 < count; i++) {
         past_ns += steps ? steps->durations.at[i] : 1;
-        if ((i + 1) % stride == 0 || i + 1 == count)
-            vec_push(&periods,
-                     (struct span){start, whole.start + (int64_t)(span_length(whole) * past_ns /
-                                                                  MAX(all_ns, 1))});
+        if ((i + 1) % stride)
+            continue;
+
+        int64_t end = whole.start + (int64_t)(span_length(whole) * past_ns / MAX(all_ns, 1));
+        vec_push(&periods, (struct span){start, end});
+        start = end;
     }
+    vec_push(&periods, (struct span){start, whole.end});
     return periods;
 }
 

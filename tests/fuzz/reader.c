@@ -1,8 +1,21 @@
-/* libFuzzer target: any bytes, as a chunk's records and as a file, through every view. */
+/* libFuzzer target: any bytes, as the records of a job's files and as one file, through every view.
+ */
 #include "collector/recording/file.h"
 #include "tests/fuzz/views.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+/* The magic parts one file's records from the next one's. */
+static void feed_files(struct profile *profile, const uint8_t *at, const uint8_t *end)
+{
+    for (const uint8_t *next; (next = memmem(at, (size_t)(end - at), RECORDING_MAGIC, MAGIC_BYTES));
+         at = next + MAGIC_BYTES) {
+        profile->files = 2;
+        profile_feed(profile, at, (size_t)(next - at));
+        profile_begin_file(profile);
+    }
+    profile_feed(profile, at, (size_t)(end - at));
+}
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
@@ -14,7 +27,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         recording_read(input, "input", profile_feed, &profile);
         fclose(input);
     } else if (size) {
-        profile_feed(&profile, data, size);
+        feed_files(&profile, data, data + size);
     }
     view_and_free(&profile);
     return 0;

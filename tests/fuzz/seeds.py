@@ -1,5 +1,6 @@
 """Writes starting inputs for the fuzzers into the directory given."""
 
+import itertools
 import struct
 import sys
 import zlib
@@ -7,6 +8,7 @@ from pathlib import Path
 
 from tests import traces
 from tests.fuzz import stack_seeds
+from tests.jobs import Job
 
 DATA = Path(__file__).parent.parent / "data"
 LARGEST_SEED = 20_000  # bytes of a stored recording; larger ones would slow the fuzzer down
@@ -186,6 +188,10 @@ def main(directory):
     seeds |= {f"events/full-{seed}": session(*each) for seed, each in full_sized().items()}
     seeds |= {f"unwinder/{seed}": each for seed, each in stack_seeds.for_unwinder().items()}
     seeds |= {f"python/{seed}": each for seed, each in stack_seeds.for_python().items()}
+    for fault, is_timeline in itertools.product(["host", "kernel"], [False, True]):
+        job = Job(ranks=3, steps=8, fault=fault, slow=[1], by=1, skew_ns=10**6, ragged=True)
+        files = [job.recording(rank, is_timeline, share=0.9) for rank in range(job.ranks)]
+        seeds[f"reader/job-{fault}-{is_timeline}"] = recording[:8].join(map(records_of, files))
     for style in traces.STYLES:
         seeds[f"trace/{style}"] = traces.training(steps=1, style=style, rank=0).text().encode()
     for path in DATA.rglob("*.gputap"):
