@@ -4,6 +4,7 @@
 #include "collector/profile/variance.h"
 
 #define MOSTLY 0.6
+#define UNLIKE_STEPS 1.7
 
 const char *const excess_names[EXCESS_CAUSES] = {"host", "kernel", "gpu", "work", "copies"};
 
@@ -134,6 +135,15 @@ static struct excess on_host(const struct sides *sides, const struct concurrenci
                            .is_before_call = !has_samples};
 }
 
+/* In a short trace, ranks' steps differ, since they begin apart. Far apart, they are other loops.
+ */
+static double relative_step(const struct ranks *ranks, const struct rank *rank)
+{
+    double relative = rank->use->steps ? ratio(mean_step_ns(rank->use), ranks->step_ns) : 0;
+
+    return relative > 1 / UNLIKE_STEPS && relative < UNLIKE_STEPS ? relative : 1;
+}
+
 struct excess excess_find(const struct estimate *estimate, const struct concurrencies *gpus,
                           const struct ranks *ranks, const struct lateness *lateness)
 {
@@ -147,6 +157,7 @@ struct excess excess_find(const struct estimate *estimate, const struct concurre
         const struct utilization *use = ranks->at[i].use;
         double weight = use->process == sides.late ? 1 : is_late(lateness, i) ? 0 : 1 / others;
 
+        weight *= relative_step(ranks, &ranks->at[i]);
         sides.scales[use->process] = weight / use->observed_ns;
         is_of_loop[use->process] = use->is_of_loop;
         for (int part = 0; part < RANK_PARTS; part++)

@@ -29,8 +29,8 @@ struct finding {
     bool is_latency; /* the gain is for some kernels, and the whole takes as long as before */
 
     /* Where several ranks of a job have one finding at one line, the first speaks for the rest. */
-    uint32_t repeats;
     bool is_repeat;
+    uint32_t repeats;
 };
 
 /* These two word the evidence. */

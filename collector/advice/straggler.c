@@ -163,6 +163,7 @@ static struct finding finding_of(const struct estimate *estimate, const struct c
     const struct rank *rank = &ranks->at[lateness->late.at[0]];
     struct excess excess = excess_find(estimate, gpus, ranks, lateness);
     double observed_ns = rank->use->observed_ns, share = MIN(lateness->gain, 0.999);
+    double whole_ns = ranks->step_ns ?: observed_ns;
     struct finding finding = {
         .id = "straggler",
         .title = "One rank holds up the rest",
@@ -170,9 +171,9 @@ static struct finding finding_of(const struct estimate *estimate, const struct c
         .cause = excess_names[excess.cause],
         .process = rank->use->process,
         .device = rank->use->device,
-        .figures = {{"late_ns", lateness->by * rank_whole_ns(rank)},
-                    {"lost_ns", share * rank_whole_ns(rank)},
-                    {"excess_ns", excess.share * rank_whole_ns(rank)},
+        .figures = {{"late_ns", lateness->by * whole_ns},
+                    {"lost_ns", share * whole_ns},
+                    {"excess_ns", excess.share * whole_ns},
                     {"ranks", (double)ranks->count},
                     {"late_ranks", (double)lateness->late.count}},
         .culprit = excess.culprit,
@@ -187,6 +188,8 @@ static struct finding finding_of(const struct estimate *estimate, const struct c
 
     fputs(verdict->text, out);
     put_excess(out, estimate->profile, ranks, &excess);
+    if (excess.share < lateness->by / 2)
+        fputs(" That explains only a part of its lateness; it may have begun its step late.", out);
     close_text(out);
     return finding;
 }

@@ -36,12 +36,17 @@ static uint32_t rank_in_name(struct profile *profile, const char *path)
     return table_intern(&profile->strings, digits, strspn(digits, "0123456789"));
 }
 
+static void begin_file(struct profile *profile, const char *path)
+{
+    profile_begin_file(profile);
+    profile->reading.named_rank = profile->files > 1 ? rank_in_name(profile, path) : 0;
+}
+
 static int load_file(struct profile *profile, const char *path, struct whole *whole)
 {
-    for (struct profile *each = profile; each; each = each->all_kernels) {
-        profile_begin_file(each);
-        each->reading.named_rank = each->files > 1 ? rank_in_name(each, path) : 0;
-    }
+    begin_file(profile, path);
+    if (profile->all_kernels)
+        begin_file(profile->all_kernels, path);
 
     int error = input_read(path, feed_both, profile);
     processes_end_file(profile);
@@ -56,12 +61,21 @@ static int load_file(struct profile *profile, const char *path, struct whole *wh
     return 0;
 }
 
+static void finish(struct profile *profile, const struct whole *whole)
+{
+    profile->ended = whole->ended;
+    profile->flags = whole->flags;
+    profile->duration_ns = whole->duration_ns;
+    profile_finish(profile);
+}
+
 int profile_load_files(struct profile *profile, const struct input_files *files)
 {
     struct whole whole = {.ended = true, .flags = UINT32_MAX};
 
-    for (struct profile *each = profile; each; each = each->all_kernels)
-        each->files = files->count;
+    profile->files = files->count;
+    if (profile->all_kernels)
+        profile->all_kernels->files = files->count;
     vec_each (file, files) {
         int error = load_file(profile, file->path, &whole);
 
@@ -72,12 +86,9 @@ int profile_load_files(struct profile *profile, const struct input_files *files)
     if (!whole.files)
         return fail(-EISDIR, "cannot read %s: %s, and none of its files is a recording or a trace",
                     files->at[0].directory, strerror(EISDIR));
-    for (struct profile *each = profile; each; each = each->all_kernels) {
-        each->ended = whole.ended;
-        each->flags = whole.flags;
-        each->duration_ns = whole.duration_ns;
-        profile_finish(each);
-    }
+    finish(profile, &whole);
+    if (profile->all_kernels)
+        finish(profile->all_kernels, &whole);
     return 0;
 }
 

@@ -186,21 +186,22 @@ struct reading {
 struct profile {
     const struct filter *filter;
     struct profile *all_kernels; /* or NULL; profile_load fills it too. It lacks --kernel. */
+    const char *split;           /* the label by whose values rows are kept apart, or NULL */
     bool by_process;
-    const char *split; /* the label by whose values rows are kept apart, or NULL */
-
-    size_t files, files_left_out; /* both are 0 for a live profile */
-    struct reading reading;
-    struct table known_variants, known_frames, known_stacks; /* see shared_id */
 
     bool ended, damaged;
     uint32_t flags;
     uint64_t started_unix_ns, duration_ns;
 
+    size_t files, files_left_out; /* both are 0 for a live profile */
+    struct reading reading;
+    struct table known_variants, known_frames, known_stacks; /* see shared_id */
+
     struct {
         bool is_known;
         uint32_t code, signal; /* the second is 0 unless one ended it */
     } exit;                    /* of the command */
+    uint32_t pc_factor;
 
     struct table strings;
     VEC(struct unseen_process) missed;
@@ -224,8 +225,7 @@ struct profile {
     struct table whole_graphs;     /* a whole graph's cell to its own struct histogram */
     struct ids touched;
 
-    struct table pcs; /* struct pc_fields to a double, its samples */
-    uint32_t pc_factor;
+    struct table pcs;              /* struct pc_fields to a double, its samples */
     struct timeline timeline;      /* empty for a sampled recording */
     struct table collective_times; /* struct collective to struct histogram */
     struct jobs jobs;              /* once it is finished */
