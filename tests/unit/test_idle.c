@@ -26,6 +26,7 @@ static void read_stacks(struct profile *profile)
     struct writer writer = {.sink = profile_feed, .context = profile};
 
     profile_init(profile);
+    vec_push(&profile->processes, (struct profiled_process){.rank = NO_ID});
     writer_bytes(&writer, "job.py", strlen("job.py"));
     writer_finish_record(&writer, RECORD_STRING);
     for (uint32_t line = 1; line <= 3; line++)
