@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "collector/profile/variance.h"
 #include "collector/util/statistics.h"
 
 #define LEAST_ERROR 1e-4
@@ -47,7 +48,7 @@ static void limit_to_own_time(struct indicator waits, const struct judging *judg
     for (size_t i = 0; i < judging->count; i++) {
         const struct rank *rank = &judging->ranks->at[i];
         bool may_be_enough =
-            own[i] + hypot(rank->compute_error, rank->idle_error) >= judging->least;
+            own[i] + joint_error(rank->compute_error, rank->idle_error) >= judging->least;
 
         waits.by[i] = MIN(waits.by[i], may_be_enough ? MAX(own[i], judging->least) : own[i]);
     }

@@ -1,6 +1,8 @@
 /* From variances to 95% intervals. */
 #pragma once
 
+#include <math.h>
+
 /* A sum of independent variances, with what is needed for its degrees of freedom. */
 struct variance {
     double sum, squares_per_freedom;
@@ -15,6 +17,12 @@ void variance_add_skew(struct variance *variance, double amount, double relative
 
 /* Half the width of a 95% interval. */
 double margin_of(struct variance variance);
+
+/* The error of a sum of two independent figures. hypot would need glibc 2.35. */
+static inline double joint_error(double a, double b)
+{
+    return sqrt(a * a + b * b);
+}
 
 static inline double ratio(double numerator, double denominator)
 {

@@ -102,7 +102,7 @@ static struct exposed from_samples(struct rank *rank, const struct nccl_sums *su
 
     rank->collectives = nccl + on_host;
     rank->compute_error = compute * errors.compute;
-    rank->collectives_error = hypot(nccl * errors.nccl, host_error(use, on_host));
+    rank->collectives_error = joint_error(nccl * errors.nccl, host_error(use, on_host));
     rank->parts[RANK_IDLE] = idle_share(use) - on_host;
     rank->idle_error = host_error(use, rank->parts[RANK_IDLE]);
     return (struct exposed){.rest = on_gpu + on_host,
