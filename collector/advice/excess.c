@@ -95,9 +95,8 @@ static struct excess in_kernels(const struct sides *sides, const struct estimate
 
 static void add_line(struct table *lines, const struct sides *sides, const struct path *path)
 {
-    struct symbol source = source_of(sides->profile, path->stack);
-    uint32_t key[] = {source.file, source.line,
-                      source.line ? 0 : range_of(sides->profile, path->stack)};
+    struct symbol source = source_or_range(sides->profile, path->stack);
+    uint32_t key[] = {source.file, source.line};
 
     if (sides->scales[path->process])
         add(table_get(lines, key, sizeof key), sides, path);

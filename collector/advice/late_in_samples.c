@@ -78,8 +78,7 @@ static void add_host_samples(struct indicator waits, const double *waits_scores,
         scores[i] = 2 * asin(sqrt(judging->ranks->at[i].use->seen_idle_share));
     centre(scores, count);
     for (size_t i = 0; i < count; i++) {
-        const struct utilization *use = judging->ranks->at[i].use;
-        double samples = use->steps ? MIN(use->even_samples, use->steps->count) : use->even_samples;
+        double samples = independent_samples(judging->ranks->at[i].use);
 
         scores[i] =
             (scores[i] * sqrt(samples * (double)(count - 1) / (double)count) + waits_scores[i]) /
@@ -90,7 +89,7 @@ static void add_host_samples(struct indicator waits, const double *waits_scores,
     for (size_t i = 0; i < count; i++)
         waits.is_sure[i] = scores[i] >= bar &&
                            is_surely_notable(waits.by[i], waits_scores[i], judging) &&
-                           judging->ranks->at[i].use->phase_ns[PHASE_COMMUNICATION] > 0;
+                           uses_nccl(judging->ranks->at[i].use);
     free(scores);
 }
 

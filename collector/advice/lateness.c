@@ -42,15 +42,15 @@ static double typical_waiting(const struct ranks *ranks)
 static double least_worth_naming(const struct ranks *ranks)
 {
     double *own = allocate(ranks->count, sizeof *own);
-    bool uses_nccl = false;
+    bool has_nccl = false;
 
     for (size_t i = 0; i < ranks->count; i++) {
         own[i] = own_share(&ranks->at[i]);
-        uses_nccl |= ranks->at[i].use->phase_ns[PHASE_COMMUNICATION] > 0;
+        has_nccl |= uses_nccl(ranks->at[i].use);
     }
 
     double least =
-        MAX(LEAST_OF_OWN * median_of(own, ranks->count), uses_nccl ? LEAST_OF_STEP : LEAST_ON_HOST);
+        MAX(LEAST_OF_OWN * median_of(own, ranks->count), has_nccl ? LEAST_OF_STEP : LEAST_ON_HOST);
     free(own);
     return least;
 }

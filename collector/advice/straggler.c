@@ -113,16 +113,15 @@ static void put_verdict(FILE *out, const struct profile *profile, const struct j
 static void put_host_excess(FILE *out, const struct profile *profile, const struct ranks *ranks,
                             const struct excess *excess)
 {
-    char *line = source_label(profile, source_of(profile, excess->culprit.stack));
-    uint32_t range = range_of(profile, excess->culprit.stack);
+    char *line = source_label(profile, source_or_range(profile, excess->culprit.stack));
 
     fprintf(out, " Its GPU is idle for %s more than theirs",
             as_share(ranks, MAX(excess->share, 0)).text);
-    if (excess->culprit_share > 0 && (*line || range)) {
-        fprintf(out, ", %.0f%% of that with the host %s %s",
+    if (excess->culprit_share > 0 && *line) {
+        fprintf(out, ", %.0f%% of that with the host %s ",
                 percent_of(excess->culprit_share, excess->share),
-                excess->is_before_call ? "in code just before" : "in", *line ? "" : "range ");
-        put_text(out, *line ? line : profile_text(profile, range));
+                excess->is_before_call ? "in code just before" : "in");
+        put_text(out, line);
     } else {
         fputs(", at no line that is known", out);
     }

@@ -1,6 +1,7 @@
 /* The members of one JSON object in a trace that gputap has a use for, each as its text. */
 #pragma once
 
+#include "collector/util/prefix.h"
 #include "collector/util/vec.h"
 
 /* collector/import/parse.c has the key of each. */
@@ -100,8 +101,3 @@ size_t object_numbers(const struct object *object, enum member member, uint32_t 
 
 /* Reads microseconds as exact nanoseconds. False if that is no time that gputap can hold. */
 bool object_time(const struct object *object, enum member member, int64_t *ns);
-
-static inline bool has_prefix(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}

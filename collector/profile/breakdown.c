@@ -4,6 +4,7 @@
 
 #include "collector/profile/source.h"
 #include "collector/profile/stacks.h"
+#include "collector/util/prefix.h"
 
 const char *const phase_names[PHASES] = {"forward", "backward", "optimizer", "communication",
                                          "other"};
@@ -22,7 +23,7 @@ bool is_nccl(const struct profile *profile, uint32_t variant)
 static bool is_optimizer(const struct profile *profile, const struct frame_fields *frame)
 {
     if (frame->kind == GPUTAP_FRAME_RANGE)
-        return strncmp(profile_text(profile, frame->name), "Optimizer.", strlen("Optimizer.")) == 0;
+        return has_prefix(profile_text(profile, frame->name), "Optimizer.");
     return frame->kind == GPUTAP_FRAME_PYTHON &&
            strstr(profile_text(profile, frame->file), "/torch/optim/");
 }
@@ -79,9 +80,9 @@ static char *operator_of(const struct profile *profile, uint32_t stack)
             const char *name =
                 profile_text(profile, profile->symbols.at[frame->first_symbol + i].function);
 
-            if (strncmp(name, "aten::", strlen("aten::")) == 0) /* as a trace names it */
+            if (has_prefix(name, "aten::")) /* as a trace names it */
                 return format_text("%s", name);
-            if (strncmp(name, prefix, strlen(prefix)) != 0)
+            if (!has_prefix(name, prefix))
                 continue;
             name += strlen(prefix);
             return format_text("aten::%.*s", (int)length_without_overload(name, strcspn(name, ":")),

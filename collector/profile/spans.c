@@ -26,20 +26,27 @@ double spans_merge(struct spans *spans)
     return length;
 }
 
-double spans_within(const struct spans *spans, struct span within)
+size_t spans_first_after(const struct spans *spans, int64_t ns)
 {
     size_t low = 0, high = spans->count;
-    double length = 0;
 
     while (low < high) {
         size_t middle = (low + high) / 2;
-        if (spans->at[middle].end <= within.start)
+        if (spans->at[middle].end <= ns)
             low = middle + 1;
         else
             high = middle;
     }
-    for (; low < spans->count && spans->at[low].start < within.end; low++)
-        length += span_length(span_common(spans->at[low], within));
+    return low;
+}
+
+double spans_within(const struct spans *spans, struct span within)
+{
+    double length = 0;
+
+    for (size_t i = spans_first_after(spans, within.start);
+         i < spans->count && spans->at[i].start < within.end; i++)
+        length += span_length(span_common(spans->at[i], within));
     return length;
 }
 

@@ -186,9 +186,9 @@ static void pair_ranges(struct timeline *timeline)
     size_t kept = 0;
 
     vec_each (call, &timeline->calls)
-        all = (struct span){MIN(all.start, call->span.start), MAX(all.end, call->span.end)};
+        all = span_around(all, call->span);
     vec_each (range, &timeline->ranges)
-        all = (struct span){MIN(all.start, range->span.start), MAX(all.end, range->span.end)};
+        all = span_around(all, range->span);
     vec_sort(&timeline->ranges, compare_ranges);
     vec_each (range, &timeline->ranges) {
         const struct range *last = kept ? &timeline->ranges.at[kept - 1] : NULL;

@@ -38,15 +38,6 @@ static inline void field_words(struct fields *fields, void *words, size_t size)
     }
 }
 
-/* An id, which must be below `count`. Check `malformed` before using it. */
-static inline uint32_t field_id(struct fields *fields, size_t count)
-{
-    uint64_t id = field_number(fields);
-
-    fields->malformed |= id >= count;
-    return id < count ? (uint32_t)id : 0;
-}
-
 static inline struct fields field_bytes(struct fields *fields)
 {
     uint64_t size = field_number(fields), left = (uint64_t)(fields->end - fields->at);

@@ -87,8 +87,7 @@ static void add_copy(const struct gpu_analysis *analysis, const struct operation
     if (is_pageable(copy)) {
         if (copy->call != NO_ID && !copy->graph_id) {
             struct span call = analysis->timeline->calls.at[copy->call].span;
-            span = span_common((struct span){MIN(span.start, call.start), MAX(span.end, call.end)},
-                               gpu->extent);
+            span = span_common(span_around(span, call), gpu->extent);
         }
         spans_add(&layers[PAGEABLE], span);
         blame_add(&gpu->pageable, culprit, span_length(span));

@@ -1,6 +1,7 @@
 #include "collector/timeline/peers.h"
 
 #include "collector/profile/stacks.h"
+#include "collector/util/prefix.h"
 
 bool has_peers(const struct profile *profile, uint32_t process)
 {
@@ -16,15 +17,12 @@ static bool is_communicating(const struct profile *profile, const struct frame *
     static const char *const prefixes[] = {"c10d::", "gloo:", "MPI_", "PMPI_"};
 
     for (size_t i = 0; i < COUNT_OF(prefixes); i++) {
-        size_t length = strlen(prefixes[i]);
-
         if (frame->fields.kind == GPUTAP_FRAME_RANGE &&
-            strncmp(profile_text(profile, frame->fields.name), prefixes[i], length) == 0)
+            has_prefix(profile_text(profile, frame->fields.name), prefixes[i]))
             return true;
         for (uint32_t at = frame->first_symbol; at < frame->first_symbol + frame->symbol_count;
              at++)
-            if (strncmp(profile_text(profile, profile->symbols.at[at].function), prefixes[i],
-                        length) == 0)
+            if (has_prefix(profile_text(profile, profile->symbols.at[at].function), prefixes[i]))
                 return true;
     }
     return false;

@@ -55,13 +55,11 @@ static void add_paths(struct sources *sources, const struct estimate *estimate,
     }
 }
 
-/* A share that host samples give. Those within one step say no more than that step does. */
+/* Of a share that host samples give. */
 static double host_error(const struct utilization *use, double share)
 {
-    double samples = MAX(use->even_samples, 1);
+    double samples = MAX(independent_samples(use), 1);
 
-    if (use->steps)
-        samples = MIN(samples, use->steps->count);
     return share > 0 ? sqrt((share * (1 - share) + 1 / samples) / samples) : 0;
 }
 

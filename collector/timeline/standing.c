@@ -46,9 +46,7 @@ struct stands *stands_find(const struct profile *profile, const struct concurren
         struct stands *stands = &all[gpu->process];
         struct span extent = on_jobs_clock(profile, gpu->process, gpu->extent);
 
-        stands->extent = stands->gpus ? (struct span){MIN(stands->extent.start, extent.start),
-                                                      MAX(stands->extent.end, extent.end)}
-                                      : extent;
+        stands->extent = stands->gpus ? span_around(stands->extent, extent) : extent;
         stands->gpus++;
         add_runs(stands, profile, gpu);
         vec_each (gap, &gpu->peer_gaps)
@@ -65,19 +63,15 @@ void stands_free(struct stands *all, size_t count)
     free(all);
 }
 
-struct periods {
-    VEC_FIELDS(struct span);
-};
-
 /* The first rank's steps, on the job's clock; or else equal parts of `common`. */
-static struct periods periods_of(const struct profile *profile, const struct utilization *use,
-                                 struct span common)
+static struct spans periods_of(const struct profile *profile, const struct utilization *use,
+                               struct span common)
 {
     const struct step_series *steps = use->steps;
     struct span whole = steps ? on_jobs_clock(profile, use->process, steps->span) : common;
     size_t count = steps ? steps->durations.count : PERIODS_WITHOUT_STEPS;
     size_t stride = (count + MOST_STEPS - 1) / MOST_STEPS;
-    struct periods periods = {0};
+    struct spans periods = {0};
     double all_ns = 0, past_ns = 0;
     int64_t start = whole.start;
 
@@ -96,22 +90,6 @@ static struct periods periods_of(const struct profile *profile, const struct uti
     return periods;
 }
 
-/* A moment before them all is the first one's, and one after them the last one's. */
-static size_t period_at(const struct periods *periods, int64_t ns)
-{
-    size_t low = 0, high = periods->count - 1;
-
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-
-        if (periods->at[middle].end <= ns)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}
-
 /* Whether every rank has it, so that they can be compared by it. */
 static bool is_common(const struct stand *stand, struct span common)
 {
@@ -127,21 +105,23 @@ struct standing standing_of(const struct profile *profile, const struct stands *
     for (size_t rank = 0; rank < count; rank++)
         common = span_common(common, all[ranks[rank]->process].extent);
 
-    struct periods periods = periods_of(profile, ranks[0], common);
+    struct spans periods = periods_of(profile, ranks[0], common);
     struct standing standing = {.ns = allocate(periods.count * count, sizeof *standing.ns)};
     bool *has_any = allocate(periods.count, sizeof *has_any);
     for (size_t rank = 0; rank < count; rank++) {
         const struct stands *stands = &all[ranks[rank]->process];
 
         vec_each (stand, stands) {
-            size_t period = period_at(&periods, stand->met_ns);
+            /* A moment after them all is the last one's. */
+            size_t after = spans_first_after(&periods, stand->met_ns),
+                   period = MIN(after, periods.count - 1);
 
             if (!is_common(stand, common))
                 continue;
             standing.ns[period * count + rank] += stand->ns / stands->gpus;
             has_any[period] = true;
-            covered.start = MIN(covered.start, MIN(periods.at[period].start, stand->met_ns));
-            covered.end = MAX(covered.end, MAX(periods.at[period].end, stand->met_ns));
+            covered = span_around(span_around(covered, periods.at[period]),
+                                  (struct span){stand->met_ns, stand->met_ns});
         }
     }
     for (size_t period = 0; period < periods.count; period++)

@@ -106,8 +106,7 @@ static bool take_timeline(struct utilization *use, const struct concurrencies *g
             continue;
 
         struct span steps = is_trace && use->steps ? use->steps->span : gpu->extent;
-        double ns = span_length(
-            (struct span){MIN(steps.start, gpu->extent.start), MAX(steps.end, gpu->extent.end)});
+        double ns = span_length(span_around(steps, gpu->extent));
         count++;
         observed_ns += ns;
         idle_ns += ns - gpu->busy_ns;
@@ -200,7 +199,7 @@ static double idle_from_samples(const struct utilization *use)
 static void mark_peers(struct utilization *use, const struct profile *profile)
 {
     vec_each (path, &use->idle_paths) {
-        path->is_for_peers = waits_for_peers(profile, path, use->phase_ns[PHASE_COMMUNICATION] > 0);
+        path->is_for_peers = waits_for_peers(profile, path, uses_nccl(use));
         use->peers_ns += path->is_for_peers ? path->gpu_ns : 0;
     }
 }

@@ -48,6 +48,17 @@ static inline double idle_share(const struct utilization *use)
     return use->observed_ns > 0 ? use->idle_ns / use->observed_ns : 0;
 }
 
+static inline bool uses_nccl(const struct utilization *use)
+{
+    return use->phase_ns[PHASE_COMMUNICATION] > 0;
+}
+
+/* Host samples within one step say no more than that step does. */
+static inline double independent_samples(const struct utilization *use)
+{
+    return use->steps ? MIN(use->even_samples, use->steps->count) : use->even_samples;
+}
+
 static inline double mean_step_ns(const struct utilization *use)
 {
     return use->steps->ns / use->steps->count;

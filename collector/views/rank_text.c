@@ -12,7 +12,6 @@
 enum {
     RANKS_IN_BRIEF = 8,
     JOBS_IN_BRIEF = 3,
-    COLLECTIVES_IN_BRIEF = 10,
 };
 
 static struct label time_or_dash(double ns)
@@ -128,7 +127,7 @@ void put_collectives_text(FILE *out, const struct report *report,
                           const struct view_options *options)
 {
     const struct collectives *rows = &report->collectives;
-    size_t shown = options->details ? rows->count : MIN(rows->count, COLLECTIVES_IN_BRIEF);
+    size_t shown = rows_to_show(rows->count, options);
     bool lacks_transfer = false, has_size = false;
 
     if (!shown)
@@ -140,8 +139,7 @@ void put_collectives_text(FILE *out, const struct report *report,
         lacks_transfer |= isnan(rows->at[i].transfer_ns);
         has_size |= rows->at[i].collective.bytes > 0;
     }
-    if (shown < rows->count)
-        fprintf(out, "and %zu more, which --details lists\n", rows->count - shown);
+    put_rest(out, rows->count, options);
     if (lacks_transfer)
         fputs("Telling waiting from transfer takes several ranks, and their timelines or the "
               "sizes.\n",

@@ -9,7 +9,6 @@
 enum {
     PROCESSES_IN_SUMMARY = 2,
     TOP_IN_SUMMARY = 3,
-    ROWS_IN_BRIEF = 10,
     KERNEL_COLUMNS = 70,
 };
 
@@ -169,17 +168,6 @@ void put_summary_text(FILE *out, const struct report *report)
         fprintf(out, "and %zu more processes, which --process picks\n", report->uses.count - shown);
     put_top(out, report);
     put_top_finding(out, report);
-}
-
-static size_t rows_to_show(size_t count, const struct view_options *options)
-{
-    return options->details ? count : MIN(count, ROWS_IN_BRIEF);
-}
-
-static void put_rest(FILE *out, size_t count, const struct view_options *options)
-{
-    if (rows_to_show(count, options) < count)
-        fprintf(out, "and %zu more, which --details lists\n", count - rows_to_show(count, options));
 }
 
 static void put_modules(FILE *out, const struct report *report, const struct view_options *options)

@@ -5,6 +5,10 @@
 #include "collector/util/demangle.h"
 #include "collector/util/escape.h"
 
+enum {
+    ROWS_IN_BRIEF = 10
+};
+
 struct label as_margin(struct interval interval)
 {
     double percent = percent_of(interval.margin, interval.value);
@@ -65,6 +69,17 @@ void put_wrapped(FILE *out, const char *text, size_t indent, size_t columns)
 void put_paragraph(FILE *out, const char *heading, const char *text, size_t columns)
 {
     put_wrapped(out, text, (size_t)fprintf(out, "   %-9s", heading), columns);
+}
+
+size_t rows_to_show(size_t count, const struct view_options *options)
+{
+    return options->details ? count : MIN(count, ROWS_IN_BRIEF);
+}
+
+void put_rest(FILE *out, size_t count, const struct view_options *options)
+{
+    if (rows_to_show(count, options) < count)
+        fprintf(out, "and %zu more, which --details lists\n", count - rows_to_show(count, options));
 }
 
 void put_notes(FILE *out, const struct report *report)

@@ -3,8 +3,8 @@
 
 #include <stdio.h>
 
-#include "collector/advice/report.h"
 #include "collector/util/units.h"
+#include "collector/views/views.h"
 
 struct label as_margin(struct interval interval);       /* 1.2% */
 struct label as_total(const struct estimate *estimate); /* with its margin, or with "at least" */
@@ -27,6 +27,10 @@ void put_wrapped(FILE *out, const char *text, size_t indent, size_t columns);
 
 /* A heading, and beside it such a text. */
 void put_paragraph(FILE *out, const char *heading, const char *text, size_t columns);
+
+/* How many of a table's rows are shown, and the line that counts the rest. */
+size_t rows_to_show(size_t count, const struct view_options *options);
+void put_rest(FILE *out, size_t count, const struct view_options *options);
 
 /* Lines for the notes, and one that gives every loss. */
 void put_notes(FILE *out, const struct report *report);
