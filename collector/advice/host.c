@@ -95,7 +95,7 @@ char *blame_lines(struct finding *finding, const struct profile *profile,
 }
 
 /* A timeline has a stack only where the host calls CUDA, and so only for the end of a gap. */
-static char *blame_calls(struct finding *finding, const struct profile *profile,
+static char *blame_calls(struct finding *finding, const struct profile *profile, uint32_t process,
                          const struct blame *gaps)
 {
     struct paths paths = {0};
@@ -103,7 +103,8 @@ static char *blame_calls(struct finding *finding, const struct profile *profile,
     table_each (id, &gaps->culprits)
         vec_push(
             &paths,
-            (struct path){.stack = ((const struct culprit *)table_key(&gaps->culprits, id))->stack,
+            (struct path){.process = process,
+                          .stack = ((const struct culprit *)table_key(&gaps->culprits, id))->stack,
                           .gpu_ns = *(const double *)table_value(&gaps->culprits, id)});
 
     struct hot_lines lines = hot_lines_of(profile, &paths);
@@ -118,7 +119,7 @@ static char *blame_calls(struct finding *finding, const struct profile *profile,
 }
 
 /* One gap alone is no finding. */
-static void judge_gaps(struct finding *finding, const struct profile *profile,
+static void judge_gaps(struct finding *finding, const struct profile *profile, uint32_t process,
                        const struct blame *gaps, const struct idle_group *group, const char *until)
 {
     if (gaps->count <= 1)
@@ -126,7 +127,7 @@ static void judge_gaps(struct finding *finding, const struct profile *profile,
 
     char *where = is_well_sampled(group) && place_of_path(profile, group->paths.at).function
                       ? blame_lines(finding, profile, group, strcmp(finding->id, "host-bound") == 0)
-                      : blame_calls(finding, profile, gaps);
+                      : blame_calls(finding, profile, process, gaps);
     finding->evidence =
         format_text("The GPU stood idle %s times, for %s each, until %s. %s", count_of(gaps).text,
                     mean_time(gaps->ns, gaps->count).text, until, where);
@@ -158,9 +159,9 @@ void judge_host_gaps(struct finding found[static 2], const struct profile *profi
     }
     found[0] = input_pipeline_finding();
     found[1] = host_bound_finding();
-    judge_gaps(&found[0], profile, &input,
+    judge_gaps(&found[0], profile, gpu->process, &input,
                is_well_sampled(loading) || input.ns < other.ns ? loading : rest,
                "the host had its input");
-    judge_gaps(&found[1], profile, &other, rest, "the host next gave it work");
+    judge_gaps(&found[1], profile, gpu->process, &other, rest, "the host next gave it work");
     idle_free(&causes);
 }

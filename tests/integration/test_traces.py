@@ -274,6 +274,18 @@ def test_idle_time_goes_exactly_to_the_host_code(path):
     assert idle[step + "think (train.py:9)"] == pytest.approx(5 * (10 * MS + 2 * US), rel=1e-4)
 
 
+def test_a_recording_beside_a_trace_leaves_its_finding_as_it_was(path):
+    trace = Trace(with_stack=False)
+    for _ in range(5):
+        trace.main.work(20 * MS)
+        with trace.main.range("decode"):
+            trace.main.launch("k", MS)
+    [alone] = report(trace.write(path))["findings"]
+    both = report(ROOT / "tests/data/version-1.gputap", path)
+    assert "range decode" in alone["evidence"]
+    assert alone["evidence"] in [finding["evidence"] for finding in both["findings"]]
+
+
 def test_over_synchronization(path):
     trace = Trace()
     for _ in range(50):
