@@ -5,6 +5,7 @@
 
 #include "collector/symbols/inspector.h"
 #include "collector/util/files.h"
+#include "collector/util/prefix.h"
 
 #define HEX "0123456789abcdef"
 #define KUBELET_LOGS "/var/log/containers"
@@ -18,8 +19,7 @@ enum {
 /* Podman puts a pod's containers under a cgroup that is named after the pod's own id. */
 static bool is_pod(const char *after_id)
 {
-    return strncmp(after_id, ".slice", strlen(".slice")) == 0 ||
-           strncmp(after_id, "/libpod-", strlen("/libpod-")) == 0;
+    return has_prefix(after_id, ".slice") || has_prefix(after_id, "/libpod-");
 }
 
 /*

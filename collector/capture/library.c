@@ -11,6 +11,7 @@
 
 #include "collector/util/alloc.h"
 #include "collector/util/fail.h"
+#include "collector/util/prefix.h"
 
 #define LIBRARY "libgputap.so"
 
@@ -61,7 +62,7 @@ static int copy_liburcu(const char *from_directory, const char *to_directory)
     if (!source)
         return 0;
     for (const struct dirent *entry; (!error || error == -EEXIST) && (entry = readdir(source));)
-        if (strncmp(entry->d_name, "liburcu-", strlen("liburcu-")) == 0)
+        if (has_prefix(entry->d_name, "liburcu-"))
             error = copy_file(dirfd(source), entry->d_name, to_directory);
     closedir(source);
     return error == -EEXIST ? 0 : error;

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "collector/capture/library.h"
+#include "collector/util/prefix.h"
 #include "collector/util/task.h"
 
 enum {
@@ -152,7 +153,7 @@ const struct mapping *maps_find(const struct maps *maps, uint64_t address)
 const struct mapping *maps_find_file(const struct maps *maps, const char *prefix)
 {
     vec_each (mapping, maps)
-        if (strncmp(basename(mapping->path), prefix, strlen(prefix)) == 0)
+        if (has_prefix(basename(mapping->path), prefix))
             return mapping;
     return NULL;
 }

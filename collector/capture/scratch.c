@@ -17,6 +17,7 @@
 
 #include "collector/util/alloc.h"
 #include "collector/util/files.h"
+#include "collector/util/prefix.h"
 #include "common/hash.h"
 
 enum {
@@ -44,7 +45,7 @@ static void remove_leftovers(const char *place, const char *prefix)
     struct stat status;
 
     for (const struct dirent *entry; entries && (entry = readdir(entries));) {
-        if (strncmp(entry->d_name, prefix, strlen(prefix)) != 0)
+        if (!has_prefix(entry->d_name, prefix))
             continue;
 
         char *path = format_text("%s/%s", place, entry->d_name);

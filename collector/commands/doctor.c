@@ -10,6 +10,7 @@
 #include "collector/util/escape.h"
 #include "collector/util/fail.h"
 #include "collector/util/files.h"
+#include "collector/util/prefix.h"
 #include "common/cupti_find.h"
 #include "common/cupti_quirks.h"
 
@@ -185,7 +186,7 @@ static void check_counters(pid_t pid)
     gid_t gid;
 
     while (parameters && fgets(line, sizeof line, parameters)) {
-        is_known |= strncmp(line, "RmProfilingAdminOnly:", strlen("RmProfilingAdminOnly:")) == 0;
+        is_known |= has_prefix(line, "RmProfilingAdminOnly:");
         is_open |= strcmp(line, "RmProfilingAdminOnly: 0\n") == 0;
     }
     if (parameters)

@@ -11,6 +11,7 @@
 #include "collector/capture/ledger_file.h"
 #include "collector/recorder/accounting.h"
 #include "collector/util/files.h"
+#include "collector/util/prefix.h"
 
 /* The kernel's PIDFD_GET_INFO, which is newer than the headers that gputap builds with. */
 struct pidfd_answer {
@@ -47,7 +48,7 @@ static bool read_zombie_status(const struct process *process, int *status)
     char text[2048];
 
     if (read_proc((pid_t)process->pid, "stat", text, sizeof text) <= 0 || !strrchr(text, ')') ||
-        strncmp(strrchr(text, ')'), ") Z ", 4) != 0)
+        !has_prefix(strrchr(text, ')'), ") Z "))
         return false;
     *status = (int)strtol(strrchr(text, ' '), NULL, 10);
     return true;

@@ -9,6 +9,7 @@
 #include "collector/util/alloc.h"
 #include "collector/util/async_close.h"
 #include "collector/util/fail.h"
+#include "collector/util/prefix.h"
 
 enum {
     BACKLOG = 128,
@@ -71,7 +72,7 @@ static void describe(struct address *address, int socket)
                 NI_NUMERICHOST | NI_NUMERICSERV);
     snprintf(address->text, sizeof address->text, strchr(host, ':') ? "[%s]:%s" : "%s:%s", host,
              port);
-    address->is_loopback = strncmp(host, "127.", 4) == 0 || strcmp(host, "::1") == 0;
+    address->is_loopback = has_prefix(host, "127.") || strcmp(host, "::1") == 0;
 }
 
 int address_listen(struct address *address, const char *wanted)

@@ -7,6 +7,7 @@
 #include <sys/time.h>
 
 #include "collector/util/helper.h"
+#include "collector/util/prefix.h"
 #include "collector/util/sandbox.h"
 
 #define DEMANGLER "gputap-names"
@@ -33,7 +34,7 @@ static sigjmp_buf too_costly;
 
 static bool is_mangled(const char *name)
 {
-    return strncmp(name, "_Z", 2) == 0 && strlen(name) <= LONGEST_MANGLED;
+    return has_prefix(name, "_Z") && strlen(name) <= LONGEST_MANGLED;
 }
 
 static void give_up(int signal)

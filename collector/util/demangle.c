@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 
+#include "collector/util/prefix.h"
 #include "collector/util/vec.h"
 
 enum {
@@ -35,7 +36,7 @@ static const char *after_return_type(const char *name, const char *end)
 
     for (const char *at = name; end[-1] == '>' && at < end; at++) {
         depth += (*at == '<' || *at == '(') - (*at == '>' || *at == ')');
-        if (*at == ' ' && depth == 0 && strncmp(at, " const::", 8) != 0)
+        if (*at == ' ' && depth == 0 && !has_prefix(at, " const::"))
             start = at + 1;
     }
     return start;
@@ -60,12 +61,12 @@ static void put_outline(struct bytes *text, const char *at, const char *end)
     int depth = 0, parentheses = 0;
 
     for (; at < end; at++) {
-        if (strncmp(at, anonymous, sizeof anonymous - 1) == 0) {
+        if (has_prefix(at, anonymous)) {
             at += sizeof anonymous - 2;
             continue;
         }
         /* What is inside a lambda is named after the function around it, and that is enough. */
-        if (depth > 0 && !parentheses && strncmp(at, "::{lambda", 9) == 0)
+        if (depth > 0 && !parentheses && has_prefix(at, "::{lambda"))
             at = end_of_argument(at, end);
         if (at == end)
             break;

@@ -1,3 +1,4 @@
+/* Whether one text begins with another. */
 #pragma once
 
 #include <stdbool.h>
