@@ -17,7 +17,7 @@ from pathlib import Path
 
 # Each program's layers, from the top. Folders on one line are peers: none includes another.
 SHARED = ["bpf", "common", "include/gputap"]
-SOURCES = ["kernels", "steps", "timeline", "pc", "captured", "host"]
+SOURCES = ["kernels", "steps", "timeline", "pc", "captured", "host", "memory", "progress"]
 LAYERS = [
     [
         "agent",
@@ -37,6 +37,7 @@ LAYERS = [
         "collector/profile",
         "collector/import collector/recorder",
         "collector/recording",
+        "collector/hardware collector/inject",
         "collector/capture",
         "collector/symbols",
         "collector/util",

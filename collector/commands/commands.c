@@ -34,6 +34,12 @@ OPTION(pc, 0, "pc", VALUE_NONE, session.pc_sampling, NULL,
        "running process needs PARCAGPU_PC_SAMPLING_RATE in its environment");
 OPTION(pc_rate, 0, "pc-rate", VALUE_RATE, pc_rate, "N",
        "as --pc, with at most N pairs of instruction and stall reason a second (default 50000)");
+OPTION(counters, 0, "counters", VALUE_NONE, counters, NULL,
+       "a timeline with the GPU's counters, which say whether each kernel is bound by compute or "
+       "by memory");
+OPTION(inject, 0, "inject", VALUE_NONE, injects, NULL,
+       "with -p, first load libgputap.so into a process that was started without it; this stops "
+       "one of its threads for a moment, and the library stays until the process ends");
 OPTION(provider, 0, "provider", VALUE_CHOICE, provider, "gputap|parcagpu",
        "the probes to read; parcagpu gives what Parca's collector gets, unweighted");
 OPTION(transport, 0, "transport", VALUE_CHOICE, session.transport, "auto|bpf|memory",
@@ -125,8 +131,8 @@ const struct command commands[] = {
      0,
      SIZE_MAX,
      true,
-     {&recording, &duration, &pid, &timeline, &delay, &steps, &step, &follow_profiler, &pc,
-      &pc_rate, &all, &provider, &transport, &quiet},
+     {&recording, &duration, &pid, &inject, &timeline, &delay, &steps, &step, &follow_profiler,
+      &counters, &pc, &pc_rate, &all, &provider, &transport, &quiet},
      run_record},
     {"report",
      "[FILE...]",

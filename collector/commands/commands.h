@@ -23,7 +23,7 @@ struct arguments {
     const char *step;  /* the name of a range */
     const char *split; /* the name of a label */
     struct optional measure, fail_above, rows, interval, delay, steps;
-    bool full_names, details, quiet, idle, follows_profiler;
+    bool full_names, details, quiet, idle, follows_profiler, counters, injects;
 };
 
 enum value_type {

@@ -102,14 +102,14 @@ static void plan(struct recording *recording, const struct arguments *arguments,
 int run_record(const struct arguments *arguments)
 {
     const char *path = arguments->output ?: DEFAULT_RECORDING;
-    struct recording recording = {0};
+    struct recording recording = {.wants_counters = arguments->counters};
     struct session *session = &recording.session;
     struct session_options options = arguments->session;
     char parameters[PARAMETER_BYTES];
 
     options.wants_ledgers = true;
     options.pc_sampling |= arguments->pc_rate > 0;
-    options.timeline |= arguments->follows_profiler;
+    options.timeline |= arguments->follows_profiler || arguments->counters;
     options.parameters = parameters_of(arguments, parameters);
 
     const char *why = why_unfit(arguments, &options);

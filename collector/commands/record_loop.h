@@ -13,7 +13,7 @@ struct recording {
     struct recording_file file;
     struct moment moment;
     struct recorder *recorder; /* or NULL */
-    bool begins_at_once, is_from_start;
+    bool begins_at_once, is_from_start, wants_counters;
     bool has_begun, has_steps;
     uint64_t winding_down_ns; /* since when the first timeline is ending, or 0 */
     double seconds;           /* to record from the moment on, or 0 */
