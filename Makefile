@@ -101,8 +101,9 @@ SIM_DRIVER := $(BUILD)/sim/libcuda.so.1
 SIM_RUNTIME := $(BUILD)/sim/libsimcuda.so
 SIM_CUPTI := $(BUILD)/sim/libcupti.so.13
 SIM_CUPTI_12 := $(BUILD)/sim/12/libcupti.so.12
+SIM_NVML := $(BUILD)/sim/nvml/libnvidia-ml.so.1
 SIM_GUESTS := $(addprefix $(BUILD)/sim/libsim,tool.so proton.so plugin.so)
-SIMULATOR := $(SIM_DRIVER) $(SIM_RUNTIME) $(SIM_CUPTI) $(SIM_CUPTI_12) $(SIM_GUESTS)
+SIMULATOR := $(SIM_DRIVER) $(SIM_RUNTIME) $(SIM_CUPTI) $(SIM_CUPTI_12) $(SIM_NVML) $(SIM_GUESTS)
 sim_path = -Wl,--disable-new-dtags,-rpath,'$$ORIGIN$(1)'
 on_simulator = $(SIM_RUNTIME) $(SIM_DRIVER) $(call sim_path,$(1))
 SIM_LIBRARY = mkdir -p $(@D) && rm -f $@ && $(LINK) -shared $^ -o $@ -Wl,-soname,$(@F) $(call sim_path,)
@@ -119,6 +120,9 @@ $(SIM_CUPTI): $(call objects,$(addprefix tests/sim/,cupti.c buffers.c pc.c)) $(S
 # As in NVIDIA's library, the symbols have the soname as their version.
 $(SIM_CUPTI_12): $(call objects,$(addprefix tests/sim/,cupti.c buffers.c pc.c)) $(SIM_DRIVER)
 	$(SIM_LIBRARY) -Wl,-Bsymbolic,--default-symver $(call sim_path,/..)
+
+$(SIM_NVML): $(BUILD)/obj/tests/sim/nvml.o
+	$(SIM_LIBRARY)
 
 $(BUILD)/sim/libsimtool.so: $(BUILD)/obj/tests/sim/tool.o $(SIM_CUPTI)
 	$(SIM_LIBRARY)

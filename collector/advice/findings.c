@@ -6,7 +6,6 @@
 #include "collector/profile/source.h"
 #include "collector/util/units.h"
 
-#define NOTABLE 0.05 /* of the time observed; smaller gains are not findings */
 #define MOST_CONNECTIONS 32.0
 #define TRACING_DOUBT_NS 1000.0 /* on a fast host, tracing may add this much less to a launch */
 

@@ -5,6 +5,8 @@
 #include "collector/profile/estimate.h"
 #include "collector/timeline/utilization.h"
 
+#define NOTABLE 0.05 /* of the time observed; smaller gains are not findings */
+
 struct findings {
     VEC_FIELDS(struct finding);
 };

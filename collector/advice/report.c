@@ -1,5 +1,6 @@
 #include "collector/advice/report.h"
 
+#include "collector/advice/throttled.h"
 #include "collector/profile/process.h"
 #include "collector/util/units.h"
 
@@ -151,8 +152,9 @@ static void judge(struct report *report, const struct profile *profile)
     collectives_compute(&report->collectives, &report->estimate);
     ranks_compute(&report->ranks, &report->estimate, &report->collectives, &report->uses, gpus);
     stragglers_find(&report->jobs, &report->findings, &report->estimate, gpus, &report->ranks);
+    find_unknowns(report, gpus); /* which a lowered clock does not explain */
+    throttled_find(&report->findings, profile, &report->hardware, &report->uses);
     findings_sort(&report->findings, profile);
-    find_unknowns(report, gpus);
     concurrency_free(&steady);
     free(spans);
 }
@@ -163,8 +165,9 @@ void report_compute(struct report *report, const struct profile *profile)
     estimate_compute(&report->estimate, profile);
     breakdown_compute(&report->breakdown, &report->estimate);
     concurrency_compute(&report->gpus, profile, NULL);
-    judge(report, profile);
     notes_compute(&report->notes, &report->estimate);
+    gpu_uses_compute(&report->hardware, profile, &report->notes);
+    judge(report, profile);
     note_files(report);
     if (!profile->by_process)
         note_breakdown(report);
@@ -184,6 +187,7 @@ void report_free(struct report *report)
     ranks_free(&report->ranks);
     collectives_free(&report->collectives);
     utilization_free(&report->uses);
+    gpu_uses_free(&report->hardware);
     concurrency_free(&report->gpus);
     breakdown_free(&report->breakdown);
     estimate_free(&report->estimate);

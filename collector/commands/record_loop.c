@@ -33,7 +33,8 @@ static void begin(struct recording *recording)
     recording->recorder = recorder_new((struct recorder_options){
         recording_append, &recording->file, .wants_stacks = true,
         .wants_timeline = options->timeline, .ledgers = &recording->session.ledgers,
-        .most_steps = recording->moment.options.steps, .labeller = &recording->session.labeller});
+        .most_steps = recording->moment.options.steps, .labeller = &recording->session.labeller,
+        .wants_hardware = true});
 }
 
 static void begin_if_due(struct recording *recording)

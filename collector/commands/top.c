@@ -7,6 +7,7 @@
 #include "collector/commands/commands.h"
 #include "collector/profile/reader.h"
 #include "collector/recorder/recorder.h"
+#include "collector/views/hardware_text.h"
 #include "collector/views/live.h"
 
 #define FADE 0.8 /* the say that earlier timings keep in each period */
@@ -63,7 +64,7 @@ static int draw(const struct screen *screen, const struct arguments *arguments,
 
     report_compute(&report, profile);
     if (screen->is_terminal && !ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) && size.ws_row) {
-        size_t taken = LINES_AROUND_TABLE;
+        size_t taken = LINES_AROUND_TABLE + gpus_text_lines(&report, &options);
         vec_each (note, &report.notes)
             taken += size.ws_col ? MAX(strlen(*note) / size.ws_col + 1, 2) : 2;
         vec_each (process, &profile->processes)
@@ -121,7 +122,7 @@ int run_top(const struct arguments *arguments)
 
     struct recorder *recorder = recorder_new((struct recorder_options){
         profile_feed, &profile, .wants_stacks = arguments->filter.range.is_set,
-        .ledgers = &session.ledgers, .labeller = &session.labeller});
+        .ledgers = &session.ledgers, .labeller = &session.labeller, .wants_hardware = true});
     error = session_start(&session,
                           (struct listener){recorder_take_event, recorder_take_losses, recorder});
     if (!error)

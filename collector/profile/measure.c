@@ -281,6 +281,7 @@ static double fade_of(const struct profile *profile, uint32_t id, double fade)
 
 void profile_start_period(struct profile *profile, double fade)
 {
+    hardware_start_period(&profile->hardware);
     vec_each (process, &profile->processes)
         process->counts = (struct process_counts){0};
     table_each (id, &profile->cells) {

@@ -12,6 +12,7 @@ void profile_init(struct profile *profile)
     profile->joined_stacks.value_size = sizeof(uint32_t);
     profile->census_counts.value_size = sizeof(struct census_sums);
     profile->captures.value_size = sizeof(struct capture);
+    hardware_init(&profile->hardware);
     table_intern(&profile->strings, "", 0);
     table_intern(&profile->rows, &(struct row_key){NO_ID, NO_ID, 0}, sizeof(struct row_key));
     vec_push(&profile->stacks, (struct stack){.kept = !profile->filter->range.is_set});
@@ -92,6 +93,7 @@ void profile_free(struct profile *profile)
     vec_free(&profile->touched);
     table_free(&profile->pcs);
     timeline_free(&profile->timeline);
+    hardware_free(&profile->hardware);
 }
 
 const struct device_fields *profile_device(const struct profile *profile, uint32_t process,

@@ -8,6 +8,7 @@
 #include <gputap/messages.h>
 
 #include "collector/profile/filter.h"
+#include "collector/profile/hardware.h"
 #include "collector/profile/histogram.h"
 #include "collector/profile/job.h"
 #include "collector/profile/loop.h"
@@ -229,6 +230,7 @@ struct profile {
     struct timeline timeline;      /* empty for a sampled recording */
     struct table collective_times; /* struct collective to struct histogram */
     struct jobs jobs;              /* once it is finished */
+    struct hardware hardware;
 };
 
 void profile_init(struct profile *profile);

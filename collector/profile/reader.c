@@ -3,6 +3,7 @@
 #include "collector/profile/census.h"
 #include "collector/profile/collective.h"
 #include "collector/profile/grouping.h"
+#include "collector/profile/hardware_read.h"
 #include "collector/profile/loop_calls.h"
 #include "collector/profile/loop_read.h"
 #include "collector/profile/measure.h"
@@ -215,6 +216,8 @@ static void read_record(struct profile *profile, uint64_t type, struct fields *f
         [RECORD_CENSUS] = census_read,
         [RECORD_HOST_SAMPLE] = loop_read_host_sample,
         [RECORD_WINDOW] = read_window,
+        [RECORD_GPU_READING] = hardware_read_reading,
+        [RECORD_NVML_MEMORY] = hardware_read_memory,
     };
 
     if (type >= RECORD_STREAM && type <= RECORD_RANGES)
@@ -256,4 +259,5 @@ void profile_finish(struct profile *profile)
     measure_unpicked_kernels(profile);
     jobs_find(profile);
     meetings_find(profile);
+    hardware_finish(&profile->hardware);
 }

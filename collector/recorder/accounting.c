@@ -1,6 +1,6 @@
 #include "collector/recorder/accounting.h"
 
-#include <stdio.h>
+#include "collector/hardware/gpu_key.h"
 
 #define STATUS_FLAGS 0xffffU
 #define PASSING_FLAGS                                                                              \
@@ -31,19 +31,6 @@ void accounting_write_process(struct dictionary *dictionary, const struct proces
     writer_finish_record(dictionary->writer, RECORD_PROCESS);
 }
 
-static uint32_t uuid_string(struct dictionary *dictionary, struct process *process,
-                            const struct gputap_device *device)
-{
-    /* The driver names a MIG instance as in "NVIDIA H100 80GB HBM3 MIG 1g.10gb". */
-    bool is_mig = memmem(device->name, strnlen(device->name, sizeof device->name), " MIG ", 5);
-    char text[48] = "", *at = stpcpy(text, is_mig ? "MIG" : "GPU");
-
-    for (int i = 0; i < 16; i++)
-        at += snprintf(at, 4, "%s%02x", i == 0 || (i >= 4 && i <= 10 && i % 2 == 0) ? "-" : "",
-                       device->uuid[i]);
-    return dictionary_string(dictionary, process, text, sizeof text);
-}
-
 void accounting_take_devices(struct dictionary *dictionary, struct process *process,
                              const struct event *devices)
 {
@@ -62,7 +49,11 @@ void accounting_take_devices(struct dictionary *dictionary, struct process *proc
                                        .connections = device.connections,
                                        .limits = device.limits};
         fields.name = dictionary_string(dictionary, process, device.name, sizeof device.name);
-        fields.uuid = uuid_string(dictionary, process, &device);
+
+        struct gpu_key key = gpu_key_of(&device, false);
+        fields.uuid = dictionary_string(dictionary, process, key.uuid, sizeof key.uuid);
+        if (fields.uuid)
+            vec_push(&process->gpus, (struct seen_gpu){device.device, fields.uuid});
         writer_words(dictionary->writer, &fields, sizeof fields);
         writer_finish_record(dictionary->writer, RECORD_DEVICE);
     }

@@ -17,6 +17,10 @@ struct site_count {
     uint64_t launches;
 };
 
+struct seen_gpu {
+    uint32_t device, uuid; /* the second is a string id */
+};
+
 struct timeline_state {
     uint32_t last_call, last_operation; /* the highest correlation ids */
     bool has_calls, awaits_last_call;
@@ -61,6 +65,7 @@ struct process {
     int pidfd;                    /* or -1 */
     struct ledger_search *ledger; /* or NULL */
     uint64_t devices_written;     /* a bit each */
+    VEC(struct seen_gpu) gpus;
 
     int root;
     struct maps maps;

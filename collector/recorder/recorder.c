@@ -4,6 +4,7 @@
 
 #include "bpf/settings.h"
 #include "collector/capture/labeller.h"
+#include "collector/hardware/monitor.h"
 #include "collector/recorder/accounting.h"
 #include "collector/recorder/ending.h"
 #include "collector/recorder/pc_samples.h"
@@ -34,6 +35,7 @@ struct recorder *recorder_new(struct recorder_options options)
                                   .labeller = options.labeller,
                                   .wants_stacks = options.wants_stacks,
                                   .wants_timeline = options.wants_timeline,
+                                  .wants_hardware = options.wants_hardware,
                                   .most_steps = options.most_steps};
     recorder->started_ns = recorder->now = now_ns();
     recorder->started_unix_ns = clock_ns(CLOCK_REALTIME);
@@ -41,6 +43,8 @@ struct recorder *recorder_new(struct recorder_options options)
     stacks_init(&recorder->stacks, &recorder->dictionary);
     join_init(&recorder->join, &recorder->dictionary);
     recorder->timeline = (struct timeline_recorder){.dictionary = &recorder->dictionary};
+    recorder->hardware = (struct hardware_recorder){&recorder->dictionary, recorder->started_ns,
+                                                    options.says_hardware_problems, 0};
     writer_number(&recorder->writer, recorder->started_unix_ns);
     writer_bytes(&recorder->writer, GPUTAP_VERSION, strlen(GPUTAP_VERSION));
     writer_finish_record(&recorder->writer, RECORD_START);
@@ -62,6 +66,7 @@ static void close_process(struct recorder *recorder, struct process *process, bo
     table_free(&process->stacks);
     table_free(&process->places);
     vec_free(&process->counts);
+    vec_free(&process->gpus);
     maps_free(&process->maps);
     if (process->root >= 0)
         close(process->root);
@@ -398,6 +403,8 @@ static void sweep(struct recorder *recorder)
             recorder->open.at[kept++] = *process;
     }
     recorder->open.count = kept;
+    if (recorder->wants_hardware)
+        hardware_record(&recorder->hardware, recorder->open.at, kept);
 }
 
 int recorder_poll(struct recorder *recorder)
@@ -415,6 +422,8 @@ int recorder_poll(struct recorder *recorder)
         recorder->swept_ns = recorder->now;
         sweep(recorder);
     }
+    if (recorder->wants_hardware)
+        monitor_poll();
     if (recorder->now >= recorder->flushed_ns + FLUSH_NS) {
         recorder->flushed_ns = recorder->now;
         writer_flush(&recorder->writer);

@@ -17,6 +17,8 @@ struct recorder_options {
     struct ledgers *ledgers;   /* or NULL */
     uint64_t most_steps;       /* to record of each process, or 0 for all */
     struct labeller *labeller; /* or NULL, if the caller gives each process its labels */
+    bool wants_hardware;       /* NVML's readings */
+    bool says_hardware_problems;
 };
 
 struct recorder *recorder_new(struct recorder_options options);

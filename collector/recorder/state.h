@@ -1,6 +1,7 @@
 /* The recorder's fields, for recorder.c and migration.c alone. */
 #pragma once
 
+#include "collector/recorder/hardware.h"
 #include "collector/recorder/join.h"
 #include "collector/recorder/timeline.h"
 
@@ -12,10 +13,11 @@ struct recorder {
     struct table by_pid; /* to the latest struct process * */
     VEC(struct process *) processes, open;
     struct timeline_recorder timeline;
+    struct hardware_recorder hardware;
     struct ledgers *ledgers;
     struct labeller *labeller;
     size_t unlabelled, backlog_bytes; /* processes that await their labels, and what they hold */
-    bool wants_stacks, wants_timeline;
+    bool wants_stacks, wants_timeline, wants_hardware;
     bool is_stopping;
     uint64_t most_steps;
     uint64_t started_unix_ns;

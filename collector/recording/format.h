@@ -45,6 +45,8 @@ enum record_type {
     RECORD_CENSUS = 30,
     RECORD_HOST_SAMPLE = 31,
     RECORD_WINDOW = 32,
+    RECORD_GPU_READING = 40,
+    RECORD_NVML_MEMORY = 41,
 };
 
 /* The fields of an call, an operation and a range. The first two are differences from the last. */

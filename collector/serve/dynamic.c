@@ -36,11 +36,7 @@ int dynamic_load(const char *soname, const char *package, const struct import *i
     }
     if (!library)
         return fail(-ENOENT, "cannot load %s; install it (Debian's package is %s)", why, package);
-    for (const struct import *import = imports; import < imports + count; import++) {
-        void *function = dlsym(library, import->name);
-        if (!function)
-            return fail(-ENOSYS, "%s is too old: it has no %s", soname, import->name);
-        memcpy(import->pointer, &function, sizeof function);
-    }
-    return 0;
+
+    const char *missing = imports_fill(library, imports, count);
+    return missing ? fail(-ENOSYS, "%s is too old: it has no %s", soname, missing) : 0;
 }

@@ -1,12 +1,7 @@
 /* Libraries that only `serve` needs are loaded when it starts, so that gputap runs without them. */
 #pragma once
 
-#include <stddef.h>
-
-struct import {
-    const char *name;
-    void *pointer; /* to the function pointer to fill */
-};
+#include "collector/util/imports.h"
 
 /*
  * Looks where the system keeps libraries, then in ../lib/gputap beside this program. `package` is

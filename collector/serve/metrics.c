@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "collector/serve/gpu_metrics.h"
 #include "collector/util/files.h"
 
 /* A process that is shown, with its labels as text. */
@@ -272,6 +273,7 @@ void put_metrics(FILE *out, const struct rotation *rotation, const struct target
     put_processes(&writing);
     put_steps(&writing);
     put_tracing(&writing);
+    put_gpu_metrics(out);
     put_states(&writing, rotation->registry, targets);
     put_totals(&writing, rotation);
     if (push->rotation)

@@ -33,8 +33,9 @@ struct segment *segment_new(uint64_t serial, struct registry *registry, struct s
     segment->label_ids.value_size = sizeof(uint32_t);
     profile_init(&segment->profile);
     store_create(store, &segment->stored);
-    segment->recorder =
-        recorder_new((struct recorder_options){take_chunk, segment, .wants_stacks = true});
+    segment->recorder = recorder_new(
+        (struct recorder_options){take_chunk, segment, .wants_stacks = true, .wants_hardware = true,
+                                  .says_hardware_problems = true});
     return segment;
 }
 

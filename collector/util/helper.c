@@ -44,9 +44,9 @@ void helper_enter(int argc, char **argv, const char *name, void (*function)(void
 }
 
 /* With every signal blocked, since the terminal's Ctrl-C must not end it before the collector. */
-static int spawn(pid_t *pid, const char *name, int socket)
+static int spawn(pid_t *pid, const char *name, int socket, char *const *variables)
 {
-    char *const arguments[] = {(char *)name, HELPER_FLAG, NULL}, *const no_variables[] = {NULL};
+    char *const arguments[] = {(char *)name, HELPER_FLAG, NULL};
     posix_spawn_file_actions_t actions;
     posix_spawnattr_t attributes;
     sigset_t all;
@@ -59,7 +59,7 @@ static int spawn(pid_t *pid, const char *name, int socket)
 
     int error = posix_spawn_file_actions_adddup2(&actions, socket, HELPER_SOCKET);
     if (!error)
-        error = posix_spawn(pid, "/proc/self/exe", &actions, &attributes, arguments, no_variables);
+        error = posix_spawn(pid, "/proc/self/exe", &actions, &attributes, arguments, variables);
     posix_spawn_file_actions_destroy(&actions);
     posix_spawnattr_destroy(&attributes);
     return -error;
@@ -67,13 +67,18 @@ static int spawn(pid_t *pid, const char *name, int socket)
 
 int helper_start(struct helper *helper, const char *name)
 {
+    return helper_start_with(helper, name, (char *const[]){NULL});
+}
+
+int helper_start_with(struct helper *helper, const char *name, char *const *variables)
+{
     int ends[2];
     pid_t pid = 0;
 
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
         return -errno;
 
-    int error = spawn(&pid, name, ends[1]);
+    int error = spawn(&pid, name, ends[1], variables);
     close(ends[1]);
     if (error)
         close(ends[0]);

@@ -35,6 +35,9 @@ void helper_enter(int argc, char **argv, const char *name, void (*function)(void
 
 int helper_start(struct helper *helper, const char *name); /* returns 0 or -errno */
 
+/* The same, for a helper that needs some variables: NAME=VALUE, up to a NULL. */
+int helper_start_with(struct helper *helper, const char *name, char *const *variables);
+
 /* Closes the socket, and leaves the helper to end. Neither this nor helper_kill waits. */
 void helper_release(struct helper *helper);
 

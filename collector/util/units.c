@@ -1,5 +1,6 @@
 #include "collector/util/units.h"
 
+#include <math.h>
 #include <stdio.h>
 
 #include "common/base.h"
@@ -42,5 +43,14 @@ struct label as_bytes(double bytes)
     for (; bytes >= 999.5 && unit + 1 < COUNT_OF(units); unit++)
         bytes /= 1000;
     snprintf(label.text, sizeof label.text, "%.3g %s", bytes, units[unit]);
+    return label;
+}
+
+struct label as_percent(double share)
+{
+    struct label label = {"-"};
+
+    if (!isnan(share))
+        snprintf(label.text, sizeof label.text, "%.0f%%", 100 * share);
     return label;
 }

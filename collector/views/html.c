@@ -12,6 +12,7 @@ EMBED(page_js, "collector/views/page/page.js");
 EMBED(advice_js, "collector/views/page/advice.js");
 EMBED(steps_js, "collector/views/page/steps.js");
 EMBED(ranks_js, "collector/views/page/ranks.js");
+EMBED(hardware_js, "collector/views/page/hardware.js");
 EMBED(inside_js, "collector/views/page/inside.js");
 EMBED(timeline_js, "collector/views/page/timeline.js");
 EMBED(flame_graph_css, "third_party/d3-flame-graph/bundle.min.css");
@@ -108,6 +109,7 @@ int view_html(FILE *out, const struct report *report, const struct view_options 
     fputs(advice_js, out);
     fputs(steps_js, out);
     fputs(ranks_js, out);
+    fputs(hardware_js, out);
     fputs(inside_js, out);
     fputs(timeline_js, out);
     fputs(rest, out);

@@ -3,6 +3,7 @@
 #include "collector/profile/timing.h"
 #include "collector/util/demangle.h"
 #include "collector/views/advice_json.h"
+#include "collector/views/hardware_json.h"
 #include "collector/views/rank_json.h"
 #include "collector/views/step_json.h"
 #include "collector/views/views.h"
@@ -270,6 +271,7 @@ int view_json(FILE *out, const struct report *report, const struct view_options 
     json_end_array(json);
 
     put_jobs_json(json, report);
+    put_gpus_json(json, report);
     put_breakdown_json(json, report);
     put_amounts(json, "lost", &profile->losses, NULL);
     put_amounts(json, "counters", &profile->counters, "visits");

@@ -4,6 +4,7 @@
 #include "collector/profile/timing.h"
 #include "collector/util/escape.h"
 #include "collector/views/advice_text.h"
+#include "collector/views/hardware_text.h"
 #include "collector/views/kernel_text.h"
 #include "collector/views/rank_text.h"
 #include "collector/views/step_text.h"
@@ -175,6 +176,7 @@ int view_text(FILE *out, const struct report *report, const struct view_options 
     put_heading(out, report, options->title);
     put_summary_text(out, report);
     put_ranks_text(out, report, options, false);
+    put_gpus_text(out, report, options);
     if (estimate->kernels.count)
         put_kernels(out, estimate, options);
     if (estimate->graphs.count && (!options->rows || options->details))

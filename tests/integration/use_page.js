@@ -1,5 +1,5 @@
 // Uses the HTML report as a person would, and leaves what it saw in the page.
-/* exported use, useProfile, useTimeline, useFindings, useInside, useSteps, useRanks */
+/* exported use, useProfile, useTimeline, useFindings, useInside, useSteps, useRanks, useGpus */
 
 const pause = () => new Promise(resolve => setTimeout(resolve, 300));
 const one = selector => document.querySelector(selector);
@@ -136,4 +136,10 @@ async function useRanks(seen) {
   seen.findings = textsOf("#findings article dd:first-of-type");
   seen.frames = all("#flame g").map(frame => frame.getAttribute("name"));
   seen.rows = textsOf("#kernels td.name");
+}
+
+async function useGpus(seen) {
+  seen.row = textsOf("#gpu-table td");
+  seen.lines = textsOf("#gpus .legend span");
+  seen.heights = all("#gpus path:not(.grid)").map(path => path.getBBox().height);
 }

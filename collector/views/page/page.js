@@ -1,5 +1,5 @@
 // Draws the HTML report. Text from the profiled program only ever goes into textContent.
-/* global flameGraphLibrary, drawAdvice, drawSteps, drawRanks, startTimeline, showWork, showInside */
+/* global flameGraphLibrary, drawAdvice, drawSteps, drawRanks, drawGpus, startTimeline, showWork, showInside */
 /* exported main, processTitle, inGroup */
 "use strict";
 
@@ -35,7 +35,7 @@ const byId = id => /** @type {HTMLInputElement} */ (document.getElementById(id))
  *     samples: number, kernels: Kernel[], graphs: Graph[], notes: string[], timed_by: string | null,
  *     processes: Process[], modules: Module[], operators: Total[], ranges: Total[],
  *     unexplained: (Owner & {evidence: string})[], lost: Record<string, number>,
- *     jobs: Job[], collectives: Collective[], findings: Finding[], concurrency: Concurrency[]}}
+ *     gpus: Gpu[], jobs: Job[], collectives: Collective[], findings: Finding[], concurrency: Concurrency[]}}
  */
 const report = JSON.parse(byId("report").textContent || "");
 /** @type {{full_names: boolean, paths: number[][], idle_paths: number[][], locations: Place[]}} */
@@ -305,6 +305,7 @@ function main() {
   drawSteps();
   drawAdvice();
   drawRanks();
+  drawGpus();
   tables.forEach(draw => draw()); // first, since a scroll bar changes the chart's width
   redraw();
 }

@@ -1,0 +1,131 @@
+#include "collector/profile/hardware.h"
+
+#include <math.h>
+
+enum {
+    FEW_STRETCHES = 256 /* twice as many are merged into about this many */
+};
+
+void hardware_init(struct hardware *hardware)
+{
+    hardware->gpus.value_size = sizeof(struct profiled_gpu);
+    hardware->memories.value_size = sizeof(struct nvml_bytes);
+}
+
+static struct profiled_gpu *gpu_at(const struct hardware *hardware, uint32_t id)
+{
+    return table_value(&hardware->gpus, id);
+}
+
+void hardware_free(struct hardware *hardware)
+{
+    table_each (id, &hardware->gpus)
+        vec_free(&gpu_at(hardware, id)->stretches);
+    table_free(&hardware->gpus);
+    table_free(&hardware->memories);
+}
+
+static int compare_stretches(const void *left, const void *right)
+{
+    const struct gpu_stretch *a = left, *b = right;
+    return ORDER(a->span.start, b->span.start) ?: ORDER(a->span.end, b->span.end);
+}
+
+void hardware_finish(struct hardware *hardware)
+{
+    table_each (id, &hardware->gpus)
+        vec_sort(&gpu_at(hardware, id)->stretches, compare_stretches);
+}
+
+void hardware_start_period(struct hardware *hardware)
+{
+    table_each (id, &hardware->gpus)
+        gpu_at(hardware, id)->is_of_last_period = true;
+}
+
+static void add_sums(struct gpu_sums *sums, const struct gpu_sums *more, double share)
+{
+    sums->ns += share * more->ns;
+    sums->readings += share * more->readings;
+    for (int i = 0; i < GPU_FIGURES; i++) {
+        sums->known_ns[i] += share * more->known_ns[i];
+        sums->figures[i] += share * more->figures[i];
+        sums->peaks[i] = MAX(sums->peaks[i], more->peaks[i]);
+    }
+    sums->reasons_known_ns += share * more->reasons_known_ns;
+    sums->busy_ns += share * more->busy_ns;
+    sums->throttled_readings += share * more->throttled_readings;
+    sums->throttled_ns += share * more->throttled_ns;
+    for (int i = 0; i < CLOCK_CAUSES; i++) {
+        sums->lowered_ns[i] += share * more->lowered_ns[i];
+        sums->lost_ns[i] += share * more->lost_ns[i];
+    }
+}
+
+/* Afterwards, any two neighbours together are longer than the limit, so few are left. */
+static void merge_stretches(struct profiled_gpu *gpu)
+{
+    double limit_ns = 2 * gpu_sums_within(gpu, ALL_TIME).ns / FEW_STRETCHES;
+    size_t last = 0;
+
+    vec_sort(&gpu->stretches, compare_stretches);
+    for (size_t i = 1; i < gpu->stretches.count; i++) {
+        struct gpu_stretch *kept = &gpu->stretches.at[last], *next = &gpu->stretches.at[i];
+
+        if (kept->sums.ns + next->sums.ns > limit_ns) {
+            gpu->stretches.at[++last] = *next;
+        } else {
+            kept->span = span_around(kept->span, next->span);
+            add_sums(&kept->sums, &next->sums, 1);
+        }
+    }
+    gpu->stretches.count = last + 1;
+}
+
+void gpu_add_stretch(struct profiled_gpu *gpu, const struct gpu_stretch *stretch)
+{
+    vec_push(&gpu->stretches, *stretch);
+    if (gpu->stretches.count >= 2 * (size_t)FEW_STRETCHES)
+        merge_stretches(gpu);
+}
+
+struct gpu_sums gpu_sums_within(const struct profiled_gpu *gpu, struct span span)
+{
+    struct gpu_sums sums = {0};
+
+    vec_each (stretch, &gpu->stretches) {
+        double ns = span_length(span_common(stretch->span, span));
+
+        if (ns > 0)
+            add_sums(&sums, &stretch->sums, ns / span_length(stretch->span));
+    }
+    return sums;
+}
+
+double gpu_mean(const struct gpu_sums *sums, enum gpu_figure figure)
+{
+    return sums->known_ns[figure] > 0 ? sums->figures[figure] / sums->known_ns[figure] : NAN;
+}
+
+double gpu_peak(const struct gpu_sums *sums, enum gpu_figure figure)
+{
+    return sums->known_ns[figure] > 0 ? sums->peaks[figure] : NAN;
+}
+
+enum clock_cause main_cause(const double ns[static CLOCK_CAUSES])
+{
+    enum clock_cause most = 0;
+
+    for (enum clock_cause cause = 1; cause < CLOCK_CAUSES; cause++)
+        most = ns[cause] > ns[most] ? cause : most;
+    return ns[most] > 0 ? most : NO_CAUSE;
+}
+
+double gpu_lost_share(const struct gpu_sums *sums)
+{
+    double lost_ns = 0;
+
+    for (int i = 0; i < CLOCK_CAUSES; i++)
+        lost_ns += sums->lost_ns[i];
+    return sums->busy_ns > 0 ? lost_ns / sums->busy_ns : 0;
+}

@@ -1,0 +1,89 @@
+#include "collector/recorder/hardware.h"
+
+#include <math.h>
+
+#include "collector/hardware/monitor.h"
+#include "collector/util/fail.h"
+
+static void say_once(const char *problem)
+{
+    static struct table said;
+
+    if (*problem && table_find(&said, problem, strlen(problem)) == NO_ID) {
+        table_intern(&said, problem, strlen(problem));
+        say("some figures of the GPU itself are missing: %s", problem);
+    }
+}
+
+static void write_reading(const struct hardware_recorder *recorder, uint32_t uuid,
+                          const struct gpu_reading *reading)
+{
+    struct writer *writer = recorder->dictionary->writer, figures = {0};
+    uint32_t problem =
+        dictionary_string(recorder->dictionary, NULL, reading->problem, strlen(reading->problem));
+    uint64_t end_ns = reading->end_ns - MIN(reading->end_ns, recorder->started_ns);
+
+    for (int i = 0; i < GPU_FIGURES; i++) {
+        double steps = reading->state.figures[i] / gpu_figure_types[i].step;
+        writer_number(&figures, steps >= 0 && steps < 1e18 ? (uint64_t)round(steps) + 1 : 0);
+    }
+    writer_number(writer, uuid);
+    writer_number(writer, reading->key.is_simulated);
+    writer_number(writer, end_ns);
+    writer_number(writer, MIN(reading->length_ns, end_ns));
+    writer_number(writer, problem);
+    writer_number(writer, reading->state.reasons + 1);
+    writer_bytes(writer, figures.record.at, figures.record.count);
+    writer_finish_record(writer, RECORD_GPU_READING);
+    writer_free(&figures);
+    if (recorder->says_problems)
+        say_once(reading->problem);
+}
+
+static void write_memory(const struct hardware_recorder *recorder, const struct process *process,
+                         uint32_t device, const struct gpu_reading *reading)
+{
+    struct writer *writer = recorder->dictionary->writer;
+
+    for (size_t i = 0; i < reading->process_count; i++) {
+        if (reading->processes[i].pid != process->pid || reading->end_ns < recorder->started_ns)
+            continue;
+        writer_number(writer, process->id);
+        writer_number(writer, device);
+        writer_number(writer, reading->end_ns - recorder->started_ns);
+        writer_number(writer, reading->processes[i].bytes);
+        writer_finish_record(writer, RECORD_NVML_MEMORY);
+    }
+}
+
+/* `written` has the serials of the readings that this round has recorded. */
+static void record_process(struct hardware_recorder *recorder, const struct process *process,
+                           struct table *written)
+{
+    vec_each (seen, &process->gpus) {
+        const struct watched_gpu *gpu =
+            monitor_watch(gpu_key_named(table_key(&recorder->dictionary->strings, seen->uuid),
+                                        process->flags & GPUTAP_SIMULATED));
+        uint32_t count = table_count(written);
+
+        if (!gpu || gpu->serial <= recorder->old_serial)
+            continue;
+        if (table_intern(written, &gpu->serial, sizeof gpu->serial) == count)
+            write_reading(recorder, seen->uuid, &gpu->reading);
+        write_memory(recorder, process, seen->device, &gpu->reading);
+    }
+}
+
+void hardware_record(struct hardware_recorder *recorder, struct process *const *processes,
+                     size_t count)
+{
+    struct table written = {0};
+
+    for (size_t i = 0; i < count; i++)
+        if (processes[i]->has_status && !processes[i]->has_moved && !processes[i]->is_cut_off)
+            record_process(recorder, processes[i], &written);
+    table_each (id, &written)
+        recorder->old_serial =
+            MAX(recorder->old_serial, *(const uint64_t *)table_key(&written, id));
+    table_free(&written);
+}

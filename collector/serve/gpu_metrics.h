@@ -1,0 +1,6 @@
+/* The part of /metrics that is about whole GPUs; docs/hardware.md lists it. */
+#pragma once
+
+#include <stdio.h>
+
+void put_gpu_metrics(FILE *out);

@@ -1,0 +1,7 @@
+/* The GPUs' own figures in JSON; docs/hardware.md lists the fields. */
+#pragma once
+
+#include "collector/advice/report.h"
+#include "collector/util/json.h"
+
+void put_gpus_json(struct json *json, const struct report *report);
