@@ -114,7 +114,7 @@ $(SIM_DRIVER): $(call objects,$(wildcard tests/sim/driver/*.c))
 $(SIM_RUNTIME): $(call objects,$(addprefix tests/sim/,runtime.c state.c nvtx.c)) $(SIM_DRIVER)
 	$(SIM_LIBRARY)
 
-$(SIM_CUPTI): $(call objects,$(addprefix tests/sim/,cupti.c buffers.c pc.c)) $(SIM_DRIVER)
+$(SIM_CUPTI): $(call objects,$(addprefix tests/sim/,cupti.c buffers.c pc.c pm.c)) $(SIM_DRIVER)
 	$(SIM_LIBRARY) -Wl,-Bsymbolic
 
 # As in NVIDIA's library, the symbols have the soname as their version.

@@ -1,4 +1,4 @@
-/* The part of NVML that gputap uses. tests/abi.c checks it against NVIDIA's header. */
+/* The part of NVML that gputap uses. tests/abi_hardware.c checks it against NVIDIA's header. */
 #pragma once
 
 #include <linux/types.h>

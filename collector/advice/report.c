@@ -167,6 +167,7 @@ void report_compute(struct report *report, const struct profile *profile)
     concurrency_compute(&report->gpus, profile, NULL);
     notes_compute(&report->notes, &report->estimate);
     gpu_uses_compute(&report->hardware, profile, &report->notes);
+    bounds_compute(&report->bounds, profile, &report->notes);
     judge(report, profile);
     note_files(report);
     if (!profile->by_process)
@@ -188,6 +189,7 @@ void report_free(struct report *report)
     collectives_free(&report->collectives);
     utilization_free(&report->uses);
     gpu_uses_free(&report->hardware);
+    bounds_free(&report->bounds);
     concurrency_free(&report->gpus);
     breakdown_free(&report->breakdown);
     estimate_free(&report->estimate);

@@ -3,6 +3,7 @@
 
 #include "collector/advice/straggler.h"
 #include "collector/profile/notes.h"
+#include "collector/timeline/bounds.h"
 #include "collector/timeline/gpu_use.h"
 
 /* A GPU that is much idle, for no reason that a finding gives. */
@@ -18,6 +19,7 @@ struct report {
     struct breakdown breakdown;
     struct utilizations uses;
     struct gpu_uses hardware;
+    struct bounds bounds;
     struct collectives collectives;
     struct job_ranks ranks;
     struct job_verdicts jobs; /* one for each of `ranks` */

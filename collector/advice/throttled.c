@@ -68,6 +68,8 @@ static void judge(struct findings *findings, const struct profile *profile,
 
     if (cause == NO_CAUSE || sums.throttled_readings < LEAST_READINGS || share < NOTABLE)
         return;
+    if (cause == CAUSE_SETTING && gpu->samples.count) /* sampling may itself have fixed the clock */
+        return;
 
     struct finding finding = {
         .id = "throttled",

@@ -202,7 +202,7 @@ static void check_counters(pid_t pid)
         tell(WARNING, "PC",
              "load the nvidia module with NVreg_RestrictProfilingToAdminUsers=0, or give the "
              "program CAP_SYS_ADMIN",
-             "the driver %s performance counters, which only PC sampling needs",
+             "the driver %s performance counters, which only --pc and --counters need",
              is_known ? "denies" : "does not say whether it allows");
 }
 

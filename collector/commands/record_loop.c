@@ -1,8 +1,10 @@
 #include "collector/commands/record_loop.h"
 
 #include <stdio.h>
+#include <sys/auxv.h>
 
 #include "collector/util/fail.h"
+#include "collector/util/files.h"
 #include "collector/util/units.h"
 
 #define PROGRESS_NS (500 * NS_PER_MS)
@@ -52,6 +54,8 @@ static void take_event(void *context, const struct event *event)
     struct recording *recording = context;
 
     moment_take_event(&recording->moment, event);
+    if (recording->wants_counters)
+        counters_take_event(&recording->counters, event);
     if (event->kind == EVENT_CALLS)
         begin_if_due(recording);
     if (recording->recorder)
@@ -66,6 +70,22 @@ static void take_losses(void *context, uint32_t pid, const struct gputap_losses 
 
     if (recording->recorder)
         recorder_take_losses(recording->recorder, pid, losses);
+}
+
+static void take_samples(void *context, const struct gpu_key *gpu, const struct pm_batch *batch)
+{
+    struct recording *recording = context;
+
+    if (recording->recorder)
+        recorder_add_counter_samples(recording->recorder, gpu, batch->samples, batch->count);
+}
+
+/* Whether the profiled processes are a command that has been given all of the collector's rights.
+ */
+static bool is_command_trusted(const struct session *session)
+{
+    return session->options.command && !getauxval(AT_SECURE) &&
+           !invoking_user(&(uid_t){0}, &(gid_t){0});
 }
 
 static int finish(struct recording *recording)
@@ -83,6 +103,7 @@ static int finish(struct recording *recording)
         recorder_add_missed(recorder, (uint32_t)missed->pid, missed->name);
     if (session->options.command && session->ended)
         recorder_add_exit(recorder, session->exit_code, session->exit_signal);
+    recorder_add_counted(recorder, &recording->counters);
     moment_write_window(&recording->moment, recorder);
     return recorder_finish(recorder, (is_whole ? RECORDING_WHOLE_COMMAND : 0) |
                                          (recording->is_from_start ? RECORDING_FROM_START : 0));
@@ -138,6 +159,7 @@ static int follow(struct recording *recording, bool with_progress)
 
     while (!recording->error && session_poll(session)) {
         moment_poll(&recording->moment);
+        counters_poll(&recording->counters);
         if (!recording->recorder)
             await_moment(recording);
         else if (recorder_poll(recording->recorder))
@@ -146,6 +168,7 @@ static int follow(struct recording *recording, bool with_progress)
             tend(recording, with_progress);
     }
     session_detach(session);
+    counters_stop(&recording->counters);
     if (with_progress)
         fputs("\033[K", stderr);
     if (recording->recorder)
@@ -159,6 +182,10 @@ static int follow(struct recording *recording, bool with_progress)
 
 int record_loop(struct recording *recording, bool with_progress)
 {
+    recording->counters =
+        (struct counters){.take = take_samples,
+                          .context = recording,
+                          .trusts_processes = is_command_trusted(&recording->session)};
     if (recording->begins_at_once)
         begin(recording);
 
@@ -170,6 +197,7 @@ int record_loop(struct recording *recording, bool with_progress)
         error = follow(recording, with_progress);
     else if (recording->recorder)
         recorder_finish(recording->recorder, 0);
+    counters_free(&recording->counters);
     if (has_started && recording->has_begun)
         return recording_close(&recording->file) ?: error;
     recording_abandon(&recording->file);

@@ -4,6 +4,7 @@
 
 #include "collector/capture/session.h"
 #include "collector/commands/moment.h"
+#include "collector/hardware/counters.h"
 #include "collector/recording/file.h"
 
 /* A command's first timeline is kept until a better one begins, so for a while there may be none.
@@ -12,6 +13,7 @@ struct recording {
     struct session session;
     struct recording_file file;
     struct moment moment;
+    struct counters counters;
     struct recorder *recorder; /* or NULL */
     bool begins_at_once, is_from_start, wants_counters;
     bool has_begun, has_steps;

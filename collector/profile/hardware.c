@@ -10,6 +10,7 @@ void hardware_init(struct hardware *hardware)
 {
     hardware->gpus.value_size = sizeof(struct profiled_gpu);
     hardware->memories.value_size = sizeof(struct nvml_bytes);
+    hardware->counted.value_size = sizeof(uint32_t);
 }
 
 static struct profiled_gpu *gpu_at(const struct hardware *hardware, uint32_t id)
@@ -19,22 +20,45 @@ static struct profiled_gpu *gpu_at(const struct hardware *hardware, uint32_t id)
 
 void hardware_free(struct hardware *hardware)
 {
-    table_each (id, &hardware->gpus)
+    table_each (id, &hardware->gpus) {
         vec_free(&gpu_at(hardware, id)->stretches);
+        vec_free(&gpu_at(hardware, id)->samples);
+    }
+    table_free(&hardware->counted);
     table_free(&hardware->gpus);
     table_free(&hardware->memories);
 }
 
-static int compare_stretches(const void *left, const void *right)
+/* Stretches and samples both begin with their span. */
+static int compare_spans(const void *left, const void *right)
 {
-    const struct gpu_stretch *a = left, *b = right;
-    return ORDER(a->span.start, b->span.start) ?: ORDER(a->span.end, b->span.end);
+    const struct span *a = left, *b = right;
+    return ORDER(a->start, b->start) ?: ORDER(a->end, b->end);
+}
+
+/* Where samples overlap, the later one loses that part of its time. */
+static void order_samples(struct profiled_gpu *gpu)
+{
+    int64_t end = INT64_MIN;
+    size_t kept = 0;
+
+    vec_sort(&gpu->samples, compare_spans);
+    vec_each (sample, &gpu->samples) {
+        sample->span.start = MAX(sample->span.start, end);
+        if (span_length(sample->span) <= 0)
+            continue;
+        end = sample->span.end;
+        gpu->samples.at[kept++] = *sample;
+    }
+    gpu->samples.count = kept;
 }
 
 void hardware_finish(struct hardware *hardware)
 {
-    table_each (id, &hardware->gpus)
-        vec_sort(&gpu_at(hardware, id)->stretches, compare_stretches);
+    table_each (id, &hardware->gpus) {
+        vec_sort(&gpu_at(hardware, id)->stretches, compare_spans);
+        order_samples(gpu_at(hardware, id));
+    }
 }
 
 void hardware_start_period(struct hardware *hardware)
@@ -68,7 +92,7 @@ static void merge_stretches(struct profiled_gpu *gpu)
     double limit_ns = 2 * gpu_sums_within(gpu, ALL_TIME).ns / FEW_STRETCHES;
     size_t last = 0;
 
-    vec_sort(&gpu->stretches, compare_stretches);
+    vec_sort(&gpu->stretches, compare_spans);
     for (size_t i = 1; i < gpu->stretches.count; i++) {
         struct gpu_stretch *kept = &gpu->stretches.at[last], *next = &gpu->stretches.at[i];
 
@@ -128,4 +152,19 @@ double gpu_lost_share(const struct gpu_sums *sums)
     for (int i = 0; i < CLOCK_CAUSES; i++)
         lost_ns += sums->lost_ns[i];
     return sums->busy_ns > 0 ? lost_ns / sums->busy_ns : 0;
+}
+
+size_t gpu_first_sample_after(const struct profiled_gpu *gpu, int64_t ns)
+{
+    size_t low = 0, high = gpu->samples.count;
+
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+
+        if (gpu->samples.at[middle].span.end > ns)
+            high = middle;
+        else
+            low = middle + 1;
+    }
+    return low;
 }

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "collector/hardware/counter_sample.h"
 #include "collector/hardware/reading.h"
 #include "collector/profile/spans.h"
 #include "collector/util/table.h"
@@ -27,7 +28,13 @@ struct gpu_stretch {
     struct gpu_sums sums;
 };
 
+struct gpu_sample {
+    struct span span;
+    uint16_t figures[COUNTED_FIGURES];
+};
+
 struct profiled_gpu {
+    VEC(struct gpu_sample) samples; /* of its counters; once it is finished, in order and apart */
     VEC(struct gpu_stretch) stretches; /* some hundreds at most, in order once it is finished */
     uint32_t problem;                  /* the latest, as a string id; or 0 */
     bool is_of_last_period;            /* in a live view: the next reading replaces all this */
@@ -41,6 +48,8 @@ struct hardware {
     uint64_t origin_unix_ns;
     struct table gpus;     /* struct gpu_key to struct profiled_gpu */
     struct table memories; /* process and device to struct nvml_bytes */
+    struct table counted;  /* process and device to why samples are missing, as a string id or 0 */
+    bool has_counters;     /* some file was made with --counters */
 };
 
 void hardware_init(struct hardware *hardware);
@@ -66,6 +75,9 @@ void gpu_add_stretch(struct profiled_gpu *gpu, const struct gpu_stretch *stretch
 
 /* A stretch that is partly within the span counts in part. */
 struct gpu_sums gpu_sums_within(const struct profiled_gpu *gpu, struct span span);
+
+/* The index of the first sample that ends after this moment; or their count. */
+size_t gpu_first_sample_after(const struct profiled_gpu *gpu, int64_t ns);
 
 /* NAN if no reading had that figure. */
 double gpu_mean(const struct gpu_sums *sums, enum gpu_figure figure);

@@ -96,6 +96,43 @@ void hardware_read_memory(struct profile *profile, struct fields *fields)
     *known = (struct nvml_bytes){bytes, MAX(known->peak, bytes)};
 }
 
+void hardware_read_samples(struct profile *profile, struct fields *fields)
+{
+    struct profiled_gpu *gpu = field_gpu(profile, fields);
+    uint64_t width = field_number(fields), unix_ns = 0;
+    struct fields list = field_bytes(fields);
+
+    fields->malformed |= width < COUNTED_FIGURES || width > UINT8_MAX;
+    while (gpu && fields_left(&list) && !fields->malformed) {
+        struct gpu_sample sample = {0};
+        uint64_t gap = field_number(&list);
+
+        unix_ns += gap & 1 ? ~(gap >> 1) : gap >> 1;
+        sample.span.start = hardware_time(&profile->hardware, unix_ns);
+        unix_ns += field_number(&list);
+        sample.span.end = hardware_time(&profile->hardware, unix_ns);
+        for (size_t i = 0; i < width; i++) {
+            uint64_t figure = field_number(&list);
+            if (i < COUNTED_FIGURES)
+                sample.figures[i] = (uint16_t)MIN(figure, COUNTED_WHOLE);
+        }
+        fields->malformed = list.malformed;
+        profile->hardware.has_counters = true;
+        vec_push(&gpu->samples, sample);
+    }
+}
+
+void hardware_read_counted(struct profile *profile, struct fields *fields)
+{
+    uint32_t process = field_process(profile, fields), device = (uint32_t)field_number(fields);
+    uint32_t key[] = {process, device}, problem = field_string(profile, fields);
+
+    if (fields->malformed)
+        return;
+    profile->hardware.has_counters = true;
+    *(uint32_t *)table_get(&profile->hardware.counted, key, sizeof key) = problem;
+}
+
 const struct profiled_gpu *hardware_gpu_of(const struct profile *profile, uint32_t process,
                                            uint32_t device)
 {

@@ -5,6 +5,8 @@
 
 void hardware_read_reading(struct profile *profile, struct fields *fields);
 void hardware_read_memory(struct profile *profile, struct fields *fields);
+void hardware_read_samples(struct profile *profile, struct fields *fields);
+void hardware_read_counted(struct profile *profile, struct fields *fields);
 
 /* The GPU that a process knows by this number; NULL if the recording says nothing of it. */
 const struct profiled_gpu *hardware_gpu_of(const struct profile *profile, uint32_t process,

@@ -218,6 +218,8 @@ static void read_record(struct profile *profile, uint64_t type, struct fields *f
         [RECORD_WINDOW] = read_window,
         [RECORD_GPU_READING] = hardware_read_reading,
         [RECORD_NVML_MEMORY] = hardware_read_memory,
+        [RECORD_COUNTER_SAMPLES] = hardware_read_samples,
+        [RECORD_COUNTED] = hardware_read_counted,
     };
 
     if (type >= RECORD_STREAM && type <= RECORD_RANGES)

@@ -87,3 +87,35 @@ void hardware_record(struct hardware_recorder *recorder, struct process *const *
             MAX(recorder->old_serial, *(const uint64_t *)table_key(&written, id));
     table_free(&written);
 }
+
+void hardware_write_samples(struct dictionary *dictionary, const struct gpu_key *gpu,
+                            const struct counter_sample *samples, size_t count)
+{
+    struct writer *writer = dictionary->writer, list = {0};
+    uint32_t uuid = dictionary_string(dictionary, NULL, gpu->uuid, sizeof gpu->uuid);
+    uint64_t end_ns = 0;
+
+    for (const struct counter_sample *sample = samples; sample < samples + count; sample++) {
+        writer_signed(&list, (int64_t)(sample->start_unix_ns - end_ns));
+        writer_number(&list, sample->length_ns);
+        for (int i = 0; i < COUNTED_FIGURES; i++)
+            writer_number(&list, sample->figures[i]);
+        end_ns = sample->start_unix_ns + sample->length_ns;
+    }
+    writer_number(writer, uuid);
+    writer_number(writer, gpu->is_simulated);
+    writer_number(writer, COUNTED_FIGURES);
+    writer_bytes(writer, list.record.at, list.record.count);
+    writer_finish_record(writer, RECORD_COUNTER_SAMPLES);
+    writer_free(&list);
+}
+
+void hardware_write_counted(struct dictionary *dictionary, const struct process *process,
+                            uint32_t device, const char *problem)
+{
+    uint32_t fields[] = {process->id, device,
+                         dictionary_string(dictionary, NULL, problem, strlen(problem))};
+
+    writer_words(dictionary->writer, fields, sizeof fields);
+    writer_finish_record(dictionary->writer, RECORD_COUNTED);
+}

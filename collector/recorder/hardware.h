@@ -1,6 +1,8 @@
-/* Records NVML's readings of the GPUs that processes can see. */
+/* Records NVML's readings of the GPUs that processes can see, and samples of their counters. */
 #pragma once
 
+#include "collector/hardware/counter_sample.h"
+#include "collector/hardware/gpu_key.h"
 #include "collector/recorder/dictionary.h"
 
 struct hardware_recorder {
@@ -13,3 +15,8 @@ struct hardware_recorder {
 /* Call it more often than readings come, with the processes that are open. */
 void hardware_record(struct hardware_recorder *recorder, struct process *const *processes,
                      size_t count);
+
+void hardware_write_samples(struct dictionary *dictionary, const struct gpu_key *gpu,
+                            const struct counter_sample *samples, size_t count);
+void hardware_write_counted(struct dictionary *dictionary, const struct process *process,
+                            uint32_t device, const char *problem);

@@ -4,6 +4,7 @@
 
 #include "bpf/settings.h"
 #include "collector/capture/labeller.h"
+#include "collector/hardware/counters.h"
 #include "collector/hardware/monitor.h"
 #include "collector/recorder/accounting.h"
 #include "collector/recorder/ending.h"
@@ -477,6 +478,24 @@ void recorder_add_window(struct recorder *recorder, uint64_t from_unix_ns, uint6
     writer_number(&recorder->writer, from_unix_ns);
     writer_number(&recorder->writer, to_unix_ns);
     writer_finish_record(&recorder->writer, RECORD_WINDOW);
+}
+
+void recorder_add_counter_samples(struct recorder *recorder, const struct gpu_key *gpu,
+                                  const struct counter_sample *samples, size_t count)
+{
+    hardware_write_samples(&recorder->dictionary, gpu, samples, count);
+}
+
+void recorder_add_counted(struct recorder *recorder, const struct counters *counters)
+{
+    table_each (id, &counters->uses) {
+        const struct counted_use *use = table_key(&counters->uses, id);
+        const struct process *process = latest_life(recorder, use->pid);
+
+        if (process)
+            hardware_write_counted(&recorder->dictionary, process, use->device,
+                                   counters_problem(counters, id));
+    }
 }
 
 int recorder_finish(struct recorder *recorder, uint32_t flags)

@@ -9,6 +9,9 @@ struct recorder;
 struct labeller;
 struct labels;
 struct ledgers;
+struct counters;
+struct counter_sample;
+struct gpu_key;
 
 struct recorder_options {
     chunk_sink *sink;
@@ -50,6 +53,12 @@ void recorder_add_exit(struct recorder *recorder, int code, int signal);
 
 /* The stretch that was asked for. Readers leave out the rest of a timeline. */
 void recorder_add_window(struct recorder *recorder, uint64_t from_unix_ns, uint64_t to_unix_ns);
+
+void recorder_add_counter_samples(struct recorder *recorder, const struct gpu_key *gpu,
+                                  const struct counter_sample *samples, size_t count);
+
+/* Says which processes have run on GPUs whose counters were wanted, and what went wrong there. */
+void recorder_add_counted(struct recorder *recorder, const struct counters *counters);
 
 /* Writes the rest and frees the recorder. `flags` is enum recording_flag. */
 int recorder_finish(struct recorder *recorder, uint32_t flags);

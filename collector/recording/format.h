@@ -47,6 +47,8 @@ enum record_type {
     RECORD_WINDOW = 32,
     RECORD_GPU_READING = 40,
     RECORD_NVML_MEMORY = 41,
+    RECORD_COUNTER_SAMPLES = 42,
+    RECORD_COUNTED = 43,
 };
 
 /* The fields of an call, an operation and a range. The first two are differences from the last. */

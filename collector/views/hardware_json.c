@@ -107,3 +107,26 @@ void put_gpus_json(struct json *json, const struct report *report)
         put_gpu(json, report->estimate.profile, use);
     json_end_array(json);
 }
+
+void put_bound_json(struct json *json, const struct report *report, const struct kernel_row *row)
+{
+    static const char *const names[COUNTED_FIGURES] = {
+        [COUNTED_SM] = "sm_ratio",
+        [COUNTED_TENSOR] = "tensor_ratio",
+        [COUNTED_BANDWIDTH] = "bandwidth_ratio",
+        [COUNTED_INSTRUCTIONS] = "instruction_ratio",
+    };
+
+    if (!report->bounds.is_wanted)
+        return;
+
+    struct kernel_bound bound = bound_of(&report->bounds, report->estimate.profile, row);
+    json_begin_object(json, "counters");
+    json_string(json, "bound_by", bound.verdict);
+    json_string(json, "why_unknown", bound.why_unknown);
+    for (int i = 0; i < COUNTED_FIGURES; i++)
+        json_fixed(json, names[i], bound.figures[i], SHARE_DECIMALS);
+    json_rounded(json, "measured_launches", bound.measured_launches);
+    json_fixed(json, "measured_share", bound.measured_share, SHARE_DECIMALS);
+    json_end_object(json);
+}

@@ -5,3 +5,6 @@
 #include "collector/util/json.h"
 
 void put_gpus_json(struct json *json, const struct report *report);
+
+/* A member of a kernel's object, if the recording was made with --counters. */
+void put_bound_json(struct json *json, const struct report *report, const struct kernel_row *row);

@@ -6,6 +6,7 @@
 #include "collector/views/text_parts.h"
 
 #define ROW "%5s %5s %6s %9s %11s %9s %10s %4s  "
+#define BOUND_FIGURES "%6s %12s %9s %4s %8s  "
 
 enum {
     LINES_AROUND_ROWS = 4
@@ -70,4 +71,41 @@ size_t gpus_text_lines(const struct report *report, const struct view_options *o
     size_t count = report->hardware.count;
 
     return count ? LINES_AROUND_ROWS + 1 + 2 * rows_to_show(count, options) : 0;
+}
+
+static void put_bound(FILE *out, const struct report *report, const struct kernel_row *row,
+                      const struct view_options *options)
+{
+    const struct profile *profile = report->estimate.profile;
+    struct kernel_bound bound = bound_of(&report->bounds, profile, row);
+    const double *figures = bound.figures;
+    int used = fprintf(out, "%5.1f%% %-8s ",
+                       percent_of(row->gpu_ns.value, report->estimate.whole_ns), bound.verdict);
+
+    if (bound.why_unknown)
+        used += fprintf(out, "%-43s  ", bound.why_unknown);
+    else
+        used +=
+            fprintf(out, BOUND_FIGURES, as_percent(figures[COUNTED_TENSOR]).text,
+                    as_percent(figures[COUNTED_INSTRUCTIONS]).text,
+                    as_percent(figures[COUNTED_BANDWIDTH]).text,
+                    as_percent(figures[COUNTED_SM]).text, as_percent(bound.measured_share).text);
+    used += put_group(out, profile, row->group);
+    put_kernel_name(out, row->name, options->full_names, room_after(used, options));
+}
+
+void put_bounds_text(FILE *out, const struct report *report, const struct view_options *options)
+{
+    const struct estimate *estimate = &report->estimate;
+
+    if (!report->bounds.has_samples || !estimate->kernels.count)
+        return;
+    fprintf(out, "\nUse of the GPU's peak while each kernel ran alone, from %s counters:\n",
+            profile_has_flag(estimate->profile, GPUTAP_SIMULATED) ? "simulated" : "its");
+    fprintf(out, "%6s %-8s " BOUND_FIGURES "Kernel\n", "Share", "Bound by", "Tensor",
+            "Instructions", "Bandwidth", "SM", "Measured");
+    for (size_t i = 0; i < rows_to_show(estimate->kernels.count, options); i++)
+        put_bound(out, report, &estimate->kernels.at[i], options);
+    put_rest(out, estimate->kernels.count, options);
+    fputs("Any process on the GPU that was not profiled is in these figures too.\n", out);
 }

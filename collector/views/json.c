@@ -80,9 +80,9 @@ static void put_pc_profile(struct json *json, const struct profile *profile,
     json_end_array(json);
 }
 
-static void put_kernel(struct json *json, const struct estimate *estimate,
-                       const struct kernel_row *row)
+static void put_kernel(struct json *json, const struct report *report, const struct kernel_row *row)
 {
+    const struct estimate *estimate = &report->estimate;
     const struct pc_profile *pc_profile =
         pc_profile_of(&estimate->pc_profiles, estimate->profile, row->name);
     char *short_name = shorten(row->name);
@@ -114,6 +114,7 @@ static void put_kernel(struct json *json, const struct estimate *estimate,
     }
     if (row->occupancy.blocks)
         put_occupancy(json, row->occupancy);
+    put_bound_json(json, report, row);
     if (pc_profile)
         put_pc_profile(json, estimate->profile, pc_profile);
     json_end_object(json);
@@ -262,7 +263,7 @@ int view_json(FILE *out, const struct report *report, const struct view_options 
 
     begin_list(json, "kernels");
     vec_each (row, &estimate->kernels)
-        put_kernel(json, estimate, row);
+        put_kernel(json, report, row);
     json_end_array(json);
 
     begin_list(json, "graphs");

@@ -11,18 +11,10 @@
 #include "collector/views/text_parts.h"
 
 enum {
-    NARROWEST_NAME = 40,
     PROCESSES_NAMED = 4,
     KERNELS_PER_GRAPH = 5,
     GRAPHS_IN_BRIEF = 10,
 };
-
-static size_t room_after(int used, const struct view_options *options)
-{
-    if (!options->columns)
-        return 0;
-    return MAX(options->columns, (size_t)used + NARROWEST_NAME) - (size_t)used;
-}
 
 static struct label as_place(const struct ids *places)
 {
@@ -179,6 +171,7 @@ int view_text(FILE *out, const struct report *report, const struct view_options 
     put_gpus_text(out, report, options);
     if (estimate->kernels.count)
         put_kernels(out, estimate, options);
+    put_bounds_text(out, report, options);
     if (estimate->graphs.count && (!options->rows || options->details))
         put_graphs(out, estimate, options);
     if (!options->rows || options->details) {

@@ -6,6 +6,7 @@
 #include "collector/util/escape.h"
 
 enum {
+    NARROWEST_NAME = 40,
     ROWS_IN_BRIEF = 10
 };
 
@@ -111,4 +112,11 @@ size_t terminal_columns(FILE *out)
 {
     struct winsize size;
     return ioctl(fileno(out), TIOCGWINSZ, &size) == 0 ? size.ws_col : 0;
+}
+
+size_t room_after(int used, const struct view_options *options)
+{
+    if (!options->columns)
+        return 0;
+    return MAX(options->columns, (size_t)used + NARROWEST_NAME) - (size_t)used;
 }

@@ -12,6 +12,9 @@ struct label as_total(const struct estimate *estimate); /* with its margin, or w
 /* Writes a kernel's name to the end of the line: `room` columns, or any length if that is 0. */
 void put_kernel_name(FILE *out, const char *name, bool full, size_t room);
 
+/* That room, after so many columns. */
+size_t room_after(int used, const struct view_options *options);
+
 /* "rank 3: " for a row of a split profile, and else nothing. Returns its width. */
 int put_group(FILE *out, const struct profile *profile, uint32_t group);
 

@@ -6,7 +6,7 @@ import sys
 import zlib
 from pathlib import Path
 
-from tests import traces
+from tests import hardware, traces
 from tests.fuzz import stack_seeds
 from tests.jobs import Job
 
@@ -177,6 +177,7 @@ def main(directory):
     seeds = {
         "reader/file": recording,
         "reader/chunk": zlib.decompressobj().decompress(recording[20:]),
+        "reader/hardware": records_of(hardware.with_everything()),
         "events/samples": session(samples()),
         "events/visits": session(samples() + visits() + coarse_status()),
         "events/loop": session(loop() + samples() + visits()),

@@ -1,22 +1,24 @@
 """NVML's figures, from the simulated library and from recordings that are written here."""
 
 import contextlib
+import json
 import re
 import signal
 
 import pytest
 
+from tests.hardware import IDLE, POWER_CAP, SETTING, WARM, add_reading, rank_file
 from tests.harness import BUILD, GPUTAP, SIMLOAD, finish, has_process, record, report, run
 from tests.harness import start, wait_for
 from tests.integration.browser import use_page
 from tests.integration.serving import new_node
 from tests.integration.test_isolation import helpers_of
-from tests.jobs import HOST_NS, MS, OWN_NS, Job, RankFile, pack
+from tests.integration.test_rules import RULES
+from tests.jobs import HOST_NS, MS, OWN_NS, Job
 
 NVML = BUILD / "sim/nvml/libnvidia-ml.so.1"
 # The states of the simulated GPUs; tests/sim/nvml.c has them.
 HEALTHY, HOT, LIMITED, OLD, FAILING, HANGING, CRASHING, UNLISTED = range(8)
-IDLE, SETTING, POWER_CAP, WARM = 1, 2, 4, 32  # NVML's reasons
 LOAD = SIMLOAD, "--seconds", 300, "--eager-rate", 500, "--graph-rate", 0
 
 
@@ -158,21 +160,6 @@ def test_metrics_follow_the_gpus_that_are_in_use():
         assert node.stop().count("Hopper") == 1
 
 
-def rank_file(job, rank, timeline=False):
-    """A rank's recording, on a GPU of its own, to which records may be added."""
-    file = RankFile(job, rank, range(job.steps), timeline)
-    file.uuid = file.text(f"GPU-{rank}")
-    file.add(14, 0, 0, file.text("Simulated GPU"), file.uuid)
-    file.add_timeline() if timeline else file.add_samples(1)
-    return file
-
-
-def add_reading(file, end, megahertz=2000, reasons=0, busy=1, limit=700, simulated=1, ns=100 * MS):
-    figures = [round(busy * 1e4), *[-1] * 4, 300_000, limit * 1000, 700_000, megahertz, 2000]
-    known = pack(*(figure + 1 for figure in figures))
-    file.add(40, file.uuid, simulated, end, min(ns, end), 0, reasons + 1, known)
-
-
 def with_readings(path, state_at, job=None, rank=0):
     """2 s of a busy GPU. `state_at` gives a reading's arguments for each tenth of a second."""
     file = rank_file(job or Job(ranks=1, stalls=0), rank)
@@ -270,3 +257,18 @@ def test_the_page_has_a_table_and_a_chart(tmp_path, recording):
     assert "1,500 of 2,000 MHz" in seen["row"] and "thermal 50%" in seen["row"]
     assert seen["row"][1] == "not known" and seen["row"][-1].endswith("(simulated)")
     assert seen["lines"] == ["Busy", "Power", "Clock"] and seen["heights"] == [0, 0, 50]
+
+
+def test_the_alert_needs_a_lasting_loss(tmp_path):
+    series = [
+        {"series": f'gputap_gpu_throttled_ratio{{gpu_uuid="{uuid}"}}', "values": values}
+        for uuid, values in {"hot": "0.3x30", "once": "0x20 0.6 0x9", "sound": "0x30"}.items()
+    ]
+    firing = {
+        "expr": 'count by (gpu_uuid) (ALERTS{alertname="GputapThrottled", alertstate="firing"})',
+        "eval_time": "30m",
+        "exp_samples": [{"labels": '{gpu_uuid="hot"}', "value": 1}],
+    }
+    test = {"interval": "1m", "input_series": series, "promql_expr_test": [firing]}
+    (tmp_path / "test.yml").write_text(json.dumps({"rule_files": [str(RULES)], "tests": [test]}))
+    assert "SUCCESS" in run("promtool", "test", "rules", tmp_path / "test.yml").stdout

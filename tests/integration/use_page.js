@@ -1,5 +1,5 @@
 // Uses the HTML report as a person would, and leaves what it saw in the page.
-/* exported use, useProfile, useTimeline, useFindings, useInside, useSteps, useRanks, useGpus */
+/* exported use, useProfile, useTimeline, useFindings, useInside, useSteps, useRanks, useGpus, useCounters */
 
 const pause = () => new Promise(resolve => setTimeout(resolve, 300));
 const one = selector => document.querySelector(selector);
@@ -142,4 +142,10 @@ async function useGpus(seen) {
   seen.row = textsOf("#gpu-table td");
   seen.lines = textsOf("#gpus .legend span");
   seen.heights = all("#gpus path:not(.grid)").map(path => path.getBBox().height);
+}
+
+async function useCounters(seen) {
+  seen.row = textsOf("#kernels tbody tr:first-child td");
+  one("#kernels tbody tr").click();
+  seen.inside = one("#inside").textContent;
 }

@@ -1,12 +1,13 @@
-// Draws NVML's figures for each whole GPU: a table, and a chart of them over time.
+// Draws NVML's figures for each whole GPU: a table, and a chart over time. Also words a kernel's counters.
 /* global report, byId, add, asTime, asCount, plainTable, processTitle */
-/* exported drawGpus */
+/* exported drawGpus, describeCounters */
 "use strict";
 
 /**
  * @typedef {Record<string, number | null>} Figures
  * @typedef {{name: string, simulated: boolean, used_by: (Owner & {device: number})[], mean: Figures,
  *     peak: Figures, lowered_by: Figures, series: {end_ns: number[]} & Record<string, (number | null)[]>}} Gpu
+ * @typedef {{bound_by: string, why_unknown: string | null} & Figures} Counters
  */
 
 const MOST_GPU_CHARTS = 16;
@@ -90,4 +91,13 @@ function drawGpus() {
   plainTable(byId("gpu-table"), ["Busy", "SM", "Tensor", "Bandwidth", "Peak memory", "Power", "Clock", "Hottest",
                                  "Clock lowered by", "GPU"], report.gpus.map(gpuRow));
   report.gpus.slice(0, MOST_GPU_CHARTS).forEach(drawGpuChart);
+}
+
+/** @param {Counters} counters */
+function describeCounters(counters) {
+  if (counters.why_unknown) return `What bounds it is unknown: ${counters.why_unknown}.`;
+  return `Bound by ${counters.bound_by.replace("neither", "neither compute nor memory")}. Of the GPU's peak: ` +
+    `tensor ${asShare(counters.tensor_ratio)}, instructions ${asShare(counters.instruction_ratio)}, ` +
+    `bandwidth ${asShare(counters.bandwidth_ratio)}, SM ${asShare(counters.sm_ratio)}. That covers ` +
+    `${asShare(counters.measured_share)} of its time, and any process on the GPU that was not profiled.`;
 }

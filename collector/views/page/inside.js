@@ -1,5 +1,5 @@
 // Shows the inside of the kernel that was clicked: occupancy, stall reasons and hottest lines.
-/* global report, byId, add, asCount, asPercent, nameOf, plainTable */
+/* global report, byId, add, asCount, asPercent, nameOf, plainTable, describeCounters */
 /* exported showInside */
 "use strict";
 
@@ -7,7 +7,7 @@
  * @typedef {{samples: number, reason: string, meaning: string}} Sampled
  * @typedef {{occupancy?: {share: number, limit: string, blocks: number, waves: number,
  *     partition_multiprocessors?: number},
- *     pc_samples?: number, stalls?: (Sampled & {cure: string})[],
+ *     counters?: Counters, pc_samples?: number, stalls?: (Sampled & {cure: string})[],
  *     hot_spots?: (Sampled & {file?: string, line?: number, offset?: number})[]}} Inside
  */
 
@@ -29,6 +29,7 @@ function showInside(name, group) {
       `${occupancy.blocks}. The grid fills ${partition ? `its partition of ${partition} multiprocessors` : "the GPU"} ` +
       `${occupancy.waves < 10 ? occupancy.waves.toPrecision(2) : asCount(occupancy.waves)} times.`);
   }
+  if (kernel.counters) add(panel, "p", describeCounters(kernel.counters));
   add(panel, "p", samples ? `${asCount(samples)} PC samples.` : "It has no PC samples; gputap record --pc takes them.");
   if (!samples) return;
   plainTable(panel, ["Share", "Reason", "Its warps were"], stalls.filter(stall => stall.samples >= samples / 100)
