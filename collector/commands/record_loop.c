@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <sys/auxv.h>
 
+#include "collector/hardware/monitor.h"
 #include "collector/util/fail.h"
 #include "collector/util/files.h"
 #include "collector/util/units.h"
@@ -169,6 +170,7 @@ static int follow(struct recording *recording, bool with_progress)
     }
     session_detach(session);
     counters_stop(&recording->counters);
+    monitor_stop(); /* the command may run on for long */
     if (with_progress)
         fputs("\033[K", stderr);
     if (recording->recorder)

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "collector/commands/commands.h"
+#include "collector/hardware/monitor.h"
 #include "collector/profile/reader.h"
 #include "collector/recorder/recorder.h"
 #include "collector/views/hardware_text.h"
@@ -104,6 +105,7 @@ static void watch(const struct arguments *arguments, struct session *session,
     }
     close_screen(&screen);
     session_detach(session);
+    monitor_stop();
 }
 
 int run_top(const struct arguments *arguments)

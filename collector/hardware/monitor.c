@@ -61,6 +61,12 @@ static void stop_helper(void)
         gpu->awaits_answer = false;
 }
 
+void monitor_stop(void)
+{
+    stop_helper();
+    vec_free(&monitor.gpus);
+}
+
 static void start_helper(uint64_t now)
 {
     int error = helper_is_stuck_on(DRIVER_AS_MOUNT)

@@ -20,5 +20,8 @@ const struct watched_gpu *monitor_watch(struct gpu_key key);
 /* Call often. It asks for readings, and takes those that have come. */
 void monitor_poll(void);
 
+/* Forgets all GPUs, and ends the helper. */
+void monitor_stop(void);
+
 /* The GPUs that are watched, from 0 up; NULL after the last. */
 const struct watched_gpu *monitor_gpu(size_t index);

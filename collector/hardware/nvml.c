@@ -8,6 +8,7 @@
 #include "common/nvml_abi.h"
 
 #define SHORTEST_GPM_NS (100 * NS_PER_MS)
+#define RETRY_NS (60 * NS_PER_S)
 #define WITHOUT_GPM "SM, tensor and bandwidth use "
 
 // NOLINTNEXTLINE(bugprone-macro-parentheses)
@@ -20,6 +21,8 @@ static struct {
     NVML_GPM_FUNCTIONS(POINTER)
     const char *(*ErrorString)(int error);
     bool is_ready, has_gpm, is_simulated;
+    char problem[PROBLEM_BYTES]; /* why it is not ready */
+    uint64_t retry_ns;
 } nvml;
 
 struct gpu {
@@ -49,8 +52,17 @@ static bool load(char problem[static PROBLEM_BYTES])
     nvml.is_simulated = dlsym(library, "simulatedNvml");
 
     int error = nvml.Init_v2();
-    nvml.is_ready = !error;
     return !error || set_problem(problem, "NVML cannot start (error %d)", error);
+}
+
+static bool is_ready(struct gpu_reading *reading)
+{
+    if (!nvml.is_ready && now_ns() >= nvml.retry_ns) {
+        *nvml.problem = '\0';
+        nvml.is_ready = load(nvml.problem);
+        nvml.retry_ns = now_ns() + RETRY_NS;
+    }
+    return nvml.is_ready || set_problem(reading->problem, "%s", nvml.problem);
 }
 
 /* It is no problem that a GPU lacks a sensor, or that a MIG instance may not read its board's. */
@@ -188,7 +200,7 @@ static void read_gpm(struct gpu *gpu, struct gpu_reading *reading)
 
 static void read_gpu(struct gpu *gpu, struct gpu_reading *reading)
 {
-    if (!(nvml.is_ready || load(reading->problem)) ||
+    if (!is_ready(reading) ||
         !vendor_suits("NVML", nvml.is_simulated, reading->key.is_simulated, reading->problem) ||
         !(gpu->board || find_gpu(gpu, reading)))
         return;

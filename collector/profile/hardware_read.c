@@ -4,6 +4,10 @@
 
 #include "collector/profile/numbering.h"
 
+enum {
+    MOST_GPUS = 1 << 17 /* more are taken as damage */
+};
+
 /* Reads the two fields that name a GPU, and finds or adds it. NULL if they are malformed. */
 static struct profiled_gpu *field_gpu(struct profile *profile, struct fields *fields)
 {
@@ -11,6 +15,7 @@ static struct profiled_gpu *field_gpu(struct profile *profile, struct fields *fi
     const char *uuid = profile_text(profile, field_string(profile, fields));
     struct gpu_key key = gpu_key_named(uuid, field_number(fields) & 1);
 
+    fields->malformed |= table_count(&hardware->gpus) >= MOST_GPUS;
     if (!table_count(&hardware->gpus))
         hardware->origin_unix_ns = profile->reading.started_unix_ns;
     return fields->malformed ? NULL : table_get(&hardware->gpus, &key, sizeof key);

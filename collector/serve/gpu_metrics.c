@@ -25,7 +25,9 @@ static double has_any_figure(const struct gpu_state *state, int unused)
 
 static double is_lowered_by(const struct gpu_state *state, int cause)
 {
-    return state->reasons == UNKNOWN_REASONS ? NAN : (int)clock_cause_of(state) == cause;
+    if (state->reasons == UNKNOWN_REASONS)
+        return NAN;
+    return (int)clock_cause_of(state) == cause;
 }
 
 static double lost_clock(const struct gpu_state *state, int unused)

@@ -15,8 +15,12 @@ NVML_FUNCTIONS(DECLARE)
 NVML_OPTIONAL_FUNCTIONS(DECLARE)
 NVML_GPM_FUNCTIONS(DECLARE)
 const char *nvmlErrorString(int error);
+void simulatedNvml(void);
 
-const int simulatedNvml = 1;
+/* The collector looks for this name. */
+void simulatedNvml(void)
+{
+}
 
 enum {
     E_ARGUMENT = 2,

@@ -20,6 +20,9 @@ TEST(each_chip_counts_them_in_one_pass)
     static struct pm_library pm;
     struct pm_plan plan = {0};
 
+#ifdef SANITIZED /* CUPTI loads libraries with RTLD_DEEPBIND, which sanitizers refuse */
+    skip();
+#endif
     if (!cupti_find(13, load_real, &pm))
         skip();
     for (size_t i = 0; i < COUNT_OF(chips); i++) {

@@ -59,7 +59,7 @@ function addShape(parent, tag, attributes) {
  */
 function pathOf(series, part, whole) {
   const times = series.end_ns, length = times[times.length - 1] - times[0];
-  const shares = series[part].map((value, i) => (value ?? NaN) / (whole ? series[whole][i] || NaN : 1));
+  const shares = series[part].map((value, i) => (value === null ? NaN : value) / (whole ? series[whole][i] || NaN : 1));
 
   return shares.map((share, i) => (isNaN(share) ? "" :
     `${isNaN(shares[i - 1]) ? "M" : "L"}${(1000 * (times[i] - times[0])) / length},${100 - 100 * share}`)).join("");
