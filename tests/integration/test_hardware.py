@@ -8,15 +8,15 @@ import signal
 import pytest
 
 from tests.hardware import IDLE, POWER_CAP, SETTING, WARM, add_reading, rank_file
-from tests.harness import BUILD, GPUTAP, SIMLOAD, finish, has_process, record, report, run
+from tests.harness import BUILD, GPUTAP, ROOT, SIMLOAD, finish, has_process, record, report, run
 from tests.harness import start, wait_for
 from tests.integration.browser import use_page
 from tests.integration.serving import new_node
 from tests.integration.test_isolation import helpers_of
-from tests.integration.test_rules import RULES
 from tests.jobs import HOST_NS, MS, OWN_NS, Job
 
 NVML = BUILD / "sim/nvml/libnvidia-ml.so.1"
+RULES = ROOT / "packaging/prometheus/gputap-hardware.rules.yml"
 # The states of the simulated GPUs; tests/sim/nvml.c has them.
 HEALTHY, HOT, LIMITED, OLD, FAILING, HANGING, CRASHING, UNLISTED = range(8)
 LOAD = SIMLOAD, "--seconds", 300, "--eager-rate", 500, "--graph-rate", 0
