@@ -63,6 +63,12 @@ bool stack_owner_is_alive(const struct stack_owner *owner)
     return read_cpu_clock(owner->tid, &ns);
 }
 
+uint64_t stack_owner_cpu_ns(const struct stack_owner *owner)
+{
+    uint64_t ns;
+    return read_cpu_clock(owner->tid, &ns) ? ns : 0;
+}
+
 static bool read_task_file(uint32_t tid, const char *name, char line[LINE_BYTES])
 {
     char path[64];

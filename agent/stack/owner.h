@@ -33,5 +33,8 @@ bool stack_owner_has_python(const struct stack_owner *owner);
 
 bool stack_owner_is_alive(const struct stack_owner *owner);
 
+/* The processor time that the thread has had, or 0 if it is gone. */
+uint64_t stack_owner_cpu_ns(const struct stack_owner *owner);
+
 /* False if the thread is running or gone, or if /proc cannot say. */
 bool stack_owner_is_blocked_at(const struct stack_owner *owner, struct blocked_at *place);

@@ -298,6 +298,19 @@ def test_samples_say_what_they_can(recording):
     assert ids(record(recording, SIMLOAD, "--seconds", 0.5)) == ["host-bound"]  # it sleeps
 
 
+def test_waiting_for_a_processor_is_not_the_programs_own_code(recording):
+    one_processor = "taskset", "-c", min(os.sched_getaffinity(0))
+    command = python(
+        """
+        kernel = Kernel("tiny", 500)
+        for _ in range(100_000):
+            kernel.launch()
+        """
+    )
+    with start(*one_processor, "sh", "-c", "while :; do :; done"):
+        assert ids(record(recording, *one_processor, *command)) == ["launch-bound"]
+
+
 def test_program_with_graphs_is_not_told_to_use_graphs(recording):
     for first, cure in ("pass", "Capture the sequence"), ("Graph([kernel]).launch()", "already"):
         command = python(

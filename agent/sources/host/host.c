@@ -25,6 +25,7 @@
 #define UNKNOWN_INTERVAL_NS (100 * NS_PER_MS)
 
 #define LAUNCHING_NS (150 * NS_PER_US) /* a sleep takes 50 µs more */
+#define NO_PROCESSOR_PATIENCE_NS (200 * NS_PER_MS)
 #define ACTIVE_NS (60 * NS_PER_S)
 
 enum {
@@ -43,7 +44,12 @@ struct host {
     uint64_t random;
     double cost_ns, interval_ns; /* means, for one sample */
     unsigned hurries, loops_found;
-    uint64_t hurried_ns, sampled_ns;
+    uint64_t hurried_ns, sampled_ns, due_ns;
+    struct {
+        struct thread *thread; /* or NULL */
+        uint64_t cpu_ns;       /* that it had had when it was sampled */
+        size_t size;
+    } held; /* the message, until it is known whether its running thread launches soon */
     struct stack_walker walker;
     union {
         struct gputap_host_sample sample;
@@ -126,15 +132,26 @@ static struct thread *find_waiter(struct thread **threads, size_t count)
     return NULL;
 }
 
-/* Tells a thread that launches as fast as it can from one that is busy with something else. */
-static bool launches_soon(const struct host *host, struct thread *thread)
+/*
+ * Tells a thread that launches as fast as it can from one that is busy with something else, and
+ * sends its sample. That goes by the thread's own processor time: on a busy host it may have been
+ * waiting for a processor, even for the worker's, and the sample is then held for longer.
+ */
+static void send_if_known(struct host *host)
 {
+    struct thread *thread = host->held.thread;
     const struct activity *activity = thread_part(thread, host->source.thread_offset);
-    uint64_t passed_ns = now_ns() - host->sampled_ns;
+    uint64_t ran_ns = stack_owner_cpu_ns(owner_of(host, thread)) - host->held.cpu_ns;
+    uint64_t launches = launches_of(host->source.context, thread) - activity->launches;
 
-    if (launches_of(host->source.context, thread) == activity->launches && passed_ns < LAUNCHING_NS)
-        sleep_ns(LAUNCHING_NS - passed_ns);
-    return launches_of(host->source.context, thread) != activity->launches;
+    if (!launches && ran_ns < LAUNCHING_NS &&
+        now_ns() < host->sampled_ns + NO_PROCESSOR_PATIENCE_NS &&
+        stack_owner_is_running(owner_of(host, thread)))
+        return;
+    if (launches && ran_ns <= 2 * LAUNCHING_NS * (launches + 1))
+        host->message.sample.flags |= GPUTAP_THREAD_LAUNCHES;
+    message_send(&host->message.sample.head, host->held.size);
+    host->held.thread = NULL;
 }
 
 /* Returns false if nothing can be said about the GPU. */
@@ -154,14 +171,25 @@ static bool sample(struct host *host, uint64_t now)
     struct thread *thread = state == GPU_IDLE ? find_culprit(host, threads, count, &sample->flags)
                                               : find_waiter(threads, count);
     if (thread) {
+        host->held.cpu_ns = stack_owner_cpu_ns(owner_of(host, thread));
         sample->tid = owner_of(host, thread)->tid;
         sample->flags |= RELAXED(thread->is_waiting) ? GPUTAP_THREAD_WAITS : 0;
     }
     if (thread && options.stacks)
         size += stack_capture_other(&host->walker, owner_of(host, thread),
                                     host->message.bytes + size, sizeof host->message - size);
-    if (thread && sample->flags & GPUTAP_THREAD_IS_RUNNING && launches_soon(host, thread))
-        sample->flags |= GPUTAP_THREAD_LAUNCHES;
+    if (thread && sample->flags & GPUTAP_THREAD_IS_RUNNING) {
+        uint64_t passed_ns = now_ns() - now;
+
+        host->held.thread = thread;
+        host->held.size = size;
+        send_if_known(host);
+        if (host->held.thread && passed_ns < LAUNCHING_NS) {
+            sleep_ns(LAUNCHING_NS - passed_ns);
+            send_if_known(host);
+        }
+        return true;
+    }
     if (state == GPU_BUSY && thread && !RELAXED(thread->is_waiting)) { /* it has moved on */
         sample->flags = 0;
         size = sizeof *sample;
@@ -183,9 +211,9 @@ static uint64_t jittered(struct host *host, double interval_ns)
 }
 
 /* The interval follows the mean cost and not this sample's, which depends on what it found. */
-static uint64_t wake(struct source *self)
+static uint64_t sample_and_plan(struct host *host)
 {
-    struct host *host = host_of(self);
+    struct source *self = &host->source;
     uint64_t now = host->sampled_ns = now_ns(), cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
 
     if (!sample(host, now))
@@ -204,6 +232,19 @@ static uint64_t wake(struct source *self)
     return now + jittered(host, host->interval_ns);
 }
 
+static uint64_t wake(struct source *self)
+{
+    struct host *host = host_of(self);
+
+    if (host->held.thread)
+        send_if_known(host);
+    else
+        host->due_ns = sample_and_plan(host);
+
+    uint64_t now = now_ns();
+    return host->held.thread ? now + (now - host->sampled_ns) : host->due_ns;
+}
+
 static int start(struct source *self)
 {
     struct host *host = host_of(self);
@@ -214,6 +255,7 @@ static int start(struct source *self)
     host->random = agent.instance | 1;
     host->interval_ns = SHORTEST_INTERVAL_NS;
     host->hurries = 0;
+    host->held.thread = NULL;
     hurry(host, now_ns());
     return 0;
 }
