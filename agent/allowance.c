@@ -10,11 +10,15 @@
 #define LATER_DAYS_SHARE 0.125
 #define FIRST_VISITS 3
 #define FULL_CREDIT_NS 250e6
+#define TIMELINE_COST 0.3 /* of its length; the most that was measured on PyTorch is 0.27 */
+#define USUAL_TIMELINE_NS 1e9
 
 void allowance_init(struct allowance *allowance, uint64_t now)
 {
-    *allowance =
-        (struct allowance){.born_ns = now, .credit_ns = FULL_CREDIT_NS, .credited_ns = now};
+    *allowance = (struct allowance){.born_ns = now,
+                                    .credit_ns = FULL_CREDIT_NS,
+                                    .credited_ns = now,
+                                    .timeline_debt_ns = TIMELINE_COST * USUAL_TIMELINE_NS};
 }
 
 static double bytes_for_today(struct allowance *allowance, uint64_t now)
@@ -39,20 +43,41 @@ static double paced_bytes(const struct allowance *allowance, uint64_t now, doubl
     return isinf(today) ? today : today * log1p(seconds) / log1p(DAY_SECONDS);
 }
 
+static void earn(struct allowance *allowance, uint64_t now)
+{
+    double credit_ns =
+        allowance->credit_ns + (double)(now - allowance->credited_ns + 1) * options.budget / 3;
+
+    allowance->timeline_debt_ns =
+        MAX(allowance->timeline_debt_ns - MAX(credit_ns - FULL_CREDIT_NS, 0), 0);
+    allowance->credit_ns = MIN(credit_ns, FULL_CREDIT_NS);
+    allowance->credited_ns = now;
+}
+
 enum refusal allowance_check(struct allowance *allowance, uint64_t now, size_t contexts)
 {
     double today = bytes_for_today(allowance, now), leak = (double)MAX(contexts, 1) * LEAK_BYTES;
     double after = (double)allowance->leaked_today + leak;
-    double earned_ns = (double)(now - allowance->credited_ns + 1) * options.budget / 3;
 
-    allowance->credit_ns = MIN(allowance->credit_ns + earned_ns, FULL_CREDIT_NS);
-    allowance->credited_ns = now;
+    earn(allowance, now);
     if (after > today)
         return REFUSED_FOR_TODAY;
     if (after > MAX(paced_bytes(allowance, now, today), FIRST_VISITS * leak) ||
         (allowance->credit_ns <= 0 && !options.visits_regularly))
         return REFUSED_FOR_NOW;
     return NOT_REFUSED;
+}
+
+enum refusal allowance_check_timeline(struct allowance *allowance, uint64_t now, size_t contexts)
+{
+    if (allowance_check(allowance, now, contexts) == REFUSED_FOR_TODAY)
+        return REFUSED_FOR_TODAY;
+    return allowance->timeline_debt_ns > 0 ? REFUSED_FOR_NOW : NOT_REFUSED;
+}
+
+void allowance_charge_timeline(struct allowance *allowance, uint64_t ns)
+{
+    allowance->timeline_debt_ns += TIMELINE_COST * (double)ns;
 }
 
 void allowance_charge_leak(struct allowance *allowance, uint64_t now, size_t contexts)

@@ -6,9 +6,29 @@
 
 #include "agent/output/probes.h"
 #include "agent/output/ring.h"
+#include "common/base.h"
 #include "common/values.h"
 
+#define _SDT_HAS_SEMAPHORES 1 // NOLINT(bugprone-reserved-identifier): <sys/sdt.h> names it
+#include <sys/sdt.h>
+
+#define LONGEST_GRANT_NS (30 * NS_PER_S) /* so that a collector that has stalled does no harm */
+
+__attribute__((section(".probes"), used)) unsigned short gputap_optional_timeline_semaphore;
+
+/* This never fires. A tracer attaches to it for its semaphore alone. */
+__attribute__((noinline, used)) static void silent_site(void)
+{
+    STAP_PROBE(gputap, optional_timeline);
+}
+
 static struct gputap_mailbox mailbox;
+
+/* Of an optional timeline. */
+static struct {
+    uint64_t ends_ns; /* 0 until the present request is granted */
+    uint64_t counted_until_ns, untaken_ns;
+} grant;
 
 void requests_init(void)
 {
@@ -48,6 +68,35 @@ static void read_parameters(struct requests *requests)
     }
 }
 
+void requests_grant_timeline(void)
+{
+    grant.counted_until_ns = now_ns();
+    grant.ends_ns = grant.counted_until_ns + LONGEST_GRANT_NS;
+}
+
+uint64_t requests_take_granted_ns(void)
+{
+    uint64_t ns = grant.untaken_ns;
+
+    grant.untaken_ns = 0;
+    return ns;
+}
+
+static unsigned read_optional_timeline(void)
+{
+    bool is_asked = PROBE_LISTENERS(gputap_optional_timeline);
+
+    if (!grant.ends_ns)
+        return is_asked ? REQUEST_OPTIONAL_TIMELINE : 0;
+
+    uint64_t until_ns = MIN(now_ns(), grant.ends_ns);
+    grant.untaken_ns += until_ns - grant.counted_until_ns;
+    grant.counted_until_ns = until_ns;
+    if (!is_asked)
+        grant.ends_ns = 0;
+    return until_ns < grant.ends_ns ? REQUEST_OPTIONAL_TIMELINE | REQUEST_TIMELINE : 0;
+}
+
 struct requests requests_read(void)
 {
     struct requests requests = {.listeners = {
@@ -70,6 +119,9 @@ struct requests requests_read(void)
     requests.set = ring_requests() | (PROBE_LISTENERS(gputap_keep_all) ? REQUEST_ALL : 0) |
                    (PROBE_LISTENERS(gputap_timeline) ? REQUEST_TIMELINE : 0) |
                    (PROBE_LISTENERS(gputap_pc_sampling) ? REQUEST_PC_SAMPLING : 0);
+
+    unsigned optional = read_optional_timeline();
+    requests.set = requests.set ?: optional;
     if (requests.has_collector)
         read_parameters(&requests);
     else

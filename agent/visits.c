@@ -5,6 +5,7 @@
 #include "agent/base/problems.h"
 #include "agent/front/contexts.h"
 #include "agent/front/front.h"
+#include "agent/requests.h"
 #include "agent/transition.h"
 
 #define SHORTEST_VISIT_NS (50 * NS_PER_MS)
@@ -70,28 +71,57 @@ const char *visits_why_impossible(struct presence *presence)
                                       "GPUTAP_TRACING=continuous keeps it in";
 }
 
+static const char *why_short_of_memory(enum refusal refusal, bool is_late)
+{
+    if (refusal == REFUSED_FOR_TODAY)
+        return "visits have leaked as much GPU memory as GPUTAP_VISIT_LEAK_MB allows for today";
+    if (is_late && contexts_free_bytes() < LEAST_FREE_BYTES)
+        return "the GPU has under 256 MB free, and a visit needs some";
+    return NULL;
+}
+
 static bool is_visit_allowed(struct presence *presence, bool is_late, uint64_t now)
 {
     enum refusal refusal =
         allowance_check(&presence->allowance, now, is_late ? contexts_discover() : 1);
 
-    presence->why_refused = NULL;
-    if (refusal == REFUSED_FOR_TODAY)
-        presence->why_refused =
-            "visits have leaked as much GPU memory as GPUTAP_VISIT_LEAK_MB allows for today";
-    else if (is_late && contexts_free_bytes() < LEAST_FREE_BYTES)
-        presence->why_refused = "the GPU has under 256 MB free, and a visit needs some";
+    presence->why_refused = why_short_of_memory(refusal, is_late);
     presence->is_refused = refusal || presence->why_refused;
     if (presence->is_refused)
         presence->retry_ns = now + NS_PER_S;
     return !presence->is_refused;
 }
 
+/*
+ * Nobody has chosen to slow the program for an optional timeline, so its visit begins as carefully
+ * as one of the agent's own. Returns false if the agent may make one of those instead.
+ */
+static bool consider_optional_timeline(struct presence *presence, uint64_t now)
+{
+    if (sources_need_session(presence->sources)) {
+        if (now >= presence->retry_ns)
+            transition_start(presence, true, true, false);
+        return true;
+    }
+
+    enum refusal refusal = allowance_check_timeline(&presence->allowance, now, contexts_discover());
+    presence->why_refused = why_short_of_memory(refusal, true);
+    if (presence->why_refused || refusal)
+        return presence->why_refused;
+    presence->retry_ns = 0;
+    requests_grant_timeline();
+    return true;
+}
+
 void visits_consider(struct presence *presence, bool is_late)
 {
     uint64_t now = now_ns();
 
+    allowance_charge_timeline(&presence->allowance, requests_take_granted_ns());
     if (visits_why_impossible(presence))
+        return;
+    if (is_late && context_of(presence)->requests.set & REQUEST_OPTIONAL_TIMELINE &&
+        consider_optional_timeline(presence, now))
         return;
     if (sources_need_session(presence->sources))
         transition_start(presence, true, is_late, true);

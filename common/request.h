@@ -8,6 +8,7 @@ enum request {
     REQUEST_ALL = 1 << 0,
     REQUEST_TIMELINE = 1 << 1,
     REQUEST_PC_SAMPLING = 1 << 2,
+    REQUEST_OPTIONAL_TIMELINE = 1 << 8, /* the agent grants it only within its budgets */
 };
 
 /*
