@@ -6,7 +6,7 @@ enum {
     MOST_IDLE = 4096 /* links, each with two descriptors; past it, removing goes first */
 };
 
-/* Called and returns with the lock held, as does the next. */
+/* Called and returns with the lock held, as does attach_first. */
 static void remove_first(struct attacher *attacher, struct links *links)
 {
     struct probe_link link = links->at[0];
@@ -15,6 +15,14 @@ static void remove_first(struct attacher *attacher, struct links *links)
     pthread_mutex_unlock(&attacher->lock);
     usdt_remove_link(link);
     pthread_mutex_lock(&attacher->lock);
+}
+
+static int attach(struct usdt_reader *usdt, struct attach_order *order,
+                  const struct probed_file *library)
+{
+    return order->request
+               ? usdt_attach_request(usdt, library, order->pid, order->request, &order->attachment)
+               : usdt_attach_sites(usdt, library, order->pid, &order->attachment);
 }
 
 static void attach_first(struct attacher *attacher)
@@ -26,9 +34,7 @@ static void attach_first(struct attacher *attacher)
     attacher->orders.count--;
     pthread_mutex_unlock(&attacher->lock);
     vec_each (library, &order->libraries)
-        if (!order->error)
-            order->error =
-                usdt_attach_sites(attacher->usdt, library, order->pid, &order->attachment);
+        order->error = order->error ?: attach(attacher->usdt, order, library);
     order->is_done = true;
     pthread_mutex_lock(&attacher->lock);
 }

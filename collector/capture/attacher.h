@@ -17,6 +17,7 @@
 /* The attacher's from attacher_attach until `is_done`, or until attacher_stop. */
 struct attach_order {
     pid_t pid;
+    enum request request; /* to add to the process's probes; or 0, for those probes */
     VEC(struct probed_file) libraries;
     struct attachment attachment; /* the result; after an error, whatever had been attached */
     int error;

@@ -44,6 +44,7 @@ static const struct probe probes[] = {
     {PROVIDER_GPUTAP, REQUEST_ALL, "on_request", "gputap", "keep_all"},
     {PROVIDER_GPUTAP, REQUEST_TIMELINE, "on_request", "gputap", "timeline"},
     {PROVIDER_GPUTAP, REQUEST_PC_SAMPLING, "on_request", "gputap", "pc_sampling"},
+    {PROVIDER_GPUTAP, REQUEST_OPTIONAL_TIMELINE, "on_request", "gputap", "optional_timeline"},
     {PROVIDER_GPUTAP, ALWAYS, "on_message", "gputap", "message"},
     {PROVIDER_PARCAGPU, REQUEST_ALL | IF_PRESENT, "on_request", "gputap", "keep_all"},
     {PROVIDER_PARCAGPU, IF_PRESENT, "on_parcagpu_error", "parcagpu", "error"},
@@ -161,8 +162,9 @@ static int store_spec(struct usdt_reader *usdt, struct probe_spec spec, pid_t pi
 /* With an offset given, libbpf does not open the file. Returns -ENOENT if there is no such probe.
  */
 static int attach_probe(struct usdt_reader *usdt, const struct probe *probe,
-                        const struct probed_file *library, pid_t pid, struct links *links)
+                        const struct probed_file *library, pid_t pid, struct attachment *attachment)
 {
+    struct links *links = probe->use & FOR_NAMES ? &attachment->name_requests : &attachment->links;
     struct bpf_program *program = bpf_object__find_program_by_name(usdt->object, probe->program);
     size_t before = links->count;
     char path[32];
@@ -202,9 +204,7 @@ static int attach_provider(struct usdt_reader *usdt, enum provider provider,
             (probe->use & IF_LAST_IS_ABSENT && !last_is_absent))
             continue;
 
-        int error =
-            attach_probe(usdt, probe, library, pid,
-                         probe->use & FOR_NAMES ? &attachment->name_requests : &attachment->links);
+        int error = attach_probe(usdt, probe, library, pid, attachment);
         last_is_absent = error == -ENOENT && probe->use & IF_PRESENT;
         if (error && !last_is_absent)
             return error;
@@ -227,6 +227,17 @@ int usdt_attach_sites(struct usdt_reader *usdt, const struct probed_file *librar
         say("warning: the library in PID %d has only provider parcagpu, which samples kernels and "
             "takes no requests",
             pid);
+    return error;
+}
+
+int usdt_attach_request(struct usdt_reader *usdt, const struct probed_file *library, pid_t pid,
+                        enum request request, struct attachment *attachment)
+{
+    int error = 0;
+
+    for (const struct probe *probe = probes; probe < probes + COUNT_OF(probes) && !error; probe++)
+        if (probe->use == FOR_NAMES || probe->use == request)
+            error = attach_probe(usdt, probe, library, pid, attachment);
     return error;
 }
 

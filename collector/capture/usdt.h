@@ -59,6 +59,10 @@ int usdt_attach_sites(struct usdt_reader *usdt, const struct probed_file *librar
 /* The same for an open file of the collector's own. It waits for the inspector. */
 int usdt_attach(struct usdt_reader *usdt, int library, pid_t pid, struct attachment *attachment);
 
+/* Adds one request, and that for names, in a process that is attached to already. */
+int usdt_attach_request(struct usdt_reader *usdt, const struct probed_file *library, pid_t pid,
+                        enum request request, struct attachment *attachment);
+
 /* Does not wait for the kernel to remove the probes; helpers_reap can. */
 void usdt_detach(struct attachment *attachment);
 

@@ -99,6 +99,11 @@ OPTION(store_size, 0, "store-size", VALUE_SIZE, serve.store_bytes, "SIZE",
        "remove the oldest recordings to stay under this (default 1GB)");
 OPTION(rotate, 0, "rotate", VALUE_SECONDS, serve.rotate_seconds, "TIME",
        "start a new recording, and a new live report, at least this often (default 5m)");
+OPTION(look_back, 0, "look-back", VALUE_TEXT, serve.look_back, "FACTOR|off",
+       "with --store, save a short timeline when a process's steps take this many times as long as "
+       "usual (default 1.5)");
+OPTION(look_back_after, 0, "look-back-after", VALUE_SECONDS, serve.look_back_seconds, "TIME",
+       "how long they must have been that slow (default 30s)");
 OPTION(parca, 0, "parca", VALUE_TEXT, serve.parca.url, "URL", "push profiles to this Parca server");
 OPTION(parca_token, 0, "parca-token-file", VALUE_PATH, serve.parca.token_file, "FILE",
        "its bearer token");
@@ -197,9 +202,12 @@ const struct command commands[] = {
      0,
      0,
      false,
-     {&listen_at, &token_file, &include, &exclude, &kubelet_logs, &metric_kernels, &store,
-      &store_size, &rotate, &parca, &parca_token, &pyroscope, &pyroscope_token, &pyroscope_user,
-      &pyroscope_tenant, &label, &push_ca, &push_interval, &push_queue},
+     {&listen_at,        &token_file,     &include,         &exclude,
+      &kubelet_logs,     &metric_kernels, &store,           &store_size,
+      &rotate,           &look_back,      &look_back_after, &parca,
+      &parca_token,      &pyroscope,      &pyroscope_token, &pyroscope_user,
+      &pyroscope_tenant, &label,          &push_ca,         &push_interval,
+      &push_queue},
      run_serve},
     {"doctor",
      "[PID]",

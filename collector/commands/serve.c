@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "collector/commands/commands.h"
+#include "collector/serve/look_back.h"
 #include "collector/serve/pages.h"
 #include "collector/util/fail.h"
 
@@ -21,6 +22,7 @@ struct server {
     struct pages pages;
     struct session session;
     struct rotation rotation;
+    struct look_back look_back;
 };
 
 static int check(const struct serve_options *options)
@@ -49,6 +51,7 @@ static int prepare(struct server *server, const struct serve_options *options)
         .rotation = &server->rotation, .targets = &server->session.targets, .push = &server->push};
     server->http.handler = pages_answer;
     server->http.context = &server->pages;
+    error = error ?: look_back_init(&server->look_back, options);
     error = error ?: push_open(&server->push, options);
     error = error ?: store_open(&server->store, store, options->store_bytes);
     return error
@@ -75,7 +78,7 @@ static void collect(struct server *server, const struct serve_options *options)
 
     rotation_init(rotation, &server->registry, &server->store, options->rotate_seconds);
     push_start(&server->push, rotation);
-    session_start(session, rotation_listener(rotation));
+    session_start(session, look_back_start(&server->look_back, session, rotation));
     if (!server->http.address.is_loopback && !options->token_file)
         say("warning: anyone who can reach this port can read every job's kernels and stacks; "
             "see --token-file");
@@ -84,8 +87,9 @@ static void collect(struct server *server, const struct serve_options *options)
     while (session_poll(session)) {
         rotation_poll(rotation);
         registry_poll(&server->registry);
-        bool is_busy = push_poll(&server->push) || session->stopping_since_ns ||
-                       rotation_awaits_symbols(rotation);
+        look_back_poll(&server->look_back);
+        bool is_busy = push_poll(&server->push) || look_back_is_busy(&server->look_back) ||
+                       session->stopping_since_ns || rotation_awaits_symbols(rotation);
         pages_poll(&server->pages);
         http_poll(&server->http);
         if (session->stopping_since_ns)
@@ -95,6 +99,7 @@ static void collect(struct server *server, const struct serve_options *options)
     pages_finish(&server->pages);
     http_close(&server->http);
     session_detach(session);
+    look_back_finish(&server->look_back);
     rotation_finish(rotation);
     push_finish(&server->push);
     rotation_free(rotation);

@@ -22,6 +22,8 @@ struct serve_options {
 
     const char *store;
     double store_bytes, rotate_seconds;
+    const char *look_back; /* a factor, or "off" */
+    double look_back_seconds;
 
     struct backend_options parca, pyroscope;
     struct texts labels;

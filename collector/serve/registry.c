@@ -99,7 +99,7 @@ static void discard(void *description)
     free(description);
 }
 
-static struct registry_entry *latest(const struct registry *registry, pid_t pid)
+struct registry_entry *registry_find(const struct registry *registry, pid_t pid)
 {
     for (size_t i = registry->entries.count; i-- > 0;)
         if (registry->entries.at[i]->pid == pid)
@@ -114,7 +114,7 @@ static enum target_choice judge(void *context, pid_t pid, const void *descriptio
 {
     const struct description *process = description;
     struct registry *registry = context;
-    struct registry_entry *entry = was_accepted ? latest(registry, pid) : NULL;
+    struct registry_entry *entry = was_accepted ? registry_find(registry, pid) : NULL;
 
     if (process->is_bystander)
         return TARGET_NOT_YET;
@@ -137,7 +137,7 @@ static enum target_choice judge(void *context, pid_t pid, const void *descriptio
 
 static void forget(void *context, pid_t pid)
 {
-    struct registry_entry *entry = latest(context, pid);
+    struct registry_entry *entry = registry_find(context, pid);
 
     if (entry)
         entry->ended_ns = now_ns();
@@ -152,7 +152,7 @@ struct target_filter registry_filter(struct registry *registry, struct targets *
 
 void registry_take_launches(struct registry *registry, pid_t pid)
 {
-    struct registry_entry *entry = latest(registry, pid);
+    struct registry_entry *entry = registry_find(registry, pid);
 
     if (!entry || entry->has_launched)
         return;
@@ -162,7 +162,7 @@ void registry_take_launches(struct registry *registry, pid_t pid)
 
 struct registry_entry *registry_hold(struct registry *registry, pid_t pid)
 {
-    struct registry_entry *entry = latest(registry, pid);
+    struct registry_entry *entry = registry_find(registry, pid);
 
     if (!entry) { /* its last events have outlasted it */
         struct labels labels = {0};

@@ -6,6 +6,7 @@
 #include "collector/serve/pace.h"
 #include "collector/serve/selector.h"
 #include "collector/serve/series.h"
+#include "collector/serve/slowdown.h"
 
 enum agent_state {
     AGENT_WAITING, /* for its agent to answer, or to start */
@@ -22,6 +23,13 @@ struct tracing_state {
     uint64_t visits, leaked_bytes, leak_limit_bytes;
 };
 
+/* What look_back.c knows of a process's present agent. */
+struct step_watch {
+    uint64_t instance;
+    uint32_t flags; /* of its last status */
+    struct slowdown slowdown;
+};
+
 struct registry_entry {
     pid_t pid;
     struct labels labels;
@@ -35,6 +43,9 @@ struct registry_entry {
     struct series series;
     struct pace pace;
     double nccl_ns, overhead_ns, untimed_launches;
+
+    struct step_watch watch;
+    uint64_t slowdowns, slowdown_timelines;
 };
 
 struct registry {
@@ -55,7 +66,10 @@ struct target_filter registry_filter(struct registry *registry, struct targets *
 /* At its first launches a process is judged again: a worker may have set its rank since. */
 void registry_take_launches(struct registry *registry, pid_t pid);
 
-/* The latest entry with this PID. The entry stays until the caller decrements `holders`. */
+/* The latest entry with this PID, or NULL. */
+struct registry_entry *registry_find(const struct registry *registry, pid_t pid);
+
+/* The same, but it is made if need be. The entry stays until the caller decrements `holders`. */
 struct registry_entry *registry_hold(struct registry *registry, pid_t pid);
 
 /* Call often. Drops the entries of processes that are long gone. */

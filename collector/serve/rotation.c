@@ -32,6 +32,22 @@ static void take_event(void *context, const struct event *event)
     segment_take_event(rotation->current, rotation->previous, event);
 }
 
+static bool have_restarted(const struct gputap_losses *losses, const struct gputap_losses *before)
+{
+    return losses->events < before->events || losses->unreadable < before->unreadable;
+}
+
+struct gputap_losses losses_since(const struct gputap_losses *losses,
+                                  const struct gputap_losses *before)
+{
+    if (have_restarted(losses, before))
+        return *losses;
+    return (struct gputap_losses){.events = losses->events - before->events,
+                                  .kernels =
+                                      losses->kernels - MIN(losses->kernels, before->kernels),
+                                  .unreadable = losses->unreadable - before->unreadable};
+}
+
 /* Losses are running totals, also of processes long gone, and a segment must get only its part. */
 static void take_losses(void *context, uint32_t pid, const struct gputap_losses *losses)
 {
@@ -39,12 +55,10 @@ static void take_losses(void *context, uint32_t pid, const struct gputap_losses 
     struct gputap_losses *before = table_get(&rotation->ring_losses_before, &pid, sizeof pid);
 
     *(struct gputap_losses *)table_get(&rotation->ring_losses, &pid, sizeof pid) = *losses;
-    if (losses->events < before->events || losses->unreadable < before->unreadable)
+    if (have_restarted(losses, before))
         *before = (struct gputap_losses){0};
 
-    struct gputap_losses part = {.events = losses->events - before->events,
-                                 .kernels = losses->kernels - MIN(losses->kernels, before->kernels),
-                                 .unreadable = losses->unreadable - before->unreadable};
+    struct gputap_losses part = losses_since(losses, before);
     if (part.events || part.unreadable)
         segment_take_losses(rotation->current, pid, &part);
 }

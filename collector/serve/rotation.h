@@ -23,6 +23,10 @@ void rotation_init(struct rotation *rotation, struct registry *registry, struct 
                    double seconds);
 struct listener rotation_listener(struct rotation *rotation);
 
+/* What a process's running totals have gained. */
+struct gputap_losses losses_since(const struct gputap_losses *losses,
+                                  const struct gputap_losses *before);
+
 /* Call often. */
 void rotation_poll(struct rotation *rotation);
 

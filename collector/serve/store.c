@@ -11,7 +11,10 @@
 #include "collector/util/fail.h"
 #include "collector/util/files.h"
 
-#define NAME_PATTERN "00000000T000000.000Z.gputap"
+#define TIME_PATTERN "00000000T000000.000Z"
+#define SEGMENT_SUFFIX ".gputap"
+#define TIMELINE_SUFFIX "-timeline.gputap"
+#define TIMELINES_SHARE 0.25 /* of a full store; past it, timelines go before segments do */
 #define DEFAULT_BYTES 1e9
 #define LEAST_BYTES 1e6
 #define CHECK_NS NS_PER_S
@@ -22,26 +25,28 @@ enum {
     LEAST_FILES = 8,
     REST_PER_COMPRESSION = 400, /* so it takes at most 0.25% of a core */
     LOCK_ATTEMPTS = 50,
+    NAME_BYTES = sizeof TIME_PATTERN TIMELINE_SUFFIX,
 };
 
 struct entry {
-    char name[sizeof NAME_PATTERN];
+    char name[NAME_BYTES];
     uint64_t bytes;
     time_t written;
+    bool is_timeline;
 };
 
 struct entries {
     VEC_FIELDS(struct entry);
 };
 
-static void name_at(char name[static sizeof NAME_PATTERN], uint64_t unix_ns)
+static void name_at(char name[static NAME_BYTES], uint64_t unix_ns, const char *suffix)
 {
     time_t seconds = (time_t)(unix_ns / NS_PER_S);
     struct tm utc;
-    size_t used = strftime(name, sizeof NAME_PATTERN, "%Y%m%dT%H%M%S", gmtime_r(&seconds, &utc));
+    size_t used = strftime(name, NAME_BYTES, "%Y%m%dT%H%M%S", gmtime_r(&seconds, &utc));
 
-    snprintf(name + used, sizeof NAME_PATTERN - used, ".%03uZ.gputap",
-             (unsigned)(unix_ns / NS_PER_MS % 1000));
+    snprintf(name + used, NAME_BYTES - used, ".%03uZ%s", (unsigned)(unix_ns / NS_PER_MS % 1000),
+             suffix);
 }
 
 static double start_of(const char *name)
@@ -52,14 +57,13 @@ static double start_of(const char *name)
     return fraction ? (double)timegm(&utc) + strtod(fraction, NULL) : 0;
 }
 
-/* No other file is ever counted or removed. */
-static bool is_ours(const char *name)
+static bool is_named(const char *name, const char *suffix)
 {
-    const char *pattern = NAME_PATTERN;
+    const char *pattern = TIME_PATTERN;
 
     while (*pattern && (*pattern == '0' ? *name >= '0' && *name <= '9' : *name == *pattern))
         pattern++, name++;
-    return !*pattern && !*name;
+    return !*pattern && strcmp(name, suffix) == 0;
 }
 
 static int compare_entries(const void *left, const void *right)
@@ -67,8 +71,10 @@ static int compare_entries(const void *left, const void *right)
     return strcmp(((const struct entry *)left)->name, ((const struct entry *)right)->name);
 }
 
-/* Oldest first. `parent` and `path` are as for openat. */
-static int list(struct entries *entries, int parent, const char *path)
+/*
+ * Oldest first. `parent` and `path` are as for openat. No other file is ever counted or removed.
+ */
+static int list(struct entries *entries, int parent, const char *path, bool with_timelines)
 {
     int fd = openat(parent, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     DIR *directory = fd < 0 ? NULL : fdopendir(fd);
@@ -80,14 +86,17 @@ static int list(struct entries *entries, int parent, const char *path)
         return error;
     }
     for (const struct dirent *found; (found = readdir(directory));) {
-        if (!is_ours(found->d_name) ||
+        bool is_timeline = with_timelines && is_named(found->d_name, TIMELINE_SUFFIX);
+
+        if (!(is_timeline || is_named(found->d_name, SEGMENT_SUFFIX)) ||
             fstatat(dirfd(directory), found->d_name, &status, AT_SYMLINK_NOFOLLOW) ||
             !S_ISREG(status.st_mode))
             continue;
 
         struct entry entry = {.bytes = (uint64_t)status.st_size + BYTES_PER_FILE,
-                              .written = status.st_mtime};
-        memcpy(entry.name, found->d_name, sizeof entry.name);
+                              .written = status.st_mtime,
+                              .is_timeline = is_timeline};
+        memcpy(entry.name, found->d_name, strlen(found->d_name));
         vec_push(entries, entry);
     }
     closedir(directory);
@@ -103,19 +112,34 @@ static bool is_open(const struct store *store, const char *name)
     return false;
 }
 
+/* Returns the bytes that it has freed. */
+static uint64_t remove_for(struct store *store, uint64_t needed, const struct entry *entry)
+{
+    if (store->bytes + needed <= store->most_bytes || is_open(store, entry->name) ||
+        unlinkat(store->directory, entry->name, 0))
+        return 0;
+    store->bytes -= entry->bytes;
+    return entry->bytes;
+}
+
 /* It looks afresh, since people move and remove files too. */
 static bool make_room(struct store *store, uint64_t needed)
 {
     struct entries entries = {0};
+    uint64_t timeline_bytes = 0;
 
-    list(&entries, store->directory, ".");
+    list(&entries, store->directory, ".", true);
     store->bytes = 0;
-    vec_each (entry, &entries)
+    vec_each (entry, &entries) {
         store->bytes += entry->bytes;
+        timeline_bytes += entry->is_timeline ? entry->bytes : 0;
+    }
     vec_each (entry, &entries)
-        if (store->bytes + needed > store->most_bytes && !is_open(store, entry->name) &&
-            unlinkat(store->directory, entry->name, 0) == 0)
-            store->bytes -= entry->bytes;
+        if (entry->is_timeline &&
+            (double)timeline_bytes > TIMELINES_SHARE * (double)store->most_bytes)
+            timeline_bytes -= remove_for(store, needed, entry);
+    vec_each (entry, &entries)
+        remove_for(store, needed, entry);
     vec_free(&entries);
     return store->bytes + needed <= store->most_bytes;
 }
@@ -220,9 +244,9 @@ void store_close(struct store *store)
     vec_free(&store->open_names);
 }
 
-void store_create(struct store *store, struct stored_file *stored)
+static void create(struct store *store, struct stored_file *stored, const char *suffix)
 {
-    char name[sizeof NAME_PATTERN];
+    char name[NAME_BYTES];
 
     *stored = (struct stored_file){0};
     if (!store->path)
@@ -234,7 +258,7 @@ void store_create(struct store *store, struct stored_file *stored)
         return;
     }
     make_room(store, FILE_HEADER_BYTES + BYTES_PER_FILE);
-    name_at(name, clock_ns(CLOCK_REALTIME));
+    name_at(name, clock_ns(CLOCK_REALTIME), suffix);
 
     char *path = format_text("%s/%s", store->path, name);
     if (recording_create(&stored->file, path)) {
@@ -245,6 +269,16 @@ void store_create(struct store *store, struct stored_file *stored)
     stored->path = path;
     store->bytes += FILE_HEADER_BYTES + BYTES_PER_FILE;
     vec_push(&store->open_names, basename(path));
+}
+
+void store_create(struct store *store, struct stored_file *stored)
+{
+    create(store, stored, SEGMENT_SUFFIX);
+}
+
+void store_create_timeline(struct store *store, struct stored_file *stored)
+{
+    create(store, stored, TIMELINE_SUFFIX);
 }
 
 /* Compression saves less than half, and at high rates would be most of the collector's work. */
@@ -291,10 +325,12 @@ void store_finish(struct store *store, struct stored_file *stored, bool is_worth
 
     if (!stored->path)
         return;
-    if (is_worth_keeping)
+    if (is_worth_keeping) {
         store->failures += recording_close(&stored->file) != 0;
-    else
+    } else {
         recording_abandon(&stored->file);
+        store->bytes -= MIN(store->bytes, MAX(stored->bytes, FILE_HEADER_BYTES) + BYTES_PER_FILE);
+    }
     vec_each (name, &store->open_names)
         if (*name != basename(stored->path))
             store->open_names.at[kept++] = *name;
@@ -312,7 +348,7 @@ bool store_needs_next_file(const struct store *store, const struct stored_file *
 bool store_is_at(const char *directory)
 {
     struct entries entries = {0};
-    bool has_any = !list(&entries, AT_FDCWD, directory) && entries.count;
+    bool has_any = !list(&entries, AT_FDCWD, directory, false) && entries.count;
 
     vec_free(&entries);
     return has_any;
@@ -323,7 +359,7 @@ char *store_find(const char *directory, double seconds_ago, double *seconds_in)
     double now = to_seconds(clock_ns(CLOCK_REALTIME)), moment = now - seconds_ago;
     const struct entry *found = NULL;
     struct entries entries = {0};
-    int error = list(&entries, AT_FDCWD, directory);
+    int error = list(&entries, AT_FDCWD, directory, false);
     char *path = NULL;
 
     vec_each (entry, &entries)

@@ -1,4 +1,7 @@
-/* A directory of recordings, named by when they start, whose oldest go to keep it under a size. */
+/*
+ * A directory of recordings, named by when they start, whose oldest go to keep it under a size.
+ * Segments follow one another without a gap, and timelines are beside them.
+ */
 #pragma once
 
 #include "collector/recording/file.h"
@@ -23,6 +26,7 @@ void store_close(struct store *store);
 
 /* These report and count their failures, after which the file is left as far as it got. */
 void store_create(struct store *store, struct stored_file *stored);
+void store_create_timeline(struct store *store, struct stored_file *stored);
 void store_append(struct store *store, struct stored_file *stored, const uint8_t *chunk,
                   size_t size);
 void store_finish(struct store *store, struct stored_file *stored, bool is_worth_keeping);
@@ -33,11 +37,11 @@ void store_poll(struct store *store, struct stored_file *stored);
 /* True if the file is missing, or so large that making room would cost much of the past. */
 bool store_needs_next_file(const struct store *store, const struct stored_file *stored);
 
-/* Whether the directory has a recording with such a name as a store gives. */
+/* Whether the directory has a segment with such a name as a store gives. */
 bool store_is_at(const char *directory);
 
 /*
- * The recording in `directory` that covers the moment `seconds_ago`, or the newest if that is
+ * The segment in `directory` that covers the moment `seconds_ago`, or the newest if that is
  * negative. Sets how far into it the moment is. Returns a path to free, or reports and returns
  * NULL.
  */
