@@ -13,8 +13,9 @@ enum {
     STATUSES_FOR_NAMES = 3,
     STATUSES_FOR_REFUSAL = 15, /* an agent that agrees shows it within three */
     MOST_ENTRIES = 2000000,    /* reading them takes about 100 bytes each */
-    STORE_BYTES_PER_ENTRY =
-        256, /* so that a timeline takes about a sixteenth of the store at most */
+    BYTES_PER_ENTRY = 16,      /* in a file, without compression */
+    FULL_PER_STORE = 16,       /* a timeline ends early at this part of the store's size */
+    TOO_LARGE_PER_STORE = 4,   /* and is given up if ending takes it past this part */
 };
 
 static void enter(struct snapshot *snapshot, enum snapshot_stage stage, uint64_t most_ns)
@@ -162,6 +163,33 @@ static void record(struct snapshot *snapshot, struct subject *subject, const str
                             &subject->entry->labels);
 }
 
+static bool has_calls(const struct snapshot *snapshot)
+{
+    return recorder_progress(snapshot->recorder).first_call_ns;
+}
+
+static bool takes_part_of_store(const struct snapshot *snapshot, unsigned parts)
+{
+    return snapshot->entries * BYTES_PER_ENTRY * parts > snapshot->rotation->store->most_bytes;
+}
+
+/* It cannot wait for the next poll, before which many megabytes may come. */
+static void limit_size(struct snapshot *snapshot, const struct event *event)
+{
+    if (!has_calls(snapshot) || (event->kind != EVENT_CALLS && event->kind != EVENT_OPERATIONS &&
+                                 event->kind != EVENT_RANGES))
+        return;
+    snapshot->entries += event->count;
+    if (takes_part_of_store(snapshot, TOO_LARGE_PER_STORE)) {
+        enter(snapshot, SNAPSHOT_ENDING, 0);
+    } else if (snapshot->stage == SNAPSHOT_TRACING &&
+               (snapshot->entries > MOST_ENTRIES ||
+                takes_part_of_store(snapshot, FULL_PER_STORE))) {
+        enter(snapshot, SNAPSHOT_WINDING_DOWN, LAST_KERNELS_NS);
+        recorder_wind_down(snapshot->recorder);
+    }
+}
+
 /*
  * A recorder takes only names, stacks and streams from an agent that is dormant. So all seem to be
  * until the last has begun, and the pause in which CUPTI enters one rank is not in the timeline.
@@ -175,9 +203,8 @@ void snapshot_take_event(struct snapshot *snapshot, const struct event *event)
         return;
     if (snapshot->stage == SNAPSHOT_ASKING)
         follow_answer(snapshot, subject, event);
-    else if (event->kind == EVENT_CALLS || event->kind == EVENT_OPERATIONS ||
-             event->kind == EVENT_RANGES)
-        snapshot->entries += event->count;
+    else
+        limit_size(snapshot, event);
     if (snapshot->stage == SNAPSHOT_ASKING && event->kind == EVENT_STATUS) {
         struct event dormant = *event;
 
@@ -230,24 +257,14 @@ static bool tend_requests(struct snapshot *snapshot)
     return are_withdrawn;
 }
 
-static bool has_calls(const struct snapshot *snapshot)
-{
-    return recorder_progress(snapshot->recorder).first_call_ns;
-}
-
-static bool is_full(const struct snapshot *snapshot)
-{
-    return has_calls(snapshot) &&
-           snapshot->entries >
-               MIN(MOST_ENTRIES, snapshot->rotation->store->most_bytes / STORE_BYTES_PER_ENTRY);
-}
-
 /* Why the file is of no use, or NULL. */
 static const char *why_useless(const struct snapshot *snapshot, bool had_calls)
 {
     if (!snapshot->stored.path)
         return "the store cannot be written";
-    return had_calls ? NULL : "the process made no CUDA call while it was traced";
+    if (takes_part_of_store(snapshot, TOO_LARGE_PER_STORE))
+        return "it would take over a quarter of --store-size";
+    return had_calls ? NULL : "it had no CUDA call";
 }
 
 static void finish(struct snapshot *snapshot)
@@ -276,7 +293,7 @@ bool snapshot_poll(struct snapshot *snapshot)
     bool are_withdrawn = tend_requests(snapshot), is_late = now_ns() >= snapshot->deadline_ns;
     if (snapshot->stage == SNAPSHOT_ASKING && (take_answers(snapshot) || is_late))
         end_asking(snapshot, "no safe moment came for CUPTI to start");
-    else if (snapshot->stage == SNAPSHOT_TRACING && (is_late || is_full(snapshot)))
+    else if (snapshot->stage == SNAPSHOT_TRACING && is_late)
         enter(snapshot, SNAPSHOT_WINDING_DOWN, LAST_KERNELS_NS);
     else if (snapshot->stage == SNAPSHOT_WINDING_DOWN &&
              (recorder_wind_down(snapshot->recorder) || is_late))
