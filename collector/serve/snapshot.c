@@ -163,6 +163,22 @@ static void record(struct snapshot *snapshot, struct subject *subject, const str
                             &subject->entry->labels);
 }
 
+static void start_clock(struct snapshot *snapshot, struct subject *subject)
+{
+    subject->is_recorded = true;
+    snapshot->from_unix_ns = clock_ns(CLOCK_REALTIME);
+    enter(snapshot, SNAPSHOT_TRACING, snapshot->length_ns);
+}
+
+/* With the window, readers see one stretch of all ranks, and no kernel of an earlier launch. */
+static void wind_down(struct snapshot *snapshot)
+{
+    if (snapshot->from_unix_ns)
+        recorder_add_window(snapshot->recorder, snapshot->from_unix_ns, clock_ns(CLOCK_REALTIME));
+    recorder_wind_down(snapshot->recorder);
+    enter(snapshot, SNAPSHOT_WINDING_DOWN, LAST_KERNELS_NS);
+}
+
 static bool has_calls(const struct snapshot *snapshot)
 {
     return recorder_progress(snapshot->recorder).first_call_ns;
@@ -185,8 +201,7 @@ static void limit_size(struct snapshot *snapshot, const struct event *event)
     } else if (snapshot->stage == SNAPSHOT_TRACING &&
                (snapshot->entries > MOST_ENTRIES ||
                 takes_part_of_store(snapshot, FULL_PER_STORE))) {
-        enter(snapshot, SNAPSHOT_WINDING_DOWN, LAST_KERNELS_NS);
-        recorder_wind_down(snapshot->recorder);
+        wind_down(snapshot);
     }
 }
 
@@ -203,6 +218,9 @@ void snapshot_take_event(struct snapshot *snapshot, const struct event *event)
         return;
     if (snapshot->stage == SNAPSHOT_ASKING)
         follow_answer(snapshot, subject, event);
+    else if (snapshot->stage == SNAPSHOT_TRACING && event->kind == EVENT_STATUS &&
+             !subject->is_recorded)
+        start_clock(snapshot, subject);
     else
         limit_size(snapshot, event);
     if (snapshot->stage == SNAPSHOT_ASKING && event->kind == EVENT_STATUS) {
@@ -221,7 +239,7 @@ static void end_asking(struct snapshot *snapshot, const char *why)
         if (!subject->is_traced && !subject->why_left_out)
             subject->why_left_out = format_text("%s", why);
     if (snapshot->traced)
-        enter(snapshot, SNAPSHOT_TRACING, snapshot->length_ns);
+        enter(snapshot, SNAPSHOT_TRACING, LAST_ANSWER_NS); /* until start_clock */
     else
         enter(snapshot, SNAPSHOT_ENDING, 0);
 }
@@ -294,7 +312,7 @@ bool snapshot_poll(struct snapshot *snapshot)
     if (snapshot->stage == SNAPSHOT_ASKING && (take_answers(snapshot) || is_late))
         end_asking(snapshot, "no safe moment came for CUPTI to start");
     else if (snapshot->stage == SNAPSHOT_TRACING && is_late)
-        enter(snapshot, SNAPSHOT_WINDING_DOWN, LAST_KERNELS_NS);
+        wind_down(snapshot);
     else if (snapshot->stage == SNAPSHOT_WINDING_DOWN &&
              (recorder_wind_down(snapshot->recorder) || is_late))
         enter(snapshot, SNAPSHOT_ENDING, SYMBOLS_NS);

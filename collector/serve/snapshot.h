@@ -17,6 +17,7 @@ struct subject {
     unsigned statuses;      /* since the request was made */
     unsigned statuses_away; /* the last of those in a row with no sign of a visit */
     bool is_traced;
+    bool is_recorded;   /* the recorder has its first status, and takes its calls */
     char *why_left_out; /* or NULL */
 };
 
@@ -37,6 +38,7 @@ struct snapshot {
     enum snapshot_stage stage;
     uint64_t length_ns, deadline_ns; /* the second is that of the stage */
     uint64_t entries;                /* calls, operations and ranges, while tracing */
+    uint64_t from_unix_ns;           /* since when all are recorded */
     struct recorder *recorder;
     size_t labelled; /* of its processes */
     struct stored_file stored;
