@@ -11,6 +11,7 @@
 #include "collector/views/views.h"
 
 #define TIMELINE_SECONDS 2
+#define COUNTERS_SECONDS 5 /* the sampler takes some of them to start */
 
 enum {
     SUMMARY_ROWS = 10,
@@ -87,9 +88,10 @@ static void plan(struct recording *recording, const struct arguments *arguments,
                                     false};
     bool has_own_end = moment.steps || moment.follows_profiler || options->seconds;
     bool is_put_off = moment.delay_seconds || moment.steps || moment.follows_profiler;
+    double usual_seconds = arguments->counters ? COUNTERS_SECONDS : TIMELINE_SECONDS;
 
     moment.awaits_loop = options->timeline && options->command && !has_own_end && !is_put_off;
-    recording->seconds = options->timeline && !has_own_end ? TIMELINE_SECONDS : options->seconds;
+    recording->seconds = options->timeline && !has_own_end ? usual_seconds : options->seconds;
     options->seconds = is_put_off || moment.awaits_loop ? 0 : recording->seconds;
     recording->seconds -= options->seconds;
     recording->is_from_start = options->command && !is_put_off;
