@@ -9,18 +9,7 @@
 #include "common/base.h"
 #include "common/values.h"
 
-#define _SDT_HAS_SEMAPHORES 1 // NOLINT(bugprone-reserved-identifier): <sys/sdt.h> names it
-#include <sys/sdt.h>
-
 #define LONGEST_GRANT_NS (30 * NS_PER_S) /* so that a collector that has stalled does no harm */
-
-__attribute__((section(".probes"), used)) unsigned short gputap_optional_timeline_semaphore;
-
-/* This never fires. A tracer attaches to it for its semaphore alone. */
-__attribute__((noinline, used)) static void silent_site(void)
-{
-    STAP_PROBE(gputap, optional_timeline);
-}
 
 static struct gputap_mailbox mailbox;
 

@@ -70,6 +70,7 @@ ONE_SITE static void silent_sites(void)
 {
     STAP_PROBE(gputap, keep_all);
     STAP_PROBE(gputap, timeline);
+    STAP_PROBE(gputap, optional_timeline);
     STAP_PROBE(gputap, pc_sampling);
     STAP_PROBE(gputap, repeat_names);
 }

@@ -23,6 +23,7 @@
     X(gputap_message)                                                                              \
     X(gputap_keep_all)                                                                             \
     X(gputap_timeline)                                                                             \
+    X(gputap_optional_timeline)                                                                    \
     X(gputap_pc_sampling)                                                                          \
     X(gputap_repeat_names)
 

@@ -159,6 +159,18 @@ static void put_steps(struct writing *writing)
         put_if_known(writing, shown, pace_idle_share(&shown->entry->pace));
 }
 
+static void put_slowdowns(struct writing *writing)
+{
+    begin(writing, "gputap_process_slowdowns_total",
+          "Times that the process's steps became much slower. It stays 0 without --store.");
+    vec_each (shown, &writing->shown)
+        put_of(writing, shown, (double)shown->entry->slowdowns);
+    begin(writing, "gputap_process_slowdown_timelines_total",
+          "Those of its slowdowns for which a timeline was saved.");
+    vec_each (shown, &writing->shown)
+        put_of(writing, shown, (double)shown->entry->slowdown_timelines);
+}
+
 static void put_tracing(struct writing *writing)
 {
     begin(writing, "gputap_process_tracing",
@@ -272,6 +284,7 @@ void put_metrics(FILE *out, const struct rotation *rotation, const struct target
             vec_push(&writing.shown, (struct shown){*entry, labels_as_text(&(*entry)->labels)});
     put_processes(&writing);
     put_steps(&writing);
+    put_slowdowns(&writing);
     put_tracing(&writing);
     put_gpu_metrics(out);
     put_states(&writing, rotation->registry, targets);

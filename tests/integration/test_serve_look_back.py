@@ -109,6 +109,8 @@ def test_a_slowdown_gets_one_timeline_and_its_finding(node, tmp_path, public):
     steps = node.metrics().sum("process_steps_total", pid=program.pid)
     metrics = node.wait_for("process_steps_total", steps + 8, pid=program.pid)
     assert metrics.sum("process_tracing", mode="visits") == 2 and not metrics.losses()
+    for metric in "process_slowdowns_total", "process_slowdown_timelines_total":
+        assert metrics.by("pid", metric) == {str(program.pid): 1, str(healthy.pid): 0}
     assert node.stop().count("slowed from") == 1 and timelines(store) == [path]
     for segment in set(store.iterdir()) - {path}:
         assert not report(segment).get("concurrency")
@@ -158,6 +160,8 @@ def test_it_says_why_a_process_gets_no_timeline(node, tmp_path):
         assert re.search(f"no timeline was saved: .*{reason}", line_about(node, program))
     metrics = node.metrics()
     assert metrics.sum("process_tracing", mode="resident") == 1
+    assert metrics.sum("process_slowdowns_total") == len(reasons)
+    assert metrics.sum("process_slowdown_timelines_total") == 0
     assert metrics.sum("process_visits_total", pid=programs["GPUTAP_VISIT_LEAK_MB"].pid) == 1
     assert node.stop().count("slowed from") == len(reasons) and not timelines(store)
 
