@@ -103,7 +103,8 @@ SIM_CUPTI := $(BUILD)/sim/libcupti.so.13
 SIM_CUPTI_12 := $(BUILD)/sim/12/libcupti.so.12
 SIM_NVML := $(BUILD)/sim/nvml/libnvidia-ml.so.1
 SIM_GUESTS := $(addprefix $(BUILD)/sim/libsim,tool.so proton.so plugin.so)
-SIMULATOR := $(SIM_DRIVER) $(SIM_RUNTIME) $(SIM_CUPTI) $(SIM_CUPTI_12) $(SIM_NVML) $(SIM_GUESTS)
+SIMULATOR := $(SIM_DRIVER) $(SIM_RUNTIME) $(SIM_CUPTI) $(SIM_CUPTI_12) $(SIM_NVML) $(SIM_GUESTS) \
+	$(BUILD)/sim/libc10_cuda.so
 sim_path = -Wl,--disable-new-dtags,-rpath,'$$ORIGIN$(1)'
 on_simulator = $(SIM_RUNTIME) $(SIM_DRIVER) $(call sim_path,$(1))
 SIM_LIBRARY = mkdir -p $(@D) && rm -f $@ && $(LINK) -shared $^ -o $@ -Wl,-soname,$(@F) $(call sim_path,)
@@ -135,6 +136,16 @@ $(BUILD)/sim/libsimproton.so: $(BUILD)/obj/tests/sim/proton.o
 	$(SIM_LIBRARY)
 
 $(BUILD)/sim/libsimplugin.so: $(BUILD)/obj/tests/sim/plugin.o $(SIM_DRIVER)
+	$(SIM_LIBRARY) -Wl,-z,lazy
+
+$(BUILD)/obj/tests/sim/c10.o: tests/sim/torch_cache.c Makefile
+	@mkdir -p $(@D)
+	$(COMPILE) -DC10 -c $< -o $@
+
+$(BUILD)/sim/libc10.so: $(BUILD)/obj/tests/sim/c10.o
+	$(SIM_LIBRARY)
+
+$(BUILD)/sim/libc10_cuda.so: $(BUILD)/obj/tests/sim/torch_cache.o $(BUILD)/sim/libc10.so $(SIM_DRIVER)
 	$(SIM_LIBRARY) -Wl,-z,lazy
 
 $(BUILD)/simload: $(call objects,tests/sim/simload.c tests/sim/model.c common/values.c) $(SIMULATOR)

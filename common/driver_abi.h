@@ -20,6 +20,7 @@ enum device_attribute {
 
 enum driver_result {
     DRIVER_OK = 0,
+    DRIVER_OUT_OF_MEMORY = 2,
     DRIVER_NOT_READY = 600,
     DRIVER_CAPTURE_INVALIDATED = 901, /* this and the next end a capture all the same */
     DRIVER_CAPTURE_UNJOINED = 904,
@@ -34,6 +35,7 @@ enum {
     DRIVER_FUNCTION_REGISTERS = 4,
     DRIVER_ATTRIBUTE_DEPENDENT_LAUNCH = 6,
     DRIVER_RESOURCE_MULTIPROCESSORS = 1,
+    DRIVER_LOCATION_DEVICE = 1,
     DRIVER_KERNEL_NODE = 0,
     DRIVER_CHILD_GRAPH_NODE = 4,
     DRIVER_CONDITIONAL_NODE = 13,
@@ -61,6 +63,11 @@ struct driver_kernel_node {
     struct cupti_geometry geometry;
     void *arguments[2];
     const void *kernel, *context;
+};
+
+/* The start of the third parameter of cuMemCreate. */
+struct driver_allocation_properties {
+    int type, handle_types, location_type, location_id;
 };
 
 struct driver_resource {

@@ -229,6 +229,12 @@ FIELD(nvtx_attributes, message_type, nvtxEventAttributes_t, messageType);
 FIELD(nvtx_attributes, message, nvtxEventAttributes_t, message);
 FIELD(nvtx_callbacks, get_table, NvtxExportTableCallbacks, GetModuleFunctionTable);
 
+SAME(DRIVER_OUT_OF_MEMORY, CUDA_ERROR_OUT_OF_MEMORY);
+SAME(DRIVER_LOCATION_DEVICE, CU_MEM_LOCATION_TYPE_DEVICE);
+SAME(offsetof(struct driver_allocation_properties, location_type),
+     offsetof(CUmemAllocationProp, location.type));
+SAME(offsetof(struct driver_allocation_properties, location_id),
+     offsetof(CUmemAllocationProp, location.id));
 SAME(DRIVER_NOT_READY, CUDA_ERROR_NOT_READY);
 SAME(DRIVER_CAPTURE_INVALIDATED, CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
 SAME(DRIVER_CAPTURE_UNJOINED, CUDA_ERROR_STREAM_CAPTURE_UNJOINED);

@@ -93,6 +93,25 @@ struct sim_update_result {
     X(cuCtxSynchronize, 17, SLOW, (void), ()) \
     X(cuCtxRecordEvent, 755, SLOW, (void *context, void *event), (context, event)) \
     X(cuMemGetInfo_v2, 242, SLOW, (size_t *available, size_t *total), (available, total)) \
+    X(cuMemAlloc_v2, 243, SLOW, (uint64_t *address, size_t bytes), (address, bytes)) \
+    X(cuMemAllocPitch_v2, 244, SLOW, \
+      (uint64_t *address, size_t *pitch, size_t width, size_t height, unsigned element_bytes), \
+      (address, pitch, width, height, element_bytes)) \
+    X(cuMemFree_v2, 245, SLOW, (uint64_t address), (address)) \
+    PER_THREAD(cuMemAllocAsync, 598, SLOW, (uint64_t *address, size_t bytes, void *stream), \
+      (address, bytes, stream), 599) \
+    PER_THREAD(cuMemFreeAsync, 600, SLOW, (uint64_t address, void *stream), \
+      (address, stream), 601) \
+    X(cuMemCreate, 549, SLOW, \
+      (uint64_t *handle, size_t bytes, const void *properties, uint64_t flags), \
+      (handle, bytes, properties, flags)) \
+    X(cuMemRelease, 550, SLOW, (uint64_t handle), (handle)) \
+    X(cuMemMap, 551, SLOW, \
+      (uint64_t address, size_t bytes, size_t offset, uint64_t handle, uint64_t flags), \
+      (address, bytes, offset, handle, flags)) \
+    X(cuMemUnmap, 552, SLOW, (uint64_t address, size_t bytes), (address, bytes)) \
+    X(cuMemRetainAllocationHandle, 565, SLOW, (uint64_t *handle, void *address), \
+      (handle, address)) \
     X(cuModuleUnload, 22, SLOW, (void *module), (module)) \
     X(cuFuncGetName, 718, QUICK, (const char **name, void *function), (name, function)) \
     X(cuKernelGetName, 719, QUICK, (const char **name, void *kernel), (name, kernel)) \

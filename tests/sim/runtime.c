@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "common/base.h"
+#include "common/driver_abi.h"
 
 /* By callback id. Atomic, since a tool may repoint them at any time. */
 static void *_Atomic entry_points[CUPTI_CALL_LIMIT];
@@ -122,6 +123,64 @@ int sim_stream_follow(struct sim_stream *stream, struct sim_stream *other)
     result = result ?: DRIVER(cuStreamWaitEvent)(stream, event, 0);
     DRIVER(cuEventDestroy_v2)(event);
     return result;
+}
+
+int sim_allocate(uint64_t *address, size_t bytes, bool is_async)
+{
+    return use_device_of(NULL)
+               ?: is_async ? DRIVER(cuMemAllocAsync)(address, bytes, NULL)
+                           : DRIVER(cuMemAlloc_v2)(address, bytes);
+}
+
+int sim_allocate_rows(uint64_t *address, size_t width, size_t height)
+{
+    return use_device_of(NULL)
+               ?: DRIVER(cuMemAllocPitch_v2)(address, &(size_t){0}, width, height, 4);
+}
+
+int sim_free(uint64_t address, bool is_async)
+{
+    return is_async ? DRIVER(cuMemFreeAsync)(address, NULL) : DRIVER(cuMemFree_v2)(address);
+}
+
+int sim_create(uint64_t *handle, size_t bytes, int device)
+{
+    const int on_host = 3;
+    struct driver_allocation_properties properties = {
+        .type = 1,
+        .location_type = device < 0 ? on_host : DRIVER_LOCATION_DEVICE,
+        .location_id = MAX(device, 0)};
+
+    return DRIVER(cuMemCreate)(handle, bytes, &properties, 0);
+}
+
+int sim_retain(uint64_t *handle, uint64_t address)
+{
+    return DRIVER(cuMemRetainAllocationHandle)(handle, (void *)address);
+}
+
+int sim_release_handle(uint64_t handle)
+{
+    return DRIVER(cuMemRelease)(handle);
+}
+
+int sim_map(uint64_t address, size_t bytes, uint64_t handle)
+{
+    return DRIVER(cuMemMap)(address, bytes, 0, handle, 0);
+}
+
+int sim_unmap(uint64_t address, size_t bytes)
+{
+    return DRIVER(cuMemUnmap)(address, bytes);
+}
+
+size_t sim_used_bytes(void)
+{
+    size_t available = 0, total = 0;
+
+    if (!use_device_of(NULL))
+        DRIVER(cuMemGetInfo_v2)(&available, &total);
+    return total - available;
 }
 
 int sim_copy(struct sim_stream *stream, uint64_t bytes, bool is_pageable)

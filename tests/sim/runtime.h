@@ -28,6 +28,17 @@ int sim_stream_synchronize(struct sim_stream *stream);
 /* Makes `stream` wait for what `other` has been given so far, through an event. */
 int sim_stream_follow(struct sim_stream *stream, struct sim_stream *other);
 
+/* GPU memory, on the thread's device. These are the driver's functions of like names. */
+int sim_allocate(uint64_t *address, size_t bytes, bool is_async);
+int sim_allocate_rows(uint64_t *address, size_t width, size_t height);
+int sim_free(uint64_t address, bool is_async);
+int sim_create(uint64_t *handle, size_t bytes, int device); /* -1 for the host's memory */
+int sim_retain(uint64_t *handle, uint64_t address);
+int sim_release_handle(uint64_t handle);
+int sim_map(uint64_t address, size_t bytes, uint64_t handle);
+int sim_unmap(uint64_t address, size_t bytes);
+size_t sim_used_bytes(void);
+
 /* A copy to the device, at 50 bytes a nanosecond. From pageable memory it is slower, and waits. */
 int sim_copy(struct sim_stream *stream, uint64_t bytes, bool is_pageable);
 

@@ -182,6 +182,51 @@ def pop(domain=None):
     return driver.sim_range_pop(domain)
 
 
+def call_for_memory(function, *arguments):
+    """Returns the address or handle that it gives."""
+    name = c_uint64()
+    if result := function(byref(name), *arguments):
+        raise MemoryError(f"the simulated driver returned {result}")
+    return name.value
+
+
+def allocate(size, is_async=False, rows=None):
+    if rows:
+        return call_for_memory(driver.sim_allocate_rows, c_uint64(size), c_uint64(rows))
+    return call_for_memory(driver.sim_allocate, c_uint64(size), is_async)
+
+
+def free(address, is_async=False):
+    return driver.sim_free(c_uint64(address), is_async)
+
+
+def create_memory(size, device=0):
+    """This and the next four are for virtual memory. Device -1 is the host."""
+    return call_for_memory(driver.sim_create, c_uint64(size), device)
+
+
+def retain_memory(address):
+    return call_for_memory(driver.sim_retain, c_uint64(address))
+
+
+def release_memory(handle):
+    return driver.sim_release_handle(c_uint64(handle))
+
+
+def map_memory(address, size, handle):
+    return driver.sim_map(c_uint64(address), c_uint64(size), c_uint64(handle))
+
+
+def unmap_memory(address, size):
+    return driver.sim_unmap(c_uint64(address), c_uint64(size))
+
+
+def used_bytes():
+    """Of the whole GPU."""
+    driver.sim_used_bytes.restype = c_uint64
+    return driver.sim_used_bytes()
+
+
 def synchronize():
     default_stream.synchronize()
 

@@ -10,7 +10,7 @@ static struct seat {
 } seats[64];
 
 static atomic_int in_graph_calls;
-static atomic_bool is_started, do_graphs_always_race;
+static atomic_bool is_started, do_graphs_always_race, is_exclusive;
 static _Atomic uint64_t launch_ns;
 static pthread_key_t exit_key;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -162,8 +162,15 @@ RARE static void take_seat(void)
     pthread_setspecific(exit_key, &self);
 }
 
+void calls_exclude_others(bool excludes)
+{
+    is_exclusive = excludes;
+}
+
 int call_enter(struct call *call)
 {
+    while (PEEK(is_exclusive) && !self.call)
+        sleep_ns(NS_PER_MS);
     if (!self.seat)
         take_seat();
     call->outer = self.call;

@@ -34,6 +34,9 @@ uint32_t call_correlation_id(void);
 /* Reads the settings, and lets calls through. */
 void calls_start(void);
 
+/* Meanwhile, every other thread's call waits before it begins. */
+void calls_exclude_others(bool excludes);
+
 void notify_resource(uint32_t id);
 
 /* One lock for all that is seldom changed. No callback runs under it. */

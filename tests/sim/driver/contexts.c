@@ -1,11 +1,6 @@
 /* One context for each device. CUPTI is told only of device 0's, which holds the one module. */
 #include "tests/sim/driver/gpu.h"
 
-#define MB (UINT64_C(1) << 20)
-#define TOTAL_MB 81920
-#define FREE_MB 80000
-#define LEAK_OF_A_CUPTI_START (6 * MB / 10)
-
 static struct context contexts[SIM_GPUS];
 static _Thread_local struct context *current;
 
@@ -41,6 +36,7 @@ static int destroy(struct context *context)
         notify_resource(CUPTI_CONTEXT_ENDING);
     driver_lock();
     context->life += context->life % 2;
+    memory_end_context(sim_device_of(context));
     context->work.known_ns = context->work.pending = context->null_stream.busy_until_ns = 0;
     driver_unlock();
     return SIM_OK;
@@ -155,21 +151,6 @@ void sim_wait_for_all_contexts(void)
 {
     for (int device = 0; device < SIM_GPUS; device++)
         wait_for(&contexts[device]);
-}
-
-int do_cuMemGetInfo_v2(size_t *available, size_t *total)
-{
-    struct context *context;
-    int result = context_current(&context);
-    uint64_t at_first = sim_setting("SIM_FREE_MB", FREE_MB) * MB;
-    uint64_t leaked = (uint64_t)sim_hooks.cupti_starts * LEAK_OF_A_CUPTI_START;
-
-    if (result)
-        return result;
-    forbid_unless_relaxed("free memory was asked for during a global stream capture");
-    *available = at_first - MIN(leaked, at_first);
-    *total = MAX(TOTAL_MB * MB, at_first);
-    return SIM_OK;
 }
 
 int do_cuModuleUnload(void *module)

@@ -73,6 +73,11 @@ uint64_t kernel_run(struct sim_stream *stream, struct sim_kernel *kernel, uint64
 void *graph_new(void);
 uint64_t graph_serial(const void *graph);
 
+/* memory.c */
+
+/* Under the lock. */
+void memory_end_context(int device);
+
 /* pool.c */
 
 /* Objects start with this. Their memory is never freed, and the last handle given back is reused.
