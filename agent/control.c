@@ -21,7 +21,9 @@
 #include "agent/sources/dispatch.h"
 #include "agent/sources/host/host.h"
 #include "agent/sources/kernels/kernels.h"
+#include "agent/sources/memory/memory.h"
 #include "agent/sources/pc/pc.h"
+#include "agent/sources/progress/progress.h"
 #include "agent/sources/steps/steps.h"
 #include "agent/sources/timeline/timeline.h"
 #include "agent/status.h"
@@ -35,6 +37,7 @@ static const struct source_type *const source_types[SOURCES] = {
     [SOURCE_KERNELS] = &kernels_source,   [SOURCE_STEPS] = &steps_source,
     [SOURCE_TIMELINE] = &timeline_source, [SOURCE_PC] = &pc_source,
     [SOURCE_CAPTURED] = &captured_source, [SOURCE_HOST] = &host_source,
+    [SOURCE_MEMORY] = &memory_source,     [SOURCE_PROGRESS] = &progress_source,
 };
 
 static struct {

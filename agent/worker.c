@@ -7,15 +7,12 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "agent/base/own_thread.h"
 #include "agent/base/problems.h"
 #include "agent/base/state.h"
 #include "agent/control.h"
 
 #define EXIT_PATIENCE_NS (2 * NS_PER_S)
-
-enum {
-    STACK_BYTES = 1 << 20
-};
 
 static pid_t process; /* a child of vfork shares our memory, and ends with _exit */
 static atomic_bool running;
@@ -62,30 +59,12 @@ static void precede_cuptis_exit(void)
 
 static void *work(void *unused)
 {
-    pthread_setname_np(pthread_self(), "gputap");
+    pthread_setname_np(pthread_self(), WORKER_NAME);
     while (sleep_unless_exiting(control_next_ns()))
         control_step();
     control_end();
     sem_post(&finished);
     return unused;
-}
-
-static int start_thread(void)
-{
-    pthread_attr_t attributes;
-    pthread_t thread;
-    int error = pthread_attr_init(&attributes);
-
-    if (error)
-        return error;
-    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-    pthread_attr_setstacksize(&attributes, STACK_BYTES);
-    error = pthread_create(&thread, &attributes, work, NULL);
-    pthread_attr_destroy(&attributes);
-    /* The program's thread-local data comes out of that stack, and may be larger. */
-    if (error == EINVAL && !(error = pthread_create(&thread, NULL, work, NULL)))
-        pthread_detach(thread);
-    return error;
 }
 
 void worker_start(void)
@@ -105,7 +84,7 @@ void worker_start(void)
     pthread_sigmask(SIG_SETMASK, &all, &before);
     process = getpid();
     control_start(precede_cuptis_exit, at_exit);
-    error = start_thread();
+    error = own_thread_start(work, NULL);
     running = !error;
     if (error) {
         fault(error, "cannot start a thread: %s", strerror(error));

@@ -1,4 +1,4 @@
-/* The worker is the agent's one thread. It ticks every 100 ms, and does the last flush at exit. */
+/* The worker is the agent's main thread. It ticks every 100 ms, and does the last flush at exit. */
 #pragma once
 
 /* Starts collecting at once if a collector is waiting, and then starts the thread. */

@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "agent/base/memory_call.h"
 #include "common/cupti_abi.h"
 
 struct thread;
@@ -52,4 +53,7 @@ struct launch_listener {
      */
     void (*on_capture)(void *context, struct thread *thread, const struct launch *launch);
     void (*on_instantiate)(void *context, const void *graph, const void *executable);
+
+    /* Likewise. `thread` may be NULL. */
+    void (*on_memory)(void *context, struct thread *thread, const struct memory_call *call);
 };

@@ -80,6 +80,28 @@ static const char *read_tracing(const char *value)
     return "expected auto, windows or continuous";
 }
 
+static const char *read_memory(const char *value)
+{
+    bool is_on = value_is(value, "all");
+
+    if (!is_on && parse_switch(value, &is_on))
+        return "expected on, off or all";
+    options.memory = value_is(value, "all") ? MEMORY_OF_ALL_TENSORS
+                     : is_on                ? MEMORY_OF_LARGE_TENSORS
+                                            : MEMORY_OFF;
+    return NULL;
+}
+
+static const char *read_stuck_after(const char *value)
+{
+    double seconds = 0;
+    const char *why = value_is(value, "off") ? NULL : parse_duration(value, &seconds);
+
+    if (!why)
+        options.stuck_after_ns = (uint64_t)(MIN(seconds, LONGEST_DELAY_SECONDS) * 1e9);
+    return why;
+}
+
 static const char *read_start(const char *value)
 {
     double seconds;
@@ -196,6 +218,8 @@ static const struct option_spec specs[] = {
     {"GPUTAP_OVERHEAD_BUDGET", "1", read_budget},
     {"GPUTAP_STACKS", "on", read_stacks},
     {"GPUTAP_CAPTURES", "demand", read_captures},
+    {"GPUTAP_MEMORY", "on", read_memory},
+    {"GPUTAP_STUCK_AFTER", "3s", read_stuck_after},
     {"GPUTAP_TRACING", "auto", read_tracing},
     {"GPUTAP_START", "demand", read_start},
     {"GPUTAP_VISIT_LEAK_MB", "32", read_visit_leak},

@@ -14,6 +14,12 @@ enum tracing_mode {
     TRACING_CONTINUOUS
 };
 
+enum memory_mode {
+    MEMORY_OFF,
+    MEMORY_OF_LARGE_TENSORS, /* and of all that the driver allocates */
+    MEMORY_OF_ALL_TENSORS,
+};
+
 struct options {
     _Atomic double rate_limit[LAUNCH_KINDS]; /* per second; each thread copies them on first use */
     double budget;                           /* a fraction of run time; infinite when off */
@@ -22,6 +28,8 @@ struct options {
     bool starts_at_load;          /* CUPTI starts with the program, not with the first collector */
     uint64_t start_ns;            /* before it, only an explicit request starts collection */
     enum tracing_mode tracing;
+    enum memory_mode memory;
+    uint64_t stuck_after_ns; /* 0 when off */
     double visit_leak_mb;    /* that visits may leak in the first day; infinite when off */
     bool visits_regularly;   /* whether or not a visit is needed, */
     uint64_t visit_every_ns; /* this long after the last */

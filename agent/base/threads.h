@@ -6,6 +6,7 @@
 
 #include <stddef.h>
 
+#include "agent/base/history.h"
 #include "agent/base/shortcut.h"
 
 enum {
@@ -25,7 +26,9 @@ struct thread {
     atomic_bool has_made_node; /* see agent/cupti/leaks.h */
     atomic_bool is_waiting;    /* for the GPU, in one of the front's wrappers */
     struct shortcut shortcut;
-    uint32_t waits; /* how often it has */
+    _Atomic uint32_t waits;     /* how often it has */
+    _Atomic uint32_t transfers; /* copies and memsets that it has begun */
+    struct history history;
 };
 
 /* A part is all zero at first, and keeps its contents from one thread to the next. */

@@ -162,6 +162,27 @@ size_t contexts_free_bytes(void)
     return least;
 }
 
+struct memory_list {
+    struct gpu_memory *at;
+    size_t count;
+};
+
+static bool read_memory(size_t index, void *result)
+{
+    struct memory_list *list = result;
+    int device = 0;
+
+    (void)index;
+    if (!driver.CtxGetDevice(&device) && (size_t)device < list->count && !list->at[device].total)
+        driver.MemGetInfo_v2(&list->at[device].available, &list->at[device].total);
+    return true;
+}
+
+void contexts_read_memory(struct gpu_memory *gpus, size_t count)
+{
+    in_each_context(read_memory, &(struct memory_list){gpus, count});
+}
+
 void contexts_prepare_worker(void)
 {
     driver.ThreadExchangeStreamCaptureMode(&(int){DRIVER_CAPTURE_MODE_RELAXED});

@@ -39,5 +39,12 @@ bool contexts_have_reached_mark(void);
 /* On the GPU with the least; SIZE_MAX if no context is known. */
 size_t contexts_free_bytes(void);
 
+/* Of each GPU on which a context is known. `gpus` is by device, and starts as zeros. */
+struct gpu_memory {
+    size_t available, total;
+};
+
+void contexts_read_memory(struct gpu_memory *gpus, size_t count);
+
 /* Makes the worker's driver calls harmless to the program's stream captures. */
 void contexts_prepare_worker(void);

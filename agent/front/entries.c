@@ -7,6 +7,8 @@
 #include <string.h>
 
 #include "agent/base/driver.h"
+#include "agent/base/options.h"
+#include "agent/front/allocations.h"
 
 enum {
     INDEX_BITS = 13,
@@ -77,14 +79,27 @@ static bool is_wrapped(const char *name)
     return starts_with(name, "cupti") || (starts_with(name, "cu") && isupper(name[2]));
 }
 
+static enum awaited awaited_by(const char *name)
+{
+    if (starts_with(name, "cuStreamSynchronize"))
+        return AWAITS_STREAM;
+    if (starts_with(name, "cuCtxSynchronize"))
+        return AWAITS_CONTEXT;
+    return starts_with(name, "cuMemcpyDtoH") && !strstr(name, "Async") ? AWAITS_DEFAULT_STREAM
+                                                                       : AWAITS_NOTHING;
+}
+
 static struct entry describe(const char *name, bool is_per_thread)
 {
-    struct entry entry = {.name = name,
-                          .role = ROLE_PLAIN,
-                          .is_per_thread = is_per_thread,
-                          .is_graph_call = starts_with(name, "cuGraph"),
-                          .is_wait =
-                              strstr(name, "Synchronize") || starts_with(name, "cuMemcpyDtoH")};
+    struct entry entry = {
+        .name = name,
+        .role = ROLE_PLAIN,
+        .is_per_thread = is_per_thread,
+        .is_graph_call = starts_with(name, "cuGraph"),
+        .is_wait = strstr(name, "Synchronize") || starts_with(name, "cuMemcpyDtoH"),
+        .is_transfer = starts_with(name, "cuMemcpy") || starts_with(name, "cuMemset"),
+        .awaited = awaited_by(name),
+        .allocation = options.memory ? allocation_function_of(name) : 0};
     size_t length = strcspn(name, "_");
 
     for (size_t i = 0; i < COUNT_OF(launches); i++) {
@@ -131,6 +146,16 @@ static void add(struct entry entry, void *real)
     *slot = (uint16_t)++entry_count;
 }
 
+/* A few wrappers are pointed to directly, and not through a numbered stub. */
+static const void *unwrap(const void *address)
+{
+    if (address == wrap_tensor)
+        return tensors.real;
+    if (address == wrap_tensor_failure)
+        return tensors.real_failure;
+    return address == dlsym_stub ? (const void *)real_dlsym : address;
+}
+
 const struct entry *entry_at(const void *address)
 {
     size_t offset = (uintptr_t)address - (uintptr_t)entry_stubs;
@@ -140,7 +165,7 @@ const struct entry *entry_at(const void *address)
                    ? NULL
                    : &entries[offset / STUB_BYTES];
 
-    unsigned number = *slot_of(address == dlsym_stub ? (const void *)real_dlsym : address);
+    unsigned number = *slot_of(unwrap(address));
     return number ? &entries[number - 1] : NULL;
 }
 
@@ -148,7 +173,8 @@ const struct entry *entry_named(const char *name)
 {
     const struct entry *found = NULL;
 
-    if (!is_wrapped(name) && strcmp(name, "dlsym") != 0 && strcmp(name, "_exit") != 0)
+    if (!is_wrapped(name) && strcmp(name, "dlsym") != 0 && strcmp(name, "_exit") != 0 &&
+        !starts_with(name, "_ZN3c1027report"))
         return NULL;
     for (const struct entry *entry = entries; entry < entries + entry_count; entry++) {
         if (!entry->name || strcmp(entry->name, name) != 0)
@@ -181,6 +207,33 @@ static void add_exports(const struct object *object, bool copies_names)
 void entries_add_cupti(const struct object *cupti)
 {
     add_exports(cupti, true);
+}
+
+void entries_add_pytorch(const struct object *library)
+{
+    const struct dl_phdr_info *info = library->info;
+    bool is_cache = strcmp(library->soname, "libc10_cuda.so") == 0;
+
+    for (const ElfW(Phdr) *each = info->dlpi_phdr; each < info->dlpi_phdr + info->dlpi_phnum;
+         each++) {
+        if (is_cache && each->p_type == PT_LOAD && each->p_flags & PF_X) {
+            tensors.cache_start = info->dlpi_addr + each->p_vaddr;
+            tensors.cache_size = each->p_memsz;
+        }
+    }
+    for (size_t i = 0, count = object_count_symbols(library); options.memory && i < count; i++) {
+        const ElfW(Sym) *symbol = &library->symbols[i];
+        const char *name = symbol->st_shndx == SHN_UNDEF ? "" : library->strings + symbol->st_name;
+        void *real = (void *)(info->dlpi_addr + symbol->st_value);
+
+        if (!tensors.real && strcmp(name, TENSOR_FUNCTION) == 0) {
+            tensors.real = real;
+            add((struct entry){.name = TENSOR_FUNCTION, .role = ROLE_TENSOR}, real);
+        } else if (!tensors.real_failure && strcmp(name, TENSOR_FAILURE_FUNCTION) == 0) {
+            tensors.real_failure = real;
+            add((struct entry){.name = TENSOR_FAILURE_FUNCTION, .role = ROLE_TENSOR_FAILURE}, real);
+        }
+    }
 }
 
 static int add_driver(struct dl_phdr_info *info, size_t size, void *unused)

@@ -1,6 +1,7 @@
 /*
  * The entry points that the front wraps: the driver's public functions, those of any CUPTI that is
- * loaded, and dlsym. Entries are only ever added, by one thread at a time; any thread may look.
+ * loaded, two of PyTorch's, and dlsym. Entries are only ever added, by one thread at a time; any
+ * thread may look.
  */
 #pragma once
 
@@ -8,6 +9,7 @@
 #include "agent/base/state.h"
 #include "agent/front/object.h"
 #include "agent/front/stubs.h"
+#include "agent/front/tensors.h"
 #include "common/base.h"
 
 enum role {
@@ -26,7 +28,17 @@ enum role {
     ROLE_LOOK_UP,
     ROLE_OTHER_TOOL, /* a call into CUPTI that does not come from the agent */
     ROLE_DLSYM,
+    ROLE_TENSOR, /* this and the next are PyTorch's; see tensors.h */
+    ROLE_TENSOR_FAILURE,
     ROLE_EXIT, /* _exit, with which forked workers end */
+};
+
+/* What has finished once a call has returned. */
+enum awaited {
+    AWAITS_NOTHING,
+    AWAITS_STREAM, /* its first parameter */
+    AWAITS_DEFAULT_STREAM,
+    AWAITS_CONTEXT,
 };
 
 struct entry {
@@ -37,8 +49,11 @@ struct entry {
     int16_t cbid;       /* as in struct launch */
     bool is_per_thread; /* NULL means the thread's own default stream */
     bool is_graph_call;
-    bool is_wait; /* it waits for the GPU, or fetches a result that the program will wait for */
-    bool is_ambiguous; /* its name alone may mean another function, such as a preloaded one */
+    bool is_wait;     /* it waits for the GPU, or fetches a result that the program will wait for */
+    bool is_transfer; /* a copy or a memset */
+    uint8_t awaited;  /* enum awaited */
+    uint8_t allocation; /* its number in allocations.h, or 0 */
+    bool is_ambiguous;  /* its name alone may mean another function, such as a preloaded one */
 };
 
 extern struct entry entries[STUB_COUNT];
@@ -48,6 +63,9 @@ bool entries_init(void);
 
 /* Adds the functions of a CUPTI. Repeating does nothing. Call it inside dl_iterate_phdr. */
 void entries_add_cupti(const struct object *cupti);
+
+/* The same for one of PyTorch's libraries whose names begin with libc10. */
+void entries_add_pytorch(const struct object *library);
 
 /* A quick test before entry_at: whether any entry or stub lies in that megabyte, or one like it. */
 extern atomic_bool entry_regions[1 << 13];
@@ -70,5 +88,14 @@ const struct entry *entry_named(const char *name);
 
 static inline const void *stub_of(const struct entry *entry)
 {
-    return entry->role == ROLE_DLSYM ? dlsym_stub : entry_stubs[entry - entries];
+    switch (entry->role) {
+    case ROLE_DLSYM:
+        return dlsym_stub;
+    case ROLE_TENSOR:
+        return wrap_tensor;
+    case ROLE_TENSOR_FAILURE:
+        return wrap_tensor_failure;
+    default:
+        return entry_stubs[entry - entries];
+    }
 }

@@ -264,6 +264,8 @@ static int note_if_new(struct dl_phdr_info *info, size_t size, void *context)
 
         if (is_named(&object, "libcupti"))
             entries_add_cupti(&object);
+        if (is_named(&object, "libc10"))
+            entries_add_pytorch(&object);
         if (is_named(&object, "libtriton") || is_named(&object, "libproton"))
             has_seen_triton = true;
     }

@@ -47,6 +47,7 @@ struct front_thread {
     bool is_in_capture; /* likewise, a kernel's launch into a stream capture */
     struct cupti_geometry geometry;
     struct launch launch;
+    struct launch_counts before_wait;
 };
 
 extern struct front front;

@@ -63,6 +63,7 @@ struct stopwatch *stopwatch_start(const struct launch *launch, bool uses_events)
 
     void *context = contexts_note_current();
     stopwatch->state = STOPWATCH_BLANK;
+    stopwatch->is_noted = false;
     if (uses_events && context && !may_be_capturing(launch->stream) &&
         provide_events(stopwatch, context)) {
         stopwatch->host_ns = now_ns();
@@ -161,6 +162,19 @@ enum stopwatch_state stopwatch_read(struct stopwatch *stopwatch)
     enum stopwatch_state state = stopwatch->state;
     contexts_release();
     return state;
+}
+
+enum launch_stage stopwatch_stage(struct stopwatch *stopwatch)
+{
+    enum launch_stage stage = LAUNCH_UNSEEN;
+
+    if (!contexts_hold())
+        return stage;
+    if (stopwatch->generation == generation && !driver.CtxSetCurrent(stopwatch->context))
+        stage = has_happened(stopwatch->events[0]) ? LAUNCH_STARTED : LAUNCH_QUEUED;
+    driver.CtxSetCurrent(NULL);
+    contexts_release();
+    return stage;
 }
 
 void stopwatch_free(struct stopwatch *stopwatch)

@@ -8,6 +8,7 @@
 
 #include <gputap/messages.h>
 
+#include "agent/base/history.h"
 #include "agent/base/launch.h"
 
 enum stopwatch_state {
@@ -21,6 +22,7 @@ struct stopwatch {
     uint64_t elapsed_ns;           /* between the events on the GPU, once it has been read */
     uint64_t host_ns;              /* between the calls that recorded them */
     bool was_idle;                 /* the stream, so that `elapsed_ns` includes the host's delays */
+    bool is_noted;                 /* for the reader to set, once it has seen the end */
 
     /* The rest is private. Events stay with a stopwatch from one use to the next. */
     enum stopwatch_state state;
@@ -36,8 +38,9 @@ int stopwatches_init(void);
 struct stopwatch *stopwatch_start(const struct launch *launch, bool uses_events);
 void stopwatch_stop(struct stopwatch *stopwatch, const struct launch *launch, bool has_run);
 
-/* Worker only. It does not wait. */
+/* Worker only. None waits. The second is for a stopwatch that is still running. */
 enum stopwatch_state stopwatch_read(struct stopwatch *stopwatch);
+enum launch_stage stopwatch_stage(struct stopwatch *stopwatch);
 void stopwatch_free(struct stopwatch *stopwatch);
 
 /*

@@ -11,10 +11,6 @@
 #define PROMPT_NS                                                                                  \
     (1 * NS_PER_MS) /* a slower answer has waited for a call that keeps the GPU busy */
 
-enum {
-    MOST_STREAMS = 128
-};
-
 static struct {
     pthread_mutex_t lock; /* held while the worker asks, and to change the list */
     bool is_incomplete;   /* a stream cannot be listed */
@@ -35,6 +31,16 @@ static bool lock(void)
     return pthread_mutex_timedlock(&streams.lock, &until) == 0;
 }
 
+/* Hold the lock, and the contexts. */
+static void drop_if_stale(void)
+{
+    if (atomic_exchange(&streams.is_stale, false)) {
+        streams.count = 0;
+        streams.is_incomplete = false;
+        streams.has_missed = true;
+    }
+}
+
 /* A launch does not wait for the worker. The next change of epoch has its stream noted again. */
 void streams_note(void *context, void *stream)
 {
@@ -44,6 +50,7 @@ void streams_note(void *context, void *stream)
         streams.has_missed = true;
         return;
     }
+    drop_if_stale();
     while (i < streams.count &&
            (streams.at[i].stream != stream || streams.at[i].context != context))
         i++;
@@ -103,11 +110,7 @@ static enum gpu_state ask_all(void)
     enum gpu_state state = GPU_IDLE;
     uint64_t start_ns = now_ns();
 
-    if (atomic_exchange(&streams.is_stale, false)) {
-        streams.count = 0;
-        streams.is_incomplete = false;
-        streams.has_missed = true;
-    }
+    drop_if_stale();
     if (atomic_exchange(&streams.has_missed, false)) {
         captures.epoch++;
         agent.shortcut_epoch++;
@@ -135,4 +138,33 @@ enum gpu_state streams_poll(void)
     }
     contexts_release();
     return state;
+}
+
+static void add_state(struct stream_states *states, const struct listed_stream *listed)
+{
+    enum gpu_state state = ask(listed);
+    int device = 0;
+
+    states->at[states->count++] = (struct stream_state){listed->stream, state};
+    if (state == GPU_BUSY && !states->busy++ && !driver.CtxGetDevice(&device))
+        states->device = (uint32_t)device;
+}
+
+/* A capture that is older than the front cannot be harmed through a default stream: see ask. */
+void streams_poll_each(struct stream_states *states, bool knows_captures)
+{
+    states->count = states->busy = 0;
+    if (front.mode == FRONT_OFF || front.has_stray || !contexts_hold())
+        return;
+    if (!pthread_mutex_trylock(&streams.lock)) {
+        drop_if_stale();
+        for (size_t i = 0; knows_captures && !captures.open && i < streams.count; i++)
+            if (streams.at[i].stream != DRIVER_LEGACY_STREAM)
+                add_state(states, &streams.at[i]);
+        for (size_t i = 0; !captures.open && i < MOST_STREAMS && contexts_at(i); i++)
+            add_state(states, &(struct listed_stream){contexts_at(i), DRIVER_LEGACY_STREAM});
+        driver.CtxSetCurrent(NULL);
+        pthread_mutex_unlock(&streams.lock);
+    }
+    contexts_release();
 }

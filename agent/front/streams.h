@@ -6,6 +6,14 @@
  */
 #pragma once
 
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum {
+    MOST_STREAMS = 128
+};
+
 enum gpu_state {
     GPU_UNKNOWN,
     GPU_BUSY,
@@ -22,3 +30,18 @@ void streams_forget_all(void);
 
 /* Worker only. */
 enum gpu_state streams_poll(void);
+
+struct stream_states {
+    uint32_t device; /* of the first that is busy */
+    size_t count, busy;
+    struct stream_state {
+        void *stream;
+        enum gpu_state state;
+    } at[2 * MOST_STREAMS];
+};
+
+/*
+ * Worker only. Asks about every stream, and about the default stream of each context, which is all
+ * that can be named of work that is older than the front.
+ */
+void streams_poll_each(struct stream_states *states, bool knows_captures);

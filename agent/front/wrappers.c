@@ -7,12 +7,14 @@
 #include "agent/base/driver.h"
 #include "agent/base/graph_ids.h"
 #include "agent/base/graph_shapes.h"
+#include "agent/front/allocations.h"
 #include "agent/front/contexts.h"
 #include "agent/front/entries.h"
 #include "agent/front/repoint.h"
 #include "agent/front/state.h"
 #include "agent/front/stopwatch.h"
 #include "agent/front/streams.h"
+#include "agent/front/waits.h"
 
 #define GRAPH_LOCK_PATIENCE_NS (1 * NS_PER_S)
 #define OTHER_TOOL_PATIENCE_NS (5 * NS_PER_S)
@@ -167,9 +169,10 @@ static void before_context_ends(struct call *call)
     errno = saved_errno;
 }
 
-static void before_other(struct call *call, enum front_mode mode, uintptr_t first)
+static void before_other(struct call *call, enum front_mode mode, const uintptr_t *parameters)
 {
     const struct entry *entry = call->entry;
+    uintptr_t first = parameters[0];
     bool makes_graph = entry->is_graph_call || entry->role == ROLE_BEGIN_CAPTURE ||
                        entry->role == ROLE_END_CAPTURE ||
                        (call->thread->captures && entry->role == ROLE_PLAIN);
@@ -184,8 +187,14 @@ static void before_other(struct call *call, enum front_mode mode, uintptr_t firs
         streams_before_capture();
     else if (entry->role == ROLE_DESTROY_STREAM)
         streams_before_destroy((const void *)first);
+    if (entry->allocation)
+        allocation_begin(call->thread, entry->allocation, parameters);
+    if (entry->is_transfer)
+        SET_RELAXED(call->thread->transfers, RELAXED(call->thread->transfers) + 1);
+    if (entry->awaited)
+        wait_begin(call->thread, &call->own->before_wait);
     if (entry->is_wait) {
-        call->thread->waits++;
+        SET_RELAXED(call->thread->waits, RELAXED(call->thread->waits) + 1);
         SET_RELAXED(call->thread->is_waiting, true);
     }
 }
@@ -208,12 +217,21 @@ RARE static void tell_of_capture(const struct call *call)
     errno = saved_errno;
 }
 
-static void after_other(const struct call *call, uintptr_t first, uintptr_t second, int result)
+static void after_other(const struct call *call, const uintptr_t *parameters, int result)
 {
+    const struct entry *entry = call->entry;
     struct thread *thread = call->thread;
+    uintptr_t first = parameters[0], second = parameters[1];
 
     SET_RELAXED(thread->is_waiting, false);
-    switch (call->entry->role) {
+    if (entry->awaited && !result)
+        wait_end(thread, &call->own->before_wait,
+                 entry->awaited == AWAITS_CONTEXT
+                     ? NULL
+                     : stream_of(entry, entry->awaited == AWAITS_STREAM ? first : 0));
+    if (entry->allocation)
+        allocation_end(thread, entry->allocation, parameters, result);
+    switch (entry->role) {
     case ROLE_LAUNCH:
         if (call->own->is_in_capture && !result)
             tell_of_capture(call);
@@ -339,10 +357,11 @@ static __attribute__((noinline)) int wrap_fully(CALL_PARAMETERS, const struct en
 
     /* The mode changes behind the barrier, so it is read again. */
     enum front_mode mode = atomic_load_explicit(&front.mode, memory_order_acquire);
+    const uintptr_t parameters[READ_PARAMETERS] = {a0, a1, a2, a3, a4, a5, a6, a7, a8};
     if (entry->role == ROLE_LAUNCH)
-        before_launch(&call, mode, (const uintptr_t[]){a0, a1, a2, a3, a4, a5, a6, a7, a8});
+        before_launch(&call, mode, parameters);
     else
-        before_other(&call, mode, a0);
+        before_other(&call, mode, parameters);
 
     int result = CALL_REAL(entry);
     if (call.own->is_in_launch) {
@@ -350,7 +369,7 @@ static __attribute__((noinline)) int wrap_fully(CALL_PARAMETERS, const struct en
         end_launch(thread, call.own, result == DRIVER_OK);
         accept_shortcut(&thread->shortcut, &call.own->launch, epoch);
     } else {
-        after_other(&call, a0, a1, result);
+        after_other(&call, parameters, result);
     }
     leave(thread, call.own);
     return result;
@@ -401,8 +420,10 @@ int wrap_call(CALL_PARAMETERS, double stub)
     thread->is_in_front = true;
 
     int result = ((launch_function *)entry->real)(a0, a1, a2, a3, a4, a5, a6, a7, a8, a9, a10);
-    if (result == DRIVER_OK)
+    if (result == DRIVER_OK) {
         shortcut_count(&thread->shortcut, site);
+        history_add(&thread->history, (uintptr_t)site);
+    }
     thread->is_in_front = false;
     barrier_leave(thread);
     return result;

@@ -1,5 +1,6 @@
 #include "agent/sources/dispatch.h"
 
+#include "agent/base/driver.h"
 #include "agent/output/names.h"
 #include "common/base.h"
 
@@ -44,6 +45,7 @@ static void end_launch(void *context, struct thread *thread, const struct launch
         own->site = site_of_graph(&own->sites, launch->handle, launch->graph_id);
     if (has_run) {
         site_count_launch(&own->sites, own->site, launch->kind);
+        history_add_in(&thread->history, own->site, launch->stream ?: DRIVER_LEGACY_STREAM);
         own->trail = trail_extend(&own->trail_sites, own->site->key.id);
     }
     for (unsigned rest = own->told; rest; rest &= rest - 1) {
@@ -70,6 +72,16 @@ static void on_instantiate(void *context, const void *graph, const void *executa
     for (struct source **source = set->at; source < set->at + SOURCES; source++)
         if ((*source)->type->on_instantiate)
             (*source)->type->on_instantiate(*source, graph, executable);
+}
+
+static void on_memory(void *context, struct thread *thread, const struct memory_call *call)
+{
+    struct source_set *set = context;
+    int saved_errno = errno;
+
+    for (unsigned rest = set->started & set->told_of_memory; rest; rest &= rest - 1)
+        first_of(set, rest)->type->on_memory(first_of(set, rest), thread, call);
+    errno = saved_errno;
 }
 
 static void on_call(void *context, struct thread *thread, const struct host_call *call)
@@ -116,7 +128,7 @@ static bool awaits_records(void *context)
 struct cupti_listener dispatch_listener(struct source_set *set)
 {
     return (struct cupti_listener){
-        set,        {set, begin_launch, end_launch, on_capture, on_instantiate},
+        set,        {set, begin_launch, end_launch, on_capture, on_instantiate, on_memory},
         on_call,    on_resource,
         on_records, awaits_records};
 }

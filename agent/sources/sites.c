@@ -40,7 +40,8 @@ static void free_site(struct site_table *table, struct site *site)
     site->has_dependency = false;
     site->picks = 0;
     site->visit = 0;
-    site->head.need = 0;
+    site->head.need = site->graph_ns = 0;
+    site->stack_collection = 0;
     site->earlier_launches = site->head.launches;
 }
 

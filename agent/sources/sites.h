@@ -40,7 +40,12 @@ struct site {
     atomic_bool is_calibrated;
     atomic_bool is_settled; /* a short kernel whose last reading agreed with its calibration */
     unsigned visit;         /* the last in which it was launched */
+    _Atomic float graph_ns; /* that a graph took when it was last timed, or 0 */
     struct calibration *calibration; /* see agent/sources/kernels/calibration.h */
+
+    /* Of its first launch, in that collection of agent/sources/progress. */
+    struct kept_stack *_Atomic stack;
+    atomic_uint stack_collection;
 };
 
 /* What a function's or graph's handle stood for when it was last seen. */
@@ -118,6 +123,12 @@ static inline struct site *site_foreseen(const struct site_table *table,
                    site->seen.epoch == RELAXED(agent.module_epoch)
                ? site
                : NULL;
+}
+
+/* How long a launch takes on the GPU, or 0 if none has been timed. */
+static inline float site_usual_ns(const struct site *site)
+{
+    return site->key.graph_id ? RELAXED(site->graph_ns) : RELAXED(site->head.need);
 }
 
 static inline uint32_t site_tag(const struct site *site)

@@ -22,6 +22,8 @@ enum source_id {
     SOURCE_PC,
     SOURCE_CAPTURED,
     SOURCE_HOST,
+    SOURCE_MEMORY,
+    SOURCE_PROGRESS,
     SOURCES
 };
 
@@ -47,6 +49,8 @@ struct source_context {
     _Atomic uint64_t news_ns; /* when a source last had something that should not wait for a tick */
     atomic_bool watches_all_launches; /* so no shortcut may be offered */
     atomic_bool has_backward_pass;    /* a pick has been in one of PyTorch's */
+
+    _Atomic uint64_t launches_finished; /* picks whose events have been seen to end */
 
     struct trails trails;
 
@@ -122,7 +126,7 @@ struct source_type {
     void (*finish)(struct source *self);   /* while running: the process is exiting */
     bool (*awaits_records)(const struct source *self);
 
-    /* On the program's threads. The last four are called only while the source is running. */
+    /* On the program's threads. The last five are called only while the source is running. */
     void (*on_thread)(struct source *self, struct thread *thread); /* it has taken a slot */
     void (*on_resource)(struct source *self, uint32_t id, const struct cupti_resource *resource);
     void (*on_capture)(struct source *self, struct thread *thread, const struct launch *launch);
@@ -131,6 +135,7 @@ struct source_type {
     void (*end_launch)(struct source *self, struct thread *thread, const struct launch *launch,
                        bool has_run);
     void (*on_call)(struct source *self, struct thread *thread, const struct host_call *call);
+    void (*on_memory)(struct source *self, struct thread *thread, const struct memory_call *call);
     void (*on_range)(struct source *self, const struct nvtx_range *range, uint64_t end_ns);
 
     /* On CUPTI's thread or the worker, one batch at a time, running or not. */

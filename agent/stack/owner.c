@@ -6,13 +6,15 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "agent/base/memory.h"
 #include "agent/stack/autograd.h"
 #include "agent/stack/cpython.h"
 #include "agent/stack/unwind.h"
 #include "common/base.h"
 
 enum {
-    LINE_BYTES = 256,     /* hold all of a thread's `syscall`, and the start of its `stat` */
+    LINE_BYTES = 256, /* hold all of a thread's `syscall`, and the start of its `stat` */
+    THREAD_STRUCT_WORDS = 256,
     THREAD_CPU_CLOCK = 6, /* the low 3 bits of such a clock's id, below the inverted tid */
 };
 
@@ -83,6 +85,26 @@ static bool read_task_file(uint32_t tid, const char *name, char line[LINE_BYTES]
     close(file);
     line[MAX(size, 0)] = '\0';
     return size > 0;
+}
+
+void stack_owner_read_name(const struct stack_owner *owner, char *name, size_t size)
+{
+    char line[LINE_BYTES] = "";
+
+    read_task_file(owner->tid, "comm", line);
+    snprintf(name, size, "%.*s", (int)strcspn(line, "\n"), line);
+}
+
+/* glibc keeps the id in the struct that the handle points to, and the caller's own shows where. */
+uint32_t stack_owner_tid_of(uintptr_t handle)
+{
+    uint32_t words[THREAD_STRUCT_WORDS], own = (uint32_t)gettid(), tid = 0;
+    size_t count = peek(words, (const void *)pthread_self(), sizeof words) / sizeof *words;
+
+    for (size_t i = 0; i < count; i++)
+        if (words[i] == own)
+            return peek(&tid, (const uint32_t *)handle + i, sizeof tid) == sizeof tid ? tid : 0;
+    return 0;
 }
 
 bool stack_owner_is_running(const struct stack_owner *owner)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 /* All zero at first. It may be read while its thread notes it again, and after that has ended. */
@@ -32,6 +33,12 @@ bool stack_owner_is_running(const struct stack_owner *owner);
 bool stack_owner_has_python(const struct stack_owner *owner);
 
 bool stack_owner_is_alive(const struct stack_owner *owner);
+
+/* The id of the thread with this pthread_t, which may have ended; or 0. */
+uint32_t stack_owner_tid_of(uintptr_t handle);
+
+/* As `top` shows it. It may be empty. */
+void stack_owner_read_name(const struct stack_owner *owner, char *name, size_t size);
 
 /* The processor time that the thread has had, or 0 if it is gone. */
 uint64_t stack_owner_cpu_ns(const struct stack_owner *owner);

@@ -33,6 +33,9 @@ enum gputap_message_type {
     GPUTAP_MSG_STEPS = 15, /* this and the next two are in <gputap/steps.h> */
     GPUTAP_MSG_CENSUS = 16,
     GPUTAP_MSG_HOST_SAMPLE = 17,
+    GPUTAP_MSG_MEMORY = 18, /* in <gputap/memory.h> */
+    GPUTAP_MSG_PAUSE = 19,  /* this and the next are in <gputap/pauses.h> */
+    GPUTAP_MSG_THREAD = 20,
 };
 
 struct gputap_message {

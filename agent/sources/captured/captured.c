@@ -12,8 +12,6 @@
 #define ALWAYS_CREDIT_NS 10e9
 #define BUDGET_SHARE 0.1
 
-#define SEND_AGAIN_NS (60 * NS_PER_S) /* for a collector that has begun a new file */
-
 struct capture {
     uint64_t id;       /* the driver's */
     const void *graph; /* that it builds; NULL once the handle has been seen to be another's */
@@ -24,17 +22,12 @@ struct capture {
 
 struct captured {
     struct source source;
-    struct census_store store;
+    struct stack_store store;
 
     /* Guarded by the store's lock. */
-    double debt_ns;
-    uint64_t paid_ns;
+    struct stack_debt debt;
     size_t count;
     struct capture captures[4096];
-
-    /* Worker only. */
-    uint64_t sent_all_ns;
-    bool was_greeting;
 };
 
 static struct captured *captured_of(struct source *source)
@@ -53,12 +46,8 @@ static bool is_watching(const struct captured *captured)
 
 static bool has_credit(struct captured *captured, uint64_t now)
 {
-    double earned_ns =
-        (double)(now - MIN(captured->paid_ns, now) + 1) * options.budget * BUDGET_SHARE;
-
-    captured->debt_ns = MAX(captured->debt_ns - earned_ns, 0);
-    captured->paid_ns = now;
-    return captured->debt_ns < (options.always_watches_captures ? ALWAYS_CREDIT_NS : CREDIT_NS);
+    return stack_debt_pay(&captured->debt, now, BUDGET_SHARE) <
+           (options.always_watches_captures ? ALWAYS_CREDIT_NS : CREDIT_NS);
 }
 
 static struct capture *latest_of(struct captured *captured, const void *graph)
@@ -110,11 +99,8 @@ static void on_capture(struct source *self, struct thread *thread, const struct 
 
     struct gputap_site site = {.name = name_id(name_intern(driver_kernel_name(launch->handle)))};
     census_add(&captured->store, &capture->launches, launching(self->context, thread), site, 0);
-
-    uint64_t ns = now_ns() - start_ns;
-    counter_add(GPUTAP_OVERHEAD_NS, ns);
     pthread_mutex_lock(&captured->store.lock);
-    captured->debt_ns += (double)ns;
+    stack_debt_add(&captured->debt, start_ns);
     pthread_mutex_unlock(&captured->store.lock);
 }
 
@@ -149,17 +135,11 @@ static uint32_t take_due(struct captured *captured, struct capture *capture, boo
 static void flush(struct source *self)
 {
     struct captured *captured = captured_of(self);
-    bool is_greeting = self->context->requests.is_greeting;
-    bool sends_all = (is_greeting && !captured->was_greeting) ||
-                     now_ns() > captured->sent_all_ns + SEND_AGAIN_NS || !captured->sent_all_ns;
 
     if (!self->is_running)
         return;
-    captured->was_greeting = is_greeting;
-    if (sends_all) {
-        captured->sent_all_ns = now_ns();
-        captured->store.epoch++;
-    }
+
+    bool sends_all = stack_store_renew(&captured->store, &self->context->requests);
     pthread_mutex_lock(&captured->store.lock);
     size_t count = captured->count;
     pthread_mutex_unlock(&captured->store.lock);
@@ -174,7 +154,7 @@ static void flush(struct source *self)
 
 static int start(struct source *self)
 {
-    captured_of(self)->sent_all_ns = 0;
+    captured_of(self)->store.epoch_ns = 0;
     flush(self);
     return 0;
 }
@@ -187,7 +167,7 @@ static int stop(struct source *self)
     if (options.always_watches_captures)
         return 0;
     pthread_mutex_lock(&captured->store.lock);
-    census_store_clear(&captured->store);
+    stack_store_clear(&captured->store);
     memset(captured->captures, 0, captured->count * sizeof captured->captures[0]);
     captured->count = 0;
     pthread_mutex_unlock(&captured->store.lock);

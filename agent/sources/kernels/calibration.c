@@ -197,8 +197,7 @@ static void teach(struct calibrations *all, struct calibration *own, uint64_t no
     own->recent_ns = own->mean_ns / own->correction;
     own->site->is_calibrated = true;
     own->site->is_settled = !is_graph && mean < LONG_NS;
-    if (!is_graph)
-        SET_RELAXED(own->site->head.need, own->mean_ns);
+    SET_RELAXED(*(is_graph ? &own->site->graph_ns : &own->site->head.need), own->mean_ns);
 }
 
 void calibrations_end_visit(struct calibrations *all)

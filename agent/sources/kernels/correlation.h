@@ -20,6 +20,7 @@ enum {
     MAX_ADMISSIONS = 1 << 17
 };
 
+struct history;
 struct site;
 struct stopwatch;
 
@@ -32,6 +33,8 @@ struct pick {
     struct site *site;           /* for a traced graph launch, only a hint */
     struct stopwatch *stopwatch; /* NULL if CUPTI traces the launch */
     uint64_t monotonic_ns, realtime_ns;
+    struct history *history; /* the launching thread's, */
+    uint64_t number;         /* and the launch's number there, if it has a stopwatch */
 };
 
 struct admission {

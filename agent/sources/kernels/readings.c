@@ -11,6 +11,8 @@
 #define AWAIT_REQUEST_NS (350 * NS_PER_MS)
 #define AWAIT_VISIT_NS (1200 * NS_PER_MS)
 
+#define OVERDUE_NS (500 * NS_PER_MS) /* from then on it is asked whether a launch has started */
+
 #define FEW_REPLAYS 8 /* a graph with more can wait for a visit of its own */
 
 struct round {
@@ -111,6 +113,21 @@ static bool settle_doubt(struct round *round, struct admission *admission)
     return true;
 }
 
+/* Tells agent/sources/progress how far the GPU has got. */
+static void note_stage(const struct round *round, const struct pick *pick,
+                       enum stopwatch_state state)
+{
+    if (state == STOPWATCH_READ && !pick->stopwatch->is_noted) {
+        pick->stopwatch->is_noted = true;
+        history_mark(pick->history, pick->number, LAUNCH_FINISHED);
+        round->kernels->source.context->launches_finished++;
+        if (pick->graph)
+            SET_RELAXED(pick->site->graph_ns, (float)pick->stopwatch->elapsed_ns);
+    } else if (state == STOPWATCH_RUNNING && round->now > pick->monotonic_ns + OVERDUE_NS) {
+        history_mark(pick->history, pick->number, stopwatch_stage(pick->stopwatch));
+    }
+}
+
 /* Returns whether the launch is done with. */
 static bool settle(void *context, struct admission *admission)
 {
@@ -124,6 +141,7 @@ static bool settle(void *context, struct admission *admission)
         return settle_doubt(round, admission);
 
     enum stopwatch_state state = stopwatch_read(pick->stopwatch);
+    note_stage(round, pick, state);
     if (state == STOPWATCH_RUNNING) {
         round->running++;
         return false;

@@ -101,6 +101,8 @@ static struct admission *admit(struct kernels *kernels, struct thread *thread,
         .stopwatch = own->stopwatch,
         .monotonic_ns = own->entered_ns,
         .realtime_ns = clock_ns(CLOCK_REALTIME),
+        .history = &thread->history,
+        .number = RELAXED(thread->history.count) - 1,
     };
     bool needs_followup = pick.graph && !own->stopwatch;
 

@@ -56,7 +56,7 @@ void step_census_add(struct step_census *census, struct launching_thread *caller
 static void empty(struct step_census *census)
 {
     pthread_mutex_lock(&census->store.lock);
-    census_store_clear(&census->store);
+    stack_store_clear(&census->store);
     census->launches = (struct census){0};
     pthread_mutex_unlock(&census->store.lock);
 }

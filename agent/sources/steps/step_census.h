@@ -19,7 +19,7 @@ struct step_census {
     _Atomic enum census_stage stage;
     _Atomic uint64_t cost_ns, most_cost_ns; /* of the present step */
     _Atomic uint64_t spent_ns;              /* on the whole census */
-    struct census_store store;
+    struct stack_store store;
     struct census launches;
 
     /* Worker only. */

@@ -1,0 +1,56 @@
+#include "agent/front/tensors.h"
+
+#include "agent/front/state.h"
+#include "common/base.h"
+
+enum {
+    TORCH_CUDA = 1
+};
+
+struct tensors tensors;
+
+/* PyTorch holds that GPU's lock meanwhile. False for a tensor that is not on a GPU. */
+static inline bool note_totals(struct torch_device device, uint64_t allocated, uint64_t reserved)
+{
+    if (device.type != TORCH_CUDA || (uint8_t)device.index >= MOST_MEMORY_DEVICES)
+        return false;
+
+    struct tensor_totals *totals = &tensors.totals[(uint8_t)device.index];
+    SET_RELAXED(totals->allocated, allocated);
+    SET_RELAXED(totals->reserved, reserved);
+    if (allocated > RELAXED(totals->most_allocated))
+        SET_RELAXED(totals->most_allocated, allocated);
+    return true;
+}
+
+/* Any thread may free a tensor, and needs no slot for that. */
+static __attribute__((noinline)) void report(enum memory_action action, const void *address,
+                                             uint64_t bytes, struct torch_device device)
+{
+    int saved_errno = errno;
+
+    if (front.mode != FRONT_OFF && !RELAXED(agent.forked))
+        front.listener.on_memory(
+            front.listener.context, action == MEMORY_FREE ? NULL : thread_self(),
+            &(struct memory_call){action, .is_tensor = true, .device = (uint8_t)device.index,
+                                  .address = (uintptr_t)address, .bytes = bytes});
+    errno = saved_errno;
+}
+
+void wrap_tensor(void *address, int64_t bytes, uint64_t allocated, uint64_t reserved,
+                 struct torch_device device)
+{
+    uint64_t size = bytes < 0 ? -(uint64_t)bytes : (uint64_t)bytes;
+
+    if (note_totals(device, allocated, reserved) && size > RELAXED(tensors.least_bytes) - 1)
+        report(bytes < 0 ? MEMORY_FREE : MEMORY_ALLOCATE, address, size, device);
+    RELAXED(tensors.real)(address, bytes, allocated, reserved, device);
+}
+
+void wrap_tensor_failure(int64_t bytes, uint64_t allocated, uint64_t reserved,
+                         struct torch_device device)
+{
+    if (note_totals(device, allocated, reserved))
+        report(MEMORY_FAIL, NULL, (uint64_t)bytes, device);
+    RELAXED(tensors.real_failure)(bytes, allocated, reserved, device);
+}
