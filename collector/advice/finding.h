@@ -21,6 +21,8 @@ struct finding {
     char *evidence;
     struct figure figures[MOST_FIGURES]; /* up to one without a name */
     struct culprit culprit;
+    uint32_t kernel;       /* its name as a string id, where the culprit has no variant; or 0 */
+    const char *outcome;   /* of the cure, where that is not a gain in time; or NULL */
     double gain_ns, share; /* the time saved, also as a part of the time observed */
     double doubtful_ns;    /* a part of `gain_ns` that was set apart as tracing's, but may not be */
     double precedence_ns;  /* it comes before findings that gain less than this */

@@ -333,10 +333,20 @@ struct label finding_owners(const struct profile *profile, const struct finding 
     return finding->repeats ? all : first;
 }
 
+const char *finding_kernel(const struct profile *profile, const struct finding *finding)
+{
+    if (finding->culprit.variant != NO_ID)
+        return profile_kernel_name(profile,
+                                   profile->variants.at[finding->culprit.variant].fields.name);
+    return finding->kernel ? profile_text(profile, finding->kernel) : NULL;
+}
+
 char *finding_gain(const struct finding *finding)
 {
     const char *bound = finding->is_upper_limit ? "up to" : "about";
 
+    if (finding->outcome)
+        return format_text("%s", finding->outcome);
     if (finding->is_latency)
         return format_text("those kernels done %s %.0f× as soon; the rest no faster", bound,
                            finding->speedup);

@@ -22,5 +22,8 @@ void findings_free(struct findings *findings);
 /* "rank 3", "rank 3 and 7 more" or "PID 917". */
 struct label finding_owners(const struct profile *profile, const struct finding *finding);
 
+/* The name of its kernel, or NULL. */
+const char *finding_kernel(const struct profile *profile, const struct finding *finding);
+
 /* "up to 1.8× as fast, saving 45% of the time", and the like. The caller frees it. */
 char *finding_gain(const struct finding *finding);

@@ -1,5 +1,6 @@
 #include "collector/advice/report.h"
 
+#include "collector/advice/memory.h"
 #include "collector/advice/throttled.h"
 #include "collector/profile/process.h"
 #include "collector/util/units.h"
@@ -152,7 +153,9 @@ static void judge(struct report *report, const struct profile *profile)
     collectives_compute(&report->collectives, &report->estimate);
     ranks_compute(&report->ranks, &report->estimate, &report->collectives, &report->uses, gpus);
     stragglers_find(&report->jobs, &report->findings, &report->estimate, gpus, &report->ranks);
-    find_unknowns(report, gpus); /* which a lowered clock does not explain */
+    stuck_find(&report->findings, &report->pauses, &report->estimate);
+    find_unknowns(report, gpus); /* which the findings after this do not explain */
+    memory_find(&report->findings, profile);
     throttled_find(&report->findings, profile, &report->hardware, &report->uses);
     findings_sort(&report->findings, profile);
     concurrency_free(&steady);
@@ -183,6 +186,7 @@ void report_free(struct report *report)
         free(unknown->evidence);
     vec_free(&report->unknowns);
     notes_free(&report->notes);
+    vec_free(&report->pauses);
     findings_free(&report->findings);
     job_verdicts_free(&report->jobs);
     ranks_free(&report->ranks);

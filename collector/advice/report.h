@@ -2,6 +2,7 @@
 #pragma once
 
 #include "collector/advice/straggler.h"
+#include "collector/advice/stuck.h"
 #include "collector/profile/notes.h"
 #include "collector/timeline/bounds.h"
 #include "collector/timeline/gpu_use.h"
@@ -24,6 +25,7 @@ struct report {
     struct job_ranks ranks;
     struct job_verdicts jobs; /* one for each of `ranks` */
     struct findings findings;
+    struct shown_pauses pauses;
     VEC(struct unknown) unknowns;
     struct notes notes; /* what a reader must know to trust the numbers */
 };

@@ -69,6 +69,15 @@ static enum event_kind decode_message(struct event *event, const uint8_t *data, 
     case GPUTAP_MSG_HOST_SAMPLE:
         copy_padded(&event->host_sample, sizeof event->host_sample, data, head.tail);
         return EVENT_HOST_SAMPLE;
+    case GPUTAP_MSG_MEMORY:
+        copy_padded(&event->memory, sizeof event->memory, data, head.tail);
+        return EVENT_MEMORY;
+    case GPUTAP_MSG_PAUSE:
+        copy_padded(&event->pause, sizeof event->pause, data, head.tail);
+        return EVENT_PAUSE;
+    case GPUTAP_MSG_THREAD:
+        copy_padded(&event->thread, sizeof event->thread, data, head.tail);
+        return EVENT_THREAD;
     default:
         return head.type < COUNT_OF(arrays) ? arrays[head.type] : EVENT_UNKNOWN;
     }

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <gputap/events.h>
+#include <gputap/memory.h>
+#include <gputap/pauses.h>
 #include <gputap/pc_samples.h>
 #include <gputap/steps.h>
 #include <gputap/timeline.h>
@@ -29,6 +31,9 @@ enum event_kind {
     EVENT_STEPS,
     EVENT_CENSUS,
     EVENT_HOST_SAMPLE,
+    EVENT_MEMORY,
+    EVENT_PAUSE,
+    EVENT_THREAD,
 };
 
 /* It points into the ring buffer, and into itself: do not copy or keep it. */
@@ -50,6 +55,9 @@ struct event {
         struct gputap_steps steps;
         struct gputap_census census;
         struct gputap_host_sample host_sample;
+        struct gputap_memory_use memory;
+        struct gputap_pause pause;
+        struct gputap_thread thread;
         struct gputap_kernel only_kernel;
         struct gputap_error_event error;
     };

@@ -10,6 +10,7 @@
 #include "collector/recorder/recorder.h"
 #include "collector/views/hardware_text.h"
 #include "collector/views/live.h"
+#include "collector/views/pause_text.h"
 
 #define FADE 0.8 /* the say that earlier timings keep in each period */
 #define SHORTEST_PERIOD_SECONDS 0.1
@@ -66,6 +67,7 @@ static int draw(const struct screen *screen, const struct arguments *arguments,
     report_compute(&report, profile);
     if (screen->is_terminal && !ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) && size.ws_row) {
         size_t taken = LINES_AROUND_TABLE + gpus_text_lines(&report, &options);
+        taken += 2 * put_present_hangs(NULL, &report.estimate);
         vec_each (note, &report.notes)
             taken += size.ws_col ? MAX(strlen(*note) / size.ws_col + 1, 2) : 2;
         vec_each (process, &profile->processes)

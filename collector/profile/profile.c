@@ -61,6 +61,8 @@ void profile_free(struct profile *profile)
     vec_each (process, &profile->processes) {
         loop_free(&process->loop);
         vec_free(&process->census);
+        memories_free(&process->memories);
+        pauses_free(&process->pauses);
     }
     table_each (id, &profile->captures)
         capture_free(table_value(&profile->captures, id));

@@ -12,6 +12,8 @@
 #include "collector/profile/histogram.h"
 #include "collector/profile/job.h"
 #include "collector/profile/loop.h"
+#include "collector/profile/memory.h"
+#include "collector/profile/pauses.h"
 #include "collector/profile/sample_set.h"
 #include "collector/profile/timeline.h"
 #include "collector/recording/fields.h"
@@ -81,6 +83,8 @@ struct profiled_process {
 
     struct process_counts counts;
     struct process_loop loop;
+    struct process_memories memories;
+    struct pauses pauses;
     struct census_launches census; /* the parts of one that have been read so far */
 };
 

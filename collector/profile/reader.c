@@ -8,7 +8,9 @@
 #include "collector/profile/loop_read.h"
 #include "collector/profile/measure.h"
 #include "collector/profile/meetings.h"
+#include "collector/profile/memory_read.h"
 #include "collector/profile/numbering.h"
+#include "collector/profile/pauses_read.h"
 #include "collector/profile/pc_profile.h"
 #include "collector/profile/process.h"
 #include "collector/profile/stacks.h"
@@ -216,6 +218,8 @@ static void read_record(struct profile *profile, uint64_t type, struct fields *f
         [RECORD_CENSUS] = census_read,
         [RECORD_HOST_SAMPLE] = loop_read_host_sample,
         [RECORD_WINDOW] = read_window,
+        [RECORD_MEMORY] = memory_read,
+        [RECORD_PAUSE] = pauses_read,
         [RECORD_GPU_READING] = hardware_read_reading,
         [RECORD_NVML_MEMORY] = hardware_read_memory,
         [RECORD_COUNTER_SAMPLES] = hardware_read_samples,

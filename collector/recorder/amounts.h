@@ -26,6 +26,7 @@
     X(LOST_PC_DROPPED, "pc_dropped_samples", -1)                                                   \
     X(LOST_PC_UNATTRIBUTED, "pc_unattributed_samples", -1)                                         \
     X(LOST_PC_OVER_RATE, "pc_over_rate_samples", -1)                                               \
+    X(LOST_ALLOCATIONS, "unfollowed_allocations", -1)                                              \
     X(LOST_SYMBOLS, "failed_symbol_lookups", -1)
 
 #define COUNTERS(X)                                                                                \

@@ -40,13 +40,23 @@ static void write_reading(const struct hardware_recorder *recorder, uint32_t uui
         say_once(reading->problem);
 }
 
+/* In a container NVML knows other PIDs, but a GPU's only process must be one with a context there.
+ */
+static bool is_same_process(const struct process *process, uint32_t device,
+                            const struct gpu_reading *reading, size_t index)
+{
+    return reading->processes[index].pid == process->pid ||
+           (reading->state.figures[GPU_PROCESSES] == 1 && device < MOST_MEMORY_GPUS &&
+            process->devices_with_context >> device & 1);
+}
+
 static void write_memory(const struct hardware_recorder *recorder, const struct process *process,
                          uint32_t device, const struct gpu_reading *reading)
 {
     struct writer *writer = recorder->dictionary->writer;
 
     for (size_t i = 0; i < reading->process_count; i++) {
-        if (reading->processes[i].pid != process->pid || reading->end_ns < recorder->started_ns)
+        if (!is_same_process(process, device, reading, i) || reading->end_ns < recorder->started_ns)
             continue;
         writer_number(writer, process->id);
         writer_number(writer, device);

@@ -9,7 +9,7 @@
 #include "collector/recorder/amounts.h"
 #include "collector/recorder/backlog.h"
 #include "collector/recorder/step_run.h"
-#include "collector/recording/format.h"
+#include "collector/recording/writer.h"
 #include "collector/util/table.h"
 
 struct site_count {
@@ -62,9 +62,10 @@ struct process {
     VEC(struct site_count) counts; /* of the tick in progress */
     struct table names;            /* the agent's name id to a string id */
 
-    int pidfd;                    /* or -1 */
-    struct ledger_search *ledger; /* or NULL */
-    uint64_t devices_written;     /* a bit each */
+    int pidfd;                     /* or -1 */
+    struct ledger_search *ledger;  /* or NULL */
+    uint64_t devices_written;      /* a bit each */
+    uint64_t devices_with_context; /* likewise */
     VEC(struct seen_gpu) gpus;
 
     int root;
@@ -84,6 +85,7 @@ struct process {
     uint32_t first_launch; /* the lowest correlation id among the first few */
     struct timeline_state timeline;
     struct step_state steps;
+    struct writer paused_threads; /* for the record of the pause that follows them */
 
     uint64_t amounts[AMOUNTS], amounts_written[AMOUNTS];
     bool amounts_introduced;

@@ -8,6 +8,8 @@
 #include "collector/hardware/monitor.h"
 #include "collector/recorder/accounting.h"
 #include "collector/recorder/ending.h"
+#include "collector/recorder/memory.h"
+#include "collector/recorder/pauses.h"
 #include "collector/recorder/pc_samples.h"
 #include "collector/recorder/process_info.h"
 #include "collector/recorder/state.h"
@@ -67,6 +69,7 @@ static void close_process(struct recorder *recorder, struct process *process, bo
     table_free(&process->stacks);
     table_free(&process->places);
     vec_free(&process->counts);
+    writer_free(&process->paused_threads);
     vec_free(&process->gpus);
     maps_free(&process->maps);
     if (process->root >= 0)
@@ -215,6 +218,14 @@ static void take_counts(struct recorder *recorder, struct process *process,
     }
 }
 
+static uint32_t stack_in(struct recorder *recorder, struct process *process,
+                         const struct event *event)
+{
+    return recorder->wants_stacks && event->tail_size
+               ? stacks_resolve(&recorder->stacks, process, event)
+               : 0;
+}
+
 static void take_launch(struct recorder *recorder, struct process *process,
                         const struct event *event)
 {
@@ -231,8 +242,7 @@ static void take_launch(struct recorder *recorder, struct process *process,
 
     if (launch.site == NO_ID)
         return;
-    if (recorder->wants_stacks && event->tail_size)
-        launch.stack = stacks_resolve(&recorder->stacks, process, event);
+    launch.stack = stack_in(recorder, process, event);
     join_launch(&recorder->join, process, &launch, recorder->now);
 }
 
@@ -266,15 +276,37 @@ static void take_kernels(struct recorder *recorder, struct process *process,
     recorder->kernels += event->count;
 }
 
-static void take_host_sample(struct recorder *recorder, struct process *process,
+/* The events that count only between the first status and the last. Returns false for others. */
+static bool take_measurement(struct recorder *recorder, struct process *process,
                              const struct event *event)
 {
-    uint32_t stack = recorder->wants_stacks && event->tail_size
-                         ? stacks_resolve(&recorder->stacks, process, event)
-                         : 0;
+    struct dictionary *dictionary = &recorder->dictionary;
 
-    steps_take_host_sample(&recorder->dictionary, process, event,
-                           recording_time(recorder, process, event->host_sample.time_ns), stack);
+    if (event->kind == EVENT_COUNTS)
+        take_counts(recorder, process, event);
+    else if (event->kind == EVENT_TALLIES)
+        accounting_take_tallies(dictionary, process, event);
+    else if (event->kind == EVENT_LAUNCH)
+        take_launch(recorder, process, event);
+    else if (event->kind == EVENT_PC_SAMPLES)
+        pc_samples_take(dictionary, process, event, recorder->now - recorder->started_ns);
+    else if (event->kind == EVENT_STEPS)
+        steps_take(dictionary, process, event, recorder->started_ns, recorder->most_steps);
+    else if (event->kind == EVENT_HOST_SAMPLE)
+        steps_take_host_sample(dictionary, process, event,
+                               recording_time(recorder, process, event->host_sample.time_ns),
+                               stack_in(recorder, process, event));
+    else if (event->kind == EVENT_MEMORY)
+        memory_take(dictionary, process, event,
+                    recording_time(recorder, process, event->memory.time_ns));
+    else if (event->kind == EVENT_THREAD)
+        pauses_take_thread(dictionary, process, event, stack_in(recorder, process, event));
+    else if (event->kind == EVENT_PAUSE)
+        pauses_take(dictionary, process, event,
+                    recording_time(recorder, process, event->pause.time_ns));
+    else
+        return false;
+    return true;
 }
 
 void recorder_take_event(void *context, const struct event *event)
@@ -296,6 +328,8 @@ void recorder_take_event(void *context, const struct event *event)
     process->is_cut_off |= recorder->is_stopping && event->from_parcagpu;
 
     bool has_begun = process->has_status || event->from_parcagpu;
+    if (has_begun && !process->is_cut_off && take_measurement(recorder, process, event))
+        return;
     if (event->kind == EVENT_MALFORMED)
         process->amounts[LOST_BAD_EVENTS]++;
     else if (event->kind == EVENT_NAME)
@@ -309,24 +343,10 @@ void recorder_take_event(void *context, const struct event *event)
         take_kernels(recorder, process, event);
     else if (event->kind == EVENT_STATUS && !process->is_cut_off)
         take_status(recorder, process, event);
-    else if (event->kind == EVENT_COUNTS && has_begun && !process->is_cut_off)
-        take_counts(recorder, process, event);
-    else if (event->kind == EVENT_TALLIES && has_begun && !process->is_cut_off)
-        accounting_take_tallies(&recorder->dictionary, process, event);
-    else if (event->kind == EVENT_LAUNCH && has_begun && !process->is_cut_off)
-        take_launch(recorder, process, event);
-    else if (event->kind == EVENT_PC_SAMPLES && has_begun && !process->is_cut_off)
-        pc_samples_take(&recorder->dictionary, process, event,
-                        recorder->now - recorder->started_ns);
     else if (event->kind == EVENT_STACK && recorder->wants_stacks)
         stacks_take_place(&recorder->stacks, process, event);
     else if (event->kind == EVENT_CENSUS && recorder->wants_stacks)
         steps_take_census(&recorder->dictionary, process, event);
-    else if (event->kind == EVENT_STEPS && has_begun && !process->is_cut_off)
-        steps_take(&recorder->dictionary, process, event, recorder->started_ns,
-                   recorder->most_steps);
-    else if (event->kind == EVENT_HOST_SAMPLE && has_begun && !process->is_cut_off)
-        take_host_sample(recorder, process, event);
     else if (recorder->wants_timeline)
         timeline_take_event(&recorder->timeline, process, event, recorder->now);
 }

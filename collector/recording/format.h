@@ -12,6 +12,7 @@ enum {
     FILE_HEADER_BYTES = 12, /* the magic, then the version */
     CHUNK_HEADER_BYTES = 8, /* the packed size, then the unpacked size */
     MAX_CHUNK_BYTES = 16 << 20,
+    MOST_MEMORY_GPUS = 64, /* of one process */
     WEIGHT_UNIT = 1024,
     SHARED_ERROR_UNIT = 1000000,
 };
@@ -45,6 +46,8 @@ enum record_type {
     RECORD_CENSUS = 30,
     RECORD_HOST_SAMPLE = 31,
     RECORD_WINDOW = 32,
+    RECORD_MEMORY = 33,
+    RECORD_PAUSE = 34,
     RECORD_GPU_READING = 40,
     RECORD_NVML_MEMORY = 41,
     RECORD_COUNTER_SAMPLES = 42,

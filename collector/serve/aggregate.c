@@ -81,6 +81,9 @@ static void update_entries(struct segment *segment)
         known->steps_added = process.steps;
         known->steps_added_ns = process.steps_ns;
         update_tracing(&known->entry->tracing, &process, segment->serial);
+        if (id < segment->profile.processes.count)
+            incidents_update(&known->entry->incidents, &segment->profile, id, segment->serial,
+                             &known->failures_added);
         known->is_closed = process.is_closed;
         if (process.is_closed)
             continue;

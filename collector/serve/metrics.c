@@ -171,6 +171,38 @@ static void put_slowdowns(struct writing *writing)
         put_of(writing, shown, (double)shown->entry->slowdown_timelines);
 }
 
+static void put_memory(struct writing *writing, const char *metric, const char *help,
+                       enum memory_figure figure)
+{
+    begin(writing, metric, help);
+    vec_each (shown, &writing->shown) {
+        const struct incidents *incidents = &shown->entry->incidents;
+
+        for (size_t i = 0; i < incidents->gpu_count && !shown->entry->ended_ns; i++)
+            if (!isnan(incidents->gpus[i].figures[figure]))
+                fprintf(writing->out, "%s{%s,cuda_device=\"%u\"} %.15g\n", metric, shown->labels,
+                        incidents->gpus[i].device, incidents->gpus[i].figures[figure]);
+    }
+}
+
+static void put_incidents(struct writing *writing)
+{
+    begin(writing, "gputap_process_stuck_seconds",
+          "For how long the process's GPU has been stuck, or 0 if it is not.");
+    vec_each (shown, &writing->shown)
+        put_if_known(writing, shown, shown->entry->incidents.stuck_ns / 1e9);
+    begin(writing, "gputap_process_out_of_memory_total", "GPU allocations that have failed.");
+    vec_each (shown, &writing->shown)
+        put_of(writing, shown, shown->entry->incidents.failures);
+    put_memory(writing, "gputap_process_gpu_memory_bytes",
+               "GPU memory that the process was seen to allocate from the driver.", FOLLOWED_BYTES);
+    put_memory(writing, "gputap_process_torch_reserved_bytes",
+               "The part of that which PyTorch's caching allocator has.", RESERVED_BYTES);
+    put_memory(writing, "gputap_process_torch_allocated_bytes",
+               "The part of PyTorch's that tensors had, at its highest in the last few seconds.",
+               ALLOCATED_BYTES);
+}
+
 static void put_tracing(struct writing *writing)
 {
     begin(writing, "gputap_process_tracing",
@@ -285,6 +317,7 @@ void put_metrics(FILE *out, const struct rotation *rotation, const struct target
     put_processes(&writing);
     put_steps(&writing);
     put_slowdowns(&writing);
+    put_incidents(&writing);
     put_tracing(&writing);
     put_gpu_metrics(out);
     put_states(&writing, rotation->registry, targets);

@@ -3,6 +3,7 @@
 
 #include "collector/capture/targets.h"
 #include "collector/recording/tracing.h"
+#include "collector/serve/incidents.h"
 #include "collector/serve/pace.h"
 #include "collector/serve/selector.h"
 #include "collector/serve/series.h"
@@ -42,6 +43,7 @@ struct registry_entry {
 
     struct series series;
     struct pace pace;
+    struct incidents incidents;
     double nccl_ns, overhead_ns, untimed_launches;
 
     struct step_watch watch;

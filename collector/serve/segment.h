@@ -12,7 +12,7 @@
 /* A process of the recording, under the same number. */
 struct segment_process {
     struct registry_entry *entry;
-    uint64_t overhead_added_ns, steps_added, steps_added_ns;
+    uint64_t overhead_added_ns, steps_added, steps_added_ns, failures_added;
     bool is_closed;
 };
 

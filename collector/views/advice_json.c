@@ -102,7 +102,6 @@ static void put_gpu(struct json *json, const struct profile *profile, const stru
 static void put_finding(struct json *json, const struct profile *profile,
                         const struct finding *finding)
 {
-    uint32_t variant = finding->culprit.variant;
     char *gain = finding_gain(finding);
 
     json_break_line(json);
@@ -117,10 +116,7 @@ static void put_finding(struct json *json, const struct profile *profile,
     for (size_t i = 0; i < MOST_FIGURES && finding->figures[i].name; i++)
         json_significant(json, finding->figures[i].name, finding->figures[i].value, 15);
     json_end_object(json);
-    json_string(json, "kernel",
-                variant == NO_ID
-                    ? NULL
-                    : profile_kernel_name(profile, profile->variants.at[variant].fields.name));
+    json_string(json, "kernel", finding_kernel(profile, finding));
     put_source_json(json, profile, finding->culprit.stack);
     json_string(json, "cure", finding->cure);
     json_string(json, "gain", gain);

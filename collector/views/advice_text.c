@@ -4,6 +4,7 @@
 #include "collector/profile/source.h"
 #include "collector/timeline/slices.h"
 #include "collector/util/escape.h"
+#include "collector/views/pause_text.h"
 #include "collector/views/rank_text.h"
 #include "collector/views/text_parts.h"
 
@@ -153,7 +154,7 @@ void put_findings_in_brief(FILE *out, const struct report *report, const char *t
         char *gain = finding_gain(finding);
         fprintf(out, "  %s%s%s: %s\n", finding->id, report->jobs.count ? " in " : "",
                 report->jobs.count ? finding_owners(report->estimate.profile, finding).text : "",
-                gain);
+                finding->outcome ? finding->title : gain);
         free(gain);
     }
 }
@@ -162,18 +163,16 @@ static void put_finding(FILE *out, const struct profile *profile, const struct f
                         size_t number, const struct view_options *options)
 {
     size_t columns = paragraph_columns(options->columns);
-    uint32_t variant = finding->culprit.variant;
+    const char *kernel = finding_kernel(profile, finding);
     char *gain = finding_gain(finding);
 
     fprintf(out, "\n%zu. %s [%s]\n   %-9s ", number, finding->title, finding->id, "Where");
     put_place(out, finding_owners(profile, finding), finding->device);
     put_source(out, profile, ", ", finding->culprit.stack);
     fputc('\n', out);
-    if (variant != NO_ID) {
+    if (kernel) {
         fprintf(out, "   %-9s ", "Kernel");
-        put_kernel_name(out,
-                        profile_kernel_name(profile, profile->variants.at[variant].fields.name),
-                        options->full_names, 0);
+        put_kernel_name(out, kernel, options->full_names, 0);
     }
     put_paragraph(out, "Evidence", finding->evidence, columns);
     put_paragraph(out, "Cure", finding->cure, columns);
@@ -214,6 +213,7 @@ int view_advice(FILE *out, const struct report *report, const struct view_option
             put_finding(out, profile, finding, ++number, options);
     if (report->uses.count && !report->findings.count)
         fputs("\nNo finding: none of the causes that gputap knows costs 5% of the time.\n", out);
+    put_pauses_text(out, report, options);
     put_unknowns(out, report, options);
     put_ranks_text(out, report, options, true);
     put_collectives_text(out, report, options);

@@ -1,4 +1,5 @@
 /* The report as one page that needs no network. Data goes in as JSON; page/page.js draws it. */
+#include "collector/profile/holders.h"
 #include "collector/profile/locations.h"
 #include "collector/util/demangle.h"
 #include "collector/util/embed.h"
@@ -13,6 +14,7 @@ EMBED(advice_js, "collector/views/page/advice.js");
 EMBED(steps_js, "collector/views/page/steps.js");
 EMBED(ranks_js, "collector/views/page/ranks.js");
 EMBED(hardware_js, "collector/views/page/hardware.js");
+EMBED(incidents_js, "collector/views/page/incidents.js");
 EMBED(inside_js, "collector/views/page/inside.js");
 EMBED(timeline_js, "collector/views/page/timeline.js");
 EMBED(flame_graph_css, "third_party/d3-flame-graph/bundle.min.css");
@@ -39,7 +41,7 @@ static void put_location(struct json *json, const struct locations *locations, u
     free(shown);
 }
 
-/* Each path is its time and then its locations, outermost first. Frees the table. */
+/* Each path is its time or bytes, and then its locations, outermost first. Frees the table. */
 static void put_sums(struct json *json, const char *key, struct table *paths)
 {
     json_begin_array(json, key);
@@ -60,6 +62,7 @@ static void put_sums(struct json *json, const char *key, struct table *paths)
 static void put_paths(FILE *out, const struct report *report, bool full_names)
 {
     struct table paths = {.value_size = sizeof(double)};
+    struct paths holders = holder_paths(report->estimate.profile);
     struct locations locations;
     struct json *json = json_new(out);
 
@@ -71,6 +74,9 @@ static void put_paths(FILE *out, const struct report *report, bool full_names)
     vec_each (use, &report->uses)
         locations_sum_paths(&locations, &use->idle_paths, &paths);
     put_sums(json, "idle_paths", &paths);
+    locations_sum_paths(&locations, &holders, &paths);
+    put_sums(json, "memory_paths", &paths);
+    vec_free(&holders);
     json_begin_array(json, "locations");
     table_each (id, &locations.table)
         put_location(json, &locations, id, full_names);
@@ -110,6 +116,7 @@ int view_html(FILE *out, const struct report *report, const struct view_options 
     fputs(steps_js, out);
     fputs(ranks_js, out);
     fputs(hardware_js, out);
+    fputs(incidents_js, out);
     fputs(inside_js, out);
     fputs(timeline_js, out);
     fputs(rest, out);

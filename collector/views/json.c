@@ -4,6 +4,7 @@
 #include "collector/util/demangle.h"
 #include "collector/views/advice_json.h"
 #include "collector/views/hardware_json.h"
+#include "collector/views/incident_json.h"
 #include "collector/views/rank_json.h"
 #include "collector/views/step_json.h"
 #include "collector/views/views.h"
@@ -274,6 +275,8 @@ int view_json(FILE *out, const struct report *report, const struct view_options 
     put_jobs_json(json, report);
     put_gpus_json(json, report);
     put_breakdown_json(json, report);
+    put_memory_json(json, profile);
+    put_pauses_json(json, report);
     put_amounts(json, "lost", &profile->losses, NULL);
     put_amounts(json, "counters", &profile->counters, "visits");
 

@@ -2,6 +2,7 @@
 
 #include "collector/util/escape.h"
 #include "collector/views/hardware_text.h"
+#include "collector/views/pause_text.h"
 #include "collector/views/text_parts.h"
 
 enum {
@@ -66,6 +67,7 @@ void view_live(FILE *out, const struct report *report, double seconds,
     fprintf(out, "gputap top, %s. ", clock);
     put_losses(out, estimate->profile);
     put_notes(out, report);
+    put_present_hangs(out, estimate);
     put_gpus_text(out, report, options);
     fputs(report->hardware.count ? "\n" : "", out);
     fprintf(out, "%8s %-*s %7s %11s %8s  %s\n", "PID", NAME_COLUMNS, "Process", "GPU", "Launches/s",

@@ -5,6 +5,7 @@
 #include <unistd.h>
 #include <zlib.h>
 
+#include "collector/profile/holders.h"
 #include "collector/profile/locations.h"
 #include "collector/util/escape.h"
 #include "collector/util/fail.h"
@@ -15,13 +16,14 @@
 enum {
     GZIP_WINDOW_BITS = 15 + 16,
     MOST_STACKS_PER_KERNEL = 16, /* that get its PC samples */
+    MOST_SAMPLE_TYPES = 4,
     MOST_DEVICES = 64,
     FRAMING_BYTES = 32, /* at most, around one entry of a table */
 };
 
 /* A sample's key is its number of labels, each label's name and value, then its locations. */
 struct sample_values {
-    double launches, gpu_ns, pc_samples;
+    double launches, gpu_ns, pc_samples, memory_bytes;
 };
 
 /* What is needed while the paths of one profile are added. */
@@ -83,6 +85,20 @@ size_t pprof_bytes(const struct pprof *pprof)
                             table_count(&pprof->locations) + table_count(&pprof->samples));
 }
 
+static void source_init(struct source *source, struct pprof *pprof, const struct profile *profile)
+{
+    *source = (struct source){.pprof = pprof};
+    locations_init(&source->locations, profile, true); /* pprof shortens names itself */
+    vec_reserve(&source->location_ids, 1);
+}
+
+static void source_free(struct source *source)
+{
+    locations_free(&source->locations);
+    vec_free(&source->location_ids);
+    vec_free(&source->key);
+}
+
 static void add_label(struct source *source, const char *name, const char *value)
 {
     vec_push(&source->key, string(source->pprof, name));
@@ -102,8 +118,9 @@ static void add_labels(struct source *source, const struct path *path)
 {
     const struct profile *profile = source->locations.profile;
     const struct profiled_process *process = &profile->processes.at[path->process];
-    const struct variant_fields *variant = &profile->variants.at[path->variant].fields;
-    bool has_place = !profile->variants.at[path->variant].is_name_only;
+    bool has_place = path->variant != NO_ID && !profile->variants.at[path->variant].is_name_only;
+    const struct variant_fields *variant =
+        has_place ? &profile->variants.at[path->variant].fields : NULL;
     const struct device_fields *gpu =
         has_place ? profile_device(profile, path->process, variant->device) : NULL;
 
@@ -180,17 +197,14 @@ static void add_path(struct source *source, const struct path *path)
 size_t pprof_add(struct pprof *pprof, const struct profile *profile, const struct path *paths,
                  size_t count)
 {
-    struct source source = {.pprof = pprof};
+    struct source source;
     size_t added = 0;
 
-    locations_init(&source.locations, profile, true); /* pprof shortens names itself */
-    vec_reserve(&source.location_ids, 1);
+    source_init(&source, pprof, profile);
     while (added < count && table_count(&pprof->samples) < pprof->most_samples &&
            pprof_bytes(pprof) < pprof->most_bytes)
         add_path(&source, &paths[added++]);
-    locations_free(&source.locations);
-    vec_free(&source.location_ids);
-    vec_free(&source.key);
+    source_free(&source);
     return added;
 }
 
@@ -226,10 +240,9 @@ static void add_stall(struct source *source, const struct launchers *launchers, 
 static void add_pc_samples(struct pprof *pprof, const struct estimate *estimate)
 {
     const struct profile *profile = estimate->profile;
-    struct source source = {.pprof = pprof};
+    struct source source;
 
-    locations_init(&source.locations, profile, true);
-    vec_reserve(&source.location_ids, 1);
+    source_init(&source, pprof, profile);
     vec_each (pc_profile, &estimate->pc_profiles) {
         const char *name = profile_kernel_name(profile, pc_profile->function);
         struct launchers launchers = {0};
@@ -248,9 +261,22 @@ static void add_pc_samples(struct pprof *pprof, const struct estimate *estimate)
         }
     }
     pprof->has_pc_samples = estimate->pc_profiles.count;
-    locations_free(&source.locations);
-    vec_free(&source.location_ids);
-    vec_free(&source.key);
+    source_free(&source);
+}
+
+static void add_memory(struct pprof *pprof, const struct profile *profile)
+{
+    struct paths paths = holder_paths(profile);
+    struct source source;
+
+    source_init(&source, pprof, profile);
+    vec_each (path, &paths) {
+        begin_key(&source, path);
+        find_sample(&source, path, 0)->memory_bytes += path->gpu_ns;
+    }
+    pprof->has_memory = paths.count;
+    source_free(&source);
+    vec_free(&paths);
 }
 
 static void *keep(struct packer *packer, size_t count, size_t size)
@@ -298,10 +324,11 @@ static void fill_sample(struct packer *packer, Pprof__Sample *sample, uint32_t i
         sample->location_id[sample->n_location_id++] = *at++ + 1;
 
     sample->n_value = packer->profile.n_sample_type;
-    sample->value = keep(packer, 3, sizeof(int64_t));
+    sample->value = keep(packer, MOST_SAMPLE_TYPES, sizeof(int64_t));
     sample->value[0] = as_value(values->launches);
     sample->value[1] = as_value(values->gpu_ns);
     sample->value[2] = as_value(values->pc_samples);
+    sample->value[2 + packer->pprof->has_pc_samples] = as_value(values->memory_bytes);
 }
 
 static void fill_locations(struct packer *packer)
@@ -339,8 +366,8 @@ static void fill_header(struct packer *packer)
     Pprof__Profile *profile = &packer->profile;
     struct pprof *pprof = packer->pprof;
 
-    profile->n_sample_type = pprof->has_pc_samples ? 3 : 2;
-    profile->sample_type = new_messages(packer, &pprof__value_type__descriptor, 3);
+    profile->n_sample_type = 2U + pprof->has_pc_samples + pprof->has_memory;
+    profile->sample_type = new_messages(packer, &pprof__value_type__descriptor, MOST_SAMPLE_TYPES);
     profile->sample_type[0]->type = string(pprof, "gpu_kernel_launches");
     profile->sample_type[0]->unit = string(pprof, "count");
     profile->sample_type[1]->type = string(pprof, "gpu_kernel_time");
@@ -348,6 +375,10 @@ static void fill_header(struct packer *packer)
     if (pprof->has_pc_samples) {
         profile->sample_type[2]->type = string(pprof, "gpu_pcsample");
         profile->sample_type[2]->unit = string(pprof, "count");
+    }
+    if (pprof->has_memory) {
+        profile->sample_type[2 + pprof->has_pc_samples]->type = string(pprof, "gpu_memory");
+        profile->sample_type[2 + pprof->has_pc_samples]->unit = string(pprof, "bytes");
     }
     profile->period_type = profile->sample_type[1];
     profile->period = 1;
@@ -439,6 +470,7 @@ int view_pprof(FILE *out, const struct report *report, const struct view_options
     add_caveats(&pprof, report);
     pprof_add(&pprof, profile, estimate->paths.at, estimate->paths.count);
     add_pc_samples(&pprof, estimate);
+    add_memory(&pprof, profile);
     if (pprof_pack(&pprof, profile->started_unix_ns, profile->duration_ns, &gzipped))
         fwrite(gzipped.at, 1, gzipped.count, out);
     else

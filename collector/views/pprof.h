@@ -13,6 +13,7 @@ struct pprof {
     /* Set these after pprof_init, if need be. */
     size_t most_samples, most_bytes;
     bool has_pc_samples; /* as a third type of sample */
+    bool has_memory;     /* as the last */
     bool has_few_labels; /* only the GPU's: a server makes a series of each set of labels */
 };
 

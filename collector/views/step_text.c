@@ -127,7 +127,11 @@ static void put_top_finding(FILE *out, const struct report *report)
         fputs(", in ", out);
         put_source_label(out, profile, source);
     }
-    fprintf(out, "\n%9sCured, it would be %s\n", "", gain);
+    fprintf(out, "\n%8s", "");
+    if (finding->outcome)
+        put_wrapped(out, finding->evidence, 8, paragraph_columns(0));
+    else
+        fprintf(out, " Cured, it would be %s\n", gain);
     free(gain);
 }
 

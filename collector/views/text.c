@@ -6,6 +6,8 @@
 #include "collector/views/advice_text.h"
 #include "collector/views/hardware_text.h"
 #include "collector/views/kernel_text.h"
+#include "collector/views/memory_text.h"
+#include "collector/views/pause_text.h"
 #include "collector/views/rank_text.h"
 #include "collector/views/step_text.h"
 #include "collector/views/text_parts.h"
@@ -167,6 +169,7 @@ int view_text(FILE *out, const struct report *report, const struct view_options 
 
     put_heading(out, report, options->title);
     put_summary_text(out, report);
+    put_pauses_text(out, report, options);
     put_ranks_text(out, report, options, false);
     put_gpus_text(out, report, options);
     if (estimate->kernels.count)
@@ -185,6 +188,7 @@ int view_text(FILE *out, const struct report *report, const struct view_options 
               "start "
               "it with GPUTAP_CAPTURES=always.\n",
               out);
+    put_memory_text(out, report, options);
     put_kernel_details_text(out, estimate, options);
     put_concurrency_text(out, report, options);
     put_findings_in_brief(out, report, options->title);

@@ -158,8 +158,24 @@ def launch(recording):
     assert max(means.values()) < 30, f"mean nanoseconds, by threads: {means}"
 
 
+def allocation(recording):
+    """What following memory and progress adds to an operator, beside kernel samples alone."""
+    program = BUILD / "tests/allocation_path"
+    off = {"GPUTAP_MEMORY": "off", "GPUTAP_STUCK_AFTER": "off"}
+    for name, size in ("small", 4096), ("large", 1 << 20):
+        times = {"off": [], "on": []}
+        for _ in range(5):
+            for key, each in ("off", off), ("on", {}):
+                times[key].append(
+                    float(record(recording, program, size, env=each)["result"].stdout)
+                )
+        print(
+            f"simulated, an operator with a {name} tensor: {min(times['on']) - min(times['off']):.0f} ns more"
+        )
+
+
 BENCHMARKS = {"report": report_speed} | {
-    each.__name__: each for each in (accuracy, load, soak, timeline, launch)
+    each.__name__: each for each in (accuracy, load, soak, timeline, launch, allocation)
 }
 
 if __name__ == "__main__":

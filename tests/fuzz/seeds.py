@@ -86,6 +86,25 @@ def collectives():
     return data
 
 
+def incidents():
+    """Memory that grows until an allocation fails, and a hang that ends."""
+    data = message(11, struct.pack("<Q", 3), FRAMES)
+    for step in range(1, 9):
+        size, has_failed = step << 30, step == 8
+        level = 1 << 20, size, size - 4096
+        fixed = struct.pack(
+            "<Q4I11Q", step, 0, has_failed, 1, 0, *level, *level, size, size, 9 << 30, 99, 3
+        )
+        data += array(
+            18, *(struct.pack("<3QII", 3, 4096, size // 2, 2, f) for f in (0, 3)), fixed=fixed
+        )
+    data += message(20, struct.pack("<II16s", 1, 2, b"main"), FRAMES)
+    for flags in 3, 11:
+        fixed = struct.pack("<QQ4I", 1, 5 * 10**9, flags, 0, 2, 0)
+        data += array(19, SITE + struct.pack("<QQII", 3, 20, 2, 1), fixed=fixed)
+    return data
+
+
 def visits():
     """A graph that is timed whole and then split, in a process that is coarse for a time."""
     graph = struct.pack("<QQII", 2, 0, 0, 1)
@@ -181,6 +200,7 @@ def main(directory):
         "events/samples": session(samples()),
         "events/visits": session(samples() + visits() + coarse_status()),
         "events/loop": session(loop() + samples() + visits()),
+        "events/incidents": session(loop() + incidents(), False, NCCL_KERNEL),
         "events/timeline": session(timeline(), wants_timeline=True),
         "events/collectives": session(collectives() + samples(), False, NCCL_KERNEL),
         "events/collectives-timeline": session(collectives() + timeline(), True, NCCL_KERNEL),

@@ -1,5 +1,6 @@
 // Uses the HTML report as a person would, and leaves what it saw in the page.
 /* exported use, useProfile, useTimeline, useFindings, useInside, useSteps, useRanks, useGpus, useCounters */
+/* exported useMemory, usePauses */
 
 const pause = () => new Promise(resolve => setTimeout(resolve, 300));
 const one = selector => document.querySelector(selector);
@@ -148,4 +149,14 @@ async function useCounters(seen) {
   seen.row = textsOf("#kernels tbody tr:first-child td");
   one("#kernels tbody tr").click();
   seen.inside = one("#inside").textContent;
+}
+
+async function useMemory(seen) {
+  seen.holders = textsOf("#memory td.wide");
+  seen.frames = all("#memory-flame g").map(frame => frame.getAttribute("name"));
+}
+
+async function usePauses(seen) {
+  seen.heading = one("#pauses h3").textContent;
+  seen.rows = textsOf("#pauses summary");
 }

@@ -1,6 +1,6 @@
 // Draws the findings and the concurrency figures.
 /* global report, byId, add, asTime, asCount, asPercent, shortNames, showMoment, processTitle */
-/* exported drawAdvice, plainTable */
+/* exported drawAdvice, plainTable, asSource */
 "use strict";
 
 /**

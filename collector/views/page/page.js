@@ -1,5 +1,6 @@
 // Draws the HTML report. Text from the profiled program only ever goes into textContent.
 /* global flameGraphLibrary, drawAdvice, drawSteps, drawRanks, drawGpus, startTimeline, showWork, showInside */
+/* global drawMemory, drawPauses, asBytes */
 /* exported main, processTitle, inGroup */
 "use strict";
 
@@ -35,10 +36,12 @@ const byId = id => /** @type {HTMLInputElement} */ (document.getElementById(id))
  *     samples: number, kernels: Kernel[], graphs: Graph[], notes: string[], timed_by: string | null,
  *     processes: Process[], modules: Module[], operators: Total[], ranges: Total[],
  *     unexplained: (Owner & {evidence: string})[], lost: Record<string, number>,
- *     gpus: Gpu[], jobs: Job[], collectives: Collective[], findings: Finding[], concurrency: Concurrency[]}}
+ *     gpus: Gpu[], memory: Memory[], pauses: Pause[],
+ *     jobs: Job[], collectives: Collective[], findings: Finding[], concurrency: Concurrency[]}}
  */
 const report = JSON.parse(byId("report").textContent || "");
-/** @type {{full_names: boolean, paths: number[][], idle_paths: number[][], locations: Place[]}} */
+/** @type {{full_names: boolean, paths: number[][], idle_paths: number[][], memory_paths: number[][],
+ *     locations: Place[]}} */
 const stacks = JSON.parse(byId("stacks").textContent || "");
 const shortNames = new Map(report.kernels.map(kernel => [kernel.name, kernel.short_name]));
 
@@ -241,11 +244,11 @@ function flameTree(paths) {
  * @param {string} id @param {number[][]} paths @param {number} whole what its shares are of
  * @param {(ns: number) => void} onMatch
  */
-function drawFlameGraph(id, paths, whole, onMatch) {
+function drawFlameGraph(id, paths, whole, onMatch, format = asTime) {
   /** @param {DrawnNode} node */
   function describe({ data: { value, place } }) {
     const where = place.file ? ` — ${place.file}${place.line ? ":" + place.line : ""}` : "";
-    return visible(`${asTime(value)}, ${asPercent(value, whole)}: ${place.name}${where}`);
+    return visible(`${format(value)}, ${asPercent(value, whole)}: ${place.name}${where}`);
   }
   const chart = flameGraphLibrary.flamegraph()
     .width(byId(id).clientWidth).cellHeight(20).minFrameSize(0.5).transitionDuration(0)
@@ -264,7 +267,8 @@ function drawFlameGraph(id, paths, whole, onMatch) {
 }
 
 function drawFlameGraphs() {
-  const idleNs = stacks.idle_paths.reduce((sum, [ns]) => sum + ns, 0);
+  const [idleNs, bytes] = [stacks.idle_paths, stacks.memory_paths].map(paths =>
+    paths.reduce((sum, [value]) => sum + value, 0));
   const charts = [drawFlameGraph("flame", stacks.paths, report.whole_gpu_ns, ns => {
     byId("matches").textContent =
       byId("search").value && `${asTime(ns)} match, ${asPercent(ns, report.whole_gpu_ns)} of GPU time`;
@@ -272,6 +276,7 @@ function drawFlameGraphs() {
 
   byId("idle").hidden = !idleNs;
   if (idleNs) charts.push(drawFlameGraph("idle-flame", stacks.idle_paths, idleNs, () => {}));
+  if (bytes) charts.push(drawFlameGraph("memory-flame", stacks.memory_paths, bytes, () => {}, asBytes));
   return charts;
 }
 
@@ -306,7 +311,9 @@ function main() {
   drawHeader();
   drawSteps();
   drawAdvice();
+  drawPauses();
   drawRanks();
+  drawMemory();
   drawGpus();
   tables.forEach(draw => draw()); // first, since a scroll bar changes the chart's width
   redraw();
