@@ -159,7 +159,7 @@ static void follow_requests(bool is_late)
     errors_announce(requests->listeners.errors);
 }
 
-void control_start(void (*after_cupti_starts)(void), void (*before_exit)(void))
+void control_start(bool is_late, void (*after_cupti_starts)(void), void (*before_exit)(void))
 {
     control.before_exit = before_exit;
     presence_init(&control.presence, &control.sources, after_cupti_starts);
@@ -167,6 +167,8 @@ void control_start(void (*after_cupti_starts)(void), void (*before_exit)(void))
     ring_open();
     requests_init();
     control.sources.context.requests = requests_read();
+    if (is_late)
+        return;
     if (options.starts_at_load)
         prepare(false);
     else if (options.always_watches_captures && !set_up())

@@ -67,7 +67,7 @@ static void *work(void *unused)
     return unused;
 }
 
-void worker_start(void)
+void worker_start(bool is_late)
 {
     sigset_t all, before;
     int error;
@@ -83,7 +83,7 @@ void worker_start(void)
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
     process = getpid();
-    control_start(precede_cuptis_exit, at_exit);
+    control_start(is_late, precede_cuptis_exit, at_exit);
     error = own_thread_start(work, NULL);
     running = !error;
     if (error) {

@@ -99,6 +99,8 @@ static int open_for_running(struct session *session)
     if (error)
         return explain_bpf(error, "load the BPF programs");
     session->transport = usdt_transport(&session->usdt);
+    if (session->options.prepare && (error = session->options.prepare(session->options.pid)))
+        return error;
     error = targets_open(&session->targets, &session->usdt, session->options.pid ?: EVERY_PROCESS);
     if (error || session->targets.attached || !session->options.pid)
         return error;

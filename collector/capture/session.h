@@ -30,6 +30,8 @@ struct session_options {
     enum provider provider;
     unsigned transport; /* enum transport_choice */
     struct target_filter filter;
+    /* Called for `pid` once BPF is known to work; it reports its own errors. May be NULL. */
+    int (*prepare)(pid_t pid);
 };
 
 struct listener {

@@ -69,7 +69,7 @@ struct sighting *find_sighting(const struct table *processes, pid_t pid)
     return id == NO_ID ? NULL : table_value(processes, id);
 }
 
-static bool is_wanted(const struct survey *survey, pid_t pid)
+bool survey_wants(const struct survey *survey, pid_t pid)
 {
     if (survey->ancestor < 0)
         return true;
@@ -147,7 +147,7 @@ static void find_candidates(struct survey *survey)
         struct candidate candidate = {.identity = process->identity};
 
         if (process->is_passed_over || process->is_target || process->is_stuck ||
-            !process->identity.size || !is_wanted(survey, process->identity.pid) ||
+            !process->identity.size || !survey_wants(survey, process->identity.pid) ||
             survey->is_given_up)
             continue;
         begin_reading(survey, process->identity.pid);

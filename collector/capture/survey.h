@@ -51,6 +51,9 @@ struct survey *survey_new(const struct table *before, pid_t ancestor, unsigned n
 
 struct sighting *find_sighting(const struct table *processes, pid_t pid); /* or NULL */
 
+/* Whether a process that the survey has sighted is its ancestor, or descends from that. */
+bool survey_wants(const struct survey *survey, pid_t pid);
+
 /* Of the whole machine; zeros if they are not known. */
 struct census {
     long threads, last_pid;

@@ -425,9 +425,10 @@ char *explain_missing_agent(pid_t pid)
                            pid, strerror(-error));
 
     char *library = library_find();
-    char *why = format_text("PID %d does not have libgputap.so; start the program with "
-                            "CUDA_INJECTION64_PATH=%s, which takes effect when it first uses CUDA",
-                            pid, library ?: "/path/to/libgputap.so");
+    char *why = format_text("PID %d does not have libgputap.so; load it now with `gputap record -p "
+                            "%d --inject`, or start the program with CUDA_INJECTION64_PATH=%s, "
+                            "which takes effect when it first uses CUDA",
+                            pid, pid, library ?: "/path/to/libgputap.so");
     free(library);
     return why;
 }

@@ -5,6 +5,7 @@
 
 #include "collector/commands/commands.h"
 #include "collector/commands/record_loop.h"
+#include "collector/inject/inject.h"
 #include "collector/profile/load.h"
 #include "collector/util/fail.h"
 #include "collector/views/text_parts.h"
@@ -47,6 +48,8 @@ static const char *why_unfit(const struct arguments *arguments,
 {
     if (!options->command && !options->pid)
         return "give -p PID or -- COMMAND; see `gputap record --help`";
+    if (arguments->injects && !options->pid)
+        return "--inject needs -p PID; a command gets the library without it";
     if (arguments->output && strcmp(arguments->output, "-") == 0)
         return "-o needs a file: standard output belongs to the command";
     if ((options->timeline || options->pc_sampling) && options->provider == PROVIDER_PARCAGPU)
@@ -113,6 +116,7 @@ int run_record(const struct arguments *arguments)
     options.pc_sampling |= arguments->pc_rate > 0;
     options.timeline |= arguments->follows_profiler || arguments->counters;
     options.parameters = parameters_of(arguments, parameters);
+    options.prepare = arguments->injects ? inject_family : NULL;
 
     const char *why = why_unfit(arguments, &options);
     if (why)

@@ -18,7 +18,7 @@ enum {
 
 enum topic {
     PROBES,
-    ENVIRON,
+    LIBC,
     TEXT
 };
 
@@ -46,42 +46,12 @@ static void answer_probes(Elf *elf, int file)
         packet_send(HELPER_SOCKET, sites, MAX(count * sizeof *sites, 1), -1, 0);
 }
 
-/* The library's own pointer to the variable is right even if the program has a copy of it. */
-static uint64_t find_environ_pointer(Elf *elf)
+static void answer_libc(Elf *elf, const struct question *question)
 {
-    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
-        GElf_Shdr header, symbols_header;
-        GElf_Rela relocation;
-        GElf_Sym symbol;
-        if (!gelf_getshdr(section, &header) || header.sh_type != SHT_RELA ||
-            !gelf_getshdr(elf_getscn(elf, header.sh_link), &symbols_header))
-            continue;
+    struct libc_places places;
 
-        Elf_Data *data = elf_getdata(section, NULL);
-        Elf_Data *symbols = elf_getdata(elf_getscn(elf, header.sh_link), NULL);
-        for (int i = 0; i < INT_MAX && gelf_getrela(data, i, &relocation); i++) {
-            const char *name = gelf_getsym(symbols, (int)GELF_R_SYM(relocation.r_info), &symbol)
-                                   ? elf_strptr(elf, symbols_header.sh_link, symbol.st_name)
-                                   : NULL;
-            if (name && strcmp(name + strspn(name, "_"), "environ") == 0)
-                return relocation.r_offset;
-        }
-    }
-    return 0;
-}
-
-static void answer_environ(Elf *elf, const struct question *question)
-{
-    uint64_t address = find_environ_pointer(elf);
-    GElf_Phdr code;
-
-    for (int i = 0; address && gelf_getphdr(elf, i, &code); i++) {
-        if (code.p_type == PT_LOAD && code.p_flags & PF_X) {
-            address += question->file.start - question->offset - (code.p_vaddr - code.p_offset);
-            packet_send(HELPER_SOCKET, &address, sizeof address, -1, 0);
-            return;
-        }
-    }
+    if (libc_find_places(elf, question->file.start - question->offset, &places))
+        packet_send(HELPER_SOCKET, &places, sizeof places, -1, 0);
 }
 
 static void answer_text(int file)
@@ -125,8 +95,8 @@ static void answer(void)
     elf_version(EV_CURRENT);
     if (question.topic == PROBES)
         answer_probes(elf_begin(file, ELF_C_READ, NULL), file);
-    else if (question.topic == ENVIRON)
-        answer_environ(elf_begin(file, ELF_C_READ, NULL), &question);
+    else if (question.topic == LIBC)
+        answer_libc(elf_begin(file, ELF_C_READ, NULL), &question);
     else
         answer_text(file);
 }
@@ -195,11 +165,22 @@ void probed_file_free(struct probed_file *library)
     vec_free(&library->sites);
 }
 
+int inspect_libc(const struct mapping *libc, pid_t pid, struct libc_places *places)
+{
+    ssize_t size = ask((struct inquiry){LIBC, libc, pid, .file = -1}, places, sizeof *places);
+
+    return size == sizeof *places ? 0 : size < 0 ? (int)size : -ENOEXEC;
+}
+
 int inspect_environ(const struct mapping *libc, pid_t pid, uint64_t *address)
 {
-    ssize_t size = ask((struct inquiry){ENVIRON, libc, pid, .file = -1}, address, sizeof *address);
+    struct libc_places places;
+    int error = inspect_libc(libc, pid, &places);
 
-    return (int)MIN(size, 0);
+    if (error)
+        return error;
+    *address = places.environ_pointer;
+    return *address ? 0 : -ENOEXEC;
 }
 
 int inspect_text(pid_t pid, const char *path, char *text, size_t size)

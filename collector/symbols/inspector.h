@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "collector/symbols/libc.h"
 #include "collector/symbols/mapping.h"
 #include "collector/symbols/notes.h"
 #include "collector/util/vec.h"
@@ -19,6 +20,9 @@ struct probed_file {
 int inspect_probes(const struct mapping *mapping, pid_t pid, struct probed_file *library);
 int inspect_probes_of(int file, struct probed_file *library);
 void probed_file_free(struct probed_file *library);
+
+/* `libc` is the mapping of the C library's code. */
+int inspect_libc(const struct mapping *libc, pid_t pid, struct libc_places *places);
 
 /* Finds the place in the process's memory where its C library keeps the address of `environ`. */
 int inspect_environ(const struct mapping *libc, pid_t pid, uint64_t *address);

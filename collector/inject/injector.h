@@ -1,0 +1,12 @@
+/*
+ * The helper that injects into one process. It has a session of its own and takes no signal, so it
+ * finishes what it has begun even if the collector is killed.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "collector/inject/outcome.h"
+
+/* Starts the helper, and waits for it. */
+struct outcome injector_run(pid_t pid);
