@@ -11,7 +11,7 @@ FUZZERS ?= reader trace events unwinder python
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(T)/%,$(wildcard tests/unit/test_*.c))
 SUBMAKE := $(MAKE) --no-print-directory -s -j$(shell nproc)
 
-.PHONY: examples test check test-programs release-agents arm64 test-ports test-kubernetes test-estimates test-sanitizers fuzz fuzz-coverage lint soak bench-sim bench-ranks bench-traces gpu-programs test-gpu bench
+.PHONY: examples test check test-programs release-agents arm64 test-ports test-kubernetes test-estimates test-sanitizers fuzz fuzz-coverage lint soak bench-sim bench-ranks bench-traces bench-inject gpu-programs test-gpu bench
 
 test:
 	@scripts/setup test
@@ -24,7 +24,8 @@ check: test-programs
 	@scripts/as-root env BUILD=$(BUILD) $(PYTHON) -B -m pytest -q -rs $(TESTS)
 
 test-programs: all $(UNIT_TESTS) $(T)/lives $(T)/libfaults.so $(T)/libgputap-liar.so \
-	$(T)/libgputap-stacks.so $(T)/parca_reader $(T)/parca_reader.bpf.o release-agents
+	$(T)/libgputap-stacks.so $(T)/parca_reader $(T)/parca_reader.bpf.o release-agents \
+	$(T)/host $(T)/libinject-allocator.so $(T)/libinject-sabotage.so
 
 # The agent as each compiler builds it for a release, whatever this build's own flags are.
 release-agents:
@@ -50,6 +51,14 @@ $(T)/make_recording: $(call objects,tests/bench/make_recording.c tests/unit/scri
 $(T)/lives: $(call objects,tests/sim/lives.c tests/sim/hostile.c) $(SIMULATOR)
 	@mkdir -p $(@D)
 	$(LINK) $(filter %.o,$^) -o $@ $(call on_simulator,/../sim)
+
+$(T)/host: $(call objects,$(addprefix tests/inject/,host.c spin.c storm.c waits.c)) $(SIMULATOR)
+	@mkdir -p $(@D)
+	$(LINK) $(filter %.o,$^) -o $@ $(call on_simulator,/../sim) -lseccomp
+
+$(T)/libinject-%.so: $(BUILD)/obj/tests/inject/%.o
+	@mkdir -p $(@D)
+	$(LINK) -shared $^ -o $@
 
 $(T)/launch_path: $(call objects,tests/bench/launch_path.c tests/sim/model.c) $(SIMULATOR)
 	@mkdir -p $(@D)
@@ -153,6 +162,11 @@ bench-ranks: all
 
 bench-traces: all
 	BUILD=$(BUILD) $(PYTHON) -B -m tests.bench.traces
+
+INJECTIONS ?= 1000
+
+bench-inject: all $(T)/host
+	BUILD=$(BUILD) $(PYTHON) -B -m tests.bench.injections $(INJECTIONS)
 
 # On a GPU
 

@@ -89,13 +89,8 @@ static void undo_interruption(struct borrowed *thread)
 int borrow_begin(struct borrowed *thread, struct subject *subject, const struct thread *identity)
 {
     *thread = (struct borrowed){subject, *identity, .since_ns = now_ns()};
-    if (request(thread, PTRACE_SEIZE, 0, (void *)PTRACE_O_TRACESYSGOOD)) {
-        int error = errno;
-        if (error == ESRCH || thread_activity(identity->tid) == THREAD_UNFIT)
-            return -ESRCH;
-        return refuse(subject, "ptrace is refused: %s; gputap needs the capability SYS_PTRACE",
-                      strerror(error));
-    }
+    if (request(thread, PTRACE_SEIZE, 0, (void *)PTRACE_O_TRACESYSGOOD))
+        return errno == ESRCH ? -ESRCH : -EACCES;
 
     int error = park(thread);
     if (error == -ETIMEDOUT)

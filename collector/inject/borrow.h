@@ -23,7 +23,10 @@ struct borrowed {
     bool is_held;   /* stopped, and ours */
 };
 
-/* Stops the thread, and changes nothing. Returns 0, -ESRCH if it has ended, or REFUSED. */
+/*
+ * Stops the thread, and changes nothing. Returns 0 or REFUSED; or -ESRCH if it has ended; or
+ * -EACCES if it cannot be traced, as one that is just ending cannot.
+ */
 int borrow_begin(struct borrowed *thread, struct subject *subject, const struct thread *identity);
 
 /* Whether the stop broke off a system call, which the kernel will take up again. */

@@ -20,7 +20,7 @@ struct search {
     struct subject *subject;
     struct threads threads;
     unsigned most_filters;
-    const char *hazard; /* of the last thread that had one */
+    const char *hazard; /* of the first thread that had one */
     bool has_seen_loader_free;
 };
 
@@ -49,14 +49,16 @@ static int try_thread(struct search *search, const struct thread *thread, struct
 {
     int error = borrow_begin(chosen, search->subject, thread);
 
+    if (error == -EACCES)
+        search->hazard = search->hazard ?: "could not be traced, for lack of permission";
     if (error)
-        return error == -ESRCH ? NOT_YET : error;
+        return error == REFUSED ? error : NOT_YET;
 
     const char *hazard = find_hazard(chosen);
     error = hazard ? NOT_YET : filters_check(chosen);
     if (!error && borrow_secure(chosen))
         return 0;
-    search->hazard = hazard ?: "had no room on its stack";
+    search->hazard = search->hazard ?: hazard ?: "had no room on its stack";
     borrow_end(chosen);
     return error ?: NOT_YET;
 }
@@ -99,7 +101,7 @@ static int give_up(const struct search *search)
         return refuse(search->subject, "one of its threads stays in the dynamic loader; try again");
     if (search->hazard)
         return refuse(search->subject,
-                      "no thread came to a safe point; the last one that was tried %s",
+                      "no thread came to a safe point; the first one that was tried %s",
                       search->hazard);
     return refuse(
         search->subject,
