@@ -163,7 +163,7 @@ static bool is_fault(const struct borrowed *thread, int stop)
 {
     siginfo_t info;
 
-    return stop < SIGRTMIN && FAULTS & SIGNAL_BIT(stop) &&
+    return stop > 0 && stop <= SIGSYS && FAULTS & SIGNAL_BIT(stop) &&
            !request(thread, PTRACE_GETSIGINFO, 0, &info) && info.si_code > 0;
 }
 

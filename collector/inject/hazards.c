@@ -70,8 +70,7 @@ static bool is_waiting(const struct borrowed *thread)
                                                                    registers->rdx, registers->r10});
 }
 
-/* glibc's allocator calls nothing outside the library, so a thread that is elsewhere is not in it.
- */
+/* glibc's allocator calls nothing outside the library, so a thread elsewhere is not in it. */
 static const char *hazard_of_place(const struct borrowed *thread)
 {
     const struct subject *subject = thread->subject;

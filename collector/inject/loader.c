@@ -10,6 +10,7 @@
 
 /* The region has the code in its first page, the desk in its second, and then the buffer. */
 enum {
+    LOADER_OFFSET = 2048, /* of the loader's code; the borrowed thread's is at 0 */
     DESK_OFFSET = 4096,
     BUFFER_OFFSET = 2 * 4096,
     STACK_BYTES = 128 << 10, /* of the borrowed thread, which has the buffer for that */
@@ -39,84 +40,96 @@ struct desk {
 
 #define FIELD(name, member) [name] "i"(offsetof(struct desk, member))
 
+/* Machine code, which is only data here. It gets the desk in rdi, and keeps it in rbx. */
 struct code {
     const uint8_t *start, *end;
 };
 
-/* It is only data here. Both of its parts get the desk in rdi, and keep it in rbx. */
-static struct code machine_code(void)
+#define CODE(text)                                                                                 \
+    "lea 10f(%%rip), %0; lea 19f(%%rip), %1; .pushsection .rodata\n10: " text "19: .popsection"
+
+/* The borrowed thread starts the loader, on another stack and with errno kept. */
+static struct code code_of_borrowed_thread(void)
 {
     struct code code;
 
-    __asm__("lea 10f(%%rip), %[start]\n"
-            "lea 19f(%%rip), %[end]\n"
-            ".pushsection .rodata\n"
+    __asm__(CODE("mov %%rdi, %%rbx\n"
+                 "mov %%rsp, %%rbp\n"
+                 "lea %c[stack_top](%%rbx), %%rsp\n"
+                 "fninit\n"
+                 "call *%c[errno_location](%%rbx)\n"
+                 "mov %%rax, %%r12\n"
+                 "mov (%%r12), %%r13d\n"
+                 "lea %c[thread](%%rbx), %%rdi\n"
+                 "xor %%esi, %%esi\n"
+                 "lea %c[loader](%%rbx), %%rdx\n"
+                 "mov %%rbx, %%rcx\n"
+                 "call *%c[pthread_create](%%rbx)\n"
+                 "mov %%eax, %c[result](%%rbx)\n"
+                 "mov %%r13d, (%%r12)\n"
+                 "mov %%rbp, %%rsp\n"
+                 "mov %[gettid], %%eax\n"
+                 "jmp *%c[system_call](%%rbx)\n")
+            : "=r"(code.start), "=r"(code.end)
+            : FIELD(errno_location, libc.errno_location), FIELD(thread, thread),
+              FIELD(pthread_create, libc.pthread_create), FIELD(result, result),
+              FIELD(system_call, system_call), [loader] "i"(LOADER_OFFSET - DESK_OFFSET),
+              [stack_top] "i"(BUFFER_OFFSET - DESK_OFFSET + STACK_BYTES), [gettid] "i"(SYS_gettid));
+    return code;
+}
 
-            /* The borrowed thread starts the loader, on another stack and with errno kept. */
-            "10: mov %%rdi, %%rbx\n"
-            "    mov %%rsp, %%rbp\n"
-            "    lea %c[stack_top](%%rbx), %%rsp\n"
-            "    fninit\n"
-            "    call *%c[errno_location](%%rbx)\n"
-            "    mov %%rax, %%r12\n"
-            "    mov (%%r12), %%r13d\n"
-            "    lea %c[thread](%%rbx), %%rdi\n"
-            "    xor %%esi, %%esi\n"
-            "    lea 11f(%%rip), %%rdx\n"
-            "    mov %%rbx, %%rcx\n"
-            "    call *%c[pthread_create](%%rbx)\n"
-            "    mov %%eax, %c[result](%%rbx)\n"
-            "    mov %%r13d, (%%r12)\n"
-            "    mov %%rbp, %%rsp\n"
-            "    mov %[gettid], %%eax\n"
-            "    jmp *%c[system_call](%%rbx)\n"
+static struct code code_of_loader(void)
+{
+    struct code code;
 
-            /* The loader waits for orders. ebp counts the polls that it has left. */
-            "11: push %%rbx; push %%rbp; push %%rax\n"
-            "    mov %%rdi, %%rbx\n"
-            "    mov %c[thread](%%rbx), %%rdi\n"
-            "    call *%c[pthread_detach](%%rbx)\n"
-            "12: mov %[polls], %%ebp\n"
-            "13: cmpb %[order_call], (%%rbx); je 14f\n"
-            "    cmpb %[order_end], (%%rbx); je 15f\n"
-            "    mov %[sleep], %%eax\n"
-            "    mov %[clock], %%edi\n"
-            "    xor %%esi, %%esi\n"
-            "    lea %c[pause](%%rbx), %%rdx\n"
-            "    xor %%r10d, %%r10d\n"
-            "    syscall\n"
-            "    dec %%ebp; jnz 13b\n"
-            "    pop %%rax; pop %%rbp; pop %%rbx\n"
-            "    ret\n"
+    __asm__(CODE("push %%rbx; push %%rbp; push %%rax\n"
+                 "mov %%rdi, %%rbx\n"
+                 "mov %c[thread](%%rbx), %%rdi\n"
+                 "call *%c[pthread_detach](%%rbx)\n"
 
-            "14: mov %c[number](%%rbx), %%rax\n"
-            "    mov %c[arguments](%%rbx), %%rdi\n"
-            "    mov %c[arguments] + 8(%%rbx), %%rsi\n"
-            "    mov %c[arguments] + 16(%%rbx), %%rdx\n"
-            "    call *%c[function](%%rbx)\n"
-            "    mov %%rax, %c[result](%%rbx)\n"
-            "    movb $0, (%%rbx)\n"
-            "    jmp 12b\n"
+                 /* It waits for an order. ebp counts the polls that it has left. */
+                 "11: mov %[polls], %%ebp\n"
+                 "12: cmpb %[order_call], (%%rbx); je 13f\n"
+                 "cmpb %[order_end], (%%rbx); je 14f\n"
+                 "mov %[sleep], %%eax\n"
+                 "mov %[clock], %%edi\n"
+                 "xor %%esi, %%esi\n"
+                 "lea %c[pause](%%rbx), %%rdx\n"
+                 "xor %%r10d, %%r10d\n"
+                 "syscall\n"
+                 "dec %%ebp; jnz 12b\n"
+                 "pop %%rax; pop %%rbp; pop %%rbx\n"
+                 "ret\n"
 
-            /* munmap returns straight to the caller of this code, which is gone by then. */
-            "15: mov %c[region](%%rbx), %%rdi\n"
-            "    mov %c[region_bytes](%%rbx), %%rsi\n"
-            "    mov %c[munmap](%%rbx), %%rdx\n"
-            "    pop %%rax; pop %%rbp; pop %%rbx\n"
-            "    jmp *%%rdx\n"
-            "19: .popsection\n"
-            : [start] "=r"(code.start), [end] "=r"(code.end)
-            : FIELD(function, call.function), FIELD(number, call.number),
-              FIELD(arguments, call.arguments), FIELD(result, result), FIELD(thread, thread),
-              FIELD(region, region), FIELD(region_bytes, region_bytes),
-              FIELD(system_call, system_call), FIELD(pause, pause),
-              FIELD(errno_location, libc.errno_location), FIELD(munmap, libc.munmap),
-              FIELD(pthread_create, libc.pthread_create),
-              FIELD(pthread_detach, libc.pthread_detach),
-              [stack_top] "i"(BUFFER_OFFSET - DESK_OFFSET + STACK_BYTES), [polls] "i"(POLLS),
-              [order_call] "i"(ORDER_CALL), [order_end] "i"(ORDER_END), [gettid] "i"(SYS_gettid),
+                 "13: mov %c[number](%%rbx), %%rax\n"
+                 "mov %c[arguments](%%rbx), %%rdi\n"
+                 "mov %c[arguments] + 8(%%rbx), %%rsi\n"
+                 "mov %c[arguments] + 16(%%rbx), %%rdx\n"
+                 "call *%c[function](%%rbx)\n"
+                 "mov %%rax, %c[result](%%rbx)\n"
+                 "movb $0, (%%rbx)\n"
+                 "jmp 11b\n"
+
+                 /* munmap returns straight to the caller of this code, which is gone by then. */
+                 "14: mov %c[region](%%rbx), %%rdi\n"
+                 "mov %c[region_bytes](%%rbx), %%rsi\n"
+                 "mov %c[munmap](%%rbx), %%rdx\n"
+                 "pop %%rax; pop %%rbp; pop %%rbx\n"
+                 "jmp *%%rdx\n")
+            : "=r"(code.start), "=r"(code.end)
+            : FIELD(thread, thread), FIELD(pthread_detach, libc.pthread_detach),
+              FIELD(pause, pause), FIELD(function, call.function), FIELD(number, call.number),
+              FIELD(arguments, call.arguments), FIELD(result, result), FIELD(region, region),
+              FIELD(region_bytes, region_bytes), FIELD(munmap, libc.munmap), [polls] "i"(POLLS),
+              [order_call] "i"(ORDER_CALL), [order_end] "i"(ORDER_END),
               [sleep] "i"(SYS_clock_nanosleep), [clock] "i"(CLOCK_MONOTONIC));
     return code;
+}
+
+static bool put_code(const struct loader *loader, size_t offset, struct code code)
+{
+    return subject_write(loader->subject, loader->region + offset, code.start,
+                         (size_t)(code.end - code.start));
 }
 
 #define ON_DESK(loader, member) ((loader)->region + DESK_OFFSET + offsetof(struct desk, member))
@@ -124,14 +137,14 @@ static struct code machine_code(void)
 static int furnish(const struct loader *loader, struct borrowed *thread)
 {
     struct subject *subject = loader->subject;
-    struct code code = machine_code();
     struct desk desk = {.region = loader->region,
                         .region_bytes = loader->region_bytes,
                         .system_call = subject->system_call,
                         .pause = to_timespec(POLL_NS),
                         .libc = subject->libc};
 
-    if (!subject_write(subject, loader->region, code.start, (size_t)(code.end - code.start)) ||
+    if (!put_code(loader, 0, code_of_borrowed_thread()) ||
+        !put_code(loader, LOADER_OFFSET, code_of_loader()) ||
         !subject_write(subject, ON_DESK(loader, order), &desk, sizeof desk))
         return refuse(subject, "cannot write to its memory");
 

@@ -51,7 +51,7 @@ int payload_read(struct payload *payload, struct subject *subject)
     int error = 0;
 
     free(path);
-    if (!handle || dlinfo(handle, RTLD_DI_LINKMAP, &agent))
+    if (!handle || dlinfo(handle, RTLD_DI_LINKMAP, &agent) || !agent)
         return refuse(subject, "%s", dlerror() ?: NO_LIBRARY_ADVICE);
     for (int pass = 0; pass < 2; pass++) {
         for (const struct link_map *each = agent; each && !error; each = each->l_next) {

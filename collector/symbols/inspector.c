@@ -174,7 +174,7 @@ int inspect_libc(const struct mapping *libc, pid_t pid, struct libc_places *plac
 
 int inspect_environ(const struct mapping *libc, pid_t pid, uint64_t *address)
 {
-    struct libc_places places;
+    struct libc_places places = {0};
     int error = inspect_libc(libc, pid, &places);
 
     if (error)

@@ -1,5 +1,9 @@
-/* A preloaded allocator. For one size it sleeps for good, with its lock held. */
+/*
+ * A preloaded allocator. For one size it sleeps for good, with its lock held. With FAULTY set, it
+ * crashes on a thread that has been borrowed, which it knows by the signal mask.
+ */
 #include <pthread.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -26,6 +30,10 @@ void *malloc(size_t size)
 
 void *calloc(size_t nmemb, size_t size)
 {
+    sigset_t mask;
+
+    if (getenv("FAULTY") && !sigprocmask(SIG_SETMASK, NULL, &mask) && sigismember(&mask, SIGTERM))
+        __builtin_trap();
     pthread_mutex_lock(&lock);
 
     void *memory = real_calloc(nmemb, size);

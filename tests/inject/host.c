@@ -1,5 +1,4 @@
-/* host [FILTER]... LIFE: runs until SIGTERM. A life that is not listed here is a call to wait in.
- */
+/* host [FILTER]... LIFE: runs until SIGTERM. A life that main does not list is a wait. */
 #include "tests/inject/host.h"
 
 #include <link.h>

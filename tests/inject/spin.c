@@ -1,5 +1,4 @@
-/* One thread that makes no system call, with a pattern in all that a call or a signal could spoil.
- */
+/* One thread that makes no system call, with a pattern in all that a call could spoil. */
 #include <signal.h>
 #include <string.h>
 

@@ -30,6 +30,7 @@ from tests.harness import (
     wait_for,
 )
 from tests.injecting import (
+    HOST,
     STORMS,
     await_wait,
     has_samples,
@@ -91,12 +92,13 @@ def block_signals():
 
 
 def run_injector(pid, env=None):
-    """Runs the helper as the collector would, and returns its status. It takes milliseconds."""
+    """Runs the helper as the collector would, which is quick. Returns whether it was sabotaged."""
     ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
     options = dict(executable=GPUTAP, stdin=theirs, env=env, preexec_fn=block_signals)
     with ours, theirs, start("gputap-inject", "--helper", **options) as injector:
         ours.send(struct.pack("i", pid))
-        return injector.wait(PATIENCE)
+        assert injector.wait(PATIENCE) in (0, -signal.SIGKILL)
+        return ours.recv(1024, socket.MSG_DONTWAIT) == b"now"
 
 
 def test_python_program_gives_kernels_and_lines(recording):
@@ -136,7 +138,8 @@ RESUMED = ["nanosleep", "poll", "semaphore"]
 )
 def test_wait_goes_on_unnoticed(call):
     with host(call) as program:
-        assert run_injector(program.pid) == 0 and has_agent(program.pid)
+        run_injector(program.pid)
+        assert has_agent(program.pid)
         await_wait(program.pid)
         # In this call, the kernel waits for just what was left of a timeout.
         assert (proc(program.pid, "syscall").split()[0] == RESTART_SYSCALL) == (call in RESUMED)
@@ -157,6 +160,13 @@ def test_threads_that_allocate_and_dlopen_are_unharmed(recording, life):
 def test_program_with_another_allocator(recording):
     with host("spin", env=ALLOCATOR) as program:
         assert "loaded" in inject(program.pid, recording)
+
+
+@unsanitized
+def test_fault_on_the_borrowed_thread_never_reaches_the_program(recording):
+    with host("spin", env=ALLOCATOR | {"FAULTY": 1}) as program:
+        with start_injection(program.pid, recording) as collector:
+            assert "raised SIGILL" in finish(collector, 1)[1]
 
 
 @unsanitized
@@ -187,11 +197,24 @@ def test_thread_with_no_safe_point_is_left_alone(tmp_path):
 def test_program_outlives_an_injector_that_is_killed_at_any_step(life):
     for step in itertools.count(1):
         with host(life) as program:
-            if run_injector(program.pid, SABOTAGE | {"KILL_AT": step}) != -signal.SIGKILL:
-                assert has_agent(program.pid) and step > 30
+            if not run_injector(program.pid, SABOTAGE | {"STEP": step}):
+                assert has_agent(program.pid) and step > 20
                 return
             # Until the thread has restored itself, it blocks nearly every signal.
             wait_for(lambda: "\nSigBlk:\t0000" in proc(program.pid, "status"), "the thread")
+
+
+@unsanitized
+@pytest.mark.parametrize("call", ["nanosleep", "epoll"])
+def test_signal_that_comes_at_any_step_ends_the_wait(call):
+    for step in itertools.count(1):
+        with start(HOST, call) as program:
+            program.stdout.readline()
+            await_wait(program.pid)
+            if not run_injector(program.pid, SABOTAGE | {"STEP": step, "SIGNALS": 1}):
+                assert step > 20
+                return
+            assert program.wait(PATIENCE) == 0, program.stderr.read()
 
 
 def test_injection_is_finished_though_the_collector_is_killed(recording):
