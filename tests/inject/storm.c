@@ -103,16 +103,17 @@ static void *repeat(void *work)
 
 static void rage(bool joins_threads)
 {
-    void (*const works[])(void) = {load_library, load_library,
-                                   print,        send_signal,
-                                   launch,       joins_threads ? start_thread : allocate_blocks};
+    void (*const works[])(void) = {allocate_blocks, load_library,
+                                   print,           send_signal,
+                                   launch,          joins_threads ? start_thread : load_library};
     pthread_t threads[COUNT_OF(works)];
 
     mallopt(M_ARENA_MAX, 1);
     sigaction(SIGRTMIN, &(struct sigaction){.sa_handler = take_signal, .sa_flags = SA_RESTART},
               NULL);
-    for (size_t i = 0; i < COUNT_OF(works); i++)
-        REQUIRE(!pthread_create(&threads[i], NULL, repeat, works[i]));
+    /* The injector tries threads in the order of their starts, so that differs from run to run. */
+    for (size_t i = 0, first = (size_t)getpid(); i < COUNT_OF(works); i++)
+        REQUIRE(!pthread_create(&threads[i], NULL, repeat, works[(first + i) % COUNT_OF(works)]));
     announce();
     repeat(allocate_blocks);
     for (size_t i = 0; i < COUNT_OF(works); i++)
