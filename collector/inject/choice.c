@@ -21,7 +21,8 @@ struct search {
     struct threads threads;
     unsigned most_filters;
     const char *hazard; /* of the first thread that had one */
-    bool has_seen_loader_free;
+    uint64_t last_look; /* at the dynamic loader */
+    bool is_dlopen_alive;
 };
 
 static int check_threads(struct search *search)
@@ -86,8 +87,8 @@ static int try_round(struct search *search, unsigned round, struct borrowed *cho
     int result = check_threads(search);
     if (result)
         return result;
-    search->has_seen_loader_free |= !holds_loader_lock(search->subject, 0);
-    if (!search->has_seen_loader_free)
+    search->is_dlopen_alive |= dynamic_loader_is_alive(search->subject, &search->last_look);
+    if (!search->is_dlopen_alive)
         return NOT_YET;
     result = try_threads(search, THREAD_WAITING, chosen);
     if (result == NOT_YET && round >= GENTLE_ROUNDS)
@@ -97,7 +98,7 @@ static int try_round(struct search *search, unsigned round, struct borrowed *cho
 
 static int give_up(const struct search *search)
 {
-    if (!search->has_seen_loader_free)
+    if (!search->is_dlopen_alive)
         return refuse(search->subject, "one of its threads stays in the dynamic loader; try again");
     if (search->hazard)
         return refuse(search->subject,

@@ -5,6 +5,7 @@
 #include <sys/ptrace.h>
 
 #include "collector/inject/frame.h"
+#include "collector/util/table.h"
 
 #ifdef __x86_64__
 
@@ -17,13 +18,22 @@ enum {
     DESCRIPTOR_BYTES = 1024,   /* of a thread's struct pthread, likewise for its id */
 };
 
-/* The layout of the loader's state is private, but that of its recursive mutexes is not. */
-bool holds_loader_lock(const struct subject *subject, pid_t inner_tid)
+static size_t read_loader_state(const struct subject *subject,
+                                uint8_t state[static LOADER_STATE_BYTES])
+{
+    return subject_read(subject, subject_word(subject, subject->libc.loader_pointer), state,
+                        LOADER_STATE_BYTES);
+}
+
+/*
+ * The layout of the loader's state is private, but that of its recursive mutexes is not. An
+ * `inner_tid` of 0 stands for any thread.
+ */
+static bool holds_loader_lock(const struct subject *subject, pid_t inner_tid)
 {
     uint8_t state[LOADER_STATE_BYTES];
     struct __pthread_mutex_s lock;
-    size_t size = subject_read(subject, subject_word(subject, subject->libc.loader_pointer), state,
-                               sizeof state);
+    size_t size = read_loader_state(subject, state);
 
     for (size_t at = 0; at + sizeof lock <= size; at += sizeof(uint64_t)) {
         memcpy(&lock, state + at, sizeof lock);
@@ -33,6 +43,15 @@ bool holds_loader_lock(const struct subject *subject, pid_t inner_tid)
             return true;
     }
     return false;
+}
+
+bool dynamic_loader_is_alive(const struct subject *subject, uint64_t *last_look)
+{
+    uint8_t state[LOADER_STATE_BYTES];
+    uint64_t before = *last_look;
+
+    *last_look = table_hash(state, read_loader_state(subject, state));
+    return (before && before != *last_look) || !holds_loader_lock(subject, 0);
 }
 
 /* One that was made with clone alone has no thread-local data, or has another thread's. */

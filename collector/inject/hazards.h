@@ -9,5 +9,5 @@
 /* NULL if it may; otherwise words that follow "the thread". */
 const char *find_hazard(const struct borrowed *thread);
 
-/* Whether a thread holds a lock of the dynamic loader. An `inner_tid` of 0 stands for any. */
-bool holds_loader_lock(const struct subject *subject, pid_t inner_tid);
+/* Whether the dynamic loader is free, or has moved on since `*last_look`, which starts as 0. */
+bool dynamic_loader_is_alive(const struct subject *subject, uint64_t *last_look);

@@ -1,7 +1,5 @@
 #include "collector/inject/inject.h"
 
-#include <signal.h>
-
 #include "collector/capture/survey.h"
 #include "collector/inject/injector.h"
 #include "collector/util/fail.h"
@@ -34,15 +32,6 @@ static int list_family(pid_t ancestor, struct family *family)
     return error;
 }
 
-/* The session has blocked these signals, and reads them later. */
-static bool is_interrupted(void)
-{
-    sigset_t pending;
-
-    return !sigpending(&pending) &&
-           (sigismember(&pending, SIGINT) || sigismember(&pending, SIGTERM));
-}
-
 struct tally {
     size_t loaded, present, refused;
     pid_t unstarted; /* one that has the driver's library, and has not started CUDA */
@@ -60,7 +49,7 @@ static void inject_member(pid_t pid, struct tally *tally)
         tally->present++;
     } else if (outcome.error == HAS_NOT_STARTED_CUDA) {
         tally->unstarted = tally->unstarted ?: pid;
-    } else if (outcome.error != HAS_NO_DRIVER && !process_has_ended(pid)) {
+    } else if (outcome.error != HAS_NO_DRIVER && !is_interrupted() && !process_has_ended(pid)) {
         say("cannot inject into PID %d: %s", pid, outcome.why);
         tally->refused++;
     }
@@ -101,6 +90,7 @@ int inject_family(pid_t ancestor)
         if (!is_interrupted())
             inject_member(*pid, &tally);
     vec_free(&family);
-    return is_interrupted() ? fail(-EINTR, "interrupted while injecting")
-                            : conclude(ancestor, &tally);
+    return is_interrupted()
+               ? fail(-EINTR, "interrupted; an injection that had begun finishes by itself")
+               : conclude(ancestor, &tally);
 }

@@ -8,7 +8,8 @@
 #include "collector/util/helper.h"
 
 #define INJECTOR "gputap-inject"
-#define PATIENCE_NS (90 * NS_PER_S) /* longer than all of the helper's own limits together */
+#define PATIENCE_NS (90 * NS_PER_S) /* for a helper that hangs; its own limits are shorter */
+#define STEP_NS (100 * NS_PER_MS)
 
 #ifdef __x86_64__
 static int start_loader(struct subject *subject, struct loader *loader, size_t buffer_bytes)
@@ -59,6 +60,25 @@ static void serve_collector(void)
 
 HELPER_MAIN(INJECTOR, serve_collector)
 
+/* The session has blocked these signals, and reads them later. */
+bool is_interrupted(void)
+{
+    sigset_t pending;
+
+    return !sigpending(&pending) &&
+           (sigismember(&pending, SIGINT) || sigismember(&pending, SIGTERM));
+}
+
+static ssize_t await_outcome(const struct helper *helper, struct outcome *outcome)
+{
+    ssize_t got = -ETIMEDOUT;
+
+    for (uint64_t ns = 0; got == -ETIMEDOUT && ns < PATIENCE_NS; ns += STEP_NS)
+        got = is_interrupted() ? -EINTR
+                               : helper_await(helper, outcome, sizeof *outcome, NULL, STEP_NS);
+    return got;
+}
+
 struct outcome injector_run(pid_t pid)
 {
     struct outcome outcome = {0};
@@ -66,8 +86,11 @@ struct outcome injector_run(pid_t pid)
     ssize_t got = helper_start(&helper, INJECTOR);
 
     got = got ?: packet_send(helper.socket, &pid, sizeof pid, -1, 0);
-    got = got ?: helper_await(&helper, &outcome, sizeof outcome, NULL, PATIENCE_NS);
-    helper_kill(&helper, 0);
+    got = got ?: await_outcome(&helper, &outcome);
+    if (got == -EINTR) /* it is left to finish, and outlives the collector */
+        close(helper.socket);
+    else
+        helper_kill(&helper, 0);
     if (got < 0) {
         outcome.error = REFUSED;
         snprintf(outcome.why, sizeof outcome.why, "%s",

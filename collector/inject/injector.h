@@ -8,5 +8,8 @@
 
 #include "collector/inject/outcome.h"
 
-/* Starts the helper, and waits for it. */
+/* Whether Ctrl-C or SIGTERM has come. */
+bool is_interrupted(void);
+
+/* Starts the helper, and waits for it unless interrupted. */
 struct outcome injector_run(pid_t pid);

@@ -1,4 +1,7 @@
-"""`record -p PID --inject`, on programs that were started without the agent."""
+"""`record -p PID --inject`, on programs that were started without the agent.
+
+A sanitizer is an allocator that also wraps every wait, so under one no waiting thread is borrowed.
+"""
 
 import contextlib
 import fcntl
@@ -101,6 +104,7 @@ def run_injector(pid, env=None):
         return ours.recv(1024, socket.MSG_DONTWAIT) == b"now"
 
 
+@unsanitized
 def test_python_program_gives_kernels_and_lines(recording):
     source = """
         def train():
@@ -136,6 +140,7 @@ RESUMED = ["nanosleep", "poll", "semaphore"]
 @pytest.mark.parametrize(
     "call", [*RESUMED, "ppoll", "select", "sigsuspend", "sigwaitinfo", "epoll", "pipe"]
 )
+@unsanitized
 def test_wait_goes_on_unnoticed(call):
     with host(call) as program:
         run_injector(program.pid)
@@ -151,6 +156,7 @@ def test_thread_that_makes_no_system_call_keeps_every_register(recording):
 
 
 @pytest.mark.parametrize("life", STORMS * 2)
+@unsanitized
 def test_threads_that_allocate_and_dlopen_are_unharmed(recording, life):
     weather_storm(life, recording)
     assert launches(report(recording))["storm"]
@@ -217,25 +223,27 @@ def test_signal_that_comes_at_any_step_ends_the_wait(call):
             assert program.wait(PATIENCE) == 0, program.stderr.read()
 
 
-def test_injection_is_finished_though_the_collector_is_killed(recording):
+@pytest.mark.parametrize("ending, status", [(signal.SIGKILL, -signal.SIGKILL), (signal.SIGINT, 1)])
+def test_injection_is_finished_though_the_collector_ends(recording, ending, status):
     """The test takes the turn of another injector, and keeps it until the collector is gone."""
 
     def is_waiting(collector):
         helpers = children_of(collector.pid)
         return any(f"/proc/{program.pid}/mem" in open_files(each) for each in helpers)
 
-    with host("pipe") as program:
+    with host("spin") as program:
         with open(f"/proc/{program.pid}/mem", "rb") as memory:
             fcntl.flock(memory, fcntl.LOCK_EX)
             with start_injection(program.pid, recording) as collector:
                 wait_for(lambda: is_waiting(collector), "the injector")
-            assert collector.returncode == -signal.SIGKILL and not has_agent(program.pid)
+                os.killpg(collector.pid, ending)
+                assert collector.wait(PATIENCE) == status and not has_agent(program.pid)
         wait_for(lambda: has_thread(program.pid, "gputap"), "the agent's thread")
 
 
 def test_two_collectors_load_one_agent(tmp_path):
     files = tmp_path / "first", tmp_path / "second"
-    with host("pipe") as program, contextlib.ExitStack() as stack:
+    with host("spin") as program, contextlib.ExitStack() as stack:
         collectors = [stack.enter_context(start_injection(program.pid, each)) for each in files]
         wait_for(lambda: all(map(has_process, files)), "the agent to answer both")
         for collector in collectors:
@@ -249,6 +257,7 @@ def test_agent_that_is_there_already_is_used(recording):
         assert "memfd:libgputap" not in proc(program.pid, "maps")
 
 
+@unsanitized
 def test_ranks_under_a_launcher(recording):
     script = f"for rank in 0 1; do {SIMLOAD} --seconds 300 & done; sleep 300 & wait"
     with start("sh", "-c", script) as launcher:
@@ -303,7 +312,7 @@ def test_container_without_proc(public, recording):
 
 
 def test_seccomp_filters_that_spare_the_agents_calls(recording):
-    with host("kill=reboot", "deny=mount", "pipe") as program:
+    with host("kill=reboot", "deny=mount", "spin") as program:
         assert "loaded" in inject(program.pid, recording)
 
 
@@ -381,6 +390,7 @@ def test_process_without_a_usable_glibc(tmp_path, recording):
             assert reason in refusal(process.pid, recording)
 
 
+@unsanitized
 def test_settings_that_start_cupti_early_wait_for_the_collector(recording):
     with host("storm", env={"GPUTAP_START": "load"}) as program:
         inject(program.pid, recording, until=has_samples)
