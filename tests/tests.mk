@@ -64,6 +64,10 @@ $(T)/launch_path: $(call objects,tests/bench/launch_path.c tests/sim/model.c) $(
 	@mkdir -p $(@D)
 	$(LINK) $(filter %.o,$^) -o $@ $(call on_simulator,/../sim)
 
+$(T)/allocation_path: $(BUILD)/obj/tests/bench/allocation_path.o $(SIMULATOR)
+	@mkdir -p $(@D)
+	$(LINK) $< -o $@ $(BUILD)/sim/libc10_cuda.so $(call on_simulator,/../sim)
+
 $(T)/libfaults.so: $(BUILD)/obj/tests/sim/faults.o
 	@mkdir -p $(@D)
 	$(LINK) -shared $^ -o $@
@@ -154,8 +158,8 @@ lint: $(PROTOCOLS:%=$(BUILD)/generated/%.pb-c.c)
 soak: all
 	BUILD=$(BUILD) $(PYTHON) -B -m tests.bench.simulated soak
 
-bench-sim: all $(T)/make_recording $(T)/launch_path
-	BUILD=$(BUILD) $(PYTHON) -B -m tests.bench.simulated accuracy load report timeline launch
+bench-sim: all $(T)/make_recording $(T)/launch_path $(T)/allocation_path
+	BUILD=$(BUILD) $(PYTHON) -B -m tests.bench.simulated accuracy load report timeline launch allocation
 
 bench-ranks: all
 	BUILD=$(BUILD) $(PYTHON) -B -m tests.bench.ranks
