@@ -63,8 +63,8 @@ static int open_memory(struct subject *subject)
     subject->memory = open(path, O_RDWR | O_CLOEXEC);
     if (subject->memory < 0)
         return refuse(subject,
-                      "cannot open its memory: %s; run gputap with sudo, or with the capability "
-                      "SYS_PTRACE, and see that kernel.yama.ptrace_scope is not 3",
+                      "cannot open its memory: %s; run gputap with sudo, or with the capabilities "
+                      "SYS_PTRACE and DAC_OVERRIDE, and see that kernel.yama.ptrace_scope is not 3",
                       strerror(errno));
     while (flock(subject->memory, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK) {
         if (now_ns() > deadline_ns)
