@@ -24,6 +24,7 @@ const struct cause_name gap_names[GAP_CAUSES] = {
 
 struct explanation {
     double ns[GAP_CAUSES];
+    double own_code_ns; /* outside CUDA calls, including what a lost lead would have hidden */
     uint32_t wait_stack;
     bool has_wait; /* within the gap, and not only before it */
     bool is_for_input;
@@ -59,6 +60,7 @@ static void add_call(const struct timeline *timeline, const struct call *call, s
 {
     double overlap_ns = span_length(span_common(call->span, period));
 
+    found->own_code_ns -= overlap_ns;
     if (call->kind == GPUTAP_CALL_TRACING || call->kind == GPUTAP_CALL_GRAPH_LAUNCH) {
         /* Untraced, even a large graph is launched in a few microseconds. */
         found->ns[GAP_TRACING] += overlap_ns;
@@ -143,6 +145,7 @@ static struct explanation explain(const struct gpu_analysis *analysis, struct lo
 
     found.is_for_input = is_copy_to(next, false) && next->bytes >= LEAST_INPUT_BYTES &&
                          analysis->launches[call->thread];
+    found.own_code_ns = left;
     update_lead(timeline, lead, next->call);
     for (int i = 0; call && call->span.end > period.start && i < MOST_CALLS_IN_A_GAP; i++) {
         add_call(timeline, call, period, &found);
@@ -172,6 +175,19 @@ static void keep_if_long(struct concurrency *gpu, struct gap gap)
     }
 }
 
+/*
+ * Code that outlasts the lost lead would leave a gap even without the wait. Curing that code saves
+ * all of its time, also the part that counts as the wait's.
+ */
+static void blame_host(struct concurrency *gpu, const struct explanation *found, uint32_t stack)
+{
+    struct blame *blame = found->is_for_input ? &gpu->input_gaps : &gpu->other_host_gaps;
+    double ns = MAX(found->ns[GAP_HOST], found->own_code_ns);
+
+    blame->ns += ns;
+    blame_add(blame, (struct culprit){stack, NO_ID}, ns);
+}
+
 static void attribute(const struct gpu_analysis *analysis, const struct operation *next,
                       struct span span, const struct explanation *found)
 {
@@ -189,10 +205,7 @@ static void attribute(const struct gpu_analysis *analysis, const struct operatio
             blame_extend(blame, (struct culprit){found->wait_stack, NO_ID}, found->ns[cause]);
             blame->count += found->has_wait;
         } else if (cause == GAP_HOST) {
-            blame =
-                found->is_for_input ? &analysis->gpu->input_gaps : &analysis->gpu->other_host_gaps;
-            blame->ns += found->ns[cause];
-            blame_add(blame, (struct culprit){gap.stack, NO_ID}, found->ns[cause]);
+            blame_host(analysis->gpu, found, gap.stack);
         } else if (cause == GAP_LAUNCHING) {
             blame_add(blame, (struct culprit){gap.stack, NO_ID}, found->ns[cause]);
             blame->work_ns += span_length(next->span);

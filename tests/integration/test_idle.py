@@ -71,6 +71,13 @@ def test_gaps_after_a_wait_are_the_waits_fault(recording):
     assert ids(timeline(recording, step.format("pass"), 5)) == []
 
 
+def test_code_that_outlasts_the_wait_gets_its_whole_gain(recording):
+    profile = timeline(recording, "\nwork(60)\nstream.synchronize()\ntime.sleep(0.08)", 5)
+    assert ids(profile) == ["host-bound", "over-synchronization"]
+    figures = profile["findings"][0]["figures"]
+    assert figures["idle_ns"] / figures["gaps"] > 75 * 10**6
+
+
 def test_idle_gpu_without_a_finding_is_called_unexplained(recording):
     profile = timeline(recording, "\nwork(10)\ntime.sleep(0.1)", 2)
     assert ids(profile) == [] and idle_share(profile) > 0.5
