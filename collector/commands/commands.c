@@ -30,8 +30,8 @@ OPTION(step, 0, "step", VALUE_TEXT, step, "RANGE",
 OPTION(follow_profiler, 0, "follow-profiler", VALUE_NONE, follows_profiler, NULL,
        "a timeline from the program's first cudaProfilerStart to its cudaProfilerStop");
 OPTION(pc, 0, "pc", VALUE_NONE, session.pc_sampling, NULL,
-       "also sample program counters, for `gputap report --kernel`; best with a command, since a "
-       "running process needs PARCAGPU_PC_SAMPLING_RATE in its environment");
+       "also sample program counters, for `gputap report --kernel`; best with a command, since "
+       "code that a running process has already loaded gets no source lines");
 OPTION(pc_rate, 0, "pc-rate", VALUE_RATE, pc_rate, "N",
        "as --pc, with at most N pairs of instruction and stall reason a second (default 50000)");
 OPTION(counters, 0, "counters", VALUE_NONE, counters, NULL,
