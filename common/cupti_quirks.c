@@ -11,7 +11,7 @@ enum {
                    QUIRK_LEAKS_PER_THREAD_BUFFERS,
 };
 
-/* Each row holds from its version up to that of the next. docs/safety.md has the evidence. */
+/* Each row holds from its version up to that of the next. docs/cupti.md has the evidence. */
 static const struct {
     unsigned from, quirks;
 } versions[] = {

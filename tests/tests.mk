@@ -1,4 +1,4 @@
-# Tests, checks and benchmarks. docs/testing.md describes them.
+# Tests, checks and benchmarks. tests/README.md describes them.
 
 NVCC ?= nvcc
 CUDA_ARCH ?= native

@@ -5,8 +5,8 @@
 #include "collector/profile/holders.h"
 #include "collector/profile/process.h"
 
-#define WENT_ON_NS 2e9 /* a program that still launches this long after a failure has handled it   \
-                        */
+/* A program that still launches this long after a failed allocation has handled the failure. */
+#define WENT_ON_NS 2e9
 #define WORTH_LISTING 0.02
 #define FRAGMENTED 0.1 /* of the cache is free */
 

@@ -1,4 +1,4 @@
-/* The part of /metrics that is about whole GPUs; docs/hardware.md lists it. */
+/* The part of /metrics that is about whole GPUs; docs/fleet.md lists it. */
 #pragma once
 
 #include <stdio.h>

@@ -1,4 +1,4 @@
-/* The GPUs' own figures in JSON; docs/hardware.md lists the fields. */
+/* The GPUs' own figures in JSON; docs/commands.md lists the fields. */
 #pragma once
 
 #include "collector/advice/report.h"

@@ -1,4 +1,4 @@
-# An alert for a GPU that is throttled. docs/hardware.md describes its metric.
+# An alert for a GPU that is throttled. docs/fleet.md describes its metric.
 groups:
   - name: gputap-hardware
     rules:

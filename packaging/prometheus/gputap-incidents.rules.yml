@@ -1,4 +1,4 @@
-# An alert for a GPU that is stuck. docs/incidents.md describes its metric.
+# An alert for a GPU that is stuck. docs/fleet.md describes its metric.
 groups:
   - name: gputap-incidents
     rules:

@@ -169,9 +169,8 @@ def allocation(recording):
                 times[key].append(
                     float(record(recording, program, size, env=each)["result"].stdout)
                 )
-        print(
-            f"simulated, an operator with a {name} tensor: {min(times['on']) - min(times['off']):.0f} ns more"
-        )
+        added = min(times["on"]) - min(times["off"])
+        print(f"simulated, an operator with a {name} tensor: {added:.0f} ns more")
 
 
 BENCHMARKS = {"report": report_speed} | {

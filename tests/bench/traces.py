@@ -1,4 +1,4 @@
-"""Times `gputap report` on traces of 0.1 and 1 GB, and fails if it misses what docs/traces.md says.
+"""Times `gputap report` on traces of 0.1 and 1 GB, and fails if it misses its limits.
 
 A trace is one step of a deep model, repeated with later times and new ids. It needs 1 GB in TMPDIR.
 """

@@ -1,4 +1,4 @@
-"""CUDA C programs on the GPU. Numbered faults are the rows of docs/safety.md."""
+"""CUDA C programs on the GPU. Numbered faults are the rows of tests/README.md."""
 
 import collections
 import json

@@ -1,4 +1,4 @@
-"""Other projects' traces give those projects' figures. docs/traces.md lists the files.
+"""Other projects' traces give those projects' figures. docs/accuracy.md lists the files.
 
 They are not in this repository, so these tests run only if PUBLIC_TRACES names their directory.
 """

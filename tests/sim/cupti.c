@@ -1,5 +1,5 @@
 /*
- * A simulated libcupti.so.13, which the unchanged agent loads. docs/testing.md lists the SIM_
+ * A simulated libcupti.so.13, which the unchanged agent loads. tests/README.md lists the SIM_
  * variables that make it misbehave.
  */
 #include <stdio.h>

@@ -11,8 +11,8 @@
 #define LOOK_NS (250 * NS_PER_MS)
 #define DEPUTY_NS (500 * NS_PER_MS)
 #define WORKER_AWAY_NS (1500 * NS_PER_MS)
-#define FROZEN_NS (3 * NS_PER_S) /* without a look by either thread, the process has been stopped  \
-                                  */
+/* If neither thread has looked for this long, the process was stopped. */
+#define FROZEN_NS (3 * NS_PER_S)
 
 /* Lock order: `lock`, then that of the store of stacks. No driver call is made under either. */
 struct progress {
