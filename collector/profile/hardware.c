@@ -9,7 +9,7 @@ enum {
 void hardware_init(struct hardware *hardware)
 {
     hardware->gpus.value_size = sizeof(struct profiled_gpu);
-    hardware->memories.value_size = sizeof(struct nvml_bytes);
+    hardware->memories.value_size = sizeof(double);
     hardware->counted.value_size = sizeof(uint32_t);
 }
 

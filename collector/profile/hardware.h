@@ -40,14 +40,10 @@ struct profiled_gpu {
     bool is_of_last_period;            /* in a live view: the next reading replaces all this */
 };
 
-struct nvml_bytes {
-    double last, peak;
-};
-
 struct hardware {
     uint64_t origin_unix_ns;
     struct table gpus;     /* struct gpu_key to struct profiled_gpu */
-    struct table memories; /* process and device to struct nvml_bytes */
+    struct table memories; /* process and device to the peak in bytes, as a double */
     struct table counted;  /* process and device to why samples are missing, as a string id or 0 */
     bool has_counters;     /* some file was made with --counters */
 };

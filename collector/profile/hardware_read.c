@@ -97,8 +97,8 @@ void hardware_read_memory(struct profile *profile, struct fields *fields)
     if (fields->malformed || !filter_share_of(profile->filter, time_ns, 0))
         return;
 
-    struct nvml_bytes *known = table_get(&profile->hardware.memories, key, sizeof key);
-    *known = (struct nvml_bytes){bytes, MAX(known->peak, bytes)};
+    double *peak = table_get(&profile->hardware.memories, key, sizeof key);
+    *peak = MAX(*peak, bytes);
 }
 
 void hardware_read_samples(struct profile *profile, struct fields *fields)
@@ -152,16 +152,10 @@ const struct profiled_gpu *hardware_gpu_of(const struct profile *profile, uint32
     return id == NO_ID ? NULL : table_value(&profile->hardware.gpus, id);
 }
 
-struct nvml_memory_use hardware_memory_of(const struct profile *profile, uint32_t process,
-                                          uint32_t device)
+double hardware_peak_bytes(const struct profile *profile, uint32_t process, uint32_t device)
 {
     const struct table *memories = &profile->hardware.memories;
-    const struct profiled_gpu *gpu = hardware_gpu_of(profile, process, device);
     uint32_t key[] = {process, device}, id = table_find(memories, key, sizeof key);
-    struct nvml_bytes own = id == NO_ID ? (struct nvml_bytes){NAN, NAN}
-                                        : *(const struct nvml_bytes *)table_value(memories, id);
-    struct gpu_sums sums = gpu ? gpu_sums_within(gpu, ALL_TIME) : (struct gpu_sums){0};
 
-    return (struct nvml_memory_use){own.last, own.peak, gpu_peak(&sums, GPU_MEMORY_USED),
-                                    gpu_peak(&sums, GPU_MEMORY_TOTAL)};
+    return id == NO_ID ? NAN : *(const double *)table_value(memories, id);
 }

@@ -12,11 +12,8 @@ void hardware_read_counted(struct profile *profile, struct fields *fields);
 const struct profiled_gpu *hardware_gpu_of(const struct profile *profile, uint32_t process,
                                            uint32_t device);
 
-/* A GPU's memory as NVML saw it twice a second, in bytes. What is not known is NAN. */
-struct nvml_memory_use {
-    double process_last, process_peak; /* with the context's own; NVML must know the same PID */
-    double gpu_peak, gpu_total;        /* of all processes */
-};
-
-struct nvml_memory_use hardware_memory_of(const struct profile *profile, uint32_t process,
-                                          uint32_t device);
+/*
+ * The most bytes of a GPU that NVML saw a process hold, with those of its context. NVML is asked
+ * twice a second. NAN if it never listed the process.
+ */
+double hardware_peak_bytes(const struct profile *profile, uint32_t process, uint32_t device);

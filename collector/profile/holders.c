@@ -125,7 +125,7 @@ double memory_peak_bytes(const struct profile *profile, uint32_t process,
                          const struct process_memory *memory)
 {
     return fmax(level_bytes(memory->peak.level),
-                hardware_memory_of(profile, process, memory->device).process_peak);
+                hardware_peak_bytes(profile, process, memory->device));
 }
 
 struct paths holder_paths(const struct profile *profile)

@@ -8,7 +8,6 @@ enum track_kind {
     TRACK_CALLS,
     TRACK_STREAM,
     TRACK_QUEUE, /* shows the streams' operations a second time */
-    TRACK_KINDS
 };
 
 /* What would overlap goes to a further lane, which is a track of the same name. */

@@ -40,7 +40,7 @@ static void put_users(struct json *json, const struct profile *profile, const st
         put_process_json(json, profile, user->process);
         json_uint(json, "device", user->device);
         json_rounded(json, "peak_memory_bytes",
-                     hardware_memory_of(profile, user->process, user->device).process_peak);
+                     hardware_peak_bytes(profile, user->process, user->device));
         json_end_object(json);
     }
     json_end_array(json);

@@ -6,7 +6,6 @@ from ctypes import c_uint64
 from tests.sim.simcuda import load
 
 cache = load("libc10_cuda.so", os.RTLD_LAZY)
-empty_cache = cache.cache_empty
 
 
 class Tensor:

@@ -51,9 +51,8 @@ static size_t count, allocated, reserved;
 /* A tensor is its block's number plus 1. The first returns 0 if there is no room. */
 int cache_allocate(uint64_t bytes);
 void cache_free(int tensor);
-void cache_empty(void);
 
-void cache_empty(void)
+static void cache_empty(void)
 {
     for (struct block *block = blocks; block < blocks + count; block++) {
         if (block->bytes && !block->tensor_bytes) {

@@ -47,7 +47,8 @@ void calibrations_init(struct calibrations *all)
     all->random = agent.instance;
 }
 
-struct calibration *calibration_of(struct site *site)
+/* NULL if there is no memory for it. */
+static struct calibration *calibration_of(struct site *site)
 {
     if (!site->calibration && (site->calibration = calloc(1, sizeof *site->calibration))) {
         site->calibration->site = site;

@@ -103,8 +103,6 @@ void calibrations_note_record(struct calibrations *all, const struct cupti_kerne
 /* Turns what the visit has traced into what is known. */
 void calibrations_end_visit(struct calibrations *all);
 
-/* NULL if there is no memory for it. */
-struct calibration *calibration_of(struct site *site);
 void calibration_forget(struct calibrations *all, struct site *site); /* not during a visit */
 
 /* `reading` is NULL for a launch without events, whose site must then be calibrated. */
