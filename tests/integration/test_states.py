@@ -19,6 +19,7 @@ from tests.harness import (
     by_name,
     finish,
     has_process,
+    is_collecting,
     launches,
     record,
     record_running,
@@ -164,10 +165,21 @@ def test_children_of_a_running_process_are_followed(recording):
 
 
 def test_recording_ends_with_the_process(recording):
-    with start(SIMLOAD, "--seconds", 1.5, env=INJECTED | {"PARCAGPU_DEBUG": 1}) as program:
+    command = python(
+        """
+        import select
+        kernel = Kernel("work", 100_000)
+        while not select.select([sys.stdin], [], [], 0.001)[0]:
+            kernel.launch()
+        """
+    )
+    with start(*command, env=INJECTED | {"PARCAGPU_DEBUG": 1}) as program:
         read_until(program.stderr, "loaded")
-        run(GPUTAP, "record", "-o", recording, "-p", program.pid)
-    assert report(recording)["samples"]
+        with start(GPUTAP, "record", "-o", recording, "-p", program.pid) as collector:
+            wait_for(lambda: is_collecting(recording) and report(recording)["samples"], "a sample")
+            finish(program)
+            finish(collector)
+    assert report(recording)["complete"]
 
 
 @unsanitized
