@@ -4,11 +4,11 @@
 #include "collector/util/demangle.h"
 #include "collector/util/embed.h"
 #include "collector/util/json.h"
+#include "collector/views/page_template.h"
 #include "collector/views/timeline_json.h"
 #include "collector/views/views.h"
 
 EMBED(page_html, "collector/views/page/page.html");
-EMBED(page_css, "collector/views/page/page.css");
 EMBED(page_js, "collector/views/page/page.js");
 EMBED(advice_js, "collector/views/page/advice.js");
 EMBED(steps_js, "collector/views/page/steps.js");
@@ -86,22 +86,13 @@ static void put_paths(FILE *out, const struct report *report, bool full_names)
     locations_free(&locations);
 }
 
-/* Writes the template up to its next marker, and returns what follows that. */
-static const char *put_until_marker(FILE *out, const char *template)
-{
-    static const char marker[] = "/*INSERT*/";
-    const char *end = strstr(template, marker);
-
-    fwrite(template, 1, (size_t)(end - template), out);
-    return end + sizeof marker - 1;
-}
-
-int view_html(FILE *out, const struct report *report, const struct view_options *options)
+int view_html_with_end(FILE *out, const struct report *report, const struct view_options *options,
+                       page_end_writer *put_end, void *context)
 {
     const char *rest = put_until_marker(out, page_html);
 
     fputs(flame_graph_css, out);
-    fputs(page_css, out);
+    put_page_style(out);
     rest = put_until_marker(out, rest);
     view_json(out, report, options);
     rest = put_until_marker(out, rest);
@@ -111,6 +102,7 @@ int view_html(FILE *out, const struct report *report, const struct view_options 
     rest = put_until_marker(out, rest);
     fputs(flame_graph_js, out);
     rest = put_until_marker(out, rest);
+    put_page_basics(out);
     fputs(page_js, out);
     fputs(advice_js, out);
     fputs(steps_js, out);
@@ -119,6 +111,14 @@ int view_html(FILE *out, const struct report *report, const struct view_options 
     fputs(incidents_js, out);
     fputs(inside_js, out);
     fputs(timeline_js, out);
+    rest = put_until_marker(out, rest);
+    if (put_end)
+        put_end(out, context);
     fputs(rest, out);
     return 0;
+}
+
+int view_html(FILE *out, const struct report *report, const struct view_options *options)
+{
+    return view_html_with_end(out, report, options, NULL, NULL);
 }

@@ -21,3 +21,10 @@ struct view_options {
 typedef int view(FILE *out, const struct report *report, const struct view_options *options);
 
 view view_text, view_json, view_folded, view_pprof, view_html, view_perfetto;
+
+/* Adds elements to the HTML report: before </body>, and after the script that draws it. */
+typedef void page_end_writer(FILE *out, void *context);
+
+/* view_html for a caller that has its own script and data to add. `put_end` may be NULL. */
+int view_html_with_end(FILE *out, const struct report *report, const struct view_options *options,
+                       page_end_writer *put_end, void *context);

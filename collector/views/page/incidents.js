@@ -1,7 +1,7 @@
 // Draws GPU memory over time with its holders, and the launches and threads of a stuck GPU.
 /* global report, byId, add, asTime, asCount, asPercent, asSource, plainTable, processTitle, shortNames */
-/* global addShape, pathOf */
-/* exported drawMemory, drawPauses, asBytes */
+/* global addShape, pathOf, asBytes */
+/* exported drawMemory, drawPauses */
 "use strict";
 
 /**
@@ -19,12 +19,6 @@
 const MOST_INCIDENT_PARTS = 16;
 const ROWS_OF_HOLDERS = 20;
 const MEMORY_LINES = [["Allocated from the driver", "#218bff", "bytes"], ["In use", "#d18616", "used_bytes"]];
-
-/** @param {number} bytes */
-function asBytes(bytes) {
-  const unit = Math.max(0, Math.min(4, Math.floor(Math.log10(bytes * 1.0005) / 3)));
-  return Number((bytes / 1000 ** unit).toPrecision(3)) + [" B", " kB", " MB", " GB", " TB"][unit];
-}
 
 /** @param {Element} parent @param {Memory["series"]} series */
 function drawMemoryChart(parent, series) {

@@ -1,7 +1,7 @@
 // Draws the HTML report. Text from the profiled program only ever goes into textContent.
 /* global flameGraphLibrary, drawAdvice, drawSteps, drawRanks, drawGpus, startTimeline, showWork, showInside */
-/* global drawMemory, drawPauses, asBytes */
-/* exported main, processTitle, inGroup */
+/* global drawMemory, drawPauses, asBytes, byId, visible, add, asTime, asCount, asPercent */
+/* exported showReport, processTitle, inGroup */
 "use strict";
 
 /**
@@ -27,9 +27,6 @@
 
 const OTHER_GRAPHS = 0xffffffff;
 
-/** @param {string} id */
-const byId = id => /** @type {HTMLInputElement} */ (document.getElementById(id));
-
 /**
  * @type {Timed & {recording: string, simulated: boolean, at_least: boolean,
  *     whole_gpu_ns: number, duration_ns: number, launches: number,
@@ -39,43 +36,14 @@ const byId = id => /** @type {HTMLInputElement} */ (document.getElementById(id))
  *     gpus: Gpu[], memory: Memory[], pauses: Pause[],
  *     jobs: Job[], collectives: Collective[], findings: Finding[], concurrency: Concurrency[]}}
  */
-const report = JSON.parse(byId("report").textContent || "");
+let report;
 /** @type {{full_names: boolean, paths: number[][], idle_paths: number[][], memory_paths: number[][],
  *     locations: Place[]}} */
-const stacks = JSON.parse(byId("stacks").textContent || "");
-const shortNames = new Map(report.kernels.map(kernel => [kernel.name, kernel.short_name]));
+let stacks;
+/** @type {Map<string, string>} */
+let shortNames;
+const blankPage = byId("page").cloneNode(true);
 
-/**
- * Shows the characters that would hide or reorder text.
- * @param {string} text
- */
-function visible(text) {
-  // eslint-disable-next-line no-control-regex
-  return text.replace(/[\u0000-\u001f\u007f-\u009f\u200e\u200f\u2028-\u202e\u2066-\u2069]/g, c => {
-    const code = c.charCodeAt(0);
-    return code < 0x80 ? "\\x" + code.toString(16).padStart(2, "0")
-                       : "\\u" + code.toString(16).padStart(4, "0");
-  });
-}
-
-/** @param {Element} parent @param {string} tag */
-function add(parent, tag, text = "") {
-  const element = parent.appendChild(document.createElement(tag));
-  element.textContent = visible(text);
-  return element;
-}
-
-/** @param {number} ns */
-function asTime(ns) {
-  const unit = Math.max(0, Math.min(3, Math.floor(Math.log10(ns * 1.0005) / 3)));
-  const value = ns / 1000 ** unit;
-  return (value >= 100 ? value.toFixed(0) : value.toPrecision(3)) + [" ns", " µs", " ms", " s"][unit];
-}
-
-/** @param {number} count */
-const asCount = count => Math.round(count).toLocaleString("en-US");
-/** @param {number} part @param {number} whole */
-const asPercent = (part, whole) => (whole ? (100 * part) / whole : 0).toFixed(1) + "%";
 /** @param {Timed} row */
 const asMargin = row => (row.gpu_ns ? "± " + asPercent(row.gpu_ns_high - row.gpu_ns, row.gpu_ns) : "");
 /** @param {Owner} owner */
@@ -171,8 +139,8 @@ const numberColumn = (title, pick, format) => ({
 /** @param {number[]} places */
 const asPlaces = places => places.slice(0, 3).join(", ") + (places.length > 3 ? ", …" : "");
 
-/** @type {Column<Kernel>[]} */
-const kernelColumns = [
+/** @returns {Column<Kernel>[]} */
+const kernelColumns = () => [
   ...timeColumns,
   numberColumn("Launches", row => row.launches, asCount),
   numberColumn("Timed", row => row.samples, asCount),
@@ -280,10 +248,29 @@ function drawFlameGraphs() {
   return charts;
 }
 
-function main() {
-  const tables = [sortableTable(byId("kernels"), kernelColumns, report.kernels),
+/**
+ * Draws the data that a document holds, in place of what is shown.
+ * @param {Document} source
+ */
+function showReport(source) {
+  /** @param {string} id */
+  const read = id => JSON.parse(/** @type {Element} */ (source.getElementById(id)).textContent || "");
+  const [top, focused, searched] = [scrollY, (document.activeElement || document.body).id, byId("search").value];
+
+  [report, stacks] = [read("report"), read("stacks")];
+  shortNames = new Map(report.kernels.map(kernel => [kernel.name, kernel.short_name]));
+  byId("page").replaceWith(blankPage.cloneNode(true));
+  byId("search").value = searched;
+  drawPage(read("slices"));
+  if (focused) byId(focused).focus();
+  scrollTo(0, top);
+}
+
+/** @param {typeof timeline} slices */
+function drawPage(slices) {
+  const tables = [sortableTable(byId("kernels"), kernelColumns(), report.kernels),
                   ...report.graphs.map(graphTable)];
-  const drawTimeline = startTimeline();
+  const drawTimeline = startTimeline(slices);
   /** @type {{search: (term: string) => void, resetZoom: () => void}[]} */
   let charts;
 

@@ -1,5 +1,5 @@
 // Draws each job's ranks side by side, and the collectives.
-/* global report, byId, add, asTime, asCount, asPercent, plainTable, processTitle */
+/* global report, byId, add, asTime, asCount, asPercent, plainTable, processTitle, asBytes */
 /* exported drawRanks */
 "use strict";
 
@@ -23,12 +23,6 @@ const timeOrBlank = ns => (ns ? asTime(ns) : "");
 const partsOf = rank => [rank.compute_ns, rank.communication_ns, rank.waiting_ns, rank.idle_ns];
 /** @param {Rank} rank */
 const wholeOf = rank => partsOf(rank).reduce((sum, ns) => sum + ns);
-
-/** @param {number} bytes */
-function asBytes(bytes) {
-  const unit = Math.max(0, Math.min(4, Math.floor(Math.log10(bytes * 1.0005) / 3)));
-  return `${Number((bytes / 1000 ** unit).toPrecision(3))} ${["B", "kB", "MB", "GB", "TB"][unit]}`;
-}
 
 /** @param {Job} job */
 function drawJob(job) {

@@ -16,8 +16,9 @@ const ROW_HEIGHT = 18, AXIS_HEIGHT = 20, LABEL_WIDTH = 290, LETTER_WIDTH = 6;
 const LONGEST_CLICK = 4; // pixels; more is a drag
 
 /** @type {{slices: Slice[], tracks: Track[], looks: Look[], kernels: string[], is_cut: boolean}} */
-const timeline = JSON.parse(byId("slices").textContent || "");
-const canvas = /** @type {HTMLCanvasElement} */ (document.getElementById("canvas"));
+let timeline;
+/** @type {HTMLCanvasElement} */
+let canvas;
 const extent = { start: Infinity, end: -Infinity };
 const shown = { start: 0, end: 1, call: 0, tracks: /** @type {Track[]} */ ([]) };
 
@@ -191,8 +192,10 @@ function followPointer() {
   };
 }
 
-/** Returns the function that redraws it. */
-function startTimeline() {
+/** Returns the function that redraws it. @param {typeof timeline} slices */
+function startTimeline(slices) {
+  timeline = slices;
+  canvas = /** @type {HTMLCanvasElement} */ (document.getElementById("canvas"));
   if (!timeline.slices.length) return () => undefined;
   for (const track of timeline.tracks) track.slices = [];
   for (const slice of timeline.slices) {
