@@ -165,7 +165,9 @@ install: all
 	ln -sf libgputap.so "$(ROOT)/lib/libparcagpucupti.so"
 	install -Dm644 $(BUILD)/gputap.bpf.o "$(ROOT)/lib/gputap/gputap.bpf.o"
 	install -Dm644 -t "$(ROOT)/include/gputap" include/gputap/*.h
-	install -Dm644 -t "$(ROOT)/share/doc/gputap" LICENSE README.md third_party/*/LICENSES
+	install -Dm644 -t "$(ROOT)/share/doc/gputap" LICENSE README.md
+	cat third_party/*/LICENSES >"$(ROOT)/share/doc/gputap/LICENSES"
+	chmod 644 "$(ROOT)/share/doc/gputap/LICENSES"
 	install -Dm644 -t "$(ROOT)/share/doc/gputap/docs" docs/*
 	for each in $(wildcard $(addprefix packaging/,kubernetes slurm grafana prometheus)); do \
 		install -Dm644 -t "$(ROOT)/share/gputap/$${each#*/}" $$each/* || exit; done

@@ -3,9 +3,11 @@
 
 import json
 import re
+import string
 import subprocess
 import sys
 from collections import defaultdict
+from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +17,7 @@ WIDTH, LEFT, RIGHT = 760, 110, 10
 PLOT = WIDTH - LEFT - RIGHT
 ROW, THIN_ROW, MOST_NAMED_ROWS = 16, 3, 8
 CALLS, STREAM = 1, 2  # enum track_kind
+DIGITS = string.ascii_uppercase + string.ascii_lowercase + string.digits + "+/"
 COLOURS = {
     "kernel": "#2e8b57",
     "copy": "#e08a1e",
@@ -48,16 +51,28 @@ class Slice(NamedTuple):
     category: str
 
 
+def unpack(packed: str) -> list[int]:
+    """Base64 VLQ, as collector/views/page/tracks.js describes it."""
+    numbers, bits, shift = [], 0, 0
+    for digit in map(DIGITS.index, packed):
+        bits, shift = bits | (digit & 31) << shift, shift + 5
+        if digit < 32:
+            numbers.append(-(bits >> 1) if bits & 1 else bits >> 1)
+            bits = shift = 0
+    return numbers
+
+
 def read_slices(gputap: str, recording: Path) -> list[Slice]:
     """The HTML report carries them as JSON, for its own timeline."""
     command = [gputap, "report", str(recording), "--format", "html"]
     page = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
     data = json.loads(re.findall(r'<script id="slices"[^>]*>(.*?)</script>', page, re.S)[0])
-    rows = [(track["kind"], track["number"]) for track in data["tracks"]]
-    return [
-        Slice(rows[track], start, start + length, data["looks"][look]["category"])
-        for track, start, length, look, _ in data["slices"]
-    ]
+    slices = []
+    for track in data["tracks"]:
+        row, numbers = (track["kind"], track["number"]), unpack(track["packed"])
+        for start, length, look in zip(accumulate(numbers[::5]), numbers[1::5], numbers[2::5]):
+            slices.append(Slice(row, start, start + length, data["looks"][look]["category"]))
+    return slices
 
 
 def visible(slices: list[Slice], picture: Picture) -> list[Slice]:

@@ -1,5 +1,6 @@
 /* The report as JSON; docs/commands.md lists the fields. */
 #include "collector/advice/stalls.h"
+#include "collector/profile/process.h"
 #include "collector/profile/timing.h"
 #include "collector/util/demangle.h"
 #include "collector/views/advice_json.h"
@@ -164,11 +165,13 @@ static void put_process(struct json *json, const struct report *report,
     json_begin_object(json, NULL);
     put_process_json(json, profile, (uint32_t)(process - profile->processes.at));
     json_string(json, "name", profile_text(profile, process->name));
+    put_group_json(json, profile, process->group);
     json_begin_object(json, "labels");
     for (uint32_t i = 0; i < process->label_count; i++)
         json_string(json, profile_text(profile, process->labels[i].name),
                     profile_text(profile, process->labels[i].value));
     json_end_object(json);
+    json_bool(json, "launched", has_launched(process));
     json_string(json, "ended", ending_of(process));
     json_bool(json, "ended_abruptly", process->flags & PROCESS_ENDED_ABRUPTLY);
     json_uint(json, "cupti_version", process->cupti_version);

@@ -18,6 +18,7 @@ void put_process_json(struct json *json, const struct profile *profile, uint32_t
 {
     const struct profiled_process *own = &profile->processes.at[process];
 
+    json_uint(json, "process", process);
     json_uint(json, "pid", own->pid);
     json_rounded(json, "rank", own->rank == NO_ID ? NAN : (double)own->rank);
 }

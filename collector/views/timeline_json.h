@@ -1,9 +1,8 @@
-/* The slices for page/timeline.js, which gives their layout. */
+/* A timeline's tracks for the HTML report. page/tracks.js describes the form. */
 #pragma once
 
 #include <stdio.h>
 
 #include "collector/profile/profile.h"
 
-/* Writes one JSON object. */
-void put_timeline_json(FILE *out, const struct profile *profile, bool full_names);
+void put_timeline_json(FILE *out, const struct profile *profile);

@@ -46,10 +46,16 @@ const address = (() => {
   addEventListener("beforeunload", finishWrite);
 
   return {
-    /** The value, or "". @param {string} name */
+    /**
+     * The value, or "".
+     * @param {string} name
+     */
     get: name => values.get(name) || "",
 
-    /** What a link needs as its href to make these changes. @param {Changes} changes */
+    /**
+     * What a link needs as its href to make these changes.
+     * @param {Changes} changes
+     */
     href: changes => `#${changed(changes)}`,
 
     /**
@@ -72,7 +78,10 @@ const address = (() => {
       watchers.forEach(watcher => watcher());
     },
 
-    /** Calls the watcher after every change, by `set`, a link or Back. @param {() => void} watcher */
+    /**
+     * Calls the watcher after every change, by `set`, a link or Back.
+     * @param {() => void} watcher
+     */
     watch(watcher) {
       watchers.push(watcher);
     },

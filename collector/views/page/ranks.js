@@ -1,10 +1,11 @@
 // Draws each job's ranks side by side, and the collectives.
-/* global report, byId, add, asTime, asCount, asPercent, plainTable, processTitle, asBytes */
+/* global addBar, addLegend, addNote, addProcessLink, addSection, addStyled, addTable, addText, address, asBytes */
+/* global asCount, asTime, drawSome, inScope, numberColumn, processColumn, processTitle, report, sayNone */
+/* global sayNotNarrowed, scope, sumOf, timeOrBlank */
 /* exported drawRanks */
 "use strict";
 
 /**
- * @typedef {{pid: number, rank: number | null}} Owner
  * @typedef {Owner & {host: string | null, late: boolean, step_ns: number | null, compute_ns: number,
  *     communication_ns: number, waiting_ns: number, idle_ns: number}} Rank
  * @typedef {{summary: string, step_ns: number | null, ranks: Rank[]}} Job
@@ -15,56 +16,79 @@
 
 const PARTS_OF_A_RANK = ["compute", "communication", "waiting", "idle"];
 const RANKS_IN_ORDER = 16; // of more, those that wait least come first
-const MOST_COLLECTIVES = 200;
+const USUAL_RANKS = 32;
 
-/** @param {number | null} ns */
-const timeOrBlank = ns => (ns ? asTime(ns) : "");
-/** @param {Rank} rank */
-const partsOf = rank => [rank.compute_ns, rank.communication_ns, rank.waiting_ns, rank.idle_ns];
-/** @param {Rank} rank */
-const wholeOf = rank => partsOf(rank).reduce((sum, ns) => sum + ns);
+/** @param {Rank} rank @returns {Part[]} */
+const partsOfRank = rank => [rank.compute_ns, rank.communication_ns, rank.waiting_ns, rank.idle_ns].map((value, i) =>
+  ({ name: PARTS_OF_A_RANK[i], value, colour: PARTS_OF_A_RANK[i] }));
 
-/** @param {Job} job */
-function drawJob(job) {
-  const ranks = [...job.ranks];
-  if (ranks.length > RANKS_IN_ORDER) ranks.sort((a, b) => Number(b.late) - Number(a.late) || a.waiting_ns - b.waiting_ns);
+/** @param {Element} parent @param {Job} job @param {number} index */
+function drawJob(parent, job, index) {
+  const rows = [...inScope(job.ranks)];
 
-  add(byId("ranks"), "p", job.summary);
-  const box = add(byId("ranks"), "div");
-  box.className = "scroll ranks";
-  plainTable(box, ["Rank", "Host", job.step_ns ? "Step" : "Time", "Compute", "Communication", "Waiting", "Idle", ""],
-             ranks.map(rank => [processTitle(rank) + (rank.late ? " (late)" : ""), rank.host || "",
-                                asTime(wholeOf(rank)), ...partsOf(rank).map(timeOrBlank), ""]))
-    .forEach((row, i) => {
-      const bar = add(/** @type {Element} */ (row.lastChild), "div");
-      row.classList.toggle("late", ranks[i].late);
-      bar.className = "bar";
-      partsOf(ranks[i]).forEach((ns, part) => Object.assign(add(bar, "span").style, {
-        width: asPercent(ns, wholeOf(ranks[i])), background: `var(--${PARTS_OF_A_RANK[part]})`,
-      }));
-    });
-}
-
-/** @param {Collective} row */
-function collectiveRow(row) {
-  /** @param {number | null} rate */
-  const asRate = rate => (rate ? `${row.transfer_ns === null ? "over " : ""}${asBytes(rate)}/s` : "");
-
-  return [asCount(row.calls), row.bytes ? asBytes(row.bytes) : "", asTime(row.mean_ns),
-          row.transfer_ns === null ? "not known" : asTime(row.transfer_ns), timeOrBlank(row.waiting_ns),
-          asRate(row.bytes_per_second), asRate(row.bus_bytes_per_second),
-          row.kind + (row.members ? ` of ${row.members}` : "") + (row.communicator ? `, in ${row.communicator}` : "")];
-}
-
-function drawRanks() {
-  byId("ranks").hidden = !report.jobs.length;
-  for (const part of PARTS_OF_A_RANK) add(byId("rank-legend"), "span", part).style.background = `var(--${part})`;
-  report.jobs.forEach(drawJob);
-  byId("collectives").hidden = !report.collectives.length;
-  plainTable(byId("collective-table"),
-             ["Calls", "Size", "Mean", "Transfer", "Waiting", "Bandwidth", "On the bus", "Collective, and its communicator"],
-             report.collectives.slice(0, MOST_COLLECTIVES).map(collectiveRow));
-  if (report.collectives.length > MOST_COLLECTIVES) {
-    add(byId("collectives"), "p", `And ${asCount(report.collectives.length - MOST_COLLECTIVES)} more, which the JSON report has.`);
+  addStyled(parent, "p", "verdict", (rows.length < job.ranks.length ? "Of the whole job: " : "") + job.summary);
+  if (rows.length > RANKS_IN_ORDER) {
+    rows.sort((a, b) => Number(b.late) - Number(a.late) || a.waiting_ns - b.waiting_ns);
+    if (!address.get(`job-${index}-sort`)) addNote(parent, "The ranks that wait least come first, since the others wait for them.");
   }
+  addTable(parent, {
+    id: `job-${index}`, noun: "rank", rows, most: USUAL_RANKS,
+    names: row => [processTitle(row), row.host || ""], mark: row => (row.late ? "late" : ""),
+    columns: [
+      { ...processColumn("Rank"), draw(cell, row) {
+        addProcessLink(cell, row);
+        if (row.late) addText(cell, " (late)");
+      } },
+      rows.some(row => row.host) && { title: "Host", text: row => row.host || "", style: "text" },
+      numberColumn(job.step_ns ? "Step" : "Time", row => sumOf(partsOfRank(row), part => part.value), asTime),
+      numberColumn("Compute", row => row.compute_ns, timeOrBlank),
+      numberColumn("Communication", row => row.communication_ns, timeOrBlank),
+      numberColumn("Waiting", row => row.waiting_ns, timeOrBlank, { hint: "For other ranks" }),
+      numberColumn("Idle", row => row.idle_ns, timeOrBlank),
+      { title: "How it divides", text: () => "", order: row => row.compute_ns, style: "bars",
+        draw: (cell, row) => addBar(cell, partsOfRank(row)) },
+    ],
+  });
+}
+
+/** @param {string} title @param {(row: Collective) => number | null} pick @returns {Column<Collective>} */
+const rateColumn = (title, pick) => ({
+  title,
+  text: row => (pick(row) ? `${row.transfer_ns === null ? "over " : ""}${asBytes(pick(row) || 0)}/s` : ""),
+  order: row => pick(row) || 0,
+});
+
+/** @param {Element} parent */
+function drawCollectives(parent) {
+  /** @param {Collective} row */
+  const text = row => row.kind + (row.members ? ` of ${row.members}` : "") + (row.communicator ? `, in ${row.communicator}` : "");
+
+  if (scope().isNarrowed) {
+    sayNotNarrowed(parent, "A collective's times come from all its ranks, and");
+    return;
+  }
+  addTable(parent, { id: "collective-table", noun: "collective", rows: report.collectives, names: row => [text(row)], columns: [
+    { title: "Collective, and its communicator", text, style: "wide" },
+    numberColumn("Calls", row => row.calls, asCount),
+    numberColumn("Size", row => row.bytes, asBytes),
+    numberColumn("Mean", row => row.mean_ns, asTime),
+    { title: "Transfer", text: row => (row.transfer_ns === null ? "not known" : asTime(row.transfer_ns)), order: row => row.transfer_ns || 0 },
+    numberColumn("Waiting", row => row.waiting_ns, timeOrBlank),
+    rateColumn("Bandwidth", row => row.bytes_per_second),
+    rateColumn("On the bus", row => row.bus_bytes_per_second),
+  ] });
+}
+
+/** @param {Element} parent */
+function drawRanks(parent) {
+  const jobs = report.jobs.filter(job => inScope(job.ranks).length);
+
+  if (report.jobs.length) {
+    const section = addSection(parent, "ranks", "Ranks");
+
+    if (jobs.length) addLegend(section, PARTS_OF_A_RANK.map(name => ({ name, colour: name })));
+    else sayNone(section, "rank of a job");
+    drawSome(section, "jobs", jobs, 8, job => drawJob(section, job, report.jobs.indexOf(job)));
+  }
+  if (report.collectives.length) drawCollectives(addSection(parent, "collectives", "Collectives"));
 }

@@ -1,218 +1,230 @@
-// Draws the zoomable timeline on a canvas.
-/* global report, byId, add, asTime, matches, showInside, processTitle */
-/* exported startTimeline, showMoment, showWork */
+// Puts the timeline's view together, and follows the pointer and the keys on it.
+/* global AXIS_HEIGHT, ROW_HEIGHT, TRACK_CALLS, TRACK_QUEUE, add, addButton, addLegend, addNote, addSection */
+/* global addStyled, addSwitch, address, allTracks, asMilliseconds, asTime, byId, chosenGap, chosenSlice, counted */
+/* global drawChoice, drawConcurrency, foundBefore, gapAt, gapChoice, handleKey, inScope, kernelChoice, lookOf */
+/* global momentOf, nearestSlice, nsPerPixel, paintTimeline, report, rowOfTrack, sayNone, scope, searchText */
+/* global shownTracks, sliceChoice, sliceFacts, spanAround, spanControl, spanOfSlice, spanText, sumOf, timeline */
+/* global timelineRows, visible */
+/* exported drawTimeline */
 "use strict";
 
-/**
- * A slice is its track, start, duration, look, and a number that it shares with its call, or 0.
- * @typedef {[number, number, number, number, number]} Slice
- * @typedef {Owner & {process: number, kind: number, device: number, number: number, lane: number,
- *     name: string, slices: Slice[], top: number}} Track
- * @typedef {{name: string, category: string, kernel?: number, details: [string, string | number][]}} Look
- */
+/** @typedef {ReturnType<typeof spanControl>} SpanControl */
 
-const TRACK_CALLS = 1, TRACK_STREAM = 2, TRACK_QUEUE = 3;
-const ROW_HEIGHT = 18, AXIS_HEIGHT = 20, LABEL_WIDTH = 290, LETTER_WIDTH = 6;
-const LONGEST_CLICK = 4; // pixels; more is a drag
+const LONGEST_CLICK = 4, NEAR_ENOUGH = 2; // pixels; a longer click is a drag
 
-/** @type {{slices: Slice[], tracks: Track[], looks: Look[], kernels: string[], is_cut: boolean}} */
-let timeline;
-/** @type {HTMLCanvasElement} */
-let canvas;
-const extent = { start: Infinity, end: -Infinity };
-const shown = { start: 0, end: 1, call: 0, tracks: /** @type {Track[]} */ ([]) };
+/** At first it starts where the GPU does, past the program's set-up. */
+function timelineControl() {
+  const tracks = shownTracks();
+  const start = tracks.reduce((least, track) => Math.min(least, track.start_ns), Infinity);
+  const end = tracks.reduce((most, track) => Math.max(most, track.end_ns), -Infinity);
+  const busy = Math.max(start, Math.min(end, ...inScope(report.concurrency).map(gpu => gpu.start_ns)));
 
-const nsPerPixel = () => (shown.end - shown.start) / (canvas.clientWidth - LABEL_WIDTH);
-/** @param {number} ns */
-const pixelOf = ns => LABEL_WIDTH + (ns - shown.start) / nsPerPixel();
-/** @param {number} x */
-const momentOf = x => shown.start + (x - LABEL_WIDTH) * nsPerPixel();
-/** @param {string} name */
-const colour = name => getComputedStyle(canvas).getPropertyValue(`--${name}`);
-
-/**
- * The index of the first slice that ends after this moment.
- * @param {Slice[]} slices @param {number} ns
- */
-function firstAfter(slices, ns) {
-  let low = 0;
-  for (let high = slices.length; low < high;) {
-    const middle = (low + high) >> 1;
-    if (slices[middle][1] + slices[middle][2] < ns) low = middle + 1;
-    else high = middle;
-  }
-  return low;
+  return { ...spanControl("span", { start, end }, { start: busy < end ? busy : start, end }), extent: { start, end } };
 }
 
-/** @param {CanvasRenderingContext2D} pen */
-function drawAxis(pen) {
-  const least = 130 * nsPerPixel(), decade = 10 ** Math.floor(Math.log10(least));
-  const step = decade * ([1, 2, 5].find(factor => factor * decade >= least) || 10);
+/** @param {Viewport} port @param {MouseEvent} event @returns {{slice?: SliceAt, gap?: ChosenGap}} */
+function thingUnder(port, { offsetX: x, offsetY: y }) {
+  const row = port.rows[Math.floor((y - AXIS_HEIGHT + port.scrolled) / ROW_HEIGHT)];
+  if (!row || !row.track || x < port.labelWidth || y < AXIS_HEIGHT) return {};
+  const slice = nearestSlice(row.track, momentOf(port, x));
 
-  for (let tick = Math.ceil(shown.start / step); tick * step < shown.end; tick++) {
-    pen.fillStyle = colour("rule");
-    pen.fillRect(pixelOf(tick * step), 0, 1, canvas.clientHeight);
-    pen.fillStyle = colour("faint");
-    const digits = Math.max(0, 6 - Math.floor(Math.log10(step)));
-    pen.fillText(`${((tick * step) / 1e6).toFixed(digits)} ms`, pixelOf(tick * step) + 4, 12);
-  }
+  if (slice.distance <= NEAR_ENOUGH * nsPerPixel(port)) return { slice };
+  return { gap: row.track.kind > TRACK_CALLS ? gapAt(row.track, momentOf(port, x)) : undefined };
 }
 
-/** @param {CanvasRenderingContext2D} pen @param {Track} track @param {string[]} fills */
-function drawTrack(pen, track, fills) {
-  const ink = colour("ink");
-  let drawnTo = -1;
+/** @param {ReturnType<typeof thingUnder>} thing */
+function describeThing({ slice, gap }) {
+  if (!slice) return gap ? `${asTime(gap.span.end - gap.span.start)}: a gap` : "";
+  const [[, duration], , ...others] = sliceFacts(slice);
 
-  pen.fillStyle = ink;
-  if (!track.lane) {
-    const owner = report.processes.length > 1 ? `${processTitle(track)}: ` : "";
-    pen.fillText(owner + track.name, 0, track.top + 12, LABEL_WIDTH - 8);
-  }
-  for (let i = firstAfter(track.slices, shown.start); i < track.slices.length; i++) {
-    const [, start, duration, look] = track.slices[i];
-    if (start > shown.end) break;
-    const left = Math.max(pixelOf(start), LABEL_WIDTH);
-    const width = Math.min(pixelOf(start + duration), canvas.clientWidth) - left;
-    if (left + width < drawnTo) continue;
-    drawnTo = left + Math.max(width, 1);
-    pen.fillStyle = fills[look];
-    pen.fillRect(left, track.top, Math.max(width > 4 ? width - 1 : width, 1), ROW_HEIGHT - 2);
-    if (width < 30) continue;
-    pen.fillStyle = ink;
-    const { name } = timeline.looks[look], room = Math.floor((width - 6) / LETTER_WIDTH);
-    pen.fillText(name.length > room ? name.slice(0, room - 1) + "…" : name, left + 3, track.top + 12, width - 6);
-  }
+  return [`${duration}: ${lookOf(slice).name}`, ...others.map(([term, text]) => `${term.toLowerCase()} ${text}`)].join("; ");
 }
 
 /**
- * Joins the call under the pointer to what it launched.
- * @param {CanvasRenderingContext2D} pen
+ * A plain turn of the wheel is left to the browser, which scrolls.
+ * @param {HTMLElement} canvas @param {() => Viewport} viewport @param {SpanControl} control
  */
-function drawArrows(pen) {
-  const [call, ...operations] = timeline.slices.filter(slice => slice[4] === shown.call);
-  /** @param {Slice} slice @returns {[number, number]} */
-  const anchor = slice => [pixelOf(slice[1]), timeline.tracks[slice[0]].top + ROW_HEIGHT / 2];
-
-  if (timeline.tracks[call[0]].kind !== TRACK_CALLS || byId("queues").checked) return;
-  pen.rect(LABEL_WIDTH, 0, canvas.clientWidth, canvas.clientHeight);
-  pen.clip();
-  pen.strokeStyle = colour("ink");
-  pen.beginPath();
-  for (const operation of operations.slice(0, 50)) {
-    pen.moveTo(...anchor(call));
-    pen.lineTo(...anchor(operation));
-  }
-  pen.stroke();
-}
-
-function drawTimeline() {
-  const hidden = byId("queues").checked ? TRACK_STREAM : TRACK_QUEUE;
-  const pen = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
-  const fills = timeline.looks.map(look => colour(byId("search").value && matches(look.name) ? "match" : look.category));
-
-  // The GPU's tracks come before the threads, of which there can be a screenful.
-  shown.tracks = timeline.tracks.filter(track => track.kind !== hidden).sort((a, b) =>
-    (a.rank || 0) - (b.rank || 0) || a.pid - b.pid || a.process - b.process ||
-    Number(b.kind > TRACK_CALLS) - Number(a.kind > TRACK_CALLS) || a.device - b.device ||
-    a.number - b.number || a.kind - b.kind || a.lane - b.lane).slice(0, 800);
-  canvas.style.height = `${AXIS_HEIGHT + shown.tracks.length * ROW_HEIGHT}px`;
-  canvas.width = canvas.clientWidth * devicePixelRatio;
-  canvas.height = canvas.clientHeight * devicePixelRatio;
-  pen.scale(devicePixelRatio, devicePixelRatio);
-  pen.font = "11px system-ui, sans-serif";
-  drawAxis(pen);
-  shown.tracks.forEach((track, row) => {
-    track.top = AXIS_HEIGHT + row * ROW_HEIGHT;
-    drawTrack(pen, track, fills);
-  });
-  if (shown.call) drawArrows(pen);
-  byId("visible").textContent = `${asTime(shown.end - shown.start)} shown`;
-}
-
-/** @param {number} start @param {number} length */
-function showSpan(start, length) {
-  length = Math.min(Math.max(length, 1000), extent.end - extent.start + 1);
-  shown.start = Math.max(extent.start, Math.min(start, extent.end - length));
-  shown.end = shown.start + length;
-  drawTimeline();
-}
-
-/** @param {number} start @param {number} length */
-function showMoment(start, length) {
-  showSpan(start - length, 3 * length);
-  canvas.scrollIntoView({ block: "nearest" });
-}
-
-/** Starts where the GPU does, past the program's set-up. */
-function showWork() {
-  const busy = Math.max(extent.start, Math.min(...report.concurrency.map(gpu => gpu.start_ns), extent.end));
-  if (timeline.slices.length) showSpan(busy, extent.end - busy || Infinity);
-}
-
-/** @param {number} factor @param {number} around */
-function zoom(factor, around = (shown.start + shown.end) / 2) {
-  showSpan(around - (around - shown.start) * factor, (shown.end - shown.start) * factor);
-}
-
-/** @param {MouseEvent} event */
-function sliceUnder(event) {
-  const track = shown.tracks[Math.floor((event.offsetY - AXIS_HEIGHT) / ROW_HEIGHT)];
-  const near = track && track.slices[firstAfter(track.slices, momentOf(event.offsetX - 1))];
-  return near && near[1] <= momentOf(event.offsetX + 1) && event.offsetX >= LABEL_WIDTH ? near : undefined;
-}
-
-/** @param {MouseEvent} event */
-function point(event) {
-  const slice = sliceUnder(event);
-
-  if (slice) {
-    const { name, details } = timeline.looks[slice[3]];
-    byId("pointed").textContent = [`${asTime(slice[2])}: ${name}`, ...details.map(pair => pair.join(" "))].join("; ");
-  }
-  if (shown.call === (slice ? slice[4] : 0)) return;
-  shown.call = slice ? slice[4] : 0;
-  drawTimeline();
-}
-
-function followPointer() {
-  let pressedAt = 0;
+function followPointer(canvas, viewport, control) {
+  /** @type {{x: number, port: Viewport, isDrag: boolean} | undefined} */
+  let press;
 
   canvas.onwheel = event => {
-    if (event.offsetX < LABEL_WIDTH) return;
+    const port = viewport(), pixels = event.deltaMode ? ROW_HEIGHT : 1, isZoom = event.ctrlKey || event.metaKey;
+    if (!isZoom && !event.shiftKey && Math.abs(event.deltaX) <= Math.abs(event.deltaY)) return;
+
     event.preventDefault();
-    zoom(Math.exp(Math.sign(event.deltaY) / 4), momentOf(event.offsetX));
+    if (isZoom) control.zoom(Math.exp(Math.max(-25, Math.min(event.deltaY * pixels, 25)) / 100), momentOf(port, Math.max(event.offsetX, port.labelWidth)));
+    else control.pan(((event.deltaX || event.deltaY) * pixels) / (port.width - port.labelWidth));
   };
-  canvas.onmousemove = event =>
-    (event.buttons ? showSpan(shown.start - event.movementX * nsPerPixel(), shown.end - shown.start) : point(event));
-  canvas.onmousedown = event => { pressedAt = event.offsetX; };
-  canvas.onclick = event => {
-    const slice = Math.abs(event.offsetX - pressedAt) <= LONGEST_CLICK && sliceUnder(event);
-    const kernel = slice ? timeline.looks[slice[3]].kernel : undefined;
-    if (kernel !== undefined) showInside(timeline.kernels[kernel]);
+  canvas.onpointerdown = event => {
+    if (event.button) return;
+    press = { x: event.clientX, port: viewport(), isDrag: false };
+    canvas.setPointerCapture(event.pointerId);
+  };
+  canvas.onpointermove = event => {
+    if (!press) {
+      byId("pointed").textContent = visible(describeThing(thingUnder(viewport(), event)));
+      return;
+    }
+    const { span } = press.port, moved = (press.x - event.clientX) * nsPerPixel(press.port);
+    press.isDrag = press.isDrag || Math.abs(event.clientX - press.x) > LONGEST_CLICK;
+    if (press.isDrag) control.show({ start: span.start + moved, end: span.end + moved }, "span");
+  };
+  canvas.onpointerup = event => {
+    const { slice, gap } = thingUnder(viewport(), event);
+    if (press && !press.isDrag) address.set(slice ? sliceChoice(slice) : gap ? gapChoice(gap) : { slice: null, gap: null });
+  };
+  canvas.onlostpointercapture = () => { press = undefined; };
+  canvas.onpointerleave = () => { byId("pointed").textContent = ""; };
+}
+
+/**
+ * Chooses a slice, and pans to it if it is out of sight.
+ * @param {SpanControl} control @param {SliceAt} slice
+ */
+function goToSlice(control, slice) {
+  const shown = control.get(), { start, end } = spanOfSlice(slice), half = (shown.end - shown.start) / 2;
+  const isInSight = end > shown.start && start < shown.end;
+
+  address.set({ ...sliceChoice(slice), ...(isInSight ? {} : { span: spanText({ start: start - half, end: start + half }) }) }, "slice");
+}
+
+/**
+ * The next slice that the search finds after the chosen one, track by track.
+ * @param {SpanControl} control
+ */
+function goToMatch(control) {
+  const tracks = shownTracks(), chosen = chosenSlice(), first = chosen ? tracks.indexOf(chosen.track) : 0;
+
+  for (let step = 0; step <= tracks.length; step++) {
+    const track = tracks[(first + step) % tracks.length], before = foundBefore(track);
+    const passed = before[chosen && !step ? chosen.index + 1 : 0], after = before.findIndex(count => count > passed);
+
+    if (after < 0) continue;
+    goToSlice(control, { track, index: after - 1 });
+    return;
+  }
+}
+
+/** @param {SpanControl} control */
+function timelineKeys(control) {
+  const tracks = shownTracks(), chosen = chosenSlice(), gap = chosenGap();
+  const focus = chosen ? spanOfSlice(chosen) : gap && gap.span, shown = control.get();
+  const middle = focus && (focus.start + focus.end) / 2;
+  const around = middle !== undefined && middle > shown.start && middle < shown.end ? middle : undefined;
+  /** @param {number} down @param {number} along */
+  const move = (down, along) => () => {
+    const first = tracks.find(track => !gap || track.process === gap.process);
+    const track = chosen ? tracks[tracks.indexOf(chosen.track) + down] : first;
+    if (!track) return;
+    goToSlice(control, chosen && along ? { track, index: Math.max(0, Math.min(chosen.index + along, track.count - 1)) }
+                                       : nearestSlice(track, focus ? focus.start : shown.start));
+  };
+
+  return {
+    ...control.keys,
+    w: () => control.zoom(1 / 2, around), s: () => control.zoom(2, around),
+    ArrowLeft: move(0, -1), ArrowRight: move(0, 1), ArrowUp: move(-1, 0), ArrowDown: move(1, 0),
+    f: () => focus && control.show(spanAround(focus)),
+    n: () => searchText() && goToMatch(control),
+    Enter() {
+      const kernel = chosen && lookOf(chosen).kernel;
+      if (kernel !== undefined) address.set(kernelChoice(timeline.kernels[kernel]));
+    },
   };
 }
 
-/** Returns the function that redraws it. @param {typeof timeline} slices */
-function startTimeline(slices) {
-  timeline = slices;
-  canvas = /** @type {HTMLCanvasElement} */ (document.getElementById("canvas"));
-  if (!timeline.slices.length) return () => undefined;
-  for (const track of timeline.tracks) track.slices = [];
-  for (const slice of timeline.slices) {
-    timeline.tracks[slice[0]].slices.push(slice);
-    extent.start = Math.min(extent.start, slice[1]);
-    extent.end = Math.max(extent.end, slice[1] + slice[2]);
+/** @param {Element} parent @param {SpanControl} control */
+function drawTimelineMatches(parent, control) {
+  const count = sumOf(shownTracks(), track => foundBefore(track)[track.count]);
+  const status = Object.assign(add(parent, "p", count ? `The search finds ${counted(count, "slice")} in the timeline of ${scope().title}. `
+                                                      : `No slice matches “${searchText()}”.`), { id: "matches" });
+
+  if (count) addButton(status, "next-match", "Next match", () => goToMatch(control));
+}
+
+/** @param {Element} parent @param {ReturnType<typeof timelineControl>} control */
+function drawTimelineTools(parent, control) {
+  const tools = addStyled(parent, "div", "tools"), categories = [...new Set(timeline.looks.map(look => look.category))].sort();
+
+  control.addButtons(tools, "timeline");
+  addButton(tools, "timeline-all", "Show all", () => control.show(control.extent));
+  if (inScope(timeline.tracks).some(track => track.kind === TRACK_QUEUE)) addSwitch(tools, "queues", "By hardware queue");
+  if (inScope(allTracks()).some(track => track.isFolded)) addSwitch(tools, "apart", "Minor streams apart");
+  addStyled(tools, "span", "faint").id = "visible";
+  addLegend(tools, categories.map(name => ({ name, colour: name })));
+  if (searchText()) drawTimelineMatches(parent, control);
+  if (timeline.is_cut) {
+    addStyled(parent, "p", "warning", `Only the timeline up to ${asMilliseconds(control.extent.end)} fits this page. For the rest, ` +
+      "make a report with --from, or with --format perfetto.");
   }
-  byId("closer").onclick = () => zoom(1 / 2);
-  byId("farther").onclick = () => zoom(2);
-  byId("all").onclick = () => showSpan(extent.start, Infinity);
-  byId("queues").onchange = drawTimeline;
-  byId("timeline").hidden = false;
-  byId("cut").hidden = !timeline.is_cut;
-  for (const category of new Set(timeline.looks.map(look => look.category).sort())) {
-    add(byId("categories"), "span", category).style.background = `var(--${category})`;
+}
+
+/**
+ * Scrolls to the row of what is chosen.
+ * @param {HTMLElement} scroller
+ */
+function revealChoice(scroller) {
+  const slice = chosenSlice(), gap = chosenGap();
+  const row = slice ? rowOfTrack(slice.track) : timelineRows().findIndex(({ track }) => gap && track && track.process === gap.process);
+  if (row < 0) return;
+  const top = row * ROW_HEIGHT, room = scroller.clientHeight - AXIS_HEIGHT - ROW_HEIGHT;
+
+  if (top < scroller.scrollTop || top > scroller.scrollTop + room) scroller.scrollTop = top - room / 2;
+}
+
+/**
+ * The canvas stays in place, as high as its box, while a tall element in the box scrolls.
+ * @param {Element} parent
+ */
+function addTracks(parent) {
+  const scroller = Object.assign(addStyled(parent, "div", "keeps-scroll"), { id: "tracks", tabIndex: 0 }), tall = add(scroller, "div");
+  const canvas = Object.assign(/** @type {HTMLCanvasElement} */ (add(tall, "canvas")), { id: "canvas" });
+
+  tall.style.height = `${AXIS_HEIGHT + timelineRows().length * ROW_HEIGHT}px`;
+  canvas.style.height = `${scroller.clientHeight}px`;
+  scroller.setAttribute("role", "application");
+  scroller.setAttribute("aria-label", "Timeline. The arrow keys choose a slice, W and S zoom, and A and D pan.");
+  return { scroller, canvas };
+}
+
+/** @param {Element} parent @returns {Updater | undefined} */
+function drawTimeline(parent) {
+  const section = addSection(parent, "timeline", "Timeline");
+  if (!timelineRows().length) {
+    sayNone(section, "timeline");
+    return undefined;
   }
-  followPointer();
-  showWork();
-  return drawTimeline;
+  const control = timelineControl();
+
+  addNote(section, "Drag or scroll sideways to pan, and hold Ctrl and scroll to zoom. Slices thinner than a pixel are as high as they are dense.");
+  drawTimelineTools(section, control);
+  const { scroller, canvas } = addTracks(section);
+  addNote(section, "").id = "pointed";
+  const pinned = Object.assign(add(section, "div"), { id: "pinned" });
+  /** @returns {Viewport} */
+  const viewport = () => ({ span: control.get(), rows: timelineRows(), width: canvas.clientWidth, height: canvas.clientHeight,
+                            labelWidth: Math.round(Math.min(270, canvas.clientWidth / 4)), scrolled: scroller.scrollTop });
+  /** @type {string | undefined} */
+  let drawnChoice;
+
+  function update() {
+    const { start, end } = control.get(), choice = address.get("slice") + address.get("gap");
+
+    if (choice !== drawnChoice) {
+      drawChoice(pinned);
+      revealChoice(scroller);
+    }
+    drawnChoice = choice;
+    byId("visible").textContent = `${asTime(end - start)} shown`;
+    paintTimeline(canvas, viewport());
+  }
+
+  pinned.setAttribute("aria-live", "polite");
+  scroller.onscroll = () => paintTimeline(canvas, viewport());
+  scroller.onkeydown = event => handleKey(event, timelineKeys(control));
+  followPointer(canvas, viewport, control);
+  drawConcurrency(parent);
+  update();
+  return { names: ["span", "slice", "gap"], update };
 }
