@@ -77,7 +77,7 @@ def add_memory(file, runs_out):
     for number in range(1, 21):
         leaked = number * (file.rank + 1) * GB // 10
         used = 8 * GB + leaked
-        level = [used + GB, used + GB, used]
+        level = [0, used + GB, used]
         holders = pack(weights, 1, 8 * GB, 8 * GB, 1) + pack(leak, 1, leaked, leaked, number)
         failure = [1, 70 * GB, leak] if runs_out and number == 20 else [0, 0, 0]
         sizes = *level, *level, used, used + GB, 80 * GB

@@ -11,7 +11,7 @@ FUZZERS ?= reader trace events unwinder python
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(T)/%,$(wildcard tests/unit/test_*.c))
 SUBMAKE := $(MAKE) --no-print-directory -s -j$(shell nproc)
 
-.PHONY: examples test check test-programs release-agents arm64 test-ports test-kubernetes test-estimates test-sanitizers fuzz fuzz-coverage lint soak bench-sim bench-ranks bench-traces bench-inject gpu-programs test-gpu bench
+.PHONY: examples test check test-programs release-agents arm64 test-ports test-kubernetes test-estimates test-sanitizers fuzz fuzz-coverage lint soak bench-sim bench-ranks bench-page bench-traces bench-inject gpu-programs test-gpu bench
 
 test:
 	@scripts/setup test
@@ -163,6 +163,9 @@ bench-sim: all $(T)/make_recording $(T)/launch_path $(T)/allocation_path
 
 bench-ranks: all
 	BUILD=$(BUILD) $(PYTHON) -B -m tests.bench.ranks
+
+bench-page: all
+	BUILD=$(BUILD) $(PYTHON) -B -m tests.bench.page
 
 bench-traces: all
 	BUILD=$(BUILD) $(PYTHON) -B -m tests.bench.traces

@@ -8,7 +8,7 @@ import pytest
 from tests.hardware import add_counters, rank_file
 from tests.harness import BUILD, GPUTAP, ROOT, by_name, finish, has_process, report, run, start
 from tests.harness import tell, wait_for
-from tests.integration.browser import use_page
+from tests.integration.browser import open_page
 from tests.integration.programs import python
 from tests.integration.test_isolation import helpers_of
 from tests.jobs import MS, NCCL, Job
@@ -190,9 +190,11 @@ def test_a_wild_record_is_damage(recording, record):
 
 
 def test_the_page_says_what_bounds_a_kernel(tmp_path, recording):
-    seen = use_page(tmp_path, counted(recording), "useCounters")
-    assert "compute" in seen["row"]
-    assert "Bound by compute. Of the GPU's peak: tensor 85%" in seen["inside"]
+    with open_page(tmp_path, counted(recording)) as page:
+        page.show("Kernels")
+        assert page.column("#kernels", "Bound by")[0] == "compute"
+        page.click("#kernels td a")
+        assert "Bound by compute. Of the GPU's peak: tensor 85%" in page.text("#inside")
 
 
 @pytest.mark.parametrize("part, header", [("PM", "cupti_pmsampling.h"), ("NVML", "nvml.h")])

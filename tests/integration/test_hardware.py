@@ -10,7 +10,7 @@ import pytest
 from tests.hardware import IDLE, POWER_CAP, SETTING, WARM, add_reading, rank_file
 from tests.harness import BUILD, GPUTAP, ROOT, SIMLOAD, finish, has_process, record, report, run
 from tests.harness import start, wait_for
-from tests.integration.browser import use_page
+from tests.integration.browser import open_page
 from tests.integration.serving import new_node
 from tests.integration.test_isolation import helpers_of
 from tests.jobs import HOST_NS, MS, OWN_NS, Job
@@ -253,10 +253,15 @@ def test_a_wild_record_is_damage(recording, record):
 
 
 def test_the_page_has_a_table_and_a_chart(tmp_path, recording):
-    seen = use_page(tmp_path, with_readings(recording, hot_after(10)), "useGpus")
-    assert "1,500 of 2,000 MHz" in seen["row"] and "thermal 50%" in seen["row"]
-    assert seen["row"][1] == "not known" and seen["row"][-1].endswith("(simulated)")
-    assert seen["lines"] == ["Busy", "Power", "Clock"] and seen["heights"] == [0, 0, 50]
+    with open_page(tmp_path, with_readings(recording, hot_after(10))) as page:
+        page.show("Hardware")
+        (row,) = page.rows("#gpus")
+        assert (row["Clock"], row["Clock lowered by"]) == ("1,500 of 2,000 MHz", "heat 50%")
+        assert row["SM"] == "not known" and row["GPU"].endswith("(simulated)")
+        assert page.texts(".chart-legend label") == ["Busy 100%", "Power 43%", "Clock 50%"]
+        page.focus(".chart")
+        page.press("Home")
+        assert page.texts(".chart-legend label") == ["Busy 100%", "Power 43%", "Clock 100%"]
 
 
 def test_the_alert_needs_a_lasting_loss(tmp_path):

@@ -18,7 +18,7 @@ from tests.harness import (
     run,
     start,
 )
-from tests.integration.browser import use_page
+from tests.integration.browser import open_page
 from tests.integration.incidents import (
     IMPORTS,
     Script,
@@ -369,9 +369,11 @@ def test_pprof_and_the_page(recording, tmp_path):
         "\x1b"
         not in run(GPUTAP, "advise", recording).stdout + run(GPUTAP, "report", recording).stdout
     )
-    seen = use_page(tmp_path, recording, "useMemory")
     place = f"step (<b>\\x1b.py:{script.line('kept.append')})"
-    assert seen["holders"][0] == f"tensors from {place}" and place in seen["frames"]
+    with open_page(tmp_path, recording) as page:
+        page.show("Memory")
+        assert page.texts("#memory td.wide")[0] == f"tensors from {place}"
+        assert place in page.frames()
 
 
 def test_metrics(tmp_path):

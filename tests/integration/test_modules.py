@@ -6,7 +6,7 @@ import statistics
 import pytest
 
 from tests.harness import GPUTAP, INJECTED, ROOT, folded, record, record_running, report, run, start
-from tests.integration.browser import use_page
+from tests.integration.browser import open_page
 from tests.integration.programs import unsanitized
 from tests.integration.test_torch_stacks import with_pytorch  # noqa: F401
 from tests.streams import ids
@@ -80,10 +80,12 @@ def test_data_loader_is_blamed_at_its_line(recording, training, options):
 
 def test_page_has_the_step_the_modules_and_the_idle_stacks(recording, training, tmp_path):
     record(recording, *training("loader", 2))
-    seen = use_page(tmp_path, recording, "useSteps")
-    assert "backward" in seen["step"][-1] and "idle" in seen["step"][-1]
-    assert seen["modules"][0] == "blocks.2: Block"
-    assert f"SlowData.__next__ (training.py:{line_of('the loader')})" in seen["idle"]
+    with open_page(tmp_path, recording) as page:
+        assert "backward" in page.text("#step") and "idle" in page.text("#step")
+        page.show("Modules")
+        assert page.column("#modules", "Module")[0] == "blocks.2: Block"
+        page.show("Idle time")
+        assert f"SlowData.__next__ (training.py:{line_of('the loader')})" in page.frames()
 
 
 def test_graph_kernels_stand_under_their_capture(recording, training):

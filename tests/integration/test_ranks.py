@@ -6,7 +6,7 @@ import pytest
 
 from tests import jobs
 from tests.harness import GPUTAP, report, run
-from tests.integration.browser import use_page
+from tests.integration.browser import open_page
 from tests.jobs import MS, Job
 
 PARTS = "compute_ns", "communication_ns", "waiting_ns", "idle_ns"
@@ -195,12 +195,16 @@ def test_page_shows_the_ranks(tmp_path):
     directory = Job(ranks=4, steps=40, fault="host", slow=[2], by=0.5, host=host).write(
         tmp_path / "job", True
     )
-    seen = use_page(tmp_path, directory, "useRanks", "--split", "rank")
-
-    assert seen["ranks"] == ["rank 0", "rank 1", "rank 2 (late)", "rank 3"]
-    assert "wait for rank 2 on <img src=x><b>\\x1b0" in seen["verdict"]
-    assert seen["bars"][2][3] > 0.25 > 0.05 > seen["bars"][2][2] and seen["bars"][0][2] > 0.25
-    assert seen["collectives"] == ["AllReduce of 4, in 0xabc"] * 2
-    assert seen["findings"][0] == "GPU 0 in rank 2, train.py:7"
-    assert "rank 3" in seen["frames"] and "rank 3: matmul" in seen["rows"]
+    with open_page(tmp_path, directory, "--split", "rank") as page:
+        assert page.texts("#findings dd:first-of-type")[0] == "GPU 0 in rank 2, train.py:7"
+        page.show("Ranks")
+        assert page.column("#ranks", "Rank") == ["rank 0", "rank 1", "rank 2 (late)", "rank 3"]
+        assert "wait for rank 2 on <img src=x><b>\\x1b0" in page.text(".verdict")
+        bars = page.each("#ranks .bar", "[...e.children].map(c => c.offsetWidth / e.offsetWidth)")
+        assert bars[2][3] > 0.25 > 0.05 > bars[2][2] and bars[0][2] > 0.25
+        assert page.texts("#collectives td.wide") == ["AllReduce of 4, in 0xabc"] * 2
+        page.show("GPU time")
+        assert "rank 3" in page.frames()
+        page.show("Kernels")
+        assert ("rank 3", "matmul") in [(r["Group"], r["Kernel"]) for r in page.rows("#kernels")]
     assert "\x1b" not in run(GPUTAP, "advise", directory).stdout

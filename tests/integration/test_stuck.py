@@ -18,7 +18,7 @@ from tests.harness import (
     start,
     wait_for,
 )
-from tests.integration.browser import use_page
+from tests.integration.browser import open_page
 from tests.integration.incidents import Script, findings_of, line_of, recorded, wait_for_report
 from tests.integration.programs import has_thread, read_until
 from tests.integration.serving import new_node
@@ -87,11 +87,13 @@ def test_the_page(recording, tmp_path):
     with recorded(recording, script, QUICK) as job:
         wait_for_report(recording, stuck, "the finding")
         finish(job)
-    seen = use_page(tmp_path, recording, "usePauses")
 
-    assert "was stuck for" in seen["heading"]
-    assert seen["rows"][0].startswith("1 × spin<b>\\x1b")
-    assert seen["rows"][0].endswith(f"job.py:{script.line('spin')}")
+    with open_page(tmp_path, recording) as page:
+        page.show("Hangs")
+        first, *_ = page.texts("#hangs summary")
+        assert "was stuck for" in page.texts("#hangs h3")[0]
+        assert first.startswith("1 × spin<b>\\x1b")
+        assert first.endswith(f"job.py:{script.line('spin')}")
 
 
 def test_only_the_busy_streams_launches_are_candidates(recording, tmp_path):

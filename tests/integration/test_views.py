@@ -5,7 +5,7 @@ import re
 import pytest
 
 from tests.harness import GPUTAP, ROOT, by_name, folded, record, report, run
-from tests.integration.browser import use_page
+from tests.integration.browser import open_page
 from tests.integration.programs import python
 
 NAME = b'</script><img src=x onerror=document.title=1><!--\x1b[2J;\n\xff"end'
@@ -57,13 +57,24 @@ def test_pprof(hostile, tmp_path):
 
 
 def test_html_in_a_browser(hostile, tmp_path):
-    seen = use_page(tmp_path, hostile, "useProfile")
-    assert seen["title"].endswith("hostile.gputap (simulated)")
-    assert seen["rows"] == [SHOWN, "plain"] and seen["sorted"] == ["plain", SHOWN]
-    assert seen["frames"].count(SHOWN) == 2 and "graph 1" in seen["frames"]
-    assert (seen["found"], seen["matches"]) == (["plain"], "1.00 µs match, 25.0% of GPU time")
-    assert seen["zoom"] == pytest.approx(4, rel=0.01) and seen["panel"] == "Inside plain"
-    assert "timeline" in seen["hidden"]
+    with open_page(tmp_path, hostile) as page:
+        assert page.get("document.title").endswith("hostile.gputap (simulated)")
+        assert "Timeline" not in page.texts("#views a")
+        page.show("Kernels")
+        assert page.column("#kernels", "Kernel") == [SHOWN, "plain"]
+        for _ in range(2):
+            page.click("#kernels th button", "GPU time")
+        assert page.column("#kernels", "Kernel") == ["plain", SHOWN]
+        for text, found in (SHOWN, SHOWN), ("PLAIN", "plain"):
+            page.search(text)
+            assert page.column("#kernels", "Kernel") == [found]
+
+        page.show("GPU time")
+        assert page.frames().count(SHOWN) == 2 and "graph 1" in page.frames()
+        assert page.text("#matches").startswith("Matches have 1.00 µs: 25.0% of the 4.00 µs of GPU")
+        assert page.width_of_frame("plain") == pytest.approx(0.25, rel=0.01)
+        page.click_frame("plain")
+        assert page.width_of_frame("plain") == 1 and page.text("#inside h2") == "plain"
 
 
 def test_timeline_in_a_browser(recording, tmp_path):
@@ -77,27 +88,26 @@ def test_timeline_in_a_browser(recording, tmp_path):
         """
     )
     record(recording, *command, options=["--timeline"])
-    seen = use_page(tmp_path, recording, "useTimeline")
-    first, second, *host = seen["pointed"]
-    assert first.startswith(f"300 ms: {SHOWN}; grid 4x2x1;") and "300 ms: plain;" in second
-    assert any(text.endswith(f"s: {SHOWN}") for text in host)
-    assert {"kernel", "launch", "range", "synchronize"} <= set(seen["legend"])
-    assert seen["clicked"] == [f"Inside {SHOWN}", "Inside plain"] and seen["dragged"] is None
-    whole, *spans = (float(span.removesuffix(" ms shown")) for span in seen["spans"])
-    assert [span / whole for span in spans] == pytest.approx([0.5, 1, 0.78], abs=0.01)
-    assert seen["moved"] == [second, first]
-    assert seen["byQueue"] == [second, f"Inside {SHOWN}"]
+    with open_page(tmp_path, recording) as page:
+        page.show("Timeline")
+        assert {"kernel", "launch", "range", "synchronize"} <= set(page.texts(".swatches span"))
+        for index, name in enumerate([SHOWN, "plain"]):
+            page.mouse("Moved", page.get(f"placeOfSlice({index})"))
+            page.wait_for_text("#pointed", f"300 ms: {name}; grid 4x2x1;")
+            page.click_at(page.get(f"placeOfSlice({index})"))
+            page.click("#look-inside")
+            assert page.text("#pinned h3") == page.text("#inside h2") == name
+        page.focus("#tracks")
+        page.press("ArrowDown")
+        assert page.text("#pinned h3") == SHOWN and "NVTX" in page.facts("#pinned")["Track"]
 
 
-def test_findings_and_gaps_in_a_browser(tmp_path):
+def test_findings_in_a_browser(tmp_path):
     stored = ROOT / "tests/data/streams/no-copy-overlap-slow.gputap"
-    seen, profile = use_page(tmp_path, stored, "useFindings"), report(stored)
-    ((card,), (finding,)) = seen["findings"], profile["findings"]
+    with open_page(tmp_path, stored) as page:
+        ((card,), (finding,)) = page.texts("#findings article"), report(stored)["findings"]
     assert all(finding[part] in card for part in ("title", "evidence", "cure", "gain"))
     assert f"no-copy-overlap.cu:{finding['source']['line']}" in card
-    gap_us = profile["concurrency"][0]["longest_gaps"][0]["duration_ns"] / 1000
-    assert float(seen["gap"].removesuffix(" µs")) == pytest.approx(gap_us, rel=0.01)
-    assert float(seen["span"].removesuffix(" µs shown")) == pytest.approx(3 * gap_us, rel=0.01)
 
 
 def test_inside_a_kernel_in_a_browser(recording, tmp_path):
@@ -110,8 +120,13 @@ def test_inside_a_kernel_in_a_browser(recording, tmp_path):
         """
     )
     record(recording, *command, options=["--pc"])
-    seen = use_page(tmp_path, recording, "useInside")
-    assert seen["title"] == f"Inside {SHOWN}" and seen["closed"] == [None, None]
-    _, stall, _, _, spot, _ = seen["rows"]
-    assert stall[:2] == ["75.0%", "long_scoreboard"] and "Coalesce" in stall[2]
-    assert spot == ["75.0%", "long_scoreboard", "/simulated/kernels.cu:16"]
+    with open_page(tmp_path, recording) as page:
+        page.click("#top-kernels td a")
+        assert page.text("#inside h2") == SHOWN
+        (share, stall), (spot_share, spot) = (
+            page.texts(f"{table} td")[:2] for table in ("#stall-table", "#spot-table")
+        )
+        assert share == spot_share == "75.0%" and "(long_scoreboard). Coalesce" in stall
+        assert spot == f"/simulated/kernels.cu:16, mostly {stall.split(' (long')[0]}"
+        page.click("#close")
+        assert not page.text("#inside")

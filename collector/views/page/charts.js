@@ -61,6 +61,7 @@ function chartOptions({ lines, top, format }, period, width) {
     axes: [{ ...axis, size: 30, space: 80, values: worded(seconds => `${seconds} s`) }, { ...axis, size: 64, values: worded(format) }],
     series: [{}, ...lines.map(line => ({
       stroke: colourOf(line.colour), width: 2, dash: line.isDashed ? [6, 6] : [], show: isLineShown(line),
+      points: { size: 4, fill: colourOf(line.colour) },
     }))],
   };
 }
@@ -77,6 +78,7 @@ function addChart(parent, spec) {
 
   control.addButtons(addStyled(parent, "div", "tools"), id);
   const box = Object.assign(addStyled(parent, "div", "chart"), { id, tabIndex: 0 });
+  box.style.height = `${CHART_HEIGHT}px`; // now, since uPlot only takes its room a moment later
   const showValues = addChartLegend(parent, spec);
   const chart = new uPlot({
     ...chartOptions(spec, period, box.clientWidth),

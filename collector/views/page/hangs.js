@@ -15,11 +15,11 @@
 const USUAL_PAUSES = 16;
 
 /** @param {Element} parent @param {string} id @param {string} title @param {Stacked} row */
-function drawStack(parent, id, title, { source, stack }) {
+function drawStack(parent, id, title, { source, stack }, isOpen = false) {
   addFold(parent, id, title + (source ? `, ${asSource(source)}` : ""), body => {
     const list = addStyled(body, "ul", "stack");
     for (const frame of stack.length ? stack : ["Its stack is not known."]) add(list, "li", frame);
-  });
+  }, isOpen);
 }
 
 /** @param {Element} parent @param {Pause} pause */
@@ -34,7 +34,7 @@ function drawPause(parent, pause) {
     const name = candidate.kernel === null ? graphTitle(candidate.graph_id) : kernelTitle(candidate.kernel);
 
     drawStack(card, `${id}-launch-${index}`, `${asCount(candidate.launches)} × ${name}${candidate.has_started ? " (has started)" : ""}, ` +
-      (candidate.usual_ns ? `usually ${asTime(candidate.usual_ns)}` : "never timed"), candidate);
+      (candidate.usual_ns ? `usually ${asTime(candidate.usual_ns)}` : "never timed"), candidate, !index);
   });
   if (pause.threads.length) addNote(card, "The host's threads:");
   for (const thread of pause.threads) {

@@ -90,24 +90,22 @@ const marginColumn = () => ({
   hint: "The true GPU time is within this margin, 95 times in 100",
 });
 
-/** The figures that only the whole recording has. @returns {(Column<Kernel> | false)[]} */
-function detailColumns() {
-  const optional = { isOptional: true };
-
-  return [
-    report.kernels.some(row => row.counters) &&
-      { title: "Bound by", text: row => (row.counters ? row.counters.bound_by : ""), ...optional },
-    numberColumn("p50", row => row.p50_ns, timeOrBlank, optional),
-    numberColumn("p99", row => row.p99_ns, timeOrBlank, optional),
-    numberColumn("Registers", row => row.registers, asCount, optional),
-    numberColumn("Shared", row => row.shared_bytes, asBytes, { hint: "Shared memory for each block", ...optional }),
-    { title: "Grid", text: row => (row.grid || []).join("×"), ...optional },
-    { title: "Block", text: row => (row.block || []).join("×"), ...optional },
-    { title: "Mode", text: modeOf, hint: "Launched one by one (eager), in a graph, or both", ...optional },
-    { title: "Stream", text: row => asPlaces(row.streams), ...optional },
-    { title: "GPU", text: row => asPlaces(row.devices), ...optional },
-  ];
-}
+/**
+ * The figures that only the whole recording has.
+ * @returns {(Column<Kernel> | false)[]}
+ */
+const detailColumns = () => [
+  report.kernels.some(row => row.counters) && { title: "Bound by", text: row => (row.counters ? row.counters.bound_by : "") },
+  numberColumn("p50", row => row.p50_ns, timeOrBlank),
+  numberColumn("p99", row => row.p99_ns, timeOrBlank),
+  numberColumn("Registers", row => row.registers, asCount),
+  numberColumn("Shared", row => row.shared_bytes, asBytes, { hint: "Shared memory for each block" }),
+  { title: "Grid", text: row => (row.grid || []).join("×") },
+  { title: "Block", text: row => (row.block || []).join("×") },
+  { title: "Mode", text: modeOf, hint: "Launched one by one (eager), in a graph, or both" },
+  { title: "Stream", text: row => asPlaces(row.streams) },
+  { title: "GPU", text: row => asPlaces(row.devices) },
+];
 
 /**
  * Returns the rows that the search finds.
@@ -125,7 +123,7 @@ function addKernelTable(parent, id, { isBrief = false, most = USUAL_ROWS } = {})
     numberColumn("Launches", row => row.launches, asCount),
     numberColumn("Mean", row => row.mean_ns, timeOrBlank),
     !isBrief && numberColumn("Timed", row => row.samples, asCount, { hint: "The launches that were timed", isOptional: true }),
-    ...(hasDetails ? detailColumns() : []),
+    ...(hasDetails ? detailColumns().map(column => column && { ...column, isOptional: true }) : []),
   ];
 
   return addTable(parent, { id, noun: "kernel", rows, columns, most, leftOutAreIn: "a kernel's panel",

@@ -32,12 +32,12 @@ const processSums = () => remembered("process sums", [], () => {
 /** @param {Owner} owner */
 const sumsOfProcess = owner => processSums().get(owner.process) || { ns: 0, launches: 0, samples: 0 };
 
-/** The process whose step heads the page: that of the top finding, or else the busiest. */
+/** The process whose step heads the page: a rank that the others wait for, that of the top finding, or the busiest. */
 function leadProcess() {
-  const [finding] = inScope(report.findings);
+  const [blamed] = inScope([...report.jobs.flatMap(job => job.ranks).filter(rank => rank.late), ...report.findings]);
   const known = scope().processes.filter(process => process.steps || process.idle_share !== null);
 
-  return known.find(process => finding && process.process === finding.process) ||
+  return known.find(process => blamed && process.process === blamed.process) ||
     known.sort((a, b) => sumsOfProcess(b).ns - sumsOfProcess(a).ns)[0];
 }
 
@@ -69,7 +69,7 @@ function leadTiles(lead) {
   const of = lead && scope().processes.length > 1 ? ` in ${processTitle(lead)}` : "", steps = lead && lead.steps;
 
   return [
-    steps ? [`Step${of}`, asTime(steps.mean_ns), `the mean of ${asCount(steps.count)}; p50 ${asTime(steps.p50_ns)}, p99 ${asTime(steps.p99_ns)}`]
+    steps ? [`Step${of}`, asTime(steps.mean_ns), `p50 ${asTime(steps.p50_ns)}, p99 ${asTime(steps.p99_ns)}`]
           : [`Step${of}`, "no loop", "was found"],
     lead && lead.idle_share !== null ? [`GPU idle${of}`, asPercent(lead.idle_share, 1), idlePlace(lead)]
       : ["GPU idle", "not known", pathsInScope("gpu").length ? "some kernels are left out or were never timed" : "no kernel was timed"],
@@ -98,7 +98,7 @@ function totalTiles() {
 function drawStep(parent, process) {
   const { steps } = process, parts = partsOfStep(process), whole = sumOf(parts, part => part.value);
   if (!parts.length) return;
-  const section = addSection(parent, "step", (steps ? "How a mean step divides" : "How the time divides") +
+  const section = addSection(parent, "step", (steps ? `How the mean of ${counted(steps.count, "step")} divides` : "How the time divides") +
     (scope().processes.length > 1 ? ` in ${processTitle(process)}` : ""));
 
   addBar(section, parts);
@@ -159,9 +159,9 @@ function drawOverview(parent) {
   drawNotes(parent);
   if (lead) drawStep(parent, lead);
   drawFindings(parent, TOP_FINDINGS);
+  drawLosses(parent);
   if (scope().processes.length > 1) drawProcesses(parent);
   drawTops(parent);
-  drawLosses(parent);
   if (missing.length) {
     addFacts(addSection(parent, "missing", "Not in this recording"), missing.map(view => [view.title, view.whyNot]));
   }

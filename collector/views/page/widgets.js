@@ -59,7 +59,7 @@ function addSwitch(parent, name, text, { usual = false, also = {}, id = name } =
   const box = Object.assign(add(label, "input"), { id, type: "checkbox", checked: isOn(name, usual) });
 
   box.onchange = () => address.set({ [name]: box.checked === usual ? null : box.checked ? "on" : "off", ...also });
-  addText(label, ` ${text}`);
+  addText(label, text);
   return label;
 }
 
