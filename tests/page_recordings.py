@@ -99,7 +99,7 @@ def add_gpu(file, is_hot):
 
 
 def eventful_job(directory):
-    """Four ranks in two pods. Rank 1 is hot, rank 2 late, and rank 3 runs out of memory and ends."""
+    """Four ranks in two pods. Rank 1 is hot, rank 2 late, and rank 3 ends, out of memory."""
     job = Job(ranks=4, steps=40, fault="host", slow=[2], by=0.5)
     directory.mkdir()
     for rank, pod in enumerate(PODS):
@@ -133,7 +133,7 @@ def many_stacks(path, count):
 
 
 def long_timeline(path, count, streams=1):
-    """Kernels of 10 µs, 75,000 a second, as in compiled decode. Every 50th is on a further stream."""
+    """Kernels of 10 µs, 75,000 a second, as in compiled decode. Every 50th has any stream."""
     job = Job(ranks=1, steps=count // 7000 + 1)
     file = File(job, 0, timeline=True)
     variants = [file.variant("decode", stream=7 + 4 * number) for number in range(streams)]

@@ -1,4 +1,4 @@
-"""Opens the HTML report in Chromium. No script may fail there, and no name may become an element."""
+"""Opens the HTML report in Chromium. No script may fail, and no name may become an element."""
 
 import contextlib
 import json

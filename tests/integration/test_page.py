@@ -72,18 +72,9 @@ def test_losses_are_given_in_words(page):
     (row,) = page.rows("#losses")
     assert row["Count"] == "1,234" and "in code that CUPTI could not name" in row["What"]
 
-    documented = re.findall(r"^\| (`.*?`) \|", losses_in_docs(), re.M)
-    recorded = (ROOT / "collector/recorder/amounts.h").read_text()
-    causes = re.findall(r"`(\w+)`", " ".join(documented)) + re.findall(
-        r'LOST_\w+, "(\w+)', recorded
-    )
-    assert set(causes) == set(page.get("[...LOSS_MEANINGS.keys()]"))
-
-
-def losses_in_docs():
-    texts = (path.read_text() for path in (ROOT / "docs").glob("**/*.md"))
-    (table,) = (t for text in texts for t in text.split("\n\n") if "| `bad_events` |" in t)
-    return table
+    sources = "".join(path.read_text() for path in (ROOT / "collector").glob("*/*.[ch]"))
+    counted = r'(?:X\(LOST_\w+, |count_loss\(profile, |->losses, )"(\w+)"'
+    assert set(re.findall(counted, sources)) == set(page.get("[...LOSS_MEANINGS.keys()]"))
 
 
 @pytest.mark.parametrize("width", [1280, 640])
@@ -211,6 +202,13 @@ def test_pasted_names_match(page, job):
     for label in "mlp (model.py:30)", "blocks.0: Block", HOSTILE:
         page.search(label)
         assert set(page.frames("#flame .found")) == {label}
+
+
+def test_a_name_can_be_selected_without_opening_it(page):
+    page.show("Kernels")
+    x, y = page.each("#kernels td a", "(b => [b.x, b.y + 8])(e.getBoundingClientRect())")[1]
+    page.drag((x + 1, y), (x + 300, y))
+    assert page.get("getSelection().toString()") == SHORT_MATMUL and not page.text("#inside")
 
 
 def test_a_search_that_shows_nothing_says_why(page, job):

@@ -21,7 +21,7 @@ def job_page(tmp_path_factory):
 
 @pytest.fixture
 def page(browser, job_page):  # noqa: F811
-    """Each step of rank 1's first stream has embed, attention, matmul, two more kernels and a gap."""
+    """In its first stream, each step has a gap, embed, attention, matmul and two more kernels."""
     with page_in(browser, job_page, "view=timeline&only=rank-1") as opened:
         yield opened
 
@@ -85,7 +85,11 @@ def test_a_gap_is_marked_when_clicked_in_the_timeline(page):
     assert page.text("#pinned h3").startswith("A gap") and page.get(
         "hasColour('#canvas', 'accent')"
     )
-    assert page.facts("#pinned")["Duration"] == "29.2 ms"
+    gap = page.facts("#pinned")
+    assert gap["Duration"] == "29.2 ms"
+    page.click_at(before)
+    page.press("g")
+    assert page.facts("#pinned") == gap
 
 
 def test_a_gap_is_marked_when_clicked_in_the_table(page_of):

@@ -48,7 +48,8 @@ const workedOut = new Map();
 /** @param {Document} source */
 function readData(source) {
   [report, stacks, totals, timeline] = ["report", "stacks", "totals", "slices"].map(id =>
-    JSON.parse(/** @type {Element} */ (source.getElementById(id)).textContent || ""));
+    JSON.parse(/** @type {Element} */ (source.getElementById(id)).textContent || ""),
+  );
   workedOut.clear();
 }
 
@@ -58,7 +59,8 @@ function readData(source) {
  * @param {string} name @param {unknown[]} inputs @param {() => Value} make @returns {Value}
  */
 function remembered(name, inputs, make) {
-  const known = workedOut.get(name), text = JSON.stringify(inputs);
+  const known = workedOut.get(name),
+    text = JSON.stringify(inputs);
   if (known && known.inputs === text) return known.value;
   const value = make();
 
@@ -71,7 +73,8 @@ function remembered(name, inputs, make) {
  * @param {string} text
  */
 function keyOf(text) {
-  let low = 0x811c9dc5, high = 0;
+  let low = 0x811c9dc5,
+    high = 0;
 
   for (let i = 0; i < text.length; i++) {
     low = Math.imul(low ^ text.charCodeAt(i), 0x01000193);
@@ -111,7 +114,7 @@ const baseName = path => path.slice(path.lastIndexOf("/") + 1);
  * @param {Place} place
  */
 const labelOf = (place, name = nameOf(place)) =>
-  (place.line ? `${name} (${baseName(place.file)}:${place.line})` : name);
+  place.line ? `${name} (${baseName(place.file)}:${place.line})` : name;
 
 /** @param {Source} source */
 const asSource = source => (source ? `${baseName(source.file)}:${source.line}` : "");

@@ -11,7 +11,10 @@
  */
 
 const VIEW_OF_FINDING = new Map([
-  ["straggler", "ranks"], ["stuck", "hangs"], ["throttled", "hardware"], ["out-of-memory", "memory"],
+  ["straggler", "ranks"],
+  ["stuck", "hangs"],
+  ["throttled", "hardware"],
+  ["out-of-memory", "memory"],
   ["memory-growth", "memory"],
 ]);
 
@@ -22,7 +25,8 @@ function findingsInScope() {
   const kinds = new Map();
 
   return inScope(report.findings).flatMap(finding => {
-    const kind = JSON.stringify([finding.id, finding.cause, finding.source]), first = kinds.get(kind);
+    const kind = JSON.stringify([finding.id, finding.cause, finding.source]),
+      first = kinds.get(kind);
     if (first && finding.is_repeat) {
       first.repeats++;
       return [];
@@ -35,37 +39,53 @@ function findingsInScope() {
 
 /** @param {Element} parent @param {Finding} finding */
 function addFindingLinks(parent, finding) {
-  const links = addStyled(parent, "p", "links"), line = asSource(finding.source);
+  const links = addStyled(parent, "p", "links"),
+    line = asSource(finding.source);
   const own = VIEW_OF_FINDING.get(finding.id);
 
   for (const { id, title } of VIEWS.filter(view => view.isThere())) {
     if (id === own) addLink(links, title, { view: id });
-    if (!own && id === "idle") addLink(links, line ? `${line} in idle time` : title, { view: id, search: line });
+    if (!own && id === "idle")
+      addLink(links, line ? `${line} in idle time` : title, { view: id, search: line });
     if (!own && id === "timeline") addLink(links, title, { view: id });
   }
-  if (finding.kernel && kernelNamed(finding.kernel)) addLink(links, "The kernel", kernelChoice(finding.kernel));
+  if (finding.kernel && kernelNamed(finding.kernel))
+    addLink(links, "The kernel", kernelChoice(finding.kernel));
 }
 
 /** @param {Element} parent @param {Finding} finding */
 function drawFinding(parent, finding) {
   const card = add(parent, "article");
   const owners = processTitle(finding) + (finding.repeats ? ` and ${asCount(finding.repeats)} more` : "");
-  const where = [`GPU ${finding.device} in ${owners}`, asSource(finding.source) || (finding.range && `range ${finding.range}`),
-                 finding.kernel && kernelTitle(finding.kernel)];
+  const where = [
+    `GPU ${finding.device} in ${owners}`,
+    asSource(finding.source) || (finding.range && `range ${finding.range}`),
+    finding.kernel && kernelTitle(finding.kernel),
+  ];
 
   add(add(card, "h3", finding.title + " "), "code", finding.id);
-  addFacts(card, [["Where", where.filter(Boolean).join(", ")], ["Evidence", finding.evidence], ["Cure", finding.cure],
-                  ["Gain", finding.gain]]);
+  addFacts(card, [
+    ["Where", where.filter(Boolean).join(", ")],
+    ["Evidence", finding.evidence],
+    ["Cure", finding.cure],
+    ["Gain", finding.gain],
+  ]);
   addFindingLinks(card, finding);
 }
 
 /** @param {Element} parent @param {number} most */
 function drawFindings(parent, most) {
   const section = addSection(parent, "findings", "Findings");
-  const findings = findingsInScope(), unknowns = inScope(report.unexplained);
+  const findings = findingsInScope(),
+    unknowns = inScope(report.unexplained);
 
   if (!findings.length) addNote(section, scope().isNarrowed ? `None in ${scope().title}.` : "None.");
   drawSome(section, "findings", findings, most, finding => drawFinding(section, finding));
   drawSome(section, "unknowns", unknowns, most, unknown =>
-    add(section, "p", `Not known: what would keep the GPU of ${processTitle(unknown)} busy. ${unknown.evidence}`));
+    add(
+      section,
+      "p",
+      `Not known: what would keep the GPU of ${processTitle(unknown)} busy. ${unknown.evidence}`,
+    ),
+  );
 }

@@ -1,8 +1,9 @@
 // Draws a kernel's panel: its figures, the lines that launch it, its occupancy and where it stalls.
 /* global NO_ZOOM, add, addButton, addCopyButton, addFacts, addLink, addNote, addStyled, addTable, addText */
-/* global address, asCount, asMargin, asPercent, asShare, asTime, counted, describeGpuWhole, entryOf, groupOf */
-/* global kernelOfPath, keyOf, labelOf, modeOf, nameOf, numberColumn, placeKey, remembered, report, sayNotNarrowed */
-/* global scope, shareColumn, stacks, sumOf, sumPaths, timeOrBlank, visible, wholeGpuNs */
+/* global address, asCount, asMargin, asPercent, asShare, asTime, counted, describeGpuWhole, entryOf, framesOf */
+/* global groupOf, kernelOfPath, keyOf, labelOf, modeOf, nameOf, numberColumn, placeKey, remembered, report */
+/* global sayNotNarrowed, scope, shareColumn, shownStacks, stacks, sumOf, sumPaths, timeOrBlank, visible */
+/* global wholeGpuNs */
 /* exported drawPanel */
 "use strict";
 
@@ -20,22 +21,31 @@ const PANEL_ROWS = 8;
 /** @param {Counters} counters */
 function describeCounters(counters) {
   if (counters.why_unknown) return `What bounds it is unknown: ${counters.why_unknown}.`;
-  return `Bound by ${counters.bound_by.replace("neither", "neither compute nor memory")}. Of the GPU's peak: ` +
+  return (
+    `Bound by ${counters.bound_by.replace("neither", "neither compute nor memory")}. Of the GPU's peak: ` +
     `tensor ${asShare(counters.tensor_ratio)}, instructions ${asShare(counters.instruction_ratio)}, ` +
     `bandwidth ${asShare(counters.bandwidth_ratio)}, SM ${asShare(counters.sm_ratio)}. That covers ` +
-    `${asShare(counters.measured_share)} of its time, and any process on the GPU that was not profiled.`;
+    `${asShare(counters.measured_share)} of its time, and any process on the GPU that was not profiled.`
+  );
 }
 
 /** @param {NonNullable<Inside["occupancy"]>} occupancy */
 function describeOccupancy({ share, limit, blocks, waves, partition_multiprocessors: partition }) {
-  return `Theoretical occupancy ${asPercent(share, 1)}${limit && ", limited by " + limit}; blocks on a multiprocessor: ` +
+  return (
+    `Theoretical occupancy ${asPercent(share, 1)}${limit && ", limited by " + limit}; blocks on a multiprocessor: ` +
     `${blocks}. The grid fills ${partition ? `its partition of ${partition} multiprocessors` : "the GPU"} ` +
-    `${waves < 10 ? waves.toPrecision(2) : asCount(waves)} times.`;
+    `${waves < 10 ? waves.toPrecision(2) : asCount(waves)} times.`
+  );
 }
 
 /** @param {KernelSums} sums */
 const sumFacts = ({ gpu_ns: ns, launches, samples, mean_ns: mean }, margin = "") => [
-  ["GPU time", ns ? `${`${asTime(ns)} ${margin}`.trim()}: ${asPercent(ns, wholeGpuNs())} of ${describeGpuWhole()}` : "never timed"],
+  [
+    "GPU time",
+    ns
+      ? `${`${asTime(ns)} ${margin}`.trim()}: ${asPercent(ns, wholeGpuNs())} of ${describeGpuWhole()}`
+      : "never timed",
+  ],
   ["Launches", `${asCount(launches)}, of which ${asCount(samples)} timed`],
   ["Mean", timeOrBlank(mean)],
 ];
@@ -52,33 +62,71 @@ const detailFacts = kernel => [
   ["Streams", kernel.streams.join(", ")],
 ];
 
+/**
+ * The line or range that launched a path's kernel. Without either, an autograd node or the like is
+ * the best that there is.
+ * @param {Path} path
+ */
+function launcherOf([, stack, , , , line]) {
+  const place = stacks.lines[line];
+  if (place.name || place.line) return place;
+
+  return (
+    framesOf(stack, shownStacks(false))
+      .reverse()
+      .find(({ kind }) => kind !== "kernel" && kind !== "graph") || place
+  );
+}
+
+/** @param {Element} cell @param {{place: Place}} row */
+function drawLauncher(cell, { place }) {
+  const text =
+    place.kind === "range"
+      ? `range ${place.name}`
+      : labelOf(place) + (place.line ? "" : ", with no known line");
+
+  if (!place.name) addText(cell, "no line is known");
+  else addLink(cell, text, { view: "gpu", search: labelOf(place), ...NO_ZOOM }).title = visible(place.file);
+}
+
 /** @param {Element} panel @param {Kernel} kernel @param {Path[]} paths */
 function drawLaunchingLines(panel, kernel, paths) {
-  /** @type {Map<number, Path[]>} */
+  /** @type {Map<Place, Path[]>} */
   const byLine = new Map();
 
-  for (const path of paths) entryOf(byLine, path[5], () => []).push(path);
-  const rows = [...byLine].map(([line, own]) => ({ place: stacks.lines[line], ...sumPaths(own) })).sort((a, b) => b.gpu_ns - a.gpu_ns);
-  /** @param {{place: Place}} row */
-  const text = ({ place }) => (place.line ? labelOf(place) : place.name ? `range ${place.name}` : "no line is known");
-  /** @param {Element} cell @param {{place: Place}} row */
-  function draw(cell, row) {
-    if (!row.place.name) addText(cell, text(row));
-    else addLink(cell, text(row), { view: "gpu", search: labelOf(row.place), ...NO_ZOOM }).title = visible(row.place.file);
-  }
+  for (const path of paths) entryOf(byLine, launcherOf(path), () => []).push(path);
+  const rows = [...byLine]
+    .map(([place, own]) => ({ place, ...sumPaths(own) }))
+    .sort((a, b) => b.gpu_ns - a.gpu_ns);
 
   add(panel, "h3", "Lines that launch it");
   if (!rows.length) {
     addNote(panel, "None is known, since stacks are only taken of launches that are timed.");
     return;
   }
-  addTable(panel, { id: "line-table", noun: "line", rows, most: PANEL_ROWS, columns: [
-    { title: "Line", text, draw, style: "name" },
-    { ...shareColumn(row => row.gpu_ns, sumOf(rows, row => row.gpu_ns)), hint: "Of this kernel's time" },
-    numberColumn("Launches", row => row.launches, asCount),
-  ] });
+  addTable(panel, {
+    id: "line-table",
+    noun: "line",
+    rows,
+    most: PANEL_ROWS,
+    columns: [
+      { title: "Line", text: row => labelOf(row.place), draw: drawLauncher, style: "name" },
+      {
+        ...shareColumn(
+          row => row.gpu_ns,
+          sumOf(rows, row => row.gpu_ns),
+        ),
+        hint: "Of this kernel's time",
+      },
+      numberColumn("Launches", row => row.launches, asCount),
+    ],
+  });
   addLink(addStyled(panel, "p", "links"), "Its whole stacks, from the kernel upward", {
-    ...NO_ZOOM, view: "gpu", inverted: "on", matching: null, "gpu-zoom": placeKey({ kind: "kernel", name: kernel.name, file: "", line: 0 }),
+    ...NO_ZOOM,
+    view: "gpu",
+    inverted: "on",
+    matching: null,
+    "gpu-zoom": placeKey({ kind: "kernel", name: kernel.name, file: "", line: 0 }),
   });
 }
 
@@ -89,36 +137,67 @@ function drawStalls(panel, { pc_samples: samples = 0, stalls = [], hot_spots: sp
     return;
   }
   add(panel, "h3", `What its warps did, in ${counted(samples, "PC sample")}`);
-  addTable(panel, { id: "stall-table", noun: "stall", rows: stalls.filter(stall => stall.samples >= samples / 100), columns: [
-    shareColumn(row => row.samples, samples),
-    { title: "Its warps were", text: row => `${row.meaning} (${row.reason}). ${row.cure}`, style: "wide" },
-  ] });
-  addTable(panel, { id: "spot-table", noun: "hot spot", rows: spots, most: PANEL_ROWS, columns: [
-    shareColumn(row => row.samples, samples),
-    { title: "Hottest places", style: "wide",
-      text: row => `${row.line ? `${row.file}:${row.line}` : `+0x${(row.offset || 0).toString(16)}`}, mostly ${row.meaning}` },
-  ] });
+  addTable(panel, {
+    id: "stall-table",
+    noun: "stall",
+    rows: stalls.filter(stall => stall.samples >= samples / 100),
+    columns: [
+      shareColumn(row => row.samples, samples),
+      { title: "Its warps were", text: row => `${row.meaning} (${row.reason}). ${row.cure}`, style: "wide" },
+    ],
+  });
+  addTable(panel, {
+    id: "spot-table",
+    noun: "hot spot",
+    rows: spots,
+    most: PANEL_ROWS,
+    columns: [
+      shareColumn(row => row.samples, samples),
+      {
+        title: "Hottest places",
+        style: "wide",
+        text: row =>
+          `${row.line ? `${row.file}:${row.line}` : `+0x${(row.offset || 0).toString(16)}`}, mostly ${row.meaning}`,
+      },
+    ],
+  });
 }
 
 /** @param {Element} panel @param {Kernel[]} rows those of the kernel: one, or one for each group of a split */
 function drawKernelFacts(panel, rows) {
-  const [kernel] = rows, groups = new Set(rows.map(row => row.group || "")), { ids } = scope();
-  const all = stacks.gpu.filter(path => kernelOfPath(path).name === kernel.name && groups.has(groupOf(path[0])));
+  const [kernel] = rows,
+    groups = new Set(rows.map(row => row.group || "")),
+    { ids } = scope();
+  const all = stacks.gpu.filter(
+    path => kernelOfPath(path).name === kernel.name && groups.has(groupOf(path[0])),
+  );
   const paths = all.filter(([process]) => ids.has(process));
-  const isWholeRow = rows.length === 1 && (!scope().lacksKernels || (paths.length > 0 && paths.length === all.length));
+  const isWholeRow =
+    rows.length === 1 && (!scope().lacksKernels || (paths.length > 0 && paths.length === all.length));
 
   if (scope().lacksKernels && !paths.length) {
-    addLink(addNote(panel, `No launch of it was timed in ${scope().title}. `), "Show all processes", { only: null });
+    addLink(addNote(panel, `No launch of it was timed in ${scope().title}. `), "Show all processes", {
+      only: null,
+    });
     return;
   }
-  addFacts(panel, isWholeRow ? [...sumFacts(kernel, asMargin(kernel)), ...detailFacts(kernel)] : sumFacts({ ...kernel, ...sumPaths(paths) }));
+  addFacts(
+    panel,
+    isWholeRow ? sumFacts(kernel, asMargin(kernel)) : sumFacts({ ...kernel, ...sumPaths(paths) }),
+  );
   drawLaunchingLines(panel, kernel, paths);
   if (!isWholeRow) {
-    if (scope().lacksKernels) sayNotNarrowed(panel, "Its percentiles, launch shape, occupancy, counters and PC samples");
-    else addNote(panel, "Each group has its own percentiles and launch shape: choose one in the table of kernels.");
+    if (scope().lacksKernels)
+      sayNotNarrowed(panel, "Its percentiles, launch shape, occupancy, counters and PC samples");
+    else
+      addNote(
+        panel,
+        "Each group has its own percentiles and launch shape: choose one in the table of kernels.",
+      );
     return;
   }
-  if (kernel.occupancy || kernel.counters) add(panel, "h3", "How it uses the GPU");
+  add(panel, "h3", "How it uses the GPU");
+  addFacts(panel, detailFacts(kernel));
   if (kernel.occupancy) add(panel, "p", describeOccupancy(kernel.occupancy));
   if (kernel.counters) add(panel, "p", describeCounters(kernel.counters));
   drawStalls(panel, kernel);
@@ -128,10 +207,12 @@ const closePanel = () => address.set({ kernel: null, group: null });
 
 /** @param {HTMLElement} panel */
 function drawPanel(panel) {
-  const key = address.get("kernel"), group = address.get("group");
+  const key = address.get("kernel"),
+    group = address.get("group");
   if (!key) return;
   const rows = remembered("chosen kernel", [key, group], () =>
-    report.kernels.filter(row => (!group || row.group === group) && keyOf(row.name) === key));
+    report.kernels.filter(row => (!group || row.group === group) && keyOf(row.name) === key),
+  );
   const tools = addStyled(panel, "div", "tools");
 
   addButton(tools, "close", "Close", closePanel);

@@ -59,17 +59,19 @@ function sumPaths(paths) {
 }
 
 /** @returns {KernelSums[]} */
-const kernelsInScope = () => remembered("kernels", [scope().key], () => {
-  if (!scope().lacksKernels) return report.kernels;
-  /** @type {Map<string, Path[]>} */
-  const byKernel = new Map();
+const kernelsInScope = () =>
+  remembered("kernels", [scope().key], () => {
+    if (!scope().lacksKernels) return report.kernels;
+    /** @type {Map<string, Path[]>} */
+    const byKernel = new Map();
 
-  for (const path of pathsInScope("gpu")) {
-    entryOf(byKernel, `${stacks.place_of[path[1]]} ${groupOf(path[0])}`, () => []).push(path);
-  }
-  return [...byKernel.values()].map(paths => ({ ...kernelOfPath(paths[0]), group: groupOf(paths[0][0]), ...sumPaths(paths) }))
-    .sort((a, b) => b.gpu_ns - a.gpu_ns);
-});
+    for (const path of pathsInScope("gpu")) {
+      entryOf(byKernel, `${stacks.place_of[path[1]]} ${groupOf(path[0])}`, () => []).push(path);
+    }
+    return [...byKernel.values()]
+      .map(paths => ({ ...kernelOfPath(paths[0]), group: groupOf(paths[0][0]), ...sumPaths(paths) }))
+      .sort((a, b) => b.gpu_ns - a.gpu_ns);
+  });
 
 /** @template {{name: string, group?: string}} Row @param {string} table its id @returns {Column<Row>} */
 const kernelColumn = table => ({
@@ -77,16 +79,20 @@ const kernelColumn = table => ({
   style: "name",
   text: row => kernelTitle(row.name),
   draw(cell, { name, group = "" }) {
-    const choice = kernelChoice(name, group), link = addLink(cell, kernelTitle(name), choice);
+    const choice = kernelChoice(name, group),
+      link = addLink(cell, kernelTitle(name), choice);
 
     link.id = `${table}-${keyOf(name + group)}`;
-    if (choice.kernel === address.get("kernel") && group === address.get("group")) link.setAttribute("aria-current", "true");
+    if (choice.kernel === address.get("kernel") && group === address.get("group"))
+      link.setAttribute("aria-current", "true");
   },
 });
 
 /** @returns {Column<{gpu_ns: number, gpu_ns_high: number}>} */
 const marginColumn = () => ({
-  title: "Margin", text: asMargin, order: row => row.gpu_ns_high / row.gpu_ns || 0,
+  title: "Margin",
+  text: asMargin,
+  order: row => row.gpu_ns_high / row.gpu_ns || 0,
   hint: "The true GPU time is within this margin, 95 times in 100",
 });
 
@@ -95,7 +101,10 @@ const marginColumn = () => ({
  * @returns {(Column<Kernel> | false)[]}
  */
 const detailColumns = () => [
-  report.kernels.some(row => row.counters) && { title: "Bound by", text: row => (row.counters ? row.counters.bound_by : "") },
+  report.kernels.some(row => row.counters) && {
+    title: "Bound by",
+    text: row => (row.counters ? row.counters.bound_by : ""),
+  },
   numberColumn("p50", row => row.p50_ns, timeOrBlank),
   numberColumn("p99", row => row.p99_ns, timeOrBlank),
   numberColumn("Registers", row => row.registers, asCount),
@@ -112,22 +121,38 @@ const detailColumns = () => [
  * @param {Element} parent @param {string} id
  */
 function addKernelTable(parent, id, { isBrief = false, most = USUAL_ROWS } = {}) {
-  const rows = /** @type {Kernel[]} */ (kernelsInScope()), hasDetails = !isBrief && !scope().lacksKernels;
+  const rows = /** @type {Kernel[]} */ (kernelsInScope()),
+    hasDetails = !isBrief && !scope().lacksKernels;
   /** @type {(Column<Kernel> | false)[]} */
   const columns = [
     kernelColumn(id),
     groupColumn(rows),
     shareColumn(row => row.gpu_ns, wholeGpuNs()),
-    numberColumn("GPU time", row => row.gpu_ns, ns => (ns ? asTime(ns) : "never timed")),
+    numberColumn(
+      "GPU time",
+      row => row.gpu_ns,
+      ns => (ns ? asTime(ns) : "never timed"),
+    ),
     hasDetails && { ...marginColumn(), isOptional: true },
     numberColumn("Launches", row => row.launches, asCount),
     numberColumn("Mean", row => row.mean_ns, timeOrBlank),
-    !isBrief && numberColumn("Timed", row => row.samples, asCount, { hint: "The launches that were timed", isOptional: true }),
+    !isBrief &&
+      numberColumn("Timed", row => row.samples, asCount, {
+        hint: "The launches that were timed",
+        isOptional: true,
+      }),
     ...(hasDetails ? detailColumns().map(column => column && { ...column, isOptional: true }) : []),
   ];
 
-  return addTable(parent, { id, noun: "kernel", rows, columns, most, leftOutAreIn: "a kernel's panel",
-                            names: row => [row.name, row.short_name] });
+  return addTable(parent, {
+    id,
+    noun: "kernel",
+    rows,
+    columns,
+    most,
+    leftOutAreIn: "a kernel's panel",
+    names: row => [row.name, row.short_name],
+  });
 }
 
 /** @param {string} id @param {Graph} graph @returns {Column<GraphPart>[]} */
@@ -143,13 +168,23 @@ const graphColumns = (id, graph) => [
 /** @param {Element} parent @param {Graph} graph */
 function drawGraph(parent, graph) {
   const id = `graph-${keyOf(processTitle(graph))}-${graph.graph_id}`;
-  const timing = graph.samples
-    ? `${asTime(graph.gpu_ns)} ${asMargin(graph)}; each has ${counted(graph.nodes, "kernel")} and takes ${asTime(graph.gpu_ns / graph.launches)}`
-    : "never timed";
+  const each = `each has ${counted(graph.nodes, "kernel")} and takes ${asTime(graph.gpu_ns / graph.launches)}`;
+  const timing = graph.samples ? `${asTime(graph.gpu_ns)} ${asMargin(graph)}; ${each}` : "never timed";
+  const launches = counted(graph.launches, "launch", "launches");
 
-  addFold(parent, id, `${graphTitle(graph.graph_id)} of ${processTitle(graph)}: ${counted(graph.launches, "launch", "launches")}, ${timing}`,
-    body => addTable(body, { id: `${id}-table`, noun: "kernel of this graph", rows: graph.kernels,
-      names: row => [row.name, (kernelNamed(row.name) || { short_name: "" }).short_name], columns: graphColumns(id, graph) }));
+  addFold(
+    parent,
+    id,
+    `${graphTitle(graph.graph_id)} of ${processTitle(graph)}: ${launches}, ${timing}`,
+    body =>
+      addTable(body, {
+        id: `${id}-table`,
+        noun: "kernel of this graph",
+        rows: graph.kernels,
+        names: row => [row.name, (kernelNamed(row.name) || { short_name: "" }).short_name],
+        columns: graphColumns(id, graph),
+      }),
+  );
 }
 
 /** @param {Element} parent @param {KernelSums[]} found */
@@ -157,7 +192,11 @@ function sayWhatWasFound(parent, found) {
   const ns = sumOf(found, row => row.gpu_ns);
 
   if (found.length) {
-    addText(parent, `The search finds ${counted(found.length, "kernel")} with ${asTime(ns)}: ${asPercent(ns, wholeGpuNs())} of ${describeGpuWhole()}.`);
+    addText(
+      parent,
+      `The search finds ${counted(found.length, "kernel")} with ${asTime(ns)}: ` +
+        `${asPercent(ns, wholeGpuNs())} of ${describeGpuWhole()}.`,
+    );
   } else if (placesFound().some((isFound, id) => isFound && stacks.places[id].kind !== "kernel")) {
     addText(parent, "Here the search looks at kernels' names alone, but it matches other frames. ");
     addLink(parent, "See them in the flame graph", { view: "gpu" });
@@ -166,11 +205,14 @@ function sayWhatWasFound(parent, found) {
 
 /** @param {Element} parent */
 function drawKernels(parent) {
-  const section = addSection(parent, "kernels", "Kernels"), graphs = inScope(report.graphs);
+  const section = addSection(parent, "kernels", "Kernels"),
+    graphs = inScope(report.graphs);
 
   addNote(section, `Shares are of ${describeGpuWhole()}. Choose a kernel to look inside it.`);
-  if (scope().lacksKernels) sayNotNarrowed(section, "Margins, percentiles, launch shapes and launches that were never timed");
-  const status = Object.assign(add(section, "p"), { id: "matches" }), found = addKernelTable(section, "kernel-table");
+  if (scope().lacksKernels)
+    sayNotNarrowed(section, "Margins, percentiles, launch shapes and launches that were never timed");
+  const status = Object.assign(add(section, "p"), { id: "matches" }),
+    found = addKernelTable(section, "kernel-table");
   if (searchText()) sayWhatWasFound(status, found);
   if (!graphs.length) return;
   const graphSection = addSection(parent, "graphs", "Graphs");

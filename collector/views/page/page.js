@@ -20,33 +20,86 @@
  */
 const VIEWS = [
   { id: "", title: "Overview", draw: drawOverview, isThere: () => true, whyNot: "" },
-  { id: "hangs", title: "Hangs", draw: drawHangs, isThere: () => report.pauses.length > 0, ignoresSearch: true,
-    whyNot: "No GPU stood still for long." },
-  { id: "modules", title: "Modules", draw: drawModules, isThere: () => TOTAL_KINDS.some(([kind]) => hasTotals(kind)),
-    isWorthAsking: true, whyNot: "No kernel was launched in a PyTorch module or operator, or in an NVTX range." },
-  { id: "gpu", title: "GPU time", draw: drawGpuTime, isThere: () => stacks.gpu.length > 0, whyNot: "No kernel was timed." },
-  { id: "idle", title: "Idle time", draw: drawIdleTime, isThere: () => stacks.idle.length > 0, isWorthAsking: true,
-    whyNot: "No stack was taken while the GPU was idle." },
+  {
+    id: "hangs",
+    title: "Hangs",
+    draw: drawHangs,
+    isThere: () => report.pauses.length > 0,
+    ignoresSearch: true,
+    whyNot: "No GPU stood still for long.",
+  },
+  {
+    id: "modules",
+    title: "Modules",
+    draw: drawModules,
+    isThere: () => TOTAL_KINDS.some(([kind]) => hasTotals(kind)),
+    isWorthAsking: true,
+    whyNot: "No kernel was launched in a PyTorch module or operator, or in an NVTX range.",
+  },
+  {
+    id: "gpu",
+    title: "GPU time",
+    draw: drawGpuTime,
+    isThere: () => stacks.gpu.length > 0,
+    whyNot: "No kernel was timed.",
+  },
+  {
+    id: "idle",
+    title: "Idle time",
+    draw: drawIdleTime,
+    isThere: () => stacks.idle.length > 0,
+    isWorthAsking: true,
+    whyNot: "No stack was taken while the GPU was idle.",
+  },
   { id: "kernels", title: "Kernels", draw: drawKernels, isThere: () => true, whyNot: "" },
-  { id: "ranks", title: "Ranks", draw: drawRanks, isThere: () => report.jobs.length + report.collectives.length > 0,
-    whyNot: "No processes worked together. Give gputap report the recordings of all of a job's ranks." },
-  { id: "memory", title: "Memory", draw: drawMemory, isWorthAsking: true,
-    isThere: () => report.memory.some(memory => memory.peak_bytes || memory.failure), whyNot: "No GPU memory was followed." },
-  { id: "hardware", title: "Hardware", draw: drawHardware, isThere: () => report.gpus.length > 0, isWorthAsking: true,
-    whyNot: "There are no readings from NVML." },
-  { id: "timeline", title: "Timeline", draw: drawTimeline, isThere: () => timeline.tracks.length > 0, isWorthAsking: true,
-    whyNot: "gputap record --timeline takes one." },
+  {
+    id: "ranks",
+    title: "Ranks",
+    draw: drawRanks,
+    isThere: () => report.jobs.length + report.collectives.length > 0,
+    whyNot: "No processes worked together. Give gputap report the recordings of all of a job's ranks.",
+  },
+  {
+    id: "memory",
+    title: "Memory",
+    draw: drawMemory,
+    isWorthAsking: true,
+    isThere: () => report.memory.some(memory => memory.peak_bytes || memory.failure),
+    whyNot: "No GPU memory was followed.",
+  },
+  {
+    id: "hardware",
+    title: "Hardware",
+    draw: drawHardware,
+    isThere: () => report.gpus.length > 0,
+    isWorthAsking: true,
+    whyNot: "There are no readings from NVML.",
+  },
+  {
+    id: "timeline",
+    title: "Timeline",
+    draw: drawTimeline,
+    isThere: () => timeline.tracks.length > 0,
+    isWorthAsking: true,
+    whyNot: "gputap record --timeline takes one.",
+  },
 ];
 
 /** What is on the screen. `rest` is the address without the updater's names. */
 const onScreen = {
-  view: VIEWS[0], kernel: "", width: 0, rest: "",
+  view: VIEWS[0],
+  kernel: "",
+  width: 0,
+  rest: "",
   updater: /** @type {Updater | void} */ (undefined),
   findOpener: /** @type {() => HTMLElement | undefined} */ (() => undefined),
 };
 
 const chosenView = () => VIEWS.find(view => view.id === address.get("view")) || VIEWS[0];
-const restOfAddress = () => address.href(Object.fromEntries((onScreen.updater ? onScreen.updater.names : []).map(name => [name, null])));
+const restOfAddress = () =>
+  address.href(
+    Object.fromEntries((onScreen.updater ? onScreen.updater.names : []).map(name => [name, null])),
+  );
 
 /** @param {View} chosen */
 function drawToolbar(chosen) {
@@ -57,7 +110,9 @@ function drawToolbar(chosen) {
   byId("simulated").hidden = !report.simulated;
   byId("views").replaceChildren();
   for (const view of VIEWS.filter(each => each === chosen || each.isThere())) {
-    const link = Object.assign(addLink(byId("views"), view.title, { view: view.id }), { id: `to-${view.id || "overview"}` });
+    const link = Object.assign(addLink(byId("views"), view.title, { view: view.id }), {
+      id: `to-${view.id || "overview"}`,
+    });
     if (view === chosen) link.setAttribute("aria-current", "page");
   }
   drawScopeList();
@@ -68,15 +123,22 @@ function drawToolbar(chosen) {
 /** @param {Element} parent @param {View} view */
 function drawView(parent, view) {
   if (scope().isUnknown) {
-    return void addLink(addStyled(parent, "p", "warning", `No process of this recording is “${scope().key}”. `), "Show all processes", { only: null });
+    const warning = addStyled(parent, "p", "warning", `No process of this recording is “${scope().key}”. `);
+    addLink(warning, "Show all processes", { only: null });
+    return undefined;
   }
-  if (!view.isThere()) return void addNote(addSection(parent, "absent", view.title), view.whyNot);
+  if (!view.isThere()) {
+    addNote(addSection(parent, "absent", view.title), view.whyNot);
+    return undefined;
+  }
   if (view.ignoresSearch && searchText()) addNote(parent, "The search does not apply to this view.");
   return view.draw(parent);
 }
 
 function drawEverything() {
-  const view = chosenView(), main = byId("view"), panel = byId("inside");
+  const view = chosenView(),
+    main = byId("view"),
+    panel = byId("inside");
 
   destroyCharts();
   main.replaceChildren();
@@ -94,8 +156,10 @@ const redrawPage = () => keepingFocus(() => keepingScroll(drawEverything));
 
 /** The focus goes into a panel that opens, and back to what opened it. */
 function followAddress() {
-  const { view, kernel, updater } = onScreen, focused = document.activeElement || document.body;
-  const wasInPanel = byId("inside").contains(focused), findFocused = bookmarkOf(focused);
+  const { view, kernel, updater } = onScreen,
+    focused = document.activeElement || document.body;
+  const wasInPanel = byId("inside").contains(focused),
+    findFocused = bookmarkOf(focused);
 
   if (updater && onScreen.rest === restOfAddress()) {
     keepingFocus(updater.update);
@@ -112,9 +176,18 @@ function followAddress() {
   }
 }
 
+function followResize() {
+  if (innerWidth !== onScreen.width) redrawPage();
+  else if (onScreen.updater) onScreen.updater.update();
+}
+
 /** @param {KeyboardEvent} event */
 function followPageKeys(event) {
-  if (event.defaultPrevented || /** @type {Element} */ (event.target).matches("input:not([type=checkbox]), select, textarea")) return;
+  if (
+    event.defaultPrevented ||
+    /** @type {Element} */ (event.target).matches("input:not([type=checkbox]), select, textarea")
+  )
+    return;
   handleKey(event, {
     "/": () => byId("search").select(),
     Escape: () => (address.get("kernel") ? closePanel() : address.set({ slice: null, gap: null })),
@@ -133,9 +206,11 @@ function showReport(source) {
 
 address.watch(followAddress);
 addEventListener("keydown", followPageKeys);
-addEventListener("resize", () => innerWidth !== onScreen.width && redrawPage());
+addEventListener("resize", followResize);
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", redrawPage);
 byId("only").onchange = () => address.set({ only: byId("only").value });
 byId("search").oninput = () => address.set({ search: byId("search").value }, "search");
 byId("whole").onchange = () =>
-  address.set({ whole: byId("whole").checked === stacks.full_names ? null : byId("whole").checked ? "on" : "off" });
+  address.set({
+    whole: byId("whole").checked === stacks.full_names ? null : byId("whole").checked ? "on" : "off",
+  });

@@ -20,8 +20,13 @@ function bookmarkOf(element) {
   }
   return () => {
     const route = routes.find(({ id }) => byId(id));
-    return route && route.steps.reduce((at, step) => /** @type {HTMLElement} */ (at.children[step]) || at,
-                                       /** @type {HTMLElement} */ (byId(route.id)));
+    return (
+      route &&
+      route.steps.reduce(
+        (at, step) => /** @type {HTMLElement} */ (at.children[step]) || at,
+        /** @type {HTMLElement} */ (byId(route.id)),
+      )
+    );
   };
 }
 
@@ -37,7 +42,8 @@ function giveFocus(element) {
 
 /** @param {() => void} redraw */
 function keepingFocus(redraw) {
-  const focused = document.activeElement || document.body, find = bookmarkOf(focused);
+  const focused = document.activeElement || document.body,
+    find = bookmarkOf(focused);
 
   redraw();
   if (!focused.isConnected) giveFocus(find());
@@ -45,7 +51,8 @@ function keepingFocus(redraw) {
 
 /** @param {() => void} redraw */
 function keepingScroll(redraw) {
-  const top = scrollY, boxes = [...document.querySelectorAll(".keeps-scroll")].map(({ id, scrollTop }) => ({ id, scrollTop }));
+  const top = scrollY,
+    boxes = [...document.querySelectorAll(".keeps-scroll")].map(({ id, scrollTop }) => ({ id, scrollTop }));
 
   // While the page is empty it would be too short for its scroll position.
   document.body.style.minHeight = `${document.body.offsetHeight}px`;

@@ -13,22 +13,32 @@ const searchText = () => address.get("search").trim().split("\t")[0].trim();
  * A test of whether a thing with these names is found, which all pass while nothing is searched for.
  * A name that was cut short with "…" is found by the pieces that are left.
  */
-const searchTest = () => remembered("search", [searchText()], () => {
-  const pieces = searchable(searchText()).split("…").map(piece => piece.trim()).filter(Boolean);
+const searchTest = () =>
+  remembered("search", [searchText()], () => {
+    const pieces = searchable(searchText())
+      .split("…")
+      .map(piece => piece.trim())
+      .filter(Boolean);
 
-  return (/** @type {(string | undefined)[]} */ ...names) => !pieces.length || names.some(name => {
-    const text = searchable(name || "");
-    return pieces.every(piece => text.includes(piece));
+    return (/** @type {(string | undefined)[]} */ ...names) =>
+      !pieces.length ||
+      names.some(name => {
+        const text = searchable(name || "");
+        return pieces.every(piece => text.includes(piece));
+      });
   });
-});
 
 /** @param {Place} place */
-const isPlaceFound = (place, test = searchTest()) => test(
-  labelOf(place, place.name), place.short_name && labelOf(place, place.short_name),
-  place.line ? `${place.file}:${place.line}` : place.file);
+const isPlaceFound = (place, test = searchTest()) =>
+  test(
+    labelOf(place, place.name),
+    place.short_name && labelOf(place, place.short_name),
+    place.line ? `${place.file}:${place.line}` : place.file,
+  );
 
 /** For each of the stacks' places, whether it is found. */
-const placesFound = () => remembered("places found", [searchText()], () => {
-  const test = searchTest();
-  return stacks.places.map(place => isPlaceFound(place, test));
-});
+const placesFound = () =>
+  remembered("places found", [searchText()], () => {
+    const test = searchTest();
+    return stacks.places.map(place => isPlaceFound(place, test));
+  });

@@ -45,7 +45,8 @@ function spanControl(name, extent, usual = extent) {
 
   /** @param {number} factor @param {number} [around] the moment that stays in its place */
   function zoom(factor, around) {
-    const { start, end } = get(), fixed = around === undefined ? (start + end) / 2 : around;
+    const { start, end } = get(),
+      fixed = around === undefined ? (start + end) / 2 : around;
     const least = Math.max(factor, SHORTEST_SPAN_NS / (end - start));
 
     show({ start: fixed - (fixed - start) * least, end: fixed + (end - fixed) * least }, name);
@@ -57,9 +58,15 @@ function spanControl(name, extent, usual = extent) {
     show({ start: start + share * (end - start), end: end + share * (end - start) }, name);
   }
 
-  const closer = () => zoom(1 / 2), farther = () => zoom(2), earlier = () => pan(-1 / 4), later = () => pan(1 / 4);
+  const closer = () => zoom(1 / 2),
+    farther = () => zoom(2),
+    earlier = () => pan(-1 / 4),
+    later = () => pan(1 / 4);
   return {
-    get, show, zoom, pan,
+    get,
+    show,
+    zoom,
+    pan,
     keys: { w: closer, "+": closer, "=": closer, s: farther, "-": farther, a: earlier, d: later, 0: reset },
 
     /** @param {Element} parent @param {string} id */

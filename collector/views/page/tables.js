@@ -40,16 +40,22 @@ const numberColumn = (title, pick, format, more = {}) => ({
  * @template Row
  * @param {(row: Row) => number} pick @param {number} whole @returns {Column<Row>}
  */
-const shareColumn = (pick, whole) => numberColumn("Share", pick, value => asPercent(value, whole), {
-  style: "share",
-  draw(cell, row) {
-    cell.textContent = asPercent(pick(row), whole);
-    cell.style.setProperty("--share", cell.textContent);
-  },
-});
+const shareColumn = (pick, whole) =>
+  numberColumn("Share", pick, value => asPercent(value, whole), {
+    style: "share",
+    draw(cell, row) {
+      cell.textContent = asPercent(pick(row), whole);
+      cell.style.setProperty("--share", cell.textContent);
+    },
+  });
 
 /** @template {Owner} Row @returns {Column<Row>} */
-const processColumn = (title = "Process") => ({ title, text: processTitle, draw: addProcessLink, style: "text" });
+const processColumn = (title = "Process") => ({
+  title,
+  text: processTitle,
+  draw: addProcessLink,
+  style: "owner",
+});
 
 /**
  * Only with --split.
@@ -69,25 +75,32 @@ function sortingOf(id) {
 
 /** @template Row @param {string} id @param {Column<Row>[]} columns @param {Row[]} rows */
 function sortedRows(id, columns, rows) {
-  const { title, isReversed } = sortingOf(id), column = columns.find(each => each.title === title);
+  const { title, isReversed } = sortingOf(id),
+    column = columns.find(each => each.title === title);
   if (!column) return rows;
   const { order, text } = column;
 
-  return [...rows].sort((a, b) =>
-    (isReversed ? -1 : 1) * (order ? order(b) - order(a) : textOrder.compare(text(a), text(b))));
+  return [...rows].sort(
+    (a, b) => (isReversed ? -1 : 1) * (order ? order(b) - order(a) : textOrder.compare(text(a), text(b))),
+  );
 }
 
 /** @template Row @param {Element} table @param {string} id @param {Column<Row>[]} columns */
 function drawHeading(table, id, columns) {
-  const line = add(add(table, "thead"), "tr"), sorting = sortingOf(id);
+  const line = add(add(table, "thead"), "tr"),
+    sorting = sortingOf(id);
 
   for (const { title, order, hint, style } of columns) {
-    const cell = addStyled(line, "th", style || ""), isSorted = title === sorting.title;
+    const cell = addStyled(line, "th", style || ""),
+      isSorted = title === sorting.title;
     const next = isSorted && !sorting.isReversed ? `-${title}` : title;
 
     if (hint) cell.title = hint;
-    if (isSorted) cell.setAttribute("aria-sort", Boolean(order) === sorting.isReversed ? "ascending" : "descending");
-    addButton(cell, `${id}-by-${title.replace(/\W+/g, "-")}`, title, () => address.set({ [`${id}-sort`]: next }));
+    if (isSorted)
+      cell.setAttribute("aria-sort", Boolean(order) === sorting.isReversed ? "ascending" : "descending");
+    addButton(cell, `${id}-by-${title.replace(/\W+/g, "-")}`, title, () =>
+      address.set({ [`${id}-sort`]: next }),
+    );
   }
 }
 
@@ -97,7 +110,8 @@ function drawHeading(table, id, columns) {
  * @template Row @param {HTMLTableElement} table @param {number} room @param {Column<Row>[]} columns
  */
 function fitTable(table, room, columns) {
-  const widths = [...table.rows[0].cells].map(cell => cell.offsetWidth), dropped = [];
+  const widths = [...table.rows[0].cells].map(cell => cell.offsetWidth),
+    dropped = [];
   let excess = table.offsetWidth - room;
 
   for (let i = columns.length; i-- > 0 && excess > 0;) {
@@ -112,8 +126,11 @@ function fitTable(table, room, columns) {
 
 /** @param {Element} parent @param {string} noun */
 function sayNoneFound(parent, noun) {
-  addLink(addStyled(parent, "p", "faint empty", `No ${noun} in ${scopeOrRecording()} matches “${searchText()}”. `),
-          "Clear the search", { search: null });
+  addLink(
+    addStyled(parent, "p", "faint empty", `No ${noun} in ${scopeOrRecording()} matches “${searchText()}”. `),
+    "Clear the search",
+    { search: null },
+  );
 }
 
 /**
@@ -121,7 +138,8 @@ function sayNoneFound(parent, noun) {
  * @template Row @param {Element} parent @param {TableSpec<Row>} spec
  */
 function addTable(parent, spec) {
-  const { id, names, mark } = spec, test = searchTest();
+  const { id, names, mark } = spec,
+    test = searchTest();
   const columns = /** @type {Column<Row>[]} */ (spec.columns.filter(Boolean));
   const rows = names && searchText() ? spec.rows.filter(row => test(...names(row))) : spec.rows;
   const box = Object.assign(addStyled(parent, "div", "table"), { id });
@@ -143,6 +161,7 @@ function addTable(parent, spec) {
     }
   });
   const dropped = fitTable(table, box.clientWidth, columns);
-  if (dropped.length) addNote(box, `No room for: ${dropped.join(", ")}. See ${spec.leftOutAreIn || "a wider window"}.`);
+  if (dropped.length)
+    addNote(box, `No room for: ${dropped.join(", ")}. See ${spec.leftOutAreIn || "a wider window"}.`);
   return rows;
 }

@@ -11,7 +11,10 @@
  * @typedef {CanvasRenderingContext2D} Pen
  */
 
-const ROW_HEIGHT = 20, SLICE_HEIGHT = 18, AXIS_HEIGHT = 22, LETTER_WIDTH = 6;
+const ROW_HEIGHT = 20,
+  SLICE_HEIGHT = 18,
+  AXIS_HEIGHT = 22,
+  LETTER_WIDTH = 6;
 const MOST_ARROWS = 50;
 
 /** @param {Viewport} port */
@@ -39,12 +42,15 @@ function paintText(pen, text, x, top, width) {
  * @param {Viewport} port
  */
 function ticksOf(port) {
-  const least = 110 * nsPerPixel(port), decade = 10 ** Math.floor(Math.log10(least));
+  const least = 110 * nsPerPixel(port),
+    decade = 10 ** Math.floor(Math.log10(least));
   const step = decade * ([1, 2, 5].find(factor => factor * decade >= least) || 10);
-  const digits = Math.max(0, 6 - Math.floor(Math.log10(step))), first = Math.ceil(port.span.start / step);
+  const digits = Math.max(0, 6 - Math.floor(Math.log10(step))),
+    first = Math.ceil(port.span.start / step);
 
-  return Array.from({ length: Math.ceil(port.span.end / step) - first }, (_, i) => (first + i) * step)
-    .map(ns => ({ x: Math.round(pixelOf(port, ns)), text: `${(ns / 1e6).toFixed(digits)} ms` }));
+  return Array.from({ length: Math.ceil(port.span.end / step) - first }, (_, i) => (first + i) * step).map(
+    ns => ({ x: Math.round(pixelOf(port, ns)), text: `${(ns / 1e6).toFixed(digits)} ms` }),
+  );
 }
 
 /**
@@ -53,16 +59,23 @@ function ticksOf(port) {
  * @param {(name: string) => string} colour
  */
 function paintTrack(pen, port, track, top, colour) {
-  const { starts, ends, looks, busyBefore } = slicesOf(track), found = searchText() && foundBefore(track);
+  const { starts, ends, looks, busyBefore } = slicesOf(track),
+    found = searchText() && foundBefore(track);
 
-  for (let i = firstFrom(ends, port.span.start), next; i < track.count && starts[i] < port.span.end; i = next) {
-    const left = Math.max(pixelOf(port, starts[i]), port.labelWidth), look = timeline.looks[looks[i]];
+  for (
+    let i = firstFrom(ends, port.span.start), next;
+    i < track.count && starts[i] < port.span.end;
+    i = next
+  ) {
+    const left = Math.max(pixelOf(port, starts[i]), port.labelWidth),
+      look = timeline.looks[looks[i]];
     const width = Math.min(pixelOf(port, ends[i]), port.width) - left;
 
     next = Math.max(i + 1, width >= 1 ? 0 : firstFrom(ends, momentOf(port, Math.floor(left) + 1)));
     pen.fillStyle = colour(found && found[next] > found[i] ? "match" : look.category);
     if (width < 1) {
-      const height = SLICE_HEIGHT * Math.min(1, 0.25 + (0.75 * (busyBefore[next] - busyBefore[i])) / nsPerPixel(port));
+      const height =
+        SLICE_HEIGHT * Math.min(1, 0.25 + (0.75 * (busyBefore[next] - busyBefore[i])) / nsPerPixel(port));
       pen.fillRect(Math.floor(left), top + SLICE_HEIGHT - height, 1, height);
       continue;
     }
@@ -78,7 +91,9 @@ function paintTrack(pen, port, track, top, colour) {
  * @param {Viewport} port @param {Span} span
  */
 function markOf(port, span) {
-  const [left, right] = [span.start, span.end].map(ns => Math.max(-9, Math.min(pixelOf(port, ns), port.width + 9)));
+  const [left, right] = [span.start, span.end].map(ns =>
+    Math.max(-9, Math.min(pixelOf(port, ns), port.width + 9)),
+  );
   return { left, width: Math.max(right - left, 2) };
 }
 
@@ -87,9 +102,13 @@ function markOf(port, span) {
  * @param {Pen} pen @param {Viewport} port @param {SliceAt} slice
  */
 function paintChosen(pen, port, slice) {
-  const { call, operations } = linksOfChosen(slice), { left, width } = markOf(port, spanOfSlice(slice));
+  const { call, operations } = linksOfChosen(slice),
+    { left, width } = markOf(port, spanOfSlice(slice));
   /** @param {SliceAt} each @returns {[number, number]} */
-  const anchor = each => [pixelOf(port, spanOfSlice(each).start), topOfRow(port, rowOfTrack(each.track)) + SLICE_HEIGHT / 2];
+  const anchor = each => [
+    pixelOf(port, spanOfSlice(each).start),
+    topOfRow(port, rowOfTrack(each.track)) + SLICE_HEIGHT / 2,
+  ];
 
   pen.lineWidth = 2;
   pen.strokeRect(left, topOfRow(port, rowOfTrack(slice.track)), width, SLICE_HEIGHT);
@@ -109,7 +128,9 @@ function paintChosen(pen, port, slice) {
  */
 function paintGap(pen, port, gap) {
   const own = port.rows.flatMap(({ track }, row) => (track && track.process === gap.process ? [row] : []));
-  const { left, width } = markOf(port, gap.span), top = topOfRow(port, own[0]), height = own.length * ROW_HEIGHT;
+  const { left, width } = markOf(port, gap.span),
+    top = topOfRow(port, own[0]),
+    height = own.length * ROW_HEIGHT;
 
   pen.globalAlpha = 0.18;
   pen.fillRect(left, top, width, height);
@@ -120,9 +141,13 @@ function paintGap(pen, port, gap) {
 
 /** @param {HTMLCanvasElement} canvas @param {Viewport} port */
 function paintTimeline(canvas, port) {
-  const pen = /** @type {Pen} */ (canvas.getContext("2d")), ticks = ticksOf(port);
-  const first = Math.floor(port.scrolled / ROW_HEIGHT), rows = port.rows.slice(first, first + Math.ceil(port.height / ROW_HEIGHT));
-  const slice = chosenSlice(), gap = chosenGap(), colours = new Map();
+  const pen = /** @type {Pen} */ (canvas.getContext("2d")),
+    ticks = ticksOf(port);
+  const first = Math.floor(port.scrolled / ROW_HEIGHT),
+    rows = port.rows.slice(first, first + Math.ceil(port.height / ROW_HEIGHT));
+  const slice = chosenSlice(),
+    gap = chosenGap(),
+    colours = new Map();
   /** @param {string} name @returns {string} */
   const colour = name => entryOf(colours, name, () => colourOf(name));
 

@@ -8,7 +8,8 @@
  * previous one's, its duration, its look, its call less the previous one's, and the value of the
  * detail that is null in its look. A call has the same number as what it launched; 0 is none.
  * @typedef {Owner & {kind: number, device: number, number: number, lane: number, name: string,
- *     start_ns: number, end_ns: number, count: number, packed: string, slices?: Slices, isMinor?: boolean, isFolded?: boolean}} Track
+ *     start_ns: number, end_ns: number, count: number, packed: string, slices?: Slices,
+ *     isMinor?: boolean, isFolded?: boolean}} Track
  * @typedef {{name: string, category: string, kernel?: number, details: [string, string | number | null][]}} Look
  * @typedef {{tracks: Track[], looks: Look[], kernels: string[], is_cut: boolean}} Timeline
  */
@@ -20,7 +21,9 @@
  * @typedef {{track: Track, index: number}} SliceAt
  */
 
-const TRACK_CALLS = 1, TRACK_STREAM = 2, TRACK_QUEUE = 3;
+const TRACK_CALLS = 1,
+  TRACK_STREAM = 2,
+  TRACK_QUEUE = 3;
 const DIGIT_VALUES = new Uint8Array(128);
 [..."ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"].forEach((digit, value) => {
   DIGIT_VALUES[digit.charCodeAt(0)] = value;
@@ -50,7 +53,9 @@ function numberReader(packed) {
 function busySums(starts, ends) {
   const sums = new Float64Array(starts.length + 1);
 
-  starts.forEach((start, i) => { sums[i + 1] = sums[i] + ends[i] - start; });
+  starts.forEach((start, i) => {
+    sums[i + 1] = sums[i] + ends[i] - start;
+  });
   return sums;
 }
 
@@ -90,7 +95,10 @@ function firstFrom(times, ns) {
 }
 
 /** @param {SliceAt} slice @returns {Span} */
-const spanOfSlice = ({ track, index }) => ({ start: slicesOf(track).starts[index], end: slicesOf(track).ends[index] });
+const spanOfSlice = ({ track, index }) => ({
+  start: slicesOf(track).starts[index],
+  end: slicesOf(track).ends[index],
+});
 /** @param {SliceAt} slice */
 const lookOf = ({ track, index }) => timeline.looks[slicesOf(track).looks[index]];
 
@@ -99,7 +107,8 @@ const lookOf = ({ track, index }) => timeline.looks[slicesOf(track).looks[index]
  * @param {Track} track @param {number} ns
  */
 function nearestSlice(track, ns) {
-  const { starts, ends } = slicesOf(track), next = Math.min(firstFrom(ends, ns), track.count - 1);
+  const { starts, ends } = slicesOf(track),
+    next = Math.min(firstFrom(ends, ns), track.count - 1);
   /** @param {number} index */
   const distanceOf = index => Math.max(starts[index] - ns, ns - ends[index], 0);
   const index = next && distanceOf(next - 1) < distanceOf(next) ? next - 1 : next;
@@ -112,16 +121,24 @@ function nearestSlice(track, ns) {
  * @param {Track} track
  */
 function foundBefore(track) {
-  const slices = slicesOf(track), search = searchText();
+  const slices = slicesOf(track),
+    search = searchText();
   const isFound = remembered("looks found", [search], () => {
     const test = searchTest();
-    return timeline.looks.map(({ name, kernel, details }) => test(name, kernel === undefined ? "" : timeline.kernels[kernel],
-      ...details.filter(([term]) => term === "source").map(([, text]) => `${text}`)));
+    return timeline.looks.map(({ name, kernel, details }) =>
+      test(
+        name,
+        kernel === undefined ? "" : timeline.kernels[kernel],
+        ...details.filter(([term]) => term === "source").map(([, text]) => `${text}`),
+      ),
+    );
   });
 
   if (!slices.found || slices.found.search !== search) {
     const before = new Uint32Array(track.count + 1);
-    slices.looks.forEach((look, i) => { before[i + 1] = before[i] + Number(isFound[look]); });
+    slices.looks.forEach((look, i) => {
+      before[i + 1] = before[i] + Number(isFound[look]);
+    });
     slices.found = { search, before };
   }
   return slices.found.before;

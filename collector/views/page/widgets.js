@@ -29,6 +29,15 @@ function addSection(parent, id, title) {
   return section;
 }
 
+/**
+ * A drag across a name ends in a click, though it is meant for copying.
+ * @param {Element} element
+ */
+function hasSelectedText(element) {
+  const selection = getSelection();
+  return Boolean(selection && !selection.isCollapsed && element.contains(selection.anchorNode));
+}
+
 /** @param {Element} parent @param {string} text @param {Changes} changes */
 function addLink(parent, text, changes) {
   const link = add(parent, "a", text);
@@ -40,7 +49,7 @@ function addLink(parent, text, changes) {
   link.onclick = event => {
     if (event.ctrlKey || event.metaKey || event.shiftKey) return;
     event.preventDefault();
-    address.set(changes);
+    if (!event.detail || !hasSelectedText(link)) address.set(changes);
   };
   return link;
 }
@@ -58,7 +67,8 @@ function addSwitch(parent, name, text, { usual = false, also = {}, id = name } =
   const label = add(parent, "label");
   const box = Object.assign(add(label, "input"), { id, type: "checkbox", checked: isOn(name, usual) });
 
-  box.onchange = () => address.set({ [name]: box.checked === usual ? null : box.checked ? "on" : "off", ...also });
+  box.onchange = () =>
+    address.set({ [name]: box.checked === usual ? null : box.checked ? "on" : "off", ...also });
   addText(label, text);
   return label;
 }
@@ -89,8 +99,12 @@ function drawSome(parent, id, items, usual, draw) {
 
   items.slice(0, count).forEach(draw);
   if (items.length <= count) return;
-  addButton(addNote(parent, `These are the first ${asCount(count)} of ${asCount(items.length)}. `), `${id}-more`,
-            "Show more", () => address.set({ [`${id}-rows`]: `${4 * count}` }));
+  addButton(
+    addNote(parent, `These are the first ${asCount(count)} of ${asCount(items.length)}. `),
+    `${id}-more`,
+    "Show more",
+    () => address.set({ [`${id}-rows`]: `${4 * count}` }),
+  );
 }
 
 /**
@@ -112,12 +126,19 @@ function addFacts(parent, facts) {
  * @param {Element} parent @param {Part[]} parts
  */
 function addBar(parent, parts) {
-  const bar = addStyled(parent, "div", "bar"), whole = sumOf(parts, part => part.value);
+  const bar = addStyled(parent, "div", "bar"),
+    whole = sumOf(parts, part => part.value);
 
   bar.setAttribute("role", "img");
-  bar.title = parts.filter(part => part.value).map(part => `${part.name} ${asPercent(part.value, whole)}`).join(", ");
+  bar.title = parts
+    .filter(part => part.value)
+    .map(part => `${part.name} ${asPercent(part.value, whole)}`)
+    .join(", ");
   for (const { value, colour } of parts) {
-    Object.assign(add(bar, "span").style, { flexGrow: whole ? value / whole : 0, background: `var(--${colour})` });
+    Object.assign(add(bar, "span").style, {
+      flexGrow: whole ? value / whole : 0,
+      background: `var(--${colour})`,
+    });
   }
 }
 
@@ -125,17 +146,22 @@ function addBar(parent, parts) {
 function addLegend(parent, parts) {
   const legend = addStyled(parent, "p", "swatches");
 
-  for (const { name, colour } of parts) add(legend, "span", name).style.setProperty("--swatch", `var(--${colour})`);
+  for (const { name, colour } of parts)
+    add(legend, "span", name).style.setProperty("--swatch", `var(--${colour})`);
 }
 
 /** @param {Element} parent @param {string} id @param {string} text */
 function addCopyButton(parent, id, text, title = "Copy") {
   const button = addButton(parent, id, title, () => {
     // navigator.clipboard is missing on a page that is served over plain HTTP.
-    document.addEventListener("copy", event => {
-      event.preventDefault();
-      if (event.clipboardData) event.clipboardData.setData("text/plain", text);
-    }, { once: true });
+    document.addEventListener(
+      "copy",
+      event => {
+        event.preventDefault();
+        if (event.clipboardData) event.clipboardData.setData("text/plain", text);
+      },
+      { once: true },
+    );
     button.textContent = document.execCommand("copy") ? "Copied" : "The browser refused to copy";
   });
 }
