@@ -73,7 +73,7 @@ def test_losses_are_given_in_words(page):
     assert row["Count"] == "1,234" and "in code that CUPTI could not name" in row["What"]
 
     sources = "".join(path.read_text() for path in (ROOT / "collector").glob("*/*.[ch]"))
-    counted = r'(?:X\(LOST_\w+, |count_loss\(profile, |->losses, )"(\w+)"'
+    counted = r'(?:X\(LOST_\w+, |count_loss\(profile, |over_limit\[\] = )"(\w+)"'
     assert set(re.findall(counted, sources)) == set(page.get("[...LOSS_MEANINGS.keys()]"))
 
 

@@ -48,7 +48,9 @@ function drawConcurrencyOfGpu(parent, id, gpu) {
     ],
     [
       "From launch to start",
-      `median ${asTime(gpu.launch_delay_p50_ns)}, p99 ${asTime(gpu.launch_delay_p99_ns)}`,
+      gpu.launch_delay_p99_ns
+        ? `median ${asTime(gpu.launch_delay_p50_ns)}, p99 ${asTime(gpu.launch_delay_p99_ns)}`
+        : "",
     ],
   ]);
   addTable(parent, {
