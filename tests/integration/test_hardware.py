@@ -83,7 +83,8 @@ def test_a_recording_has_the_figures_of_its_gpu(recorded):
     expected |= dict(memory_used_bytes=20e9, memory_total_bytes=80e9)
     assert {name: gpu["mean"][name] for name in expected} == pytest.approx(expected)
     assert gpu["simulated"] and gpu["uuid"] == "GPU-00000000-0000-0000-0000-000000000000"
-    assert gpu["used_by"] == [dict(pid=process["pid"], rank=None, device=0, peak_memory_bytes=2e9)]
+    owner = dict(process=process["process"], pid=process["pid"], rank=None)
+    assert gpu["used_by"] == [owner | dict(device=0, peak_memory_bytes=2e9)]
     assert gpu["lowered_by"]["power_cap"] == 1 and gpu["lowered_by"]["thermal"] == 0
     series = gpu["series"]
     assert series["end_ns"] == sorted(set(series["end_ns"])) and 0.95 in series["sm_ratio"]
