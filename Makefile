@@ -85,7 +85,8 @@ $(BUILD)/obj/%.pb-c.o: $(BUILD)/generated/%.pb-c.c
 
 $(BUILD)/obj/collector/views/pprof.o: $(BUILD)/generated/pprof.pb-c.c
 $(BUILD)/obj/collector/views/perfetto.o: $(BUILD)/generated/perfetto.pb-c.c
-$(BUILD)/obj/collector/views/html.o: $(wildcard collector/views/page/* third_party/*/bundle.*)
+$(BUILD)/obj/collector/views/html.o $(BUILD)/obj/collector/views/page_template.o: \
+    $(wildcard collector/views/page/* third_party/*/bundle.*)
 $(BUILD)/obj/collector/capture/usdt.o: $(BUILD)/gputap.bpf.o
 $(BUILD)/obj/collector/commands/generate.o: collector/commands/manual.man
 
@@ -164,7 +165,9 @@ install: all
 	ln -sf libgputap.so "$(ROOT)/lib/libparcagpucupti.so"
 	install -Dm644 $(BUILD)/gputap.bpf.o "$(ROOT)/lib/gputap/gputap.bpf.o"
 	install -Dm644 -t "$(ROOT)/include/gputap" include/gputap/*.h
-	install -Dm644 -t "$(ROOT)/share/doc/gputap" LICENSE README.md third_party/*/LICENSES
+	install -Dm644 -t "$(ROOT)/share/doc/gputap" LICENSE README.md
+	cat third_party/*/LICENSES >"$(ROOT)/share/doc/gputap/LICENSES"
+	chmod 644 "$(ROOT)/share/doc/gputap/LICENSES"
 	install -Dm644 -t "$(ROOT)/share/doc/gputap/docs" docs/*
 	for each in $(wildcard $(addprefix packaging/,kubernetes slurm grafana prometheus)); do \
 		install -Dm644 -t "$(ROOT)/share/gputap/$${each#*/}" $$each/* || exit; done
