@@ -90,8 +90,8 @@ static void collect(struct server *server, const struct serve_options *options)
         look_back_poll(&server->look_back);
         bool is_busy = push_poll(&server->push) || look_back_is_busy(&server->look_back) ||
                        session->stopping_since_ns || rotation_awaits_symbols(rotation);
-        pages_poll(&server->pages);
         http_poll(&server->http);
+        is_busy |= pages_poll(&server->pages);
         if (session->stopping_since_ns)
             session->is_settled = rotation_wind_down(rotation);
         session->transport.poll_ms = is_busy ? BUSY_POLL_MS : IDLE_POLL_MS;

@@ -54,7 +54,8 @@ void loop_read_steps(struct profile *profile, struct fields *fields)
         step.start = MIN(step.end + (int64_t)MIN(pause_ns, FARTHEST_NS), FARTHEST_NS);
         step.end = step.start + (int64_t)MIN(duration_ns, FARTHEST_NS);
         if (filter_share_of(profile->filter, (uint64_t)step.start, 0))
-            step_series_add(series, step);
+            step_series_add(series, (struct span){shifted_time(profile, (uint64_t)step.start),
+                                                  shifted_time(profile, (uint64_t)step.end)});
     }
     fields->malformed = entries.malformed;
 }

@@ -245,15 +245,16 @@ void measure_tick(struct profile *profile, struct fields *fields)
     profile->duration_ns = MAX(profile->duration_ns, start_ns + length_ns);
 
     struct profiled_process *process = &profile->processes.at[id];
+    struct span tick = {shifted_time(profile, start_ns),
+                        shifted_time(profile, start_ns + length_ns)};
+    process->heard =
+        (struct span){process->heard.end ? process->heard.start : tick.start, tick.end};
     if (!process->kept || !share)
         return;
     process->counts.launches[false] += eager * share;
     process->counts.launches[true] += graphs * share;
     process->counts.seconds += to_seconds(length_ns) * share;
-    loop_add_tick(&process->loop,
-                  (struct span){(int64_t)(start_ns % FARTHEST_NS),
-                                (int64_t)((start_ns + length_ns) % FARTHEST_NS)},
-                  share, eager + graphs > 0, is_disturbed);
+    loop_add_tick(&process->loop, tick, share, eager + graphs > 0, is_disturbed);
 
     while (fields_left(&counts)) {
         uint32_t site = field_site(profile, &counts);

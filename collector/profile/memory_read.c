@@ -137,7 +137,7 @@ void memory_read(struct profile *profile, struct fields *fields)
         return;
 
     struct process_memory *memory = memory_of(&profile->processes.at[process], (uint32_t)device);
-    memory->latest.time_ns = MAX(memory->latest.time_ns, (int64_t)MIN(time_ns, FARTHEST_NS));
+    memory->latest.time_ns = MAX(memory->latest.time_ns, shifted_time(profile, time_ns));
     memory->now = field_level(fields);
     memory->latest.level = field_level(fields);
 

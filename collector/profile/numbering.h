@@ -12,13 +12,6 @@ static inline uint32_t id_in(const struct ids *ids, uint64_t number, bool *malfo
     return number < ids->count ? ids->at[number] : 0;
 }
 
-/* For things that recordings do not share: the present one's are those from `first` on. */
-static inline uint32_t id_from(uint32_t first, size_t count, uint64_t number, bool *malformed)
-{
-    *malformed |= number >= count - first;
-    return number < count - first ? first + (uint32_t)number : 0;
-}
-
 static inline uint32_t string_id(const struct profile *profile, uint64_t number, bool *malformed)
 {
     return id_in(&profile->reading.strings, number, malformed);
@@ -26,12 +19,19 @@ static inline uint32_t string_id(const struct profile *profile, uint64_t number,
 
 static inline uint32_t process_id(const struct profile *profile, uint64_t number, bool *malformed)
 {
-    return id_from(profile->reading.first_process, profile->processes.count, number, malformed);
+    return id_in(&profile->reading.processes, number, malformed);
 }
 
 static inline uint32_t site_id(const struct profile *profile, uint64_t number, bool *malformed)
 {
-    return id_from(profile->reading.first_site, profile->strata.count, number, malformed);
+    return id_in(&profile->reading.sites, number, malformed);
+}
+
+/* A time of the recording that is being read, as the profile keeps it. */
+static inline int64_t shifted_time(const struct profile *profile, uint64_t time_ns)
+{
+    return CLAMP((int64_t)MIN(time_ns, FARTHEST_NS) + profile->reading.shift_ns, -FARTHEST_NS,
+                 FARTHEST_NS);
 }
 
 static inline uint32_t field_string(const struct profile *profile, struct fields *fields)

@@ -83,6 +83,9 @@ void pauses_read(struct profile *profile, struct fields *fields)
                          (uint64_t)(span.end - MAX(span.start, 0))))
         return;
 
+    span =
+        (struct span){span.start + profile->reading.shift_ns, span.end + profile->reading.shift_ns};
+
     struct pause *pause = pause_over(&profile->processes.at[process].pauses, span);
     pause->process = process;
     pause->device = device;

@@ -23,6 +23,8 @@ void profile_init(struct profile *profile)
 static void reading_free(struct reading *reading)
 {
     vec_free(&reading->strings);
+    vec_free(&reading->processes);
+    vec_free(&reading->sites);
     vec_free(&reading->variants);
     vec_free(&reading->frames);
     vec_free(&reading->stacks);
@@ -33,7 +35,6 @@ void profile_begin_file(struct profile *profile)
     reading_free(&profile->reading);
     profile->reading = (struct reading){.file = profile->reading.file + 1,
                                         .first_process = (uint32_t)profile->processes.count,
-                                        .first_site = (uint32_t)profile->strata.count,
                                         .first_frame = (uint32_t)profile->frames.count};
     vec_push(&profile->reading.strings, 0);
     vec_push(&profile->reading.stacks, 0);
@@ -70,6 +71,7 @@ void profile_free(struct profile *profile)
     table_free(&profile->census_counts);
     table_free(&profile->joined_stacks);
     reading_free(&profile->reading);
+    table_free(&profile->known_sites);
     table_free(&profile->known_variants);
     table_free(&profile->known_frames);
     table_free(&profile->known_stacks);

@@ -80,6 +80,7 @@ struct profiled_process {
     uint64_t started_unix_ns;
     int64_t offset_ns;
     struct span window; /* to which its timeline is cut, unless it is empty */
+    struct span heard;  /* from its first tick to its last, whatever the filter keeps */
 
     struct process_counts counts;
     struct process_loop loop;
@@ -180,9 +181,14 @@ struct stack {
 
 /* The recording that is being read. The lists give the profile's id for each of its numbers. */
 struct reading {
-    uint32_t file, first_process, first_site, first_frame;
-    struct ids strings, variants, frames, stacks;
+    uint32_t file, first_process, first_frame;
+    struct ids strings, processes, sites, variants, frames, stacks;
     uint64_t started_unix_ns;
+
+    /* For a segment of `serve` that goes on from the last one, with its processes and sites. */
+    bool continues;
+    int64_t shift_ns; /* is added to its times, once the filter has seen them */
+
     struct span window;
     uint32_t named_rank; /* the rank in the file's name, as a string id, or 0 */
 };
@@ -200,7 +206,7 @@ struct profile {
 
     size_t files, files_left_out; /* both are 0 for a live profile */
     struct reading reading;
-    struct table known_variants, known_frames, known_stacks; /* see shared_id */
+    struct table known_sites, known_variants, known_frames, known_stacks; /* see shared_id */
 
     struct {
         bool is_known;
@@ -277,6 +283,11 @@ bool profile_has_flag(const struct profile *profile, uint32_t process_flag);
 static inline bool is_imported(const struct profile *profile, uint32_t process)
 {
     return profile->processes.at[process].flags & PROCESS_IMPORTED;
+}
+
+static inline bool has_exited(const struct profiled_process *process)
+{
+    return process->flags & (GPUTAP_EXITING | PROCESS_ENDED_ABRUPTLY);
 }
 
 /* Whether launches from its last tenth of a second may be missing. */

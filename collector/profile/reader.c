@@ -27,25 +27,43 @@ static void read_string(struct profile *profile, struct fields *fields)
     vec_push(&profile->reading.strings, id);
 }
 
+/* The id for a process that this recording has not had before: the next, unless it continues. */
+static uint32_t id_of_newcomer(const struct profile *profile, uint32_t pid)
+{
+    const struct reading *reading = &profile->reading;
+
+    for (uint32_t id = reading->first_process; reading->continues && id-- > 0;) {
+        const struct profiled_process *earlier = &profile->processes.at[id];
+
+        if (earlier->pid == pid && earlier->file != reading->file && !has_exited(earlier))
+            return id;
+    }
+    return (uint32_t)profile->processes.count;
+}
+
 /* A process's record comes again whenever something about it changes. */
 static void read_process(struct profile *profile, struct fields *fields)
 {
-    const struct reading *reading = &profile->reading;
-    uint32_t id = id_from(reading->first_process, profile->processes.count + 1,
-                          field_number(fields), &fields->malformed);
-    bool is_new = id == profile->processes.count;
+    struct reading *reading = &profile->reading;
+    uint64_t number = field_number(fields);
+    uint32_t pid = (uint32_t)field_number(fields);
 
+    if (number == reading->processes.count && !fields->malformed)
+        vec_push(&reading->processes, id_of_newcomer(profile, pid));
+
+    uint32_t id = process_id(profile, number, &fields->malformed);
+    bool is_new = id == profile->processes.count;
     if (fields->malformed)
         return;
     if (is_new)
         vec_push(&profile->processes,
                  (struct profiled_process){.rank = NO_ID,
-                                           .file = reading->file,
                                            .started_unix_ns = reading->started_unix_ns,
                                            .window = reading->window});
 
     struct profiled_process *process = &profile->processes.at[id];
-    process->pid = (uint32_t)field_number(fields);
+    process->pid = pid;
+    process->file = reading->file;
     process->flags = (uint32_t)field_number(fields);
     process->cupti_version = (uint32_t)field_number(fields);
     process->name = field_string(profile, fields);
@@ -77,10 +95,11 @@ static void read_device(struct profile *profile, struct fields *fields)
 static void read_partition(struct profile *profile, struct fields *fields)
 {
     struct partition_fields partition;
+    bool is_of_no_process = false;
 
     field_words(fields, &partition, sizeof partition);
-    partition.process += profile->reading.first_process;
-    if (!fields->malformed)
+    partition.process = process_id(profile, partition.process, &is_of_no_process);
+    if (!fields->malformed && !is_of_no_process)
         *(uint32_t *)table_get(&profile->partitions, &partition, 2 * sizeof(uint32_t)) =
             partition.multiprocessors;
 }
@@ -101,7 +120,14 @@ static void read_site(struct profile *profile, struct fields *fields)
     field_words(fields, &stratum.site, sizeof stratum.site);
     stratum.site.process = process_id(profile, stratum.site.process, &fields->malformed);
     stratum.site.name = string_id(profile, stratum.site.name, &fields->malformed);
-    if (!fields->malformed)
+    if (fields->malformed)
+        return;
+
+    uint32_t id = (uint32_t)profile->strata.count;
+    if (profile->reading.continues)
+        id = shared_id(profile, &profile->known_sites, &stratum.site, sizeof stratum.site, id);
+    vec_push(&profile->reading.sites, id);
+    if (id == profile->strata.count)
         vec_push(&profile->strata, stratum);
 }
 

@@ -118,6 +118,11 @@ static const char *header(const struct http_request *request, const char *name)
     return mhd.lookup_connection_value(request->connection, MHD_HEADER_KIND, name);
 }
 
+bool http_wants_html(const struct http_request *request)
+{
+    return strstr(header(request, "Accept") ?: "", "text/html");
+}
+
 static bool has_token(const struct http_request *request)
 {
     static const char scheme[] = "Bearer ";

@@ -33,6 +33,7 @@ int http_descriptor(const struct http *http);
 void http_poll(struct http *http);
 
 const char *http_parameter(const struct http_request *request, const char *name); /* or NULL */
+bool http_wants_html(const struct http_request *request); /* as a browser does */
 
 /* The body is copied. The request must not be used afterwards. */
 void http_answer(struct http_request *request, unsigned status, const char *type, const void *body,

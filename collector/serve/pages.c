@@ -1,7 +1,6 @@
 #include "collector/serve/pages.h"
 
 #include "collector/serve/metrics.h"
-#include "collector/views/views.h"
 #include "common/values.h"
 
 #define PPROF_PATH "/debug/pprof/gpu"
@@ -12,55 +11,27 @@ enum {
     REST_PER_WORK = 10,
 };
 
-typedef void page_maker(FILE *out, struct pages *pages);
-
-static void make_metrics(FILE *out, struct pages *pages)
-{
-    rotation_aggregate(pages->rotation);
-    put_metrics(out, pages->rotation, pages->targets, pages->push);
-}
-
-/* While a new segment has next to nothing, the one before it is still there. */
-static void make_report(FILE *out, struct pages *pages)
-{
-    struct segment *segment = pages->rotation->previous ?: pages->rotation->current;
-    struct profile *profile = &segment->profile;
-    struct report report;
-    char since[32];
-    struct tm utc;
-
-    recorder_flush(segment->recorder);
-    strftime(since, sizeof since, "%H:%M:%S UTC",
-             gmtime_r(&(time_t){(time_t)(profile->started_unix_ns / NS_PER_S)}, &utc));
-
-    char *title = format_text("%s, live since %s", node_name(), since);
-    profile->ended = true; /* or the page would call it damaged */
-    report_compute(&report, profile);
-    view_html(out, &report, &(struct view_options){.title = title});
-    report_free(&report);
-    profile->ended = false;
-    free(title);
-}
-
 static void drop_page(struct cached_page *page)
 {
     free(page->text);
     *page = (struct cached_page){0};
 }
 
-static void answer_page(struct pages *pages, struct http_request *request, struct cached_page *page,
-                        page_maker *make, const char *type)
+static void answer_metrics(struct pages *pages, struct http_request *request)
 {
+    struct cached_page *page = &pages->metrics;
+
     if (now_ns() >= page->until_ns) {
         uint64_t start_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
 
         drop_page(page);
         FILE *out = open_text(&page->text, &page->size);
-        make(out, pages);
+        rotation_aggregate(pages->rotation);
+        put_metrics(out, pages->rotation, pages->targets, pages->push);
         close_text(out);
         page->until_ns = now_ns() + REST_PER_WORK * (clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns);
     }
-    http_answer(request, 200, type, page->text, page->size);
+    http_answer(request, 200, METRICS_TYPE, page->text, page->size);
 }
 
 static void end_scrape(struct pages *pages, struct scrape *scrape)
@@ -120,9 +91,9 @@ void pages_answer(void *context, struct http_request *request, const char *path)
     if (strcmp(path, HEALTH_PATH) == 0)
         http_answer_text(request, 200, "ok\n");
     else if (strcmp(path, "/metrics") == 0)
-        answer_page(pages, request, &pages->metrics, make_metrics, METRICS_TYPE);
+        answer_metrics(pages, request);
     else if (strcmp(path, "/") == 0)
-        answer_page(pages, request, &pages->report, make_report, "text/html; charset=utf-8");
+        page_queue_add(&pages->reports, request);
     else if (strcmp(path, PPROF_PATH) == 0)
         begin_scrape(pages, request);
     else
@@ -131,7 +102,7 @@ void pages_answer(void *context, struct http_request *request, const char *path)
                          "?seconds=10\n");
 }
 
-void pages_poll(struct pages *pages)
+bool pages_poll(struct pages *pages)
 {
     uint64_t now = now_ns();
 
@@ -140,8 +111,7 @@ void pages_poll(struct pages *pages)
             end_scrape(pages, scrape);
     if (now >= pages->metrics.until_ns)
         drop_page(&pages->metrics);
-    if (now >= pages->report.until_ns)
-        drop_page(&pages->report);
+    return page_queue_poll(&pages->reports, pages->rotation);
 }
 
 void pages_finish(struct pages *pages)
@@ -150,5 +120,5 @@ void pages_finish(struct pages *pages)
         if (scrape->request)
             end_scrape(pages, scrape);
     drop_page(&pages->metrics);
-    drop_page(&pages->report);
+    page_queue_finish(&pages->reports);
 }

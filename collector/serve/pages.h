@@ -1,7 +1,7 @@
 /* What each path of the HTTP server answers. */
 #pragma once
 
-#include "collector/serve/http.h"
+#include "collector/serve/page_queue.h"
 #include "collector/serve/push.h"
 
 /* A page is kept for ten times as long as it took to make, so clients cannot starve collection. */
@@ -26,14 +26,15 @@ struct pages {
     struct rotation *rotation;
     const struct targets *targets;
     const struct push *push;
-    struct cached_page metrics, report;
+    struct cached_page metrics;
+    struct page_queue reports;
     struct scrape scrapes[MOST_SCRAPES];
 };
 
 http_handler pages_answer; /* whose context is the pages */
 
-/* Call often. It answers the profiles whose time is up. */
-void pages_poll(struct pages *pages);
+/* Call often. It answers the profiles whose time is up. Returns whether a report is awaited. */
+bool pages_poll(struct pages *pages);
 
 /* Answers the others with what they have so far, and frees everything. */
 void pages_finish(struct pages *pages);

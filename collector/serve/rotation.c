@@ -13,15 +13,22 @@
 #define SHORTEST_MIGRATION_NS (1500 * NS_PER_MS)
 #define LONGEST_MIGRATION_NS (60 * NS_PER_S)
 
+enum {
+    TAIL_BYTES = 32 << 20,
+    TAIL_BYTES_BESIDE_STORE = 4 << 20, /* the store has whatever does not fit */
+};
+
 void rotation_init(struct rotation *rotation, struct registry *registry, struct store *store,
                    double seconds)
 {
-    *rotation = (struct rotation){.registry = registry,
-                                  .store = store,
-                                  .rotate_ns = (uint64_t)((seconds ?: DEFAULT_SECONDS) * 1e9),
-                                  .current = segment_new(0, registry, store),
-                                  .ring_losses.value_size = sizeof(struct gputap_losses),
-                                  .ring_losses_before.value_size = sizeof(struct gputap_losses)};
+    *rotation =
+        (struct rotation){.registry = registry,
+                          .store = store,
+                          .rotate_ns = (uint64_t)((seconds ?: DEFAULT_SECONDS) * 1e9),
+                          .tail.most_bytes = store->path ? TAIL_BYTES_BESIDE_STORE : TAIL_BYTES,
+                          .ring_losses.value_size = sizeof(struct gputap_losses),
+                          .ring_losses_before.value_size = sizeof(struct gputap_losses)};
+    rotation->current = segment_new(0, registry, store, &rotation->tail);
     totals_init(&rotation->totals);
 }
 
@@ -88,8 +95,8 @@ static void rotate(struct rotation *rotation)
 {
     retire(rotation, &rotation->previous);
     rotation->previous = rotation->current;
-    rotation->current =
-        segment_new(rotation->previous->serial + 1, rotation->registry, rotation->store);
+    rotation->current = segment_new(rotation->previous->serial + 1, rotation->registry,
+                                    rotation->store, &rotation->tail);
     segment_inherit(rotation->current, rotation->previous);
 
     table_free(&rotation->ring_losses_before);
@@ -194,6 +201,7 @@ void rotation_free(struct rotation *rotation)
 {
     rotation_finish(rotation);
     totals_free(&rotation->totals);
+    tail_free(&rotation->tail);
     vec_free(&rotation->deltas);
     table_free(&rotation->ring_losses);
     table_free(&rotation->ring_losses_before);

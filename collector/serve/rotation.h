@@ -14,6 +14,7 @@ struct rotation {
     struct segment *current;
     struct segment *previous; /* for a few seconds after each rotation, or NULL */
     struct totals totals;
+    struct tail tail;
     uint64_t dropped_paths;
     VEC(struct delta *) deltas;
     struct table ring_losses, ring_losses_before; /* by PID: now, and when `current` began */

@@ -15,11 +15,13 @@ static int take_chunk(void *context, const uint8_t *chunk, size_t size)
     struct segment *segment = context;
 
     profile_feed(&segment->profile, chunk, size);
+    tail_append(segment->tail, segment->serial, chunk, size, clock_ns(CLOCK_REALTIME));
     store_append(segment->store, &segment->stored, chunk, size);
     return 0;
 }
 
-struct segment *segment_new(uint64_t serial, struct registry *registry, struct store *store)
+struct segment *segment_new(uint64_t serial, struct registry *registry, struct store *store,
+                            struct tail *tail)
 {
     static const struct filter everything;
     struct segment *segment = allocate(1, sizeof *segment);
@@ -27,6 +29,8 @@ struct segment *segment_new(uint64_t serial, struct registry *registry, struct s
     segment->serial = serial;
     segment->registry = registry;
     segment->store = store;
+    segment->tail = tail;
+    tail_begin_segment(tail, serial);
     segment->profile.filter = &everything;
     segment->aggregated_ns = now_ns();
     segment->losses_added.value_size = segment->counters_added.value_size = sizeof(uint64_t);
@@ -101,6 +105,7 @@ void segment_finish(struct segment *segment)
     recorder_abandon_symbols(segment->recorder);
     recorder_finish(segment->recorder, 0);
     segment->recorder = NULL;
+    tail_end_segment(segment->tail, segment->serial);
     store_finish(segment->store, &segment->stored, segment->processes.count);
     vec_each (known, &segment->processes)
         known->is_closed = true;

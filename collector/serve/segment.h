@@ -8,6 +8,7 @@
 #include "collector/serve/recent.h"
 #include "collector/serve/registry.h"
 #include "collector/serve/store.h"
+#include "collector/serve/tail.h"
 
 /* A process of the recording, under the same number. */
 struct segment_process {
@@ -20,6 +21,7 @@ struct segment {
     uint64_t serial;
     struct registry *registry;
     struct store *store;
+    struct tail *tail;
     struct recorder *recorder; /* NULL after segment_finish */
     struct stored_file stored;
     struct profile profile;
@@ -34,7 +36,8 @@ struct segment {
     struct table kernel_labels, label_ids; /* the second: from a name's string id to its label's */
 };
 
-struct segment *segment_new(uint64_t serial, struct registry *registry, struct store *store);
+struct segment *segment_new(uint64_t serial, struct registry *registry, struct store *store,
+                            struct tail *tail);
 
 /* Begins the migration of the processes that are running in `previous`. */
 void segment_inherit(struct segment *segment, const struct segment *previous);

@@ -25,28 +25,18 @@ enum {
     LEAST_FILES = 8,
     REST_PER_COMPRESSION = 400, /* so it takes at most 0.25% of a core */
     LOCK_ATTEMPTS = 50,
-    NAME_BYTES = sizeof TIME_PATTERN TIMELINE_SUFFIX,
 };
 
-struct entry {
-    char name[NAME_BYTES];
-    uint64_t bytes;
-    time_t written;
-    bool is_timeline;
-};
+_Static_assert(sizeof TIME_PATTERN TIMELINE_SUFFIX == STORE_NAME_BYTES, "a name must fit");
 
-struct entries {
-    VEC_FIELDS(struct entry);
-};
-
-static void name_at(char name[static NAME_BYTES], uint64_t unix_ns, const char *suffix)
+static void name_at(char name[static STORE_NAME_BYTES], uint64_t unix_ns, const char *suffix)
 {
     time_t seconds = (time_t)(unix_ns / NS_PER_S);
     struct tm utc;
-    size_t used = strftime(name, NAME_BYTES, "%Y%m%dT%H%M%S", gmtime_r(&seconds, &utc));
+    size_t used = strftime(name, STORE_NAME_BYTES, "%Y%m%dT%H%M%S", gmtime_r(&seconds, &utc));
 
-    snprintf(name + used, NAME_BYTES - used, ".%03uZ%s", (unsigned)(unix_ns / NS_PER_MS % 1000),
-             suffix);
+    snprintf(name + used, STORE_NAME_BYTES - used, ".%03uZ%s",
+             (unsigned)(unix_ns / NS_PER_MS % 1000), suffix);
 }
 
 static double start_of(const char *name)
@@ -68,13 +58,14 @@ static bool is_named(const char *name, const char *suffix)
 
 static int compare_entries(const void *left, const void *right)
 {
-    return strcmp(((const struct entry *)left)->name, ((const struct entry *)right)->name);
+    return strcmp(((const struct store_entry *)left)->name,
+                  ((const struct store_entry *)right)->name);
 }
 
 /*
  * Oldest first. `parent` and `path` are as for openat. No other file is ever counted or removed.
  */
-static int list(struct entries *entries, int parent, const char *path, bool with_timelines)
+static int list(struct store_entries *entries, int parent, const char *path, bool with_timelines)
 {
     int fd = openat(parent, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     DIR *directory = fd < 0 ? NULL : fdopendir(fd);
@@ -93,9 +84,10 @@ static int list(struct entries *entries, int parent, const char *path, bool with
             !S_ISREG(status.st_mode))
             continue;
 
-        struct entry entry = {.bytes = (uint64_t)status.st_size + BYTES_PER_FILE,
-                              .written = status.st_mtime,
-                              .is_timeline = is_timeline};
+        struct store_entry entry = {.bytes = (uint64_t)status.st_size + BYTES_PER_FILE,
+                                    .started = start_of(found->d_name),
+                                    .written = status.st_mtime,
+                                    .is_timeline = is_timeline};
         memcpy(entry.name, found->d_name, strlen(found->d_name));
         vec_push(entries, entry);
     }
@@ -113,7 +105,7 @@ static bool is_open(const struct store *store, const char *name)
 }
 
 /* Returns the bytes that it has freed. */
-static uint64_t remove_for(struct store *store, uint64_t needed, const struct entry *entry)
+static uint64_t remove_for(struct store *store, uint64_t needed, const struct store_entry *entry)
 {
     if (store->bytes + needed <= store->most_bytes || is_open(store, entry->name) ||
         unlinkat(store->directory, entry->name, 0))
@@ -125,7 +117,7 @@ static uint64_t remove_for(struct store *store, uint64_t needed, const struct en
 /* It looks afresh, since people move and remove files too. */
 static bool make_room(struct store *store, uint64_t needed)
 {
-    struct entries entries = {0};
+    struct store_entries entries = {0};
     uint64_t timeline_bytes = 0;
 
     list(&entries, store->directory, ".", true);
@@ -246,7 +238,7 @@ void store_close(struct store *store)
 
 static void create(struct store *store, struct stored_file *stored, const char *suffix)
 {
-    char name[NAME_BYTES];
+    char name[STORE_NAME_BYTES];
 
     *stored = (struct stored_file){0};
     if (!store->path)
@@ -345,9 +337,14 @@ bool store_needs_next_file(const struct store *store, const struct stored_file *
                            (stored->is_missing && store->directory >= 0));
 }
 
+int store_list(const char *directory, struct store_entries *entries)
+{
+    return list(entries, AT_FDCWD, directory, true);
+}
+
 bool store_is_at(const char *directory)
 {
-    struct entries entries = {0};
+    struct store_entries entries = {0};
     bool has_any = !list(&entries, AT_FDCWD, directory, false) && entries.count;
 
     vec_free(&entries);
@@ -357,13 +354,13 @@ bool store_is_at(const char *directory)
 char *store_find(const char *directory, double seconds_ago, double *seconds_in)
 {
     double now = to_seconds(clock_ns(CLOCK_REALTIME)), moment = now - seconds_ago;
-    const struct entry *found = NULL;
-    struct entries entries = {0};
+    const struct store_entry *found = NULL;
+    struct store_entries entries = {0};
     int error = list(&entries, AT_FDCWD, directory, false);
     char *path = NULL;
 
     vec_each (entry, &entries)
-        if (seconds_ago < 0 || start_of(entry->name) <= moment)
+        if (seconds_ago < 0 || entry->started <= moment)
             found = entry;
     if (error) {
         say("cannot read %s: %s", directory, strerror(-error));
@@ -371,13 +368,12 @@ char *store_find(const char *directory, double seconds_ago, double *seconds_in)
         say("cannot read %s: %s, and has no recording from `gputap serve --store`", directory,
             strerror(EISDIR));
     } else if (!found) {
-        say("the recordings in %s reach back only %.0f s", directory,
-            now - start_of(entries.at[0].name));
+        say("the recordings in %s reach back only %.0f s", directory, now - entries.at[0].started);
     } else if (seconds_ago >= 0 && (double)found->written + 2 < moment) {
         say("nothing was recorded then; the last recording before it ended %.0f s ago",
             now - (double)found->written);
     } else {
-        *seconds_in = moment - start_of(found->name);
+        *seconds_in = moment - found->started;
         path = format_text("%s/%s", directory, found->name);
     }
     vec_free(&entries);

@@ -21,6 +21,23 @@ struct stored_file {
     bool is_missing; /* from the directory: it or the directory was removed or moved */
 };
 
+enum {
+    STORE_NAME_BYTES = 37
+};
+
+/* A recording in a store's directory. */
+struct store_entry {
+    char name[STORE_NAME_BYTES];
+    uint64_t bytes;
+    double started; /* Unix time, as is the next */
+    time_t written;
+    bool is_timeline;
+};
+
+struct store_entries {
+    VEC_FIELDS(struct store_entry);
+};
+
 int store_open(struct store *store, const char *path, double most_bytes); /* reports */
 void store_close(struct store *store);
 
@@ -36,6 +53,9 @@ void store_poll(struct store *store, struct stored_file *stored);
 
 /* True if the file is missing, or so large that making room would cost much of the past. */
 bool store_needs_next_file(const struct store *store, const struct stored_file *stored);
+
+/* Adds its segments and timelines to `entries`, oldest first. Returns 0 or -errno. */
+int store_list(const char *directory, struct store_entries *entries);
 
 /* Whether the directory has a segment with such a name as a store gives. */
 bool store_is_at(const char *directory);

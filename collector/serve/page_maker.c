@@ -1,0 +1,104 @@
+#include "collector/serve/page_maker.h"
+
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "collector/serve/live_json.h"
+#include "collector/util/embed.h"
+#include "collector/util/files.h"
+#include "collector/util/helper.h"
+#include "collector/views/page_template.h"
+#include "collector/views/views.h"
+
+#define LEAST_REFRESH_SECONDS 3.0
+
+enum {
+    NICENESS = 10,
+    REFRESH_PER_WORK = 20, /* so that a page left open takes a twentieth of a core at most */
+};
+
+EMBED(live_html, "collector/serve/page/live.html");
+EMBED(live_css, "collector/serve/page/live.css");
+EMBED(live_bar_js, "collector/serve/page/bar.js");
+EMBED(live_js, "collector/serve/page/live.js");
+
+static void put_live_parts(FILE *out, void *context)
+{
+    double work_seconds = to_seconds(clock_ns(CLOCK_PROCESS_CPUTIME_ID));
+    const char *rest = put_until_marker(out, live_html);
+
+    fputs(live_css, out);
+    rest = put_until_marker(out, rest);
+    put_live_json(out, context, MAX(LEAST_REFRESH_SECONDS, REFRESH_PER_WORK * work_seconds));
+    rest = put_until_marker(out, rest);
+    fputs(live_bar_js, out);
+    fputs(live_js, out);
+    fputs(rest, out);
+}
+
+static char *title_of(const struct live_view *view)
+{
+    const struct page_order *order = view->order;
+    struct label from = as_utc(to_seconds(view->excerpt.from_unix_ns));
+
+    if (*view->problem)
+        return format_text("%s", order->host);
+    if (*order->query.timeline)
+        return format_text("%s, slowdown at %s", order->host, from.text);
+    if (order->query.at)
+        return format_text("%s, as of %s", order->host, as_utc((double)order->query.at).text);
+    return format_text("%s, live since %s", order->host, from.text + strlen("2026-01-31 "));
+}
+
+static char *render(struct live_view *view)
+{
+    struct report report;
+    char *title = title_of(view), *text;
+    size_t size;
+    FILE *out = open_text(&text, &size);
+
+    report_compute(&report, &view->excerpt.profile);
+    view_html_with_end(out, &report, &(struct view_options){.title = title}, put_live_parts, view);
+    close_text(out);
+    report_free(&report);
+    free(title);
+    return text;
+}
+
+/* A report's content security policy allows no request. This page may ask its own server. */
+static int write_page(int fd, const char *text)
+{
+    static const char policy[] = "default-src 'none';", addition[] = "connect-src 'self'; ";
+    const char *rest = strstr(text, policy) ?: text;
+
+    return write_all(fd, text, (size_t)(rest - text))
+               ?: write_all(fd, addition, rest == text ? 0 : strlen(addition))
+                      ?: write_all(fd, rest, strlen(rest));
+}
+
+static void make_page(void)
+{
+    struct page_order order;
+    struct live_view view;
+    int tail;
+
+    setpriority(PRIO_PROCESS, 0, NICENESS);
+    if (packet_receive(HELPER_SOCKET, &order, sizeof order, &tail, 0) != sizeof order)
+        return;
+    live_view_load(&view, &order, tail);
+
+    /* It may get the number of standard error, and so is made after all that could warn. */
+    char *text = render(&view);
+    int page = memfd_create(PAGE_HELPER_NAME, MFD_CLOEXEC);
+    if (page >= 0 && !write_page(page, text)) {
+        struct page_receipt receipt = {view.status, .cpu_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID)};
+
+        memcpy(receipt.problem, view.problem, sizeof receipt.problem);
+        packet_send(HELPER_SOCKET, &receipt, sizeof receipt, page, 0);
+    }
+    free(text);
+    live_view_free(&view);
+}
+
+HELPER_MAIN(PAGE_HELPER_NAME, make_page)
