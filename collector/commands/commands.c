@@ -49,6 +49,8 @@ OPTION(format, 'f', "format", VALUE_CHOICE, format, "text|json|html|pprof|folded
        "the default is text; perfetto needs a timeline");
 OPTION(advice_format, 'f', "format", VALUE_CHOICE, format, "text|json|html",
        "the default is text; the others are report's, which hold the findings too");
+OPTION(diff_format, 'f', "format", VALUE_CHOICE, format, "text|html",
+       "the default is text; html is one offline page, with every kernel and a flame graph");
 OPTION(rows, 'n', "rows", VALUE_WHOLE_NUMBER, rows, "N",
        "show only the top N kernels; 0 shows all");
 OPTION(details, 0, "details", VALUE_NONE, details, NULL,
@@ -98,7 +100,7 @@ OPTION(store, 0, "store", VALUE_PATH, serve.store, "DIR", "keep recordings in th
 OPTION(store_size, 0, "store-size", VALUE_SIZE, serve.store_bytes, "SIZE",
        "remove the oldest recordings to stay under this (default 1GB)");
 OPTION(rotate, 0, "rotate", VALUE_SECONDS, serve.rotate_seconds, "TIME",
-       "start a new recording, and a new live report, at least this often (default 5m)");
+       "start a new recording at least this often (default 5m)");
 OPTION(look_back, 0, "look-back", VALUE_TEXT, serve.look_back, "FACTOR|off",
        "with --store, save a short timeline when a process's steps take this many times as long as "
        "usual (default 1.5)");
@@ -181,7 +183,7 @@ const struct command commands[] = {
      2,
      SIZE_MAX,
      false,
-     {&measure, &fail_above, &full_names, PLACE_FILTERS, &from, &to},
+     {&diff_format, &output, &measure, &fail_above, &full_names, PLACE_FILTERS, &from, &to},
      run_diff},
     {"events",
      "[-p PID | -- COMMAND...]",
@@ -198,7 +200,8 @@ const struct command commands[] = {
      "feed Prometheus, Parca and Pyroscope from every process here",
      "Attaches to every process that has libgputap.so, now and later and in any container, and so "
      "profiles each that the filters allow. Answers /metrics, /healthz, "
-     "/debug/pprof/gpu?seconds=N and, at /, the live report. Runs until it is stopped. Needs root.",
+     "/debug/pprof/gpu?seconds=N and, at /, a live page of the last minute, which goes back "
+     "through --store. Runs until it is stopped. Needs root.",
      0,
      0,
      false,

@@ -3,9 +3,9 @@
 
 #include "collector/commands/commands.h"
 #include "collector/commands/inputs.h"
+#include "collector/commands/output.h"
 #include "collector/serve/store.h"
 #include "collector/util/fail.h"
-#include "collector/util/files.h"
 #include "collector/views/advice_text.h"
 #include "collector/views/text_parts.h"
 
@@ -25,20 +25,14 @@ static void repeat_caveats(const struct report *report)
 static int write_report(const struct arguments *arguments, const struct report *report,
                         const char *title, view *chosen)
 {
-    FILE *out = stdout;
-
     if (chosen == view_perfetto && !report->estimate.profile->timeline.calls.count &&
         !report->estimate.profile->timeline.operations.count)
         return fail(-EINVAL, "%s has no timeline to show; `gputap record --timeline` captures one",
                     title);
 
-    if (arguments->output && strcmp(arguments->output, "-") != 0) {
-        act_as_invoking_user();
-        out = fopen(arguments->output, "we");
-        act_as_self();
-    }
+    FILE *out = output_open(arguments->output);
     if (!out)
-        return fail(-errno, "cannot write %s: %s", arguments->output, strerror(errno));
+        return -EIO;
 
     struct view_options options = {title,
                                    arguments->full_names,
@@ -47,8 +41,7 @@ static int write_report(const struct arguments *arguments, const struct report *
                                    arguments->details,
                                    arguments->idle};
     int error = chosen(out, report, &options);
-    if (out != stdout && (ferror(out) | fclose(out)))
-        error = fail(-EIO, "cannot write %s: %s", arguments->output, strerror(errno));
+    error = output_close(out, arguments->output) ?: error;
     if (!error && (chosen == view_folded || chosen == view_pprof || chosen == view_perfetto))
         repeat_caveats(report);
     return error;

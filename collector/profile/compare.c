@@ -49,7 +49,7 @@ static void compare_pair(struct comparison *comparison, const struct side sides[
 
     if ((before && !before->is_timed) || (after && !after->is_timed) ||
         (by_mean && !(before && after))) {
-        comparison->not_comparable++;
+        vec_push(&comparison->not_comparable, change);
         return;
     }
 
@@ -63,7 +63,7 @@ static void compare_pair(struct comparison *comparison, const struct side sides[
     if (change.is_significant)
         vec_push(&comparison->changes, change);
     else
-        comparison->unchanged++;
+        vec_push(&comparison->unchanged, change);
 }
 
 static int compare_changes(const void *left, const void *right)
@@ -125,6 +125,14 @@ void compare(struct comparison *comparison, const struct side sides[static 2], e
     overall->impact_ns = overall->to.value - overall->from.value;
     overall->is_significant = are_apart(overall->from, overall->to);
     vec_sort(&comparison->changes, compare_changes);
+    vec_sort(&comparison->unchanged, compare_changes);
+}
+
+void comparison_free(struct comparison *comparison)
+{
+    vec_free(&comparison->changes);
+    vec_free(&comparison->unchanged);
+    vec_free(&comparison->not_comparable);
 }
 
 double change_percent(const struct change *change)

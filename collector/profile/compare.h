@@ -24,11 +24,15 @@ struct change {
     bool is_significant; /* the intervals do not meet */
 };
 
+struct changes {
+    VEC_FIELDS(struct change);
+};
+
 struct comparison {
     enum measure measure;
     struct change overall;
-    VEC(struct change) changes; /* the significant ones, largest impact first */
-    size_t unchanged, not_comparable;
+    struct changes changes, unchanged; /* significant or not; largest impact first */
+    struct changes not_comparable;
 
     /* The largest share, of either side's launches or GPU time, in kernels that the other lacks. */
     double unshared;
@@ -39,6 +43,7 @@ bool comparison_has_verdict(const struct comparison *comparison);
 
 void compare(struct comparison *comparison, const struct side sides[static 2],
              enum measure measure);
+void comparison_free(struct comparison *comparison);
 
 /* Of the mean step alone. Both sides must have one. */
 struct change compare_steps(const struct side sides[static 2]);

@@ -135,7 +135,7 @@ static void load_span(struct live_view *view, int tail)
 void live_view_load(struct live_view *view, const struct page_order *order, int tail)
 {
     const struct page_query *query = &order->query;
-    uint64_t to_unix_ns = (uint64_t)query->at * NS_PER_S ?: order->now_unix_ns;
+    uint64_t to_unix_ns = query->at ? (uint64_t)query->at * NS_PER_S : order->now_unix_ns;
 
     *view = (struct live_view){.order = order, .status = 200};
     excerpt_init(&view->excerpt, to_unix_ns - (uint64_t)query->span_seconds * NS_PER_S, to_unix_ns,

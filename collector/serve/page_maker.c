@@ -37,12 +37,12 @@ static void put_live_parts(FILE *out, void *context)
     fputs(rest, out);
 }
 
-static char *title_of(const struct live_view *view)
+static char *title_of(const struct live_view *shown)
 {
-    const struct page_order *order = view->order;
-    struct label from = as_utc(to_seconds(view->excerpt.from_unix_ns));
+    const struct page_order *order = shown->order;
+    struct label from = as_utc(to_seconds(shown->excerpt.from_unix_ns));
 
-    if (*view->problem)
+    if (*shown->problem)
         return format_text("%s", order->host);
     if (*order->query.timeline)
         return format_text("%s, slowdown at %s", order->host, from.text);
@@ -51,19 +51,15 @@ static char *title_of(const struct live_view *view)
     return format_text("%s, live since %s", order->host, from.text + strlen("2026-01-31 "));
 }
 
-static char *render(struct live_view *view)
+static void put_page(FILE *out, struct live_view *shown)
 {
     struct report report;
-    char *title = title_of(view), *text;
-    size_t size;
-    FILE *out = open_text(&text, &size);
+    char *title = title_of(shown);
 
-    report_compute(&report, &view->excerpt.profile);
-    view_html_with_end(out, &report, &(struct view_options){.title = title}, put_live_parts, view);
-    close_text(out);
+    report_compute(&report, &shown->excerpt.profile);
+    view_html_with_end(out, &report, &(struct view_options){.title = title}, put_live_parts, shown);
     report_free(&report);
     free(title);
-    return text;
 }
 
 /* A report's content security policy allows no request. This page may ask its own server. */
@@ -80,25 +76,30 @@ static int write_page(int fd, const char *text)
 static void make_page(void)
 {
     struct page_order order;
-    struct live_view view;
+    struct live_view shown;
+    char *text;
+    size_t size;
     int tail;
 
     setpriority(PRIO_PROCESS, 0, NICENESS);
     if (packet_receive(HELPER_SOCKET, &order, sizeof order, &tail, 0) != sizeof order)
         return;
-    live_view_load(&view, &order, tail);
+    live_view_load(&shown, &order, tail);
+
+    FILE *out = open_text(&text, &size);
+    put_page(out, &shown);
+    close_text(out);
 
     /* It may get the number of standard error, and so is made after all that could warn. */
-    char *text = render(&view);
     int page = memfd_create(PAGE_HELPER_NAME, MFD_CLOEXEC);
     if (page >= 0 && !write_page(page, text)) {
-        struct page_receipt receipt = {view.status, .cpu_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID)};
+        struct page_receipt receipt = {shown.status, .cpu_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID)};
 
-        memcpy(receipt.problem, view.problem, sizeof receipt.problem);
+        memcpy(receipt.problem, shown.problem, sizeof receipt.problem);
         packet_send(HELPER_SOCKET, &receipt, sizeof receipt, page, 0);
     }
     free(text);
-    live_view_free(&view);
+    live_view_free(&shown);
 }
 
 HELPER_MAIN(PAGE_HELPER_NAME, make_page)
