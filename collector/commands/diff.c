@@ -90,6 +90,21 @@ static size_t divide(char *const *operands, size_t count, size_t *before)
     return changes == 1 ? *before : 0;
 }
 
+/* Only some of the files are read. What is said of all of them stays, as it does with --process. */
+static int load_part(struct profile *profile, const struct input_files *files,
+                     const struct profile *whole)
+{
+    int error = profile_load_files(profile, files);
+
+    profile->duration_ns = whole->duration_ns;
+    profile->ended = whole->ended;
+    profile->flags = whole->flags;
+    profile->exit = whole->exit;
+    profile->files = whole->files;
+    profile->files_left_out = whole->files_left_out;
+    return error;
+}
+
 /* A part that cannot be compared, as by step without a loop, is left out. */
 static void add_part(struct diff_page *page, const struct arguments *arguments,
                      const struct diff *whole, const struct diff_part *part)
@@ -100,8 +115,8 @@ static void add_part(struct diff_page *page, const struct arguments *arguments,
     diff_init(&diff, whole->titles, filters);
     for (int side = 0; side < 2; side++)
         filters[side].process = part->sides[side].process;
-    if (!profile_load_files(&diff.profiles[0], &part->sides[0].files) &&
-        !profile_load_files(&diff.profiles[1], &part->sides[1].files) &&
+    if (!load_part(&diff.profiles[0], &part->sides[0].files, &whole->profiles[0]) &&
+        !load_part(&diff.profiles[1], &part->sides[1].files, &whole->profiles[1]) &&
         diff_compute(&diff, arguments->measure))
         diff_page_add(page, part->label, part->value, &diff);
     diff_free(&diff);

@@ -30,7 +30,7 @@ static bool parse_zone(const char *text, long *seconds_ahead)
 
     if (*text == '.')
         text += 1 + strspn(text + 1, "0123456789");
-    if (!value_is(text, "") && !value_is(text, "UTC") && !value_is(text, "Z")) {
+    if (!value_is(text, "") && !value_is(text, "utc")) {
         text = strptime(text, " %z", &zone);
         if (!text || *text)
             return false;

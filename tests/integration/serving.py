@@ -19,6 +19,7 @@ class Node:
 
     def __init__(self, stack):
         self.stack = stack
+        self.headers = {}  # that `get` sends
         self.mark = {"GPUTAP_TEST_NODE": uuid.uuid4().hex}
         self.only_ours = ["--include", "env.GPUTAP_TEST_NODE=" + self.mark["GPUTAP_TEST_NODE"]]
 
@@ -56,7 +57,7 @@ class Node:
             return answer.status, answer.read()
 
     def get(self, path):
-        status, body = self.ask(path)
+        status, body = self.ask(path, self.headers)
         assert status == 200, body
         return body
 

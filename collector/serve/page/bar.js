@@ -28,7 +28,10 @@
 
 const DEFAULT_SPAN = 60;
 
-/** As 2026-01-31T09:30:00Z. @param {number} moment */
+/**
+ * As 2026-01-31T09:30:00Z.
+ * @param {number} moment
+ */
 const asMoment = moment => new Date(moment * 1000).toISOString().slice(0, 19) + "Z";
 
 /**
@@ -78,7 +81,10 @@ const drawBar = (() => {
     return is_live ? `The last ${length}, as of ${end}` : `${length} from ${asClock(from)}, as of ${end}`;
   }
 
-  /** The choices stay as they are if they can, since the list may be open. @param {Live} live */
+  /**
+   * The choices stay as they are if they can, since the list may be open.
+   * @param {Live} live
+   */
   function drawSpans({ span, store, timeline }) {
     const offered = SPANS.filter(each => store || each <= DEFAULT_SPAN);
     const spans = [...new Set([...offered, span])].sort((a, b) => a - b);
@@ -114,7 +120,10 @@ const drawBar = (() => {
     slider.setAttribute("aria-valuetext", `${asDateAndClock(live.to)} UTC`);
   }
 
-  /** The links stay as they are if they can, since one may have the focus. @param {Live} live */
+  /**
+   * The links stay as they are if they can, since one may have the focus.
+   * @param {Live} live
+   */
   function drawTimelines({ store, timeline, span }) {
     const timelines = store ? store.timelines : [], list = byId("live-timeline-list");
     const drawn = JSON.stringify([timelines, span]);

@@ -36,7 +36,10 @@ function startLive() {
     history[how](null, "", address);
   }
 
-  /** A page that nobody sees asks for nothing. @param {number} ms */
+  /**
+   * A page that nobody sees asks for nothing.
+   * @param {number} ms
+   */
   function loadLater(ms) {
     const isWanted = shownSearch !== askedSearch || (live.is_live && !isPaused);
 
@@ -52,7 +55,10 @@ function startLive() {
     setTrouble("");
   }
 
-  /** Returns the page, or why there is none. @param {AbortSignal} signal */
+  /**
+   * Returns the page, or why there is none.
+   * @param {AbortSignal} signal
+   */
   async function fetchPage(signal) {
     try {
       const answer = await fetch(here() + askedSearch, { signal, headers: { Accept: "text/html" } });

@@ -11,6 +11,7 @@ function startDiff() {
   const boxes = Object.entries({
     whole: diffData.full_names,
     changed: false,
+    upward: false,
     native: !diffData.frames.some(frame => frame.kind === "python"),
   });
 
@@ -39,7 +40,10 @@ function startDiff() {
     }
   }
 
-  /** A note that both sides have is shown once. @param {DiffPart} part */
+  /**
+   * A note that both sides have is shown once.
+   * @param {DiffPart} part
+   */
   function drawSides({ sides }) {
     const shared = sides[0].notes.filter(note => sides[1].notes.includes(note));
 
@@ -88,7 +92,10 @@ function startDiff() {
     byId("diff-width").onchange = () => address.set({ width: byId("diff-width").value });
     for (const [name, usual] of boxes) {
       const box = byId(`diff-${name}`);
-      box.onchange = () => address.set({ [name]: box.checked === usual ? null : `${Number(box.checked)}` });
+      box.onchange = () => address.set({
+        [name]: box.checked === usual ? null : `${Number(box.checked)}`,
+        ...(name === "upward" && { zoom: null }),
+      });
     }
     byId("diff-jump").onclick = () => {
       byId("diff-flame").scrollIntoView();
@@ -105,9 +112,8 @@ function startDiff() {
   draw();
 
   // Drawing can bring a scroll bar, which changes the width without a resize of the window.
-  let drawnWidth = 0;
   new ResizeObserver(() => requestAnimationFrame(() => {
-    if (document.body.clientWidth !== drawnWidth) drawFlame(currentPart());
-    drawnWidth = document.body.clientWidth;
-  })).observe(document.body);
+    const flame = byId("diff-flame"), chart = flame.querySelector("svg");
+    if (chart && chart.clientWidth !== flame.clientWidth) drawFlame(currentPart());
+  })).observe(byId("diff-flame"));
 }

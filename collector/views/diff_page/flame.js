@@ -22,15 +22,19 @@ function startChangeFlame() {
   const flame = byId("diff-flame");
   /** @type {Map<ChangeNode, Element>} */
   const drawn = new Map();
-  /** The frame that the keys are at. @type {ChangeNode} */
+  /**
+   * The frame that the keys are at.
+   * @type {ChangeNode}
+   */
   let cursor;
 
+  const [nativeBox, widthChoice] = [byId("diff-native"), byId("diff-width")];
   /** @param {number} id */
-  const isShown = id => byId("diff-native").checked || diffData.frames[id].kind !== "native";
+  const isShown = id => nativeBox.checked || diffData.frames[id].kind !== "native";
 
   /** @param {number} before @param {number} after */
   function widthOf(before, after) {
-    const side = byId("diff-width").value;
+    const side = widthChoice.value;
     return side === "before" ? before : side === "after" ? after : before + after;
   }
 
@@ -40,13 +44,15 @@ function startChangeFlame() {
 
   /** @param {number[][]} paths */
   function buildTree(paths) {
-    const root = newNode(ROOT, null);
+    const root = newNode(ROOT, null), isUpward = byId("diff-upward").checked;
 
     for (const path of paths) {
+      const ids = path.slice(2).filter(isShown);
       let node = root;
+
       root.before += path[0];
       root.after += path[1];
-      for (const id of path.slice(2).filter(isShown)) {
+      for (const id of isUpward ? ids.reverse() : ids) {
         const child = node.byFrame.get(id) || newNode(id, node);
         node.byFrame.set(id, child);
         child.before += path[0];
@@ -60,7 +66,10 @@ function startChangeFlame() {
   /** @param {ChangeNode} node @param {boolean} isWhole */
   const labelOf = ({ frame }, isWhole) => (frame === ROOT ? "all" : frameLabel(diffData.frames[frame], isWhole));
 
-  /** Gives the library the frames that are wide enough to see. @param {ChangeNode} node @param {number} least */
+  /**
+   * Gives the library the frames that are wide enough to see.
+   * @param {ChangeNode} node @param {number} least
+   */
   function unfold(node, least) {
     node.name = labelOf(node, byId("diff-whole").checked) || " ";
     node.value = widthOf(node.before, node.after);
@@ -69,7 +78,10 @@ function startChangeFlame() {
     node.children.sort((a, b) => b.before + b.after - a.before - a.after);
   }
 
-  /** A zoom that this part or width does not have stops at its last frame that is there. @param {ChangeNode} root */
+  /**
+   * A zoom that this part or width does not have stops at its last frame that is there.
+   * @param {ChangeNode} root
+   */
   function findZoomed(root) {
     let node = root;
 
@@ -102,7 +114,10 @@ function startChangeFlame() {
   /** @param {ChangeNode} node */
   const describe = node => `${describeTimes(node)}: ${labelOf(node, true)}`;
 
-  /** Shares are of all of the part's paths, whatever the zoom. @param {DiffPart} part @param {ChangeNode} root */
+  /**
+   * Shares are of all of the part's paths, whatever the zoom.
+   * @param {DiffPart} part @param {ChangeNode} root
+   */
   function describeMatches(part, root) {
     const matches = searchMatcher(), sum = { before: 0, after: 0 };
     let isAnyHidden = false;

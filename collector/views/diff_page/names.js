@@ -35,7 +35,10 @@ const searchTerm = () => address.get("search").trim().replace(/(…|\.\.\.)$/, "
 
 /** Returns whether each frame matches, in its whole or its short name; or null without a search. */
 function searchMatcher() {
-  /** A name that wraps over lines can be copied with other blanks. @param {string} text */
+  /**
+   * A name that wraps over lines can be copied with other blanks.
+   * @param {string} text
+   */
   const plain = text => text.toLowerCase().replace(/\s+/g, "");
   const term = plain(searchTerm());
   /** @type {boolean[]} */
@@ -48,7 +51,10 @@ function searchMatcher() {
   return (/** @type {number} */ id) => (id in known ? known[id] : (known[id] = matches(diffData.frames[id])));
 }
 
-/** As +12.5%, or "" if either is 0. @param {number} before @param {number} after */
+/**
+ * As +12.5%, or "" if either is 0.
+ * @param {number} before @param {number} after
+ */
 const asChange = (before, after) => (before && after ? (after >= before ? "+" : "") + asPercent(after - before, before) : "");
 /** @param {number} ns */
 const asSignedTime = ns => (Math.abs(ns) < 0.5 ? "0" : (ns > 0 ? "+" : "-") + asTime(Math.abs(ns)));

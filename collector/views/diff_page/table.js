@@ -43,13 +43,19 @@ function startChangeTable() {
     launchColumn("launches_after", "Launches after"),
   ];
 
-  /** The address has a column's id, with a minus if it descends. @param {ChangeColumn} column */
+  /**
+   * The address has a column's id, with a minus if it descends.
+   * @param {ChangeColumn} column
+   */
   function sortBy({ id, order }) {
     const [first, second] = order ? [`-${id}`, id] : [id, `-${id}`];
     address.set({ sort: address.get("sort") === first ? second : first });
   }
 
-  /** Without a column, the order is that of the text: sure changes, largest first. @param {KernelChange[]} rows */
+  /**
+   * Without a column, the order is that of the text: sure changes, largest first.
+   * @param {KernelChange[]} rows
+   */
   function sort(rows) {
     const asked = address.get("sort"), sign = asked.startsWith("-") ? -1 : 1;
     const column = columns.find(({ id }) => id === asked.replace(/^-/, ""));
