@@ -1,7 +1,6 @@
 #include "collector/serve/page_maker.h"
 
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "collector/serve/live_json.h"
@@ -14,7 +13,6 @@
 #define LEAST_REFRESH_SECONDS 3.0
 
 enum {
-    NICENESS = 10,
     REFRESH_PER_WORK = 20, /* so that a page left open takes a twentieth of a core at most */
 };
 
@@ -73,6 +71,8 @@ static int write_page(int fd, const char *text)
                       ?: write_all(fd, rest, strlen(rest));
 }
 
+/* It keeps the collector's priority, or it would never finish on a node whose cores are all busy.
+ */
 static void make_page(void)
 {
     struct page_order order;
@@ -81,7 +81,6 @@ static void make_page(void)
     size_t size;
     int tail;
 
-    setpriority(PRIO_PROCESS, 0, NICENESS);
     if (packet_receive(HELPER_SOCKET, &order, sizeof order, &tail, 0) != sizeof order)
         return;
     live_view_load(&shown, &order, tail);

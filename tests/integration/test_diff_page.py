@@ -188,6 +188,8 @@ def test_the_flame_graph_by_keyboard_and_its_view_in_the_address(show, jobs):
     tab.wait("innerWidth === 640")
     assert view() == zoomed and tab.fits_its_window()
     assert tab.each("#diff-scroll", "e.scrollWidth <= e.clientWidth") == [True]
+    tab.resize(1280)
+    tab.wait("innerWidth === 1280")
     tab.back()
     tab.back()
     tab.wait("byId('diff-flame').textContent.includes('attention')")
