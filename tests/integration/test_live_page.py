@@ -245,9 +245,13 @@ def test_it_follows_the_present_behind_a_token_and_outlasts_its_server(tab, tmp_
         assert "1 running" in tab.text("#live-counts")
 
         tab.get("window.isSame = true")
+        tab.click("#to-kernels")
+        tab.paste("#search", "img")
         first, launches = when(), tab.get("report.launches")
         tab.wait(f"report.launches > {launches}")
         assert tab.get("window.isSame") and when() != first and when().startswith("The last ")
+        assert tab.get("[document.activeElement.id, byId('search').value]") == ["search", "img"]
+        assert tab.text("#views [aria-current]") == "Kernels" and "<img src=x>" in tab.text("#view")
 
         tab.click("#live-pause")
         paused = when()
