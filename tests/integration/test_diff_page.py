@@ -64,11 +64,10 @@ def show(browser, tmp_path):
 
 
 def frames(tab):
-    """The labels in the flame graph, which its library draws a moment later than the rest."""
+    """The labels in the flame graph, once it has followed any change of width."""
     tab.wait(
         "document.querySelector('#diff-flame svg').clientWidth === byId('diff-flame').clientWidth"
     )
-    tab.wait("document.querySelector('.d3-flame-graph-label').textContent")
     return tab.texts(".d3-flame-graph-label")
 
 

@@ -36,7 +36,7 @@ function startDiff() {
 
       const [from, to] = [verdict.before, verdict.after].map(each => `${asTime(each[0])} ${asPlusMinus(each)}`);
       card.className = verdict.word;
-      add(card, "p", `${FIGURES[verdict.of]}: ${from} → ${to}, at 95%`).className = "diff-faint";
+      add(card, "p", `${FIGURES[verdict.of]}: ${from} → ${to}, at 95%`).className = "faint";
     }
   }
 

@@ -179,6 +179,9 @@ function startChangeFlame() {
       /** @type {ChangeNode} */
       const node = selection.datum().data;
 
+      // The library sets these two in a transition, so that each key of a search would flicker.
+      selection.select("rect").attr("width", selection.attr("width"));
+      selection.select("div").text(node.name);
       drawn.set(node, element);
       selection.on("click", () => zoomTo(node)); // in place of the library's own zoom
       if (matches) element.classList.add(node.parent && matches(node.frame) ? "found" : "unfound");
