@@ -63,7 +63,7 @@ static struct pause *pause_over(struct pauses *pauses, struct span span)
         return last;
     if (last)
         last->flags |= GPUTAP_PAUSE_HAS_ENDED;
-    if (pauses->count == MOST_PAUSES)
+    if (last && pauses->count == MOST_PAUSES)
         drop_least(pauses);
     vec_push(pauses, (struct pause){0});
     return &pauses->at[pauses->count - 1];

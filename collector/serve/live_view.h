@@ -2,7 +2,7 @@
 #pragma once
 
 #include "collector/serve/excerpt.h"
-#include "collector/serve/page_maker.h"
+#include "collector/serve/page_order.h"
 
 struct live_view {
     const struct page_order *order;

@@ -1,5 +1,7 @@
-#include "collector/serve/page_maker.h"
-
+/*
+ * Makes the live page, in a helper process: reading a minute of records can take a second, and a
+ * timeline much longer. The helper takes one order, sends one receipt and ends.
+ */
 #include <sys/mman.h>
 #include <unistd.h>
 

@@ -1,11 +1,11 @@
 /*
- * Requests for the live page, which wait for a helper process to make it (page_maker.h). One helper
+ * Requests for the live page, which wait for a helper process to make it (page_maker.c). One helper
  * runs at a time, and requests for the same page share it. No function waits.
  */
 #pragma once
 
 #include "collector/serve/http.h"
-#include "collector/serve/page_maker.h"
+#include "collector/serve/page_order.h"
 #include "collector/serve/rotation.h"
 #include "collector/util/helper.h"
 

@@ -1,7 +1,4 @@
-/*
- * Makes the live page, in a helper process: reading a minute of records can take a second, and a
- * timeline much longer. The helper takes one order, sends one receipt and ends.
- */
+/* What the collector and the helper that makes the live page send each other: one packet each. */
 #pragma once
 
 #include <limits.h>
