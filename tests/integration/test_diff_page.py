@@ -4,9 +4,11 @@ import re
 
 import pytest
 
-from tests.harness import GPUTAP, record, run
+from tests.harness import GPUTAP, record, report, run
 from tests.integration.devtools import new_browser
 from tests.integration.programs import python
+from tests.jobs import Job
+from tests.page_recordings import many_stacks
 
 NAME = b"</script><img src=x onerror=document.title=1><!--\x1b[2J\xff"
 SHOWN = r"</script><img src=x onerror=document.title=1><!--\x1b[2J\xff"
@@ -143,6 +145,17 @@ def test_no_kernels_have_a_reason(show, jobs):
     assert "Neither recording has a kernel" in tab.text("#diff-no-rows")
     assert "No kernel matches the filters" in tab.text("#diff-sides")
     assert "nothing to draw" in tab.text("#diff-no-flame")
+
+
+def test_more_kernels_and_ranks_than_it_shows_at_once(show, tmp_path):
+    recording = many_stacks(tmp_path / "stacks", 300)
+    tab = show(recording, recording)
+    count = len(report(recording)["kernels"])
+    assert len(tab.texts(NAMES)) == 200 and tab.text("#diff-shown") == f"Showing 200 of {count}"
+    tab.click("#diff-all")
+    assert len(tab.texts(NAMES)) == count and not tab.texts("#diff-all")
+    job = Job(ranks=65, steps=10).write(tmp_path / "job")
+    assert "--process rank=VALUE" in show(job, job).text("#diff-narrowing")
 
 
 def test_narrowing_to_a_rank_or_a_pod(show, jobs):

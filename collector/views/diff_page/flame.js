@@ -5,14 +5,15 @@
 "use strict";
 
 /**
- * `children` and `value` are what the library draws, and `byFrame` has every child.
+ * `children` and `value` are what the library draws, and `places` has the frame's index in each of
+ * the `paths` that go through it.
  * @typedef {{frame: number, name: string, value: number, before: number, after: number,
- *     parent: ChangeNode | null, children: ChangeNode[], byFrame: Map<number, ChangeNode>}} ChangeNode
+ *     parent: ChangeNode | null, children: ChangeNode[], paths: number[][], places: number[]}} ChangeNode
  */
 
 /** Returns the function that draws the flame graph of a part. */
 function startChangeFlame() {
-  const ROOT = -1;
+  const ROOT = -1, FIRST_FRAME = 2, LEAST_PIXELS = 2;
   const SHADES = [1.05, 1.25, 2]; // times as slow or as fast
   const MEANINGS = {
     total: "Times are of the whole run.",
@@ -27,10 +28,12 @@ function startChangeFlame() {
    * @type {ChangeNode}
    */
   let cursor;
+  let step = 1; // from a frame to its child, along a path
 
-  const [nativeBox, widthChoice] = [byId("diff-native"), byId("diff-width")];
+  const widthChoice = byId("diff-width");
+  let showsNative = false;
   /** @param {number} id */
-  const isShown = id => nativeBox.checked || diffData.frames[id].kind !== "native";
+  const isShown = id => showsNative || diffData.frames[id].kind !== "native";
 
   /** @param {number} before @param {number} after */
   function widthOf(before, after) {
@@ -40,27 +43,44 @@ function startChangeFlame() {
 
   /** @param {number} frame @param {ChangeNode | null} parent @returns {ChangeNode} */
   const newNode = (frame, parent) =>
-    ({ frame, parent, name: "", value: 0, before: 0, after: 0, children: [], byFrame: new Map() });
+    ({ frame, parent, name: "", value: 0, before: 0, after: 0, children: [], paths: [], places: [] });
+
+  /** @param {ChangeNode} node @param {number[]} path @param {number} place */
+  function addPath(node, path, place) {
+    node.before += path[0];
+    node.after += path[1];
+    node.paths.push(path);
+    node.places.push(place);
+  }
 
   /** @param {number[][]} paths */
-  function buildTree(paths) {
-    const root = newNode(ROOT, null), isUpward = byId("diff-upward").checked;
+  function rootOf(paths) {
+    const root = newNode(ROOT, null);
 
-    for (const path of paths) {
-      const ids = path.slice(2).filter(isShown);
-      let node = root;
-
-      root.before += path[0];
-      root.after += path[1];
-      for (const id of isUpward ? ids.reverse() : ids) {
-        const child = node.byFrame.get(id) || newNode(id, node);
-        node.byFrame.set(id, child);
-        child.before += path[0];
-        child.after += path[1];
-        node = child;
-      }
-    }
+    showsNative = byId("diff-native").checked;
+    step = byId("diff-upward").checked ? -1 : 1;
+    for (const path of paths) addPath(root, path, step > 0 ? FIRST_FRAME - 1 : path.length);
     return root;
+  }
+
+  /**
+   * All of a frame's children, by their ids. Only frames that are drawn are asked for theirs, so a
+   * large tree is never built.
+   * @param {ChangeNode} node
+   */
+  function childrenOf(node) {
+    /** @type {Map<number, ChangeNode>} */
+    const children = new Map();
+
+    node.paths.forEach((path, i) => {
+      let place = node.places[i] + step;
+
+      while (place >= FIRST_FRAME && place < path.length && !isShown(path[place])) place += step;
+      if (place < FIRST_FRAME || place === path.length) return;
+      if (!children.has(path[place])) children.set(path[place], newNode(path[place], node));
+      addPath(/** @type {ChangeNode} */ (children.get(path[place])), path, place);
+    });
+    return children;
   }
 
   /** @param {ChangeNode} node @param {boolean} isWhole */
@@ -73,7 +93,7 @@ function startChangeFlame() {
   function unfold(node, least) {
     node.name = labelOf(node, byId("diff-whole").checked) || " ";
     node.value = widthOf(node.before, node.after);
-    node.children = [...node.byFrame.values()].filter(child => widthOf(child.before, child.after) > least);
+    node.children = [...childrenOf(node).values()].filter(child => widthOf(child.before, child.after) > least);
     node.children.forEach(child => unfold(child, least));
     node.children.sort((a, b) => b.before + b.after - a.before - a.after);
   }
@@ -86,7 +106,7 @@ function startChangeFlame() {
     let node = root;
 
     for (const id of address.get("zoom").split(".").filter(Boolean).map(Number)) {
-      const child = node.byFrame.get(id);
+      const child = childrenOf(node).get(id);
       if (child && widthOf(child.before, child.after)) node = child;
       else if (!diffData.frames[id] || isShown(id)) break;
     }
@@ -124,7 +144,7 @@ function startChangeFlame() {
 
     if (!matches) return "";
     for (const path of part.paths) {
-      const matching = path.slice(2).filter(matches);
+      const matching = path.slice(FIRST_FRAME).filter(matches);
       if (!matching.length) continue;
       sum.before += path[0];
       sum.after += path[1];
@@ -198,7 +218,7 @@ function startChangeFlame() {
   byId("diff-reset").onclick = () => zoomTo(null);
 
   return (/** @type {DiffPart} */ part) => {
-    const root = buildTree(part.paths), isEmpty = !widthOf(root.before, root.after);
+    const root = rootOf(part.paths), isEmpty = !widthOf(root.before, root.after);
 
     drawn.clear();
     flame.style.minHeight = `${flame.clientHeight}px`; // or the page would scroll while it is empty
@@ -214,7 +234,7 @@ function startChangeFlame() {
     if (isEmpty) return;
 
     const zoomed = findZoomed(root);
-    unfold(zoomed, widthOf(zoomed.before, zoomed.after) / (2 * flame.clientWidth));
+    unfold(zoomed, (LEAST_PIXELS * widthOf(zoomed.before, zoomed.after)) / flame.clientWidth);
     for (let node = zoomed; node.parent; node = node.parent) {
       const name = labelOf(node.parent, byId("diff-whole").checked) || " ";
       Object.assign(node.parent, { name, value: zoomed.value, children: [node] });

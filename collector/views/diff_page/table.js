@@ -12,6 +12,7 @@
 
 /** Returns the function that draws the table of a part. */
 function startChangeTable() {
+  const FIRST_ROWS = 200; // thousands would slow every key of a search
   const WORDS = ["not timed in both", "unchanged", "gone", "faster", "new", "slower"];
   const MEANINGS = {
     total: "Before and After are a kernel's GPU time in the whole run.",
@@ -99,6 +100,10 @@ function startChangeTable() {
     return `No kernel's name has ${term}.`;
   }
 
+  byId("diff-all").onclick = () => {
+    address.set({ rows: "all" });
+    byId("diff-scroll").focus();
+  };
   for (const column of columns) {
     const heading = add(byId("diff-columns"), "th");
     heading.className = `diff-${column.id}`;
@@ -112,12 +117,15 @@ function startChangeTable() {
 
     sort(rows);
     byId("diff-rows").replaceChildren();
-    rows.forEach(addRow);
+    const shown = address.get("rows") === "all" ? rows : rows.slice(0, FIRST_ROWS);
+    shown.forEach(addRow);
+    byId("diff-all").hidden = shown.length === rows.length;
+    byId("diff-all").textContent = `Show all ${asCount(rows.length)}`;
     byId("diff-counts").textContent = part.counts.trim();
     byId("diff-meaning").textContent =
       `${MEANINGS[part.measure]} A kernel has changed if its two 95% intervals (±) do not meet.`;
     byId("diff-shown").textContent =
-      rows.length < part.kernels.length ? `Showing ${asCount(rows.length)} of ${asCount(part.kernels.length)}` : "";
+      shown.length < part.kernels.length ? `Showing ${asCount(shown.length)} of ${asCount(part.kernels.length)}` : "";
     byId("diff-no-rows").hidden = rows.length > 0;
     byId("diff-no-rows").replaceChildren();
     if (!rows.length) add(byId("diff-no-rows"), "span", whyEmpty(part, matching.length));
