@@ -269,3 +269,24 @@ def test_it_follows_the_present_behind_a_token_and_outlasts_its_server(tab, tmp_
         node.serve("--token-file", tmp_path / "token", listen=node.address)
         tab.wait_for_text("#live-mode", "Live")
         assert not tab.texts("#live-trouble") and tab.get("report.launches") == 0
+
+
+def test_a_hang_stays_one_hang_across_segments():
+    source = """
+        kernel = Kernel("work", 100_000)
+        for _ in range(300):
+            kernel.launch(); synchronize(); time.sleep(0.005)
+        input()
+        default_stream.block()
+        kernel.launch()
+        synchronize()
+    """
+    with new_node() as node:
+        node.serve("--rotate", "2s")
+        program = node.program(*python(source), env={"GPUTAP_STUCK_AFTER": "1s"})
+        node.wait_for("kernel_launches_total", 1)
+        print(file=program.stdin, flush=True)
+        node.wait_for("process_stuck_seconds", 3)
+        wait_for(lambda: any(p["duration_ns"] >= 3e9 for p in look(node)[0]["pauses"]), "the hang")
+        (hang,) = (pause for pause in look(node)[0]["pauses"] if pause["stuck"])
+        assert hang["pid"] == program.pid and not hang["ended"]
