@@ -87,7 +87,7 @@ $(BUILD)/obj/collector/views/pprof.o: $(BUILD)/generated/pprof.pb-c.c
 $(BUILD)/obj/collector/views/perfetto.o: $(BUILD)/generated/perfetto.pb-c.c
 $(BUILD)/obj/collector/views/html.o $(BUILD)/obj/collector/views/page_template.o: \
     $(wildcard collector/views/page/* third_party/*/bundle.*)
-$(BUILD)/obj/collector/views/diff_html.o: $(wildcard collector/views/diff_page/* third_party/*/bundle.*)
+$(BUILD)/obj/collector/views/diff_html.o: $(wildcard collector/views/diff_page/*)
 $(BUILD)/obj/collector/capture/usdt.o: $(BUILD)/gputap.bpf.o
 $(BUILD)/obj/collector/commands/generate.o: collector/commands/manual.man
 

@@ -14,8 +14,6 @@ EMBED(diff_names_js, "collector/views/diff_page/names.js");
 EMBED(diff_table_js, "collector/views/diff_page/table.js");
 EMBED(diff_flame_js, "collector/views/diff_page/flame.js");
 EMBED(diff_js, "collector/views/diff_page/diff.js");
-EMBED(diff_library_css, "third_party/d3-flame-graph/bundle.min.css");
-EMBED(diff_library_js, "third_party/d3-flame-graph/bundle.min.js");
 
 /* Gathers what a function of diff_text.h writes. */
 struct sentence {
@@ -144,7 +142,6 @@ void diff_page_begin(struct diff_page *page, FILE *out, const struct diff *whole
 {
     const char *rest = put_until_marker(out, diff_html);
 
-    fputs(diff_library_css, out);
     put_page_style(out);
     fputs(diff_css, out);
     rest = put_until_marker(out, rest);
@@ -166,8 +163,6 @@ void diff_page_end(struct diff_page *page, const char *too_many)
     json_free(page->json);
 
     const char *rest = put_until_marker(out, page->rest);
-    fputs(diff_library_js, out);
-    rest = put_until_marker(out, rest);
     put_page_basics(out);
     fputs(diff_names_js, out);
     fputs(diff_table_js, out);

@@ -1,4 +1,4 @@
-/* What every HTML page of gputap's is made of: a template with markers, a style and two scripts. */
+/* What every HTML page of gputap's is made of: a template with markers, a style and scripts. */
 #pragma once
 
 #include <stdio.h>
@@ -9,5 +9,5 @@ const char *put_until_marker(FILE *out, const char *template);
 /* page/page.css, for the inside of a style element. */
 void put_page_style(FILE *out);
 
-/* page/address.js and page/elements.js, for the inside of a script element. */
+/* page/address.js, elements.js and flame_graph.js, for the inside of a script element. */
 void put_page_basics(FILE *out);

@@ -66,11 +66,7 @@ def show(browser, tmp_path):
 
 
 def frames(tab):
-    """The labels in the flame graph, once it has followed any change of width."""
-    tab.wait(
-        "document.querySelector('#diff-flame svg').clientWidth === byId('diff-flame').clientWidth"
-    )
-    return tab.texts(".d3-flame-graph-label")
+    return tab.each("#flame div", "e.ariaLabel")
 
 
 def assert_says_what_the_text_says(tab, *arguments):
@@ -93,7 +89,7 @@ def test_it_opens_on_the_verdict_of_the_text(show, jobs, measure):
     assert tab.each("#diff-verdicts", "e.getBoundingClientRect().top")[0] < 150
     assert SHOWN in tab.texts(NAMES) and SHOWN in frames(tab)
     whole = {"total": "40.0 ms → 50.0 ms", "mean": "35.0 ms → 45.0 ms"}[measure]
-    assert tab.text("#diff-details").startswith(whole)
+    assert tab.text("#frame-details").startswith(whole)
     assert tab.get("performance.getEntriesByType('resource').length") == 0
 
 
@@ -110,7 +106,7 @@ def test_a_comparison_by_step(show, tmp_path):
     assert_says_what_the_text_says(tab, *arguments)
     assert "Mean step: " in tab.text("#diff-verdicts")
     before, after = (tab.text(f"#diff-rows .diff-{side} span") for side in ("before", "after"))
-    assert tab.text("#diff-details").startswith(f"{before} → {after}")
+    assert tab.text("#frame-details").startswith(f"{before} → {after}")
 
 
 def test_search_and_sort(show, jobs):
@@ -175,8 +171,8 @@ def test_narrowing_to_a_rank_or_a_pod(show, jobs):
 
 def test_the_flame_graph_by_keyboard_and_its_view_in_the_address(show, jobs):
     def colour(name):
-        fills = tab.each("#diff-flame g", "[e.textContent, e.firstChild.getAttribute('fill')]")
-        return next(fill for text, fill in fills if f": {name}" in text)
+        fills = tab.each("#flame div", "[e.ariaLabel, e.style.getPropertyValue('--fill')]")
+        return next(fill for label, fill in fills if label.startswith(name))
 
     def view():
         return frames(tab), tab.texts(NAMES), tab.text("#diff-matches")
@@ -187,7 +183,7 @@ def test_the_flame_graph_by_keyboard_and_its_view_in_the_address(show, jobs):
     assert colours == [f"var(--{each})" for each in ("slower-2", "same", "slower-3", "faster-3")]
     tab.click("#diff-jump")
     tab.press("ArrowDown", "ArrowDown", "ArrowDown")
-    assert tab.text("#diff-details").startswith("20.0 ms → 30.0 ms (+50.0%, +10.0 ms): attention")
+    assert tab.text("#frame-details").startswith("20.0 ms → 30.0 ms (+50.0%, +10.0 ms): attention")
     tab.press("ArrowRight", "Enter")
     assert "steady" in frames(tab) and "attention (<string>)" not in frames(tab)
     tab.paste("#diff-search", "steady")
@@ -204,14 +200,14 @@ def test_the_flame_graph_by_keyboard_and_its_view_in_the_address(show, jobs):
     tab.wait("innerWidth === 1280")
     tab.back()
     tab.back()
-    tab.wait("byId('diff-flame').textContent.includes('attention')")
+    tab.wait("byId('flame').textContent.includes('attention')")
     assert view() == unzoomed
-    tab.click("#diff-upward")
+    tab.click("#diff-inverted")
     assert frames(tab)[1] == tab.texts(NAMES)[0]
-    tab.click("#diff-flame g", "steady")
+    tab.click("#flame div", "steady")
     assert frames(tab)[:2] == ["all", "steady"] and "old" not in frames(tab)
-    tab.focus("#diff-flame")
-    tab.press("Escape")
+    tab.focus("#flame")
+    tab.press("0")
     assert "old" in frames(tab)
 
 

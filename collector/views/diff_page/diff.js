@@ -1,5 +1,5 @@
 // Draws the diff's page: the verdict, and the controls, whose state is all in the address.
-/* global address, byId, add, visible, asTime, diffData, asPlusMinus, startChangeTable, startChangeFlame */
+/* global address, isOn, byId, add, visible, asTime, diffData, asPlusMinus, startChangeTable, startChangeFlame */
 /* exported startDiff */
 "use strict";
 
@@ -11,7 +11,7 @@ function startDiff() {
   const boxes = Object.entries({
     whole: diffData.full_names,
     changed: false,
-    upward: false,
+    inverted: false,
     native: !diffData.frames.some(frame => frame.kind === "python"),
   });
 
@@ -78,7 +78,7 @@ function startDiff() {
     if (byId("diff-search").value !== address.get("search")) byId("diff-search").value = address.get("search");
     byId("diff-part").value = keyOf(part);
     byId("diff-width").value = ["before", "after"].includes(address.get("width")) ? address.get("width") : "";
-    for (const [name, usual] of boxes) byId(`diff-${name}`).checked = address.get(name) ? address.get(name) === "1" : usual;
+    for (const [name, usual] of boxes) byId(`diff-${name}`).checked = isOn(name, usual);
     drawVerdicts(part);
     drawSides(part);
     drawNarrowing(keyOf(part) !== address.get("part"));
@@ -93,13 +93,13 @@ function startDiff() {
     for (const [name, usual] of boxes) {
       const box = byId(`diff-${name}`);
       box.onchange = () => address.set({
-        [name]: box.checked === usual ? null : `${Number(box.checked)}`,
-        ...(name === "upward" && { zoom: null }),
+        [name]: box.checked === usual ? null : box.checked ? "on" : "off",
+        ...(name === "inverted" && { zoom: null, frame: null }),
       });
     }
     byId("diff-jump").onclick = () => {
-      byId("diff-flame").scrollIntoView();
-      byId("diff-flame").focus();
+      byId("flame").scrollIntoView();
+      byId("flame").focus();
     };
   }
 
@@ -111,9 +111,5 @@ function startDiff() {
   address.watch(draw);
   draw();
 
-  // Drawing can bring a scroll bar, which changes the width without a resize of the window.
-  new ResizeObserver(() => requestAnimationFrame(() => {
-    const flame = byId("diff-flame"), chart = flame.querySelector("svg");
-    if (chart && chart.clientWidth !== flame.clientWidth) drawFlame(currentPart());
-  })).observe(byId("diff-flame"));
+  addEventListener("resize", () => drawFlame(currentPart()));
 }

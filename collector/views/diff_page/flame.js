@@ -1,33 +1,25 @@
-// The differential flame graph. The address holds the zoom, as the ids of the frames down to it.
-/* global flameGraphLibrary, address, byId, add, asTime, asPercent, diffData, frameLabel, searchTerm */
-/* global searchMatcher, asChange, asSignedTime */
+// The differential flame graph. The address names a frame by the ids of the frames down to it.
+/* global drawFlameGraph, address, byId, add, asTime, asPercent, diffData, frameLabel, searchTerm */
+/* global searchMatcher, asChange, asSignedTime, sumOf */
 /* exported startChangeFlame */
 "use strict";
 
 /**
- * `children` and `value` are what the library draws, and `places` has the frame's index in each of
- * the `paths` that go through it.
- * @typedef {{frame: number, name: string, value: number, before: number, after: number,
- *     parent: ChangeNode | null, children: ChangeNode[], paths: number[][], places: number[]}} ChangeNode
+ * `value` is the width, and `places` has the frame's index in each of the `paths` that go through it.
+ * @typedef {{frame: number, value: number, depth: number, before: number, after: number, paths: number[][],
+ *     places: number[], parent?: ChangeNode, children?: ChangeNode[]}} ChangeNode
  */
 
 /** Returns the function that draws the flame graph of a part. */
 function startChangeFlame() {
-  const ROOT = -1, FIRST_FRAME = 2, LEAST_PIXELS = 2;
+  const ROOT = -1, FIRST_FRAME = 2;
   const SHADES = [1.05, 1.25, 2]; // times as slow or as fast
   const MEANINGS = {
     total: "Times are of the whole run.",
     mean: "Times are as if each kernel had been launched as often as before; one that only one side timed is left out.",
     step: "Times are of one step.",
   };
-  const flame = byId("diff-flame");
-  /** @type {Map<ChangeNode, Element>} */
-  const drawn = new Map();
-  /**
-   * The frame that the keys are at.
-   * @type {ChangeNode}
-   */
-  let cursor;
+  const flame = byId("flame"), details = byId("frame-details");
   let step = 1; // from a frame to its child, along a path
 
   const widthChoice = byId("diff-width");
@@ -41,34 +33,32 @@ function startChangeFlame() {
     return side === "before" ? before : side === "after" ? after : before + after;
   }
 
-  /** @param {number} frame @param {ChangeNode | null} parent @returns {ChangeNode} */
+  /** @param {number} frame @param {ChangeNode} [parent] @returns {ChangeNode} */
   const newNode = (frame, parent) =>
-    ({ frame, parent, name: "", value: 0, before: 0, after: 0, children: [], paths: [], places: [] });
+    ({ frame, parent, depth: parent ? parent.depth + 1 : 0, value: 0, before: 0, after: 0, paths: [], places: [] });
 
   /** @param {ChangeNode} node @param {number[]} path @param {number} place */
   function addPath(node, path, place) {
     node.before += path[0];
     node.after += path[1];
+    node.value += widthOf(path[0], path[1]);
     node.paths.push(path);
     node.places.push(place);
   }
 
   /** @param {number[][]} paths */
   function rootOf(paths) {
-    const root = newNode(ROOT, null);
+    const root = newNode(ROOT);
 
     showsNative = byId("diff-native").checked;
-    step = byId("diff-upward").checked ? -1 : 1;
+    step = byId("diff-inverted").checked ? -1 : 1;
     for (const path of paths) addPath(root, path, step > 0 ? FIRST_FRAME - 1 : path.length);
     return root;
   }
 
-  /**
-   * All of a frame's children, by their ids. Only frames that are drawn are asked for theirs, so a
-   * large tree is never built.
-   * @param {ChangeNode} node
-   */
+  /** @param {ChangeNode} node */
   function childrenOf(node) {
+    if (node.children) return node.children;
     /** @type {Map<number, ChangeNode>} */
     const children = new Map();
 
@@ -80,48 +70,35 @@ function startChangeFlame() {
       if (!children.has(path[place])) children.set(path[place], newNode(path[place], node));
       addPath(/** @type {ChangeNode} */ (children.get(path[place])), path, place);
     });
-    return children;
+    node.children = [...children.values()].filter(child => child.value).sort((a, b) => b.value - a.value);
+    return node.children;
   }
 
   /** @param {ChangeNode} node @param {boolean} isWhole */
   const labelOf = ({ frame }, isWhole) => (frame === ROOT ? "all" : frameLabel(diffData.frames[frame], isWhole));
 
   /**
-   * Gives the library the frames that are wide enough to see.
-   * @param {ChangeNode} node @param {number} least
+   * A key that this part or width does not have stops at its last frame that is there.
+   * @param {ChangeNode} root @param {string} key
    */
-  function unfold(node, least) {
-    node.name = labelOf(node, byId("diff-whole").checked) || " ";
-    node.value = widthOf(node.before, node.after);
-    node.children = [...childrenOf(node).values()].filter(child => widthOf(child.before, child.after) > least);
-    node.children.forEach(child => unfold(child, least));
-    node.children.sort((a, b) => b.before + b.after - a.before - a.after);
-  }
-
-  /**
-   * A zoom that this part or width does not have stops at its last frame that is there.
-   * @param {ChangeNode} root
-   */
-  function findZoomed(root) {
+  function withKey(root, key) {
     let node = root;
 
-    for (const id of address.get("zoom").split(".").filter(Boolean).map(Number)) {
-      const child = childrenOf(node).get(id);
-      if (child && widthOf(child.before, child.after)) node = child;
+    for (const id of key.split(".").filter(Boolean).map(Number)) {
+      const child = childrenOf(node).find(each => each.frame === id);
+      if (child) node = child;
       else if (!diffData.frames[id] || isShown(id)) break;
     }
     return node;
   }
 
-  /** @param {ChangeNode | null} node @returns {number[]} */
-  const framesTo = node => (node && node.parent ? [...framesTo(node.parent), node.frame] : []);
-  /** @param {ChangeNode | null} node */
-  const zoomTo = node => address.set({ zoom: framesTo(node).join(".") });
+  /** @param {ChangeNode} node @returns {number[]} */
+  const framesTo = node => (node.parent ? [...framesTo(node.parent), node.frame] : []);
 
   /** @param {ChangeNode} node */
   function colourOf({ before, after }) {
     const shade = SHADES.filter(times => Math.max(before, after) >= times * Math.min(before, after)).length;
-    return shade ? `var(--${after > before ? "slower" : "faster"}-${shade})` : "var(--same)";
+    return shade ? `${after > before ? "slower" : "faster"}-${shade}` : "same";
   }
 
   /** @param {{before: number, after: number}} times */
@@ -130,9 +107,6 @@ function startChangeFlame() {
     if (!after) return `${asTime(before)}, only before`;
     return `${asTime(before)} → ${asTime(after)} (${asChange(before, after)}, ${asSignedTime(after - before)})`;
   }
-
-  /** @param {ChangeNode} node */
-  const describe = node => `${describeTimes(node)}: ${labelOf(node, true)}`;
 
   /**
    * Shares are of all of the part's paths, whatever the zoom.
@@ -156,56 +130,22 @@ function startChangeFlame() {
       (isAnyHidden ? ' Native frames that are hidden match: tick "Native frames" to see them.' : "");
   }
 
-  /** @param {ChangeNode} node */
-  function moveCursor(node) {
-    flame.querySelectorAll(".cursor").forEach(element => element.classList.remove("cursor"));
-    cursor = node;
-    /** @type {Element} */ (drawn.get(node)).classList.add("cursor");
-    byId("diff-details").textContent = describe(node);
-  }
-
-  /** @param {KeyboardEvent} event */
-  function onKey(event) {
-    const siblings = cursor.parent ? cursor.parent.children : [], place = siblings.indexOf(cursor);
-    /** @type {Record<string, ChangeNode | null | undefined>} */
-    const moves = {
-      ArrowUp: cursor.parent, ArrowDown: cursor.children[0],
-      ArrowLeft: siblings[place - 1], ArrowRight: siblings[place + 1],
-    };
-    const next = moves[event.key], element = next && drawn.get(next);
-
-    if (event.altKey || event.ctrlKey || event.metaKey) return;
-    if (event.key === "Enter") zoomTo(cursor);
-    else if (event.key === "Escape") zoomTo(null);
-    else if (!(event.key in moves)) return;
-    event.preventDefault();
-    if (!next || !element) return;
-    moveCursor(next);
-    element.scrollIntoView({ block: "nearest" });
-  }
-
-  /** @param {ChangeNode} root */
-  function drawChart(root) {
+  /** @param {ChangeNode} root @returns {FlameTree<ChangeNode>} */
+  function treeOf(root) {
     const matches = searchMatcher();
-    const chart = flameGraphLibrary.flamegraph()
-      .width(flame.clientWidth).cellHeight(20).transitionDuration(0).inverted(true).sort(false)
-      .label((/** @type {{data: ChangeNode}} */ { data }) => describe(data))
-      .setDetailsElement(byId("diff-details"))
-      .setColorMapper((/** @type {{data: ChangeNode}} */ { data }) => colourOf(data));
 
-    flameGraphLibrary.select(flame).datum(root).call(chart);
-    for (const element of flame.querySelectorAll("g")) {
-      const selection = flameGraphLibrary.select(element);
-      /** @type {ChangeNode} */
-      const node = selection.datum().data;
-
-      // The library sets these two in a transition, so that each key of a search would flicker.
-      selection.select("rect").attr("width", selection.attr("width"));
-      selection.select("div").text(node.name);
-      drawn.set(node, element);
-      selection.on("click", () => zoomTo(node)); // in place of the library's own zoom
-      if (matches) element.classList.add(node.parent && matches(node.frame) ? "found" : "unfound");
-    }
+    return {
+      zoomed: withKey(root, address.get("zoom")),
+      prefix: "",
+      childrenOf,
+      keyOf: node => framesTo(node).join("."),
+      withKey: key => withKey(root, key),
+      labelOf: node => labelOf(node, byId("diff-whole").checked),
+      colourOf,
+      isFound: node => Boolean(matches && matches(node.frame)),
+      nameOf: node => labelOf(node, true),
+      measure: nodes => describeTimes({ before: sumOf(nodes, node => node.before), after: sumOf(nodes, node => node.after) }),
+    };
   }
 
   for (const [colour, text] of [
@@ -214,33 +154,20 @@ function startChangeFlame() {
   ]) {
     add(byId("diff-legend"), "span", text).style.background = `var(--${colour})`;
   }
-  flame.onkeydown = onKey;
-  byId("diff-reset").onclick = () => zoomTo(null);
+  byId("diff-reset").onclick = () => address.set({ zoom: null });
 
   return (/** @type {DiffPart} */ part) => {
-    const root = rootOf(part.paths), isEmpty = !widthOf(root.before, root.after);
+    const root = rootOf(part.paths), isEmpty = !root.value;
 
-    drawn.clear();
-    flame.style.minHeight = `${flame.clientHeight}px`; // or the page would scroll while it is empty
     flame.replaceChildren();
     flame.hidden = isEmpty;
-    byId("diff-details").textContent = "";
+    details.textContent = "";
     byId("diff-flame-meaning").textContent = MEANINGS[part.measure];
     byId("diff-matches").replaceChildren();
     add(byId("diff-matches"), "span", describeMatches(part, root));
     byId("diff-no-flame").hidden = !isEmpty;
     byId("diff-no-flame").textContent = part.paths.length ? "That side has no GPU time to draw; choose another width."
       : `No kernel was timed${part.measure === "mean" ? " in both recordings" : ""}, so there is nothing to draw.`;
-    if (isEmpty) return;
-
-    const zoomed = findZoomed(root);
-    unfold(zoomed, (LEAST_PIXELS * widthOf(zoomed.before, zoomed.after)) / flame.clientWidth);
-    for (let node = zoomed; node.parent; node = node.parent) {
-      const name = labelOf(node.parent, byId("diff-whole").checked) || " ";
-      Object.assign(node.parent, { name, value: zoomed.value, children: [node] });
-    }
-    drawChart(root);
-    flame.style.minHeight = "";
-    moveCursor(zoomed);
+    if (!isEmpty) drawFlameGraph(flame, details, treeOf(root));
   };
 }

@@ -1,6 +1,6 @@
 // Keeps a page's view in the address's #fragment, as name=value pairs, so that it can be shared and
 // survives a reload and Back. The query string is left alone. This file needs no other.
-/* exported address */
+/* exported address, isOn */
 "use strict";
 
 /** @typedef {Record<string, string | null>} Changes An empty or null value removes its name. */
@@ -87,3 +87,9 @@ const address = (() => {
     },
   };
 })();
+
+/**
+ * A setting of the address that is on or off.
+ * @param {string} name @param {boolean} usual
+ */
+const isOn = (name, usual = false) => (address.get(name) ? address.get(name) === "on" : usual);

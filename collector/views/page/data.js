@@ -1,6 +1,6 @@
 // Holds the data that the report carries, and what has been worked out from it.
 /* global address */
-/* exported asSource, entryOf, keyOf, labelOf, readData, remembered, report, sumOf, timeline, totals */
+/* exported asSource, entryOf, keyOf, labelOf, readData, remembered, report, timeline, totals */
 "use strict";
 
 /**
@@ -93,15 +93,6 @@ function entryOf(map, key, make) {
   if (value === undefined) map.set(key, (value = make()));
   return value;
 }
-
-/** @template Item @param {Item[]} items @param {(item: Item) => number} pick */
-const sumOf = (items, pick) => items.reduce((sum, item) => sum + pick(item), 0);
-
-/**
- * A setting of the address that is on or off.
- * @param {string} name @param {boolean} usual
- */
-const isOn = (name, usual = false) => (address.get(name) ? address.get(name) === "on" : usual);
 
 /** @param {{name: string, short_name?: string}} named */
 const nameOf = ({ name, short_name }) => (isOn("whole", stacks.full_names) ? name : short_name || name);

@@ -1,5 +1,5 @@
 // Makes elements and words figures. Text from the profiled program only ever goes into textContent.
-/* exported byId, visible, add, asTime, asCount, asPercent, asBytes */
+/* exported byId, visible, add, asTime, asCount, asPercent, asBytes, counted, sumOf, handleKey */
 "use strict";
 
 /** @param {string} id */
@@ -41,4 +41,22 @@ const asPercent = (part, whole) => (whole ? (100 * part) / whole : 0).toFixed(1)
 function asBytes(bytes) {
   const unit = Math.max(0, Math.min(4, Math.floor(Math.log10(bytes * 1.0005) / 3)));
   return `${Number((bytes / 1000 ** unit).toPrecision(3))} ${["B", "kB", "MB", "GB", "TB"][unit]}`;
+}
+
+/** @param {number} count @param {string} one */
+const counted = (count, one, many = `${one}s`) => `${asCount(count)} ${Math.round(count) === 1 ? one : many}`;
+
+/** @template Item @param {Item[]} items @param {(item: Item) => number} pick */
+const sumOf = (items, pick) => items.reduce((sum, item) => sum + pick(item), 0);
+
+/**
+ * Has a key do its action and nothing else.
+ * @param {KeyboardEvent} event @param {Record<string, () => void>} actions
+ */
+function handleKey(event, actions) {
+  const action = actions[event.key];
+  if (!action || event.ctrlKey || event.metaKey || event.altKey) return;
+
+  event.preventDefault();
+  action();
 }

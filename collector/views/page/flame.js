@@ -1,23 +1,17 @@
-// Draws the flame graphs of GPU time, idle time and memory, and lets one zoom, search and walk them.
+// The views of GPU time, idle time and memory as flame graphs, with their settings and search results.
 /* global FOUND_SHOWN, add, addButton, addLegend, addLink, addNote, addSection, addStyled, addSwitch, addText */
-/* global address, asCount, asPercent, asTime, childrenOf, counted, describeGpuWhole, flameRoot, frameKey */
-/* global frameWithKey, handleKey, isOn, isPlaceFound, kernelChoice, labelOf, nameOf, pathsInScope, remembered */
-/* global sayNone, scope, searchText, stacks, strandFinder, sumOf, visible, wholeGpuNs */
+/* global address, asPercent, asTime, childrenOf, describeGpuWhole, drawFlameGraph, flameRoot, frameKey */
+/* global frameWithKey, isOn, isPlaceFound, kernelChoice, labelOf, nameOf, pathsInScope, remembered */
+/* global sayNone, scope, searchText, stacks, strandFinder, sumOf, wholeGpuNs */
 /* exported drawGpuTime, drawIdleTime */
 "use strict";
 
 /**
- * A box is a frame, or with `rest`, those of its children that are too narrow to draw.
- * @typedef {{frame: Frame, left: number, value: number, rest?: Frame[]}} FlameBox
  * @typedef {{kind: "gpu" | "idle" | "memory", whole: number, wholeText: string,
  *     format: (value: number) => string, upward: string}} FlameSpec
  */
 
-const FRAME_HEIGHT = 20,
-  NARROWEST_FRAME = 3,
-  NARROWEST_LABEL = 24; // pixels
-const MOST_FRAMES = 4000,
-  MOST_PROCESSES_APART = 16;
+const MOST_PROCESSES_APART = 16;
 const FRAME_KINDS = {
   process: "process",
   range: "range",
@@ -47,42 +41,6 @@ const NO_ZOOM = Object.fromEntries(
     [`${kind}-frame`, null],
   ]),
 );
-
-/**
- * The boxes from the zoomed frame down, row by row.
- * @param {Frame} zoomed @param {number} least value to draw
- */
-function layOutFlame(zoomed, least) {
-  /** @type {FlameBox[]} */
-  const boxes = [{ frame: zoomed, left: 0, value: zoomed.value }];
-
-  for (const { frame, left, rest } of boxes) {
-    if (boxes.length > MOST_FRAMES) break;
-    if (rest) continue;
-    const children = childrenOf(frame),
-      narrow = children.filter(child => child.value < least);
-    const narrowValue = sumOf(narrow, child => child.value);
-    let next = left;
-
-    for (const child of children.slice(0, children.length - narrow.length)) {
-      boxes.push({ frame: child, left: next, value: child.value });
-      next += child.value;
-    }
-    if (narrowValue >= least / 2) boxes.push({ frame, left: next, value: narrowValue, rest: narrow });
-  }
-  return boxes;
-}
-
-/**
- * Leaves out ever wider frames until few enough are left.
- * @param {Frame} zoomed @param {number} width
- */
-function flameBoxes(zoomed, width) {
-  for (let pixels = NARROWEST_FRAME; ; pixels *= 1.5) {
-    const boxes = layOutFlame(zoomed, (zoomed.value * pixels) / width);
-    if (boxes.length <= MOST_FRAMES || pixels > width) return boxes;
-  }
-}
 
 /**
  * How much of a frame the search finds, by NOT_FOUND and the like.
@@ -143,98 +101,23 @@ function drawFlameTools(parent, { kind, upward }, zoomed) {
   return tools;
 }
 
-/** @param {FlameBox} box @param {FlameSpec} spec */
-function describeBox({ frame: { place }, value, rest }, { format, whole, wholeText }) {
-  const where = place.file ? `, in ${place.file}${place.line ? ":" + place.line : ""}` : "";
-  const what = rest
-    ? `${counted(rest.length, "frame")} too narrow to draw. Zoom in, or search and show only the stacks that match.`
-    : nameOf(place) + where;
-
-  return visible(`${format(value)}, ${asPercent(value, whole)} of ${wholeText}: ${what}`);
-}
-
-/** @param {FlameBox} box */
-function isBoxFound({ frame, rest }) {
-  if (!searchText()) return false;
-  if (rest) return rest.some(child => isPlaceFound(child.place));
-  return Boolean(frame.parent) && isPlaceFound(frame.place);
-}
-
-/**
- * Returns each box by its element.
- * @param {HTMLElement} graph @param {Frame} zoomed
- */
-function drawBoxes(graph, zoomed) {
-  const width = graph.clientWidth,
-    boxes = flameBoxes(zoomed, width);
-  let rows = 0;
-
-  for (let frame = zoomed.parent; frame; frame = frame.parent)
-    boxes.unshift({ frame, left: 0, value: frame.value });
-  const drawn = new Map(
-    boxes.map((box, index) => {
-      const { frame, left, value, rest } = box,
-        row = frame.depth + (rest ? 1 : 0),
-        share = Math.min(value / zoomed.value, 1);
-      const label = rest ? `${asCount(rest.length)} more` : labelOf(frame.place);
-      const element = add(graph, "div", share * width >= NARROWEST_LABEL ? label : "");
-
-      element.id = `frame-${index}`;
-      element.className =
-        (rest ? "rest" : "") + (isBoxFound(box) ? " found" : "") + (row < zoomed.depth ? " above" : "");
-      element.style.cssText =
-        `top: ${row * FRAME_HEIGHT}px; left: ${(100 * left) / zoomed.value}%; width: ${100 * share}%; ` +
-        `--fill: var(--${frame.place.kind})`;
-      element.setAttribute("role", "treeitem");
-      element.setAttribute("aria-level", `${row + 1}`);
-      element.setAttribute("aria-label", visible(label));
-      rows = Math.max(rows, row + 1);
-      return [element, box];
-    }),
-  );
-  graph.style.height = `${rows * FRAME_HEIGHT}px`;
-  return drawn;
-}
-
-/**
- * Zooms to a frame. A kernel's panel opens as well.
- * @param {FlameSpec} spec @param {Frame} frame
- */
-function enterFrame({ kind }, frame) {
-  const key = frameKey(frame),
-    { place } = frame;
-
-  address.set({
-    [`${kind}-zoom`]: key,
-    [`${kind}-frame`]: key,
-    ...(place.kind === "kernel" ? kernelChoice(place.name) : {}),
-  });
-}
-
-/**
- * @param {FlameSpec} spec @param {Frame[]} frames those that are drawn, row by row
- * @param {Frame} chosen @param {Frame} zoomed
- */
-function flameKeys(spec, frames, chosen, zoomed) {
-  const row = frames.filter(frame => frame.depth === chosen.depth),
-    at = row.indexOf(chosen);
-  /** @param {Frame | undefined} frame */
-  const choose = frame => () => frame && address.set({ [`${spec.kind}-frame`]: frameKey(frame) }, "frame");
-  /** @param {Frame | undefined} frame */
-  const zoomTo = frame => () => address.set({ [`${spec.kind}-zoom`]: frame ? frameKey(frame) : null });
-
-  return {
-    ArrowUp: choose(chosen.parent),
-    ArrowDown: choose(frames.find(frame => frame.parent === chosen)),
-    ArrowLeft: choose(row[at - 1]),
-    ArrowRight: choose(row[at + 1]),
-    Home: choose(row[0]),
-    End: choose(row[row.length - 1]),
-    Enter: () => enterFrame(spec, chosen),
-    Backspace: zoomTo(zoomed.parent),
-    0: zoomTo(undefined),
-  };
-}
+/** @param {FlameSpec} spec @param {Frame} root @param {Frame} zoomed @returns {FlameTree<Frame>} */
+const flameTree = ({ kind, format, whole, wholeText }, root, zoomed) => ({
+  zoomed,
+  prefix: `${kind}-`,
+  childrenOf,
+  keyOf: frameKey,
+  withKey: key => frameWithKey(root, key),
+  labelOf: ({ place }) => labelOf(place),
+  colourOf: ({ place }) => place.kind,
+  isFound: ({ place }) => Boolean(searchText()) && isPlaceFound(place),
+  nameOf: ({ place }) => nameOf(place) + (place.file ? `, in ${place.file}${place.line ? ":" + place.line : ""}` : ""),
+  measure(frames) {
+    const value = sumOf(frames, frame => frame.value);
+    return `${format(value)}, ${asPercent(value, whole)} of ${wholeText}`;
+  },
+  onEnter: ({ place }) => (place.kind === "kernel" ? kernelChoice(place.name) : {}),
+});
 
 /** @param {Element} parent @param {FlameSpec} spec @returns {Updater | undefined} */
 function drawFlame(parent, spec) {
@@ -249,29 +132,8 @@ function drawFlame(parent, spec) {
   }
   const graph = Object.assign(add(parent, "div"), { id: "flame", tabIndex: 0 });
   const details = Object.assign(add(parent, "p"), { id: "frame-details" });
-  const drawn = drawBoxes(graph, zoomed);
-  const elements = new Map(
-    [...drawn].filter(([, box]) => !box.rest).map(([element, box]) => [box.frame, element]),
-  );
-  const kinds = new Set([...elements.keys()].map(frame => frame.place.kind));
-  /** @param {Event} event */
-  const boxUnder = event => drawn.get(/** @type {HTMLElement} */ (event.target));
-  let chosen = zoomed;
-  const describe = (box = { frame: chosen, left: 0, value: chosen.value }) => {
-    details.textContent = describeBox(box, spec);
-  };
-
-  function update() {
-    const wanted = frameWithKey(root, address.get(`${spec.kind}-frame`));
-
-    chosen = elements.has(wanted) ? wanted : zoomed;
-    for (const old of graph.querySelectorAll("[aria-selected]")) old.removeAttribute("aria-selected");
-    const element = /** @type {HTMLElement} */ (elements.get(chosen));
-    element.setAttribute("aria-selected", "true");
-    graph.setAttribute("aria-activedescendant", element.id);
-    if (document.activeElement === graph) element.scrollIntoView({ block: "nearest" });
-    describe();
-  }
+  const { frames, update } = drawFlameGraph(graph, details, flameTree(spec, root, zoomed));
+  const kinds = new Set(frames.map(frame => frame.place.kind));
 
   addLegend(
     tools,
@@ -279,20 +141,6 @@ function drawFlame(parent, spec) {
       .filter(([kind]) => kinds.has(kind))
       .map(([colour, name]) => ({ name, colour })),
   );
-  graph.setAttribute("role", "tree");
-  graph.setAttribute(
-    "aria-label",
-    "Flame graph. The arrow keys choose a frame, Enter zooms to it, and Backspace zooms out.",
-  );
-  graph.setAttribute("aria-describedby", details.id);
-  graph.onmouseover = event => describe(boxUnder(event));
-  graph.onmouseleave = () => describe();
-  graph.onclick = event => {
-    const box = boxUnder(event);
-    if (box) enterFrame(spec, box.frame);
-  };
-  graph.onkeydown = event => handleKey(event, flameKeys(spec, [...elements.keys()], chosen, zoomed));
-  update();
   return { names: [`${spec.kind}-frame`], update };
 }
 

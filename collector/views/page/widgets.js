@@ -1,13 +1,10 @@
 // Small parts that the views share. Whatever they change, they change through the address.
 /* global add, address, asCount, asPercent, asTime, isOn, sumOf, visible */
-/* exported addBar, addCopyButton, addFacts, addFold, addLegend, addLink, addSection, addSwitch, colourOf, counted */
-/* exported drawSome, handleKey, timeOrBlank */
+/* exported addBar, addCopyButton, addFacts, addFold, addLegend, addLink, addSection, addSwitch, colourOf */
+/* exported drawSome, timeOrBlank */
 "use strict";
 
 /** @typedef {{name: string, value: number, colour: string}} Part */
-
-/** @param {number} count @param {string} one */
-const counted = (count, one, many = `${one}s`) => `${asCount(count)} ${Math.round(count) === 1 ? one : many}`;
 
 /** @param {number | null | undefined} ns */
 const timeOrBlank = ns => (ns ? asTime(ns) : "");
@@ -171,15 +168,3 @@ function addCopyButton(parent, id, text, title = "Copy") {
  * @param {string} name
  */
 const colourOf = name => getComputedStyle(document.body).getPropertyValue(`--${name}`).trim();
-
-/**
- * Has a key do its action and nothing else.
- * @param {KeyboardEvent} event @param {Record<string, () => void>} actions
- */
-function handleKey(event, actions) {
-  const action = actions[event.key];
-  if (!action || event.ctrlKey || event.metaKey || event.altKey) return;
-
-  event.preventDefault();
-  action();
-}
