@@ -72,9 +72,14 @@ function startDiff() {
     return parts.find(part => keyOf(part) === address.get("part")) || whole;
   }
 
+  let drawnView = "";
+  /** @type {(() => void) | undefined} */
+  let showChosenFrame;
+
   function draw() {
     const part = currentPart();
 
+    drawnView = address.href({ frame: null });
     if (byId("diff-search").value !== address.get("search")) byId("diff-search").value = address.get("search");
     byId("diff-part").value = keyOf(part);
     byId("diff-width").value = ["before", "after"].includes(address.get("width")) ? address.get("width") : "";
@@ -83,7 +88,7 @@ function startDiff() {
     drawSides(part);
     drawNarrowing(keyOf(part) !== address.get("part"));
     drawTable(part);
-    drawFlame(part);
+    showChosenFrame = drawFlame(part);
   }
 
   function connectControls() {
@@ -108,8 +113,8 @@ function startDiff() {
   for (const part of [whole, ...parts])
     add(byId("diff-part"), "option", part.label ? `${part.label} ${part.value}` : "all processes").setAttribute("value", keyOf(part));
   connectControls();
-  address.watch(draw);
+  address.watch(() => (showChosenFrame && drawnView === address.href({ frame: null }) ? showChosenFrame() : draw()));
   draw();
 
-  addEventListener("resize", () => drawFlame(currentPart()));
+  addEventListener("resize", () => (showChosenFrame = drawFlame(currentPart())));
 }

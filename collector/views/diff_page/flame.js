@@ -10,7 +10,7 @@
  *     places: number[], parent?: ChangeNode, children?: ChangeNode[]}} ChangeNode
  */
 
-/** Returns the function that draws the flame graph of a part. */
+/** Returns the function that draws a part's flame graph. That returns the graph's `update`, if any. */
 function startChangeFlame() {
   const ROOT = -1, FIRST_FRAME = 2;
   const SHADES = [1.05, 1.25, 2]; // times as slow or as fast
@@ -168,6 +168,6 @@ function startChangeFlame() {
     byId("diff-no-flame").hidden = !isEmpty;
     byId("diff-no-flame").textContent = part.paths.length ? "That side has no GPU time to draw; choose another width."
       : `No kernel was timed${part.measure === "mean" ? " in both recordings" : ""}, so there is nothing to draw.`;
-    if (!isEmpty) drawFlameGraph(flame, details, treeOf(root));
+    return isEmpty ? undefined : drawFlameGraph(flame, details, treeOf(root)).update;
   };
 }

@@ -1,5 +1,5 @@
 // Holds the data that the report carries, and what has been worked out from it.
-/* global address */
+/* global isOn */
 /* exported asSource, entryOf, keyOf, labelOf, readData, remembered, report, timeline, totals */
 "use strict";
 
