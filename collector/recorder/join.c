@@ -6,6 +6,7 @@
 #define QUIET_FOLLOWED_NS (1 * NS_PER_S) /* if a later launch of its graph has been heard from */
 #define QUIET_ALONE_NS (60 * NS_PER_S)   /* if not: it may be in the middle of a long kernel */
 #define QUIET_SETTLED_NS (100 * NS_PER_MS)
+#define AWAIT_QUEUED_LAUNCH_NS (1 * NS_PER_S)
 #define AWAIT_LAUNCH_NS (60 * NS_PER_S)
 #define AWAIT_KERNELS_NS (660 * NS_PER_S) /* longer than the agent waits */
 
@@ -255,12 +256,19 @@ bool join_holds(const struct join *join, const struct process *process, uint32_t
     return find(join, process, correlation_id);
 }
 
+/* A launch may still be in its thread's queue when its kernel is sent. The next tick brings it. */
+static bool lacks_more(const struct pending *pending, uint64_t now)
+{
+    if (!pending->has_launch)
+        return !is_earlier(pending) && now < pending->heard_ns + AWAIT_QUEUED_LAUNCH_NS;
+    return !pending->kernel_count || now < pending->heard_ns + QUIET_SETTLED_NS;
+}
+
 bool join_is_waiting(const struct process *process, uint64_t now)
 {
     for (const struct pending *pending = TAILQ_FIRST(&process->pendings); pending;
          pending = TAILQ_NEXT(pending, in_process))
-        if (pending->has_launch &&
-            (!pending->kernel_count || now < pending->heard_ns + QUIET_SETTLED_NS))
+        if (lacks_more(pending, now))
             return true;
     return false;
 }

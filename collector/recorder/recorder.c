@@ -339,6 +339,9 @@ void recorder_take_event(void *context, const struct event *event)
     else if (event->kind == EVENT_PARTITION)
         dictionary_partition(&recorder->dictionary, process, &event->partition,
                              recorder->wants_timeline);
+    else if (event->kind == EVENT_LAUNCH && process->is_cut_off &&
+             join_holds(&recorder->join, process, event->launch.correlation_id))
+        take_launch(recorder, process, event); /* its kernel came before the cut-off */
     else if (event->kind == EVENT_KERNELS && has_begun)
         take_kernels(recorder, process, event);
     else if (event->kind == EVENT_STATUS && !process->is_cut_off)

@@ -96,6 +96,14 @@ def test_nothing_is_left_behind(recording, options):
         assert ask(program, tool) == 1
 
 
+def test_kernel_sent_before_its_launch_is_joined_at_the_end(recording):
+    env = NO_BUDGET | {"PARCAGPU_RATE_LIMIT": 4000}
+    with running("--threads", 4, "--eager-rate", 4000, env=env) as program:
+        for _ in range(3):
+            profile = record_running(recording, program.pid, 0.3)
+            assert profile["samples"] and profile["lost"]["unmatched_kernels"] == 0
+
+
 def test_graphs_are_split_for_each_collector(recording):
     with running("--threads", 2) as program:
         for _ in range(3):
