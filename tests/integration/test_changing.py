@@ -195,6 +195,16 @@ def test_kernels_that_a_visit_traced_need_no_pick(recording):
     assert sum(ns for _, ns in folded(recording)) == pytest.approx(profile["gpu_ns"], rel=0.001)
 
 
+def test_record_that_comes_before_its_launch_has_returned_is_tallied(recording):
+    source = """
+        for i in range(4):
+            Kernel(f"once_{i}", 20_000).launch()
+    """
+    env = {"PARCAGPU_RATE_LIMIT": 0.01, "SIM_LAUNCH_NS": 300_000_000}
+    profile, truth = profile_and_truth(recording, source, env=env)
+    assert {name: row["gpu_ns"] for name, row in by_name(profile).items()} == truth
+
+
 @pytest.mark.parametrize("env", [{}, {"GPUTAP_TRACING": "windows"}], ids=["visit", "resident"])
 def test_kernels_keep_their_names_where_cupti_has_stale_ones(recording, env):
     """Fault 28. After an unload, CUPTI may give a function the name of its handle's last owner."""

@@ -192,6 +192,16 @@ static void offer_shortcut(struct kernels *kernels, struct thread *thread)
     shortcut->launches_left = SHORTCUT_LAUNCHES;
 }
 
+/* Before the driver is called, since a kernel's record can come before its launch has returned. */
+static void expect_record(struct kernels *kernels, const struct launching_thread *shared,
+                          uint32_t correlation_id)
+{
+    uint64_t trail_sites = shared->trail_sites;
+
+    calibrations_note_launch(&kernels->calibrations, shared->site, correlation_id,
+                             trail_extend(&trail_sites, shared->site->key.id));
+}
+
 /* A follow-up replay is traced even while the process exits, when nothing is picked any more. */
 void sampler_begin(struct source *self, struct thread *thread, const struct launch *launch)
 {
@@ -202,6 +212,8 @@ void sampler_begin(struct source *self, struct thread *thread, const struct laun
         take_in_shortcut(own, &thread->shortcut);
     if (RELAXED(agent.state) == GPUTAP_COLLECTING)
         own->weight = weigh(kernels, own, launching(self->context, thread)->site, launch->kind);
+    if (!launch->is_from_front && launch->kind == EAGER && RELAXED(kernels->calibrations.visit))
+        expect_record(kernels, launching(self->context, thread), launch->correlation_id);
     if (launch->is_from_front) {
         if (own->weight)
             time_by_events(kernels, thread, launch);
@@ -308,7 +320,8 @@ static void note_in_visit(struct kernels *kernels, const struct launching_thread
     struct site *site = shared->site;
     struct source_context *context = kernels->source.context;
 
-    calibrations_note_launch(&kernels->calibrations, site, correlation_id, shared->trail);
+    if (site->key.graph_id) /* a graph's site is sure only after its launch */
+        calibrations_note_launch(&kernels->calibrations, site, correlation_id, shared->trail);
     if (site->visit == visit || is_like_one_seen(kernels, site, visit))
         return;
     site->visit = visit;
