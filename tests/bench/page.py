@@ -6,6 +6,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from tests.harness import GPUTAP, run
 from tests.integration.browser import page_in, write_page
 from tests.integration.devtools import new_browser
 from tests.jobs import Job
@@ -36,10 +37,10 @@ CASES = {
 }
 
 
-def seconds_to_open(browser, path, view):
+def seconds_to_open(browser, path, view, drawn="#view h2"):
     with page_in(browser, path, f"view={view}") as page:
         answer = page.call("Runtime.evaluate", expression=OPENED, awaitPromise=True)
-        assert page.texts("#view h2") and not page.text("#absent"), view
+        assert page.texts(drawn) and not page.text("#absent"), view
         return answer["result"]["value"] / 1000
 
 
@@ -59,8 +60,23 @@ def measure(name, make, views, runs):
         return max(medians)
 
 
+def measure_diff(runs):
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as directory:
+        recording, path = many_stacks(Path(directory, "recording"), 100_000), Path(
+            directory, "a.html"
+        )
+        run(GPUTAP, "diff", recording, recording, "--format", "html", "-o", path)
+        with new_browser(Path(directory, "browser")) as browser:
+            times = [seconds_to_open(browser, path, "", "#flame div") for _ in range(runs)]
+        median, size = statistics.median(times), path.stat().st_size / 1e6
+    print(f"simulated, a diff of 100,000 stacks: {size:.1f} MB")
+    print(f"  {median:.2f} s, at most {max(times):.2f} s")
+    return median
+
+
 def main(runs=5):
-    return max(measure(name, *case, runs) for name, case in CASES.items()) <= MOST_SECONDS
+    medians = [measure(name, *case, runs) for name, case in CASES.items()]
+    return max(*medians, measure_diff(runs)) <= MOST_SECONDS
 
 
 if __name__ == "__main__":
