@@ -195,9 +195,17 @@ struct site *site_of_kernel(struct site_table *table, const struct launch *launc
 /* CUPTI gives the default streams as NULL, and the front by their own handles. */
 static struct site **last_in_stream(struct site_table *table, const void *handle)
 {
-    uintptr_t stream = handle > DRIVER_PER_THREAD_STREAM ? (uintptr_t)handle : 0;
+    const void *stream = handle > DRIVER_PER_THREAD_STREAM ? handle : NULL;
+    struct last_launch *tails = table->last_in_stream;
+    size_t at = 0;
 
-    return &table->last_in_stream[hash_mix(stream, 0) % COUNT_OF(table->last_in_stream)];
+    while (at < COUNT_OF(table->last_in_stream) - 1 && tails[at].stream != stream)
+        at++;
+
+    struct last_launch found = {stream, tails[at].stream == stream ? tails[at].site : NULL};
+    memmove(tails + 1, tails, at * sizeof *tails);
+    tails[0] = found;
+    return &tails[0].site;
 }
 
 /* A shortcut does not look at each site's epoch, so a new one ends all that was foreseen. */

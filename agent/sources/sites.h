@@ -70,7 +70,10 @@ struct site_table {
     uint64_t shortcut_launches; /* that `last` and `previous` account for */
     unsigned forecast_epoch;    /* no site's head.function is from an earlier module epoch */
     bool has_dependents;
-    struct site *last_in_stream[16]; /* by a hash of the stream, once `has_dependents` */
+    struct last_launch {
+        const void *stream;
+        struct site *site;
+    } last_in_stream[32]; /* the stream used last comes first; kept once `has_dependents` */
     uint16_t free[MAX_SITES];
     uint16_t index[2 * MAX_SITES];
     struct handle handles[HANDLE_SETS][2];

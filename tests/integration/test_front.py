@@ -165,14 +165,18 @@ def test_handles_that_come_back_are_other_graphs(recording):
     assert sorted(graph["launches"] for graph in graphs) == [10, 20, 30]
 
 
-def test_no_event_comes_before_a_dependent_launch(recording):
+@pytest.mark.parametrize("streams", [1, 12])
+def test_no_event_comes_before_a_dependent_launch(recording, streams):
     """The simulator aborts if one does."""
     command = python(
-        """
+        f"""
         ahead, dependent, other = Kernel("ahead", 50_000), Kernel("dependent"), Kernel("other")
-        beside = Stream()
+        beside = [Stream() for _ in range({streams})]
         for _ in range(1000):
-            ahead.launch(), other.launch(beside), dependent.launch(dependent=True)
+            ahead.launch()
+            for stream in beside:
+                other.launch(stream)
+            dependent.launch(dependent=True)
             time.sleep(0.001)
             synchronize()
         print(events_recorded())
