@@ -165,18 +165,14 @@ def test_handles_that_come_back_are_other_graphs(recording):
     assert sorted(graph["launches"] for graph in graphs) == [10, 20, 30]
 
 
-@pytest.mark.parametrize("streams", [1, 12])
-def test_no_event_comes_before_a_dependent_launch(recording, streams):
+def test_no_event_comes_before_a_dependent_launch(recording):
     """The simulator aborts if one does."""
     command = python(
-        f"""
+        """
         ahead, dependent, other = Kernel("ahead", 50_000), Kernel("dependent"), Kernel("other")
-        beside = [Stream() for _ in range({streams})]
+        beside = Stream()
         for _ in range(1000):
-            ahead.launch()
-            for stream in beside:
-                other.launch(stream)
-            dependent.launch(dependent=True)
+            ahead.launch(), other.launch(beside), dependent.launch(dependent=True)
             time.sleep(0.001)
             synchronize()
         print(events_recorded())
@@ -185,6 +181,25 @@ def test_no_event_comes_before_a_dependent_launch(recording, streams):
     profile = record(recording, *command, env=NO_BUDGET | SHORT_FIRST_VISIT)
     assert int(profile["result"].stdout) > 0 and losses(profile) == {}
     assert by_name(profile)["ahead"]["gpu_ns"] == pytest.approx(50e6, rel=0.001)
+
+
+def test_kernel_ahead_is_known_among_many_streams(recording):
+    """The simulator aborts if an event comes between it and the dependent launch."""
+    command = python(
+        """
+        ahead, dependent, other = Kernel("ahead", 50_000), Kernel("dependent"), Kernel("other")
+        beside = [Stream() for _ in range(30)]
+        while events_recorded() < 6:
+            ahead.launch()
+            for stream in beside:
+                other.launch(stream)
+            dependent.launch(dependent=True)
+            time.sleep(0.001)
+            synchronize()
+        """
+    )
+    counts = launches(record(recording, *command, env=NO_BUDGET | SHORT_FIRST_VISIT))
+    assert counts["other"] == 30 * counts["ahead"] == 30 * counts["dependent"]
 
 
 @pytest.mark.parametrize("way", ["launch_from_plugin(1)", "launch_directly()"])
