@@ -52,7 +52,8 @@ def test_kernel_that_becomes_slow_and_rare(recording):
     assert profile["gpu_ns"] == pytest.approx(truth["changing"], rel=0.05)
 
 
-def test_short_kernel_that_grows_on_an_idle_stream_is_believed(recording):
+@pytest.mark.parametrize("call_ns", [0, 150_000], ids=["quick launches", "slow launches"])
+def test_short_kernel_that_grows_on_an_idle_stream_is_believed(recording, call_ns):
     """One such reading could be a wait for another process, so it waits for the next ones."""
     source = """
         kernel = Kernel("growing", 2000)
@@ -62,7 +63,7 @@ def test_short_kernel_that_grows_on_an_idle_stream_is_believed(recording):
         for _ in range(12):
             time.sleep(0.05), kernel.launch()
     """
-    env = SHORT_FIRST_VISIT | {"GPUTAP_OVERHEAD_BUDGET": "off"}
+    env = SHORT_FIRST_VISIT | {"GPUTAP_OVERHEAD_BUDGET": "off", "SIM_LAUNCH_NS": call_ns}
     profile, truth = profile_and_truth(recording, source, env=env)
     assert profile["gpu_ns"] == pytest.approx(truth["growing"], rel=0.1)
 

@@ -298,6 +298,13 @@ static bool is_short(const struct calibration *own, const struct reading *readin
     return own->mean_ns < MAX(LONG_NS, is_blurred ? LONG_CALLS * (double)reading->host_ns : 0);
 }
 
+/* A slow launch call blurs a reading, but cannot explain one that is far longer than itself. */
+static bool has_grown_beyond_delay(const struct calibration *own, double ns,
+                                   const struct reading *reading)
+{
+    return ns > 2 * (own->mean_ns + (double)reading->host_ns) + DOUBTFUL_NS;
+}
+
 struct judgement calibration_judge(struct calibrations *all, struct site *site,
                                    const struct reading *reading)
 {
@@ -318,13 +325,16 @@ struct judgement calibration_judge(struct calibrations *all, struct site *site,
     if (!own->mean_ns)
         return (struct judgement){ns, MIN(error + (is_graph ? LOOSE_ERROR : 0), 1),
                                   .timing = GPUTAP_EVENTS_ONLY};
-    if (delay)
-        ns = CLAMP(own->recent_ns, ns,
-                   ns + delay); /* any of the delay may have come after the launch */
-    else if (is_graph && own->reading_count < FIRST_READINGS)
+    if (delay) {
+        if (!is_graph && has_grown_beyond_delay(own, ns, reading))
+            compare(own, raw_ns, reading);
+        /* Any of the delay may have come after the launch. */
+        ns = CLAMP(own->recent_ns, ns, ns + delay);
+    } else if (is_graph && own->reading_count < FIRST_READINGS) {
         settle_correction(own, ns);
-    else
+    } else {
         compare(own, raw_ns, reading);
+    }
 
     ns *= own->correction;
     site->is_settled = !is_graph && own->mean_ns < LONG_NS && !own->disagreements;

@@ -151,8 +151,11 @@ RARE static void time_by_events(struct kernels *kernels, struct thread *thread,
     if (!uses_events && !RELAXED(shared->site->is_calibrated))
         return;
     own->entered_ns = now_ns();
-    /* For a short kernel, events can only confirm what a visit found, and a few of them will do. */
-    if (launch->kind == EAGER && RELAXED(shared->site->is_settled) &&
+    /*
+     * For a short kernel, events can only confirm what a visit found, and a few of them will do.
+     * A thread that launches so seldom that every launch is picked can afford them all.
+     */
+    if (launch->kind == EAGER && RELAXED(shared->site->is_settled) && own->weight > 1 &&
         !own->pickers[EAGER].was_favoured &&
         own->entered_ns > RELAXED(kernels->doubted_ns) + WATCHFUL_NS &&
         ++own->unwatched_picks % PICKS_PER_READING)
