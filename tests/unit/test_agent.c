@@ -286,6 +286,18 @@ TEST(graph_launch_whose_first_record_came_early_teaches_nothing)
     assert_true(site.calibration->mean_ns == 2000 && site.calibration->split.known.at[0].runs == 1);
 }
 
+TEST(delay_after_a_launch_does_not_shorten_a_kernel_that_no_visit_has_seen)
+{
+    static struct calibrations all;
+    static struct site site;
+
+    calibrations_init(&all);
+
+    double usual_ns = calibration_judge(&all, &site, &(struct reading){55000, 5000, true}).ns;
+    double delayed_ns = calibration_judge(&all, &site, &(struct reading){3e6, 3e6, true}).ns;
+    assert_true(usual_ns > 45000 && delayed_ns == usual_ns);
+}
+
 TEST(shapes_that_push_each_other_out_stop_asking_for_visits)
 {
     static struct models models;
@@ -317,6 +329,7 @@ int main(void)
         cmocka_unit_test(own_visits_leak_no_more_than_each_day_allows),
         cmocka_unit_test(own_visits_take_a_third_of_the_overhead_budget),
         cmocka_unit_test(captures_are_known_by_stream),
+        cmocka_unit_test(delay_after_a_launch_does_not_shorten_a_kernel_that_no_visit_has_seen),
         cmocka_unit_test(shapes_that_push_each_other_out_stop_asking_for_visits),
         cmocka_unit_test(graph_launch_whose_first_record_came_early_teaches_nothing),
     };

@@ -320,21 +320,19 @@ struct judgement calibration_judge(struct calibrations *all, struct site *site,
     double ns = MAX(raw_ns, SHORTEST_NS);
     double error = ((reading->was_idle ? IDLE_ERROR_NS : BUSY_ERROR_NS) + delay / 4) / ns;
 
+    if (delay && !is_graph && own->mean_ns && has_grown_beyond_delay(own, ns, reading))
+        compare(own, raw_ns, reading);
+    /* Any of the delay may have come after the launch. */
+    ns = CLAMP(own->recent_ns, ns, ns + delay);
     if (!delay || !own->mean_ns)
         own->recent_ns += ((float)ns - own->recent_ns) / (own->recent_ns ? 4.0F : 1.0F);
     if (!own->mean_ns)
         return (struct judgement){ns, MIN(error + (is_graph ? LOOSE_ERROR : 0), 1),
                                   .timing = GPUTAP_EVENTS_ONLY};
-    if (delay) {
-        if (!is_graph && has_grown_beyond_delay(own, ns, reading))
-            compare(own, raw_ns, reading);
-        /* Any of the delay may have come after the launch. */
-        ns = CLAMP(own->recent_ns, ns, ns + delay);
-    } else if (is_graph && own->reading_count < FIRST_READINGS) {
+    if (!delay && is_graph && own->reading_count < FIRST_READINGS)
         settle_correction(own, ns);
-    } else {
+    else if (!delay)
         compare(own, raw_ns, reading);
-    }
 
     ns *= own->correction;
     site->is_settled = !is_graph && own->mean_ns < LONG_NS && !own->disagreements;
