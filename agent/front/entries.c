@@ -142,6 +142,8 @@ static void add(struct entry entry, void *real)
         return;
     entry.real = real;
     entries[entry_count] = entry;
+    /* A thread gets a stub by reading a plain pointer. wrap_call's first read pairs with this. */
+    __atomic_store_n(&entries[entry_count].role, entry.role, __ATOMIC_RELEASE);
     *region_of(real) = *region_of(stub_of(&entries[entry_count])) = true;
     *slot = (uint16_t)++entry_count;
 }

@@ -402,7 +402,8 @@ int wrap_call(CALL_PARAMETERS, double stub)
     memcpy(&number, &stub, sizeof number);
 
     const struct entry *entry = &entries[number];
-    struct thread *thread = entry->role == ROLE_LAUNCH ? thread_if_cached() : NULL;
+    bool is_launch = __atomic_load_n(&entry->role, __ATOMIC_ACQUIRE) == ROLE_LAUNCH;
+    struct thread *thread = is_launch ? thread_if_cached() : NULL;
     struct site_head *site = thread && thread->shortcut.launches_left && !thread->is_in_front
                                  ? foresee(&thread->shortcut, entry,
                                            (const uintptr_t[]){a0, a1, a2, a3, a4, a5, a6, a7, a8})

@@ -36,7 +36,9 @@ void anchor_mark(struct anchor *anchor, struct mark mark)
 {
     uint64_t number = RELAXED(anchor->marked);
 
-    anchor->marks[number % MARKS] = mark;
+    SET_RELAXED(anchor->marks[number % MARKS].ns, mark.ns);
+    SET_RELAXED(anchor->marks[number % MARKS].launches, mark.launches);
+    SET_RELAXED(anchor->marks[number % MARKS].waits, mark.waits);
     atomic_store_explicit(&anchor->marked, number + 1, memory_order_release);
 }
 
@@ -71,10 +73,10 @@ struct loop anchor_judge(const struct anchor *anchor)
     size_t count = 0;
 
     for (; anchor->key && count < JUDGED_PASSES && end > anchor->first + 1; end--) {
-        const struct mark *from = mark_at(anchor, end - 2), *to = mark_at(anchor, end - 1);
+        struct mark from = mark_at(anchor, end - 2), to = mark_at(anchor, end - 1);
 
-        passes[count++] = (struct pass){to->ns - from->ns, to->launches - from->launches,
-                                        to->waits != from->waits};
+        passes[count++] =
+            (struct pass){to.ns - from.ns, to.launches - from.launches, to.waits != from.waits};
     }
     return loop_judge(passes, count);
 }

@@ -29,7 +29,11 @@ struct anchor {
     uint64_t first; /* that is of this key */
     uint64_t sent;  /* that begins the first step which has not been sent */
 
-    struct mark marks[MARKS];
+    /* A ring. The thread may overwrite an old mark while the worker reads it. */
+    struct {
+        _Atomic uint64_t ns;
+        _Atomic uint32_t launches, waits;
+    } marks[MARKS];
 };
 
 /* How often the thread has launched a kernel or a graph. */
@@ -59,9 +63,12 @@ struct anchor *anchors_mark(struct anchors *anchors, const struct site *site, st
 /* The rest is for the worker. A key of 0 frees the anchor. */
 void anchor_set(struct anchor *anchor, uint64_t key, struct gputap_anchor what);
 
-static inline const struct mark *mark_at(const struct anchor *anchor, uint64_t number)
+static inline struct mark mark_at(const struct anchor *anchor, uint64_t number)
 {
-    return &anchor->marks[number % MARKS];
+    size_t at = number % MARKS;
+
+    return (struct mark){RELAXED(anchor->marks[at].ns), RELAXED(anchor->marks[at].launches),
+                         RELAXED(anchor->marks[at].waits)};
 }
 
 /* Judges its latest passes. */

@@ -115,7 +115,7 @@ static void forget_loops(struct steps *steps)
 
 static bool has_ended(const struct anchor *anchor, const struct loop *loop, uint64_t now)
 {
-    return now > mark_at(anchor, anchor->marked - 1)->ns +
+    return now > mark_at(anchor, anchor->marked - 1).ns +
                      MAX(SILENT_NS, (uint64_t)(SEARCH_PASSES * loop->mean_ns));
 }
 
@@ -124,7 +124,7 @@ static bool has_ended(const struct anchor *anchor, const struct loop *loop, uint
 static bool has_run_long_enough(const struct anchor *anchor, const struct loop *best)
 {
     uint64_t marked = anchor->marked, oldest = MAX(anchor->first, marked - MIN(marked, MARKS / 2));
-    double ns = (double)(mark_at(anchor, marked - 1)->ns - mark_at(anchor, oldest)->ns);
+    double ns = (double)(mark_at(anchor, marked - 1).ns - mark_at(anchor, oldest).ns);
 
     return ns > MAX(SHORTEST_LOOP_NS, 2 * best->mean_ns) || marked - oldest == MARKS / 2;
 }
@@ -198,10 +198,10 @@ static void send_steps(struct anchor *anchor)
     if (marked > anchor->sent + MARKS * 3 / 4) /* the oldest may be overwritten at any moment */
         anchor->sent = marked - MARKS * 3 / 4;
     for (; anchor->sent + 1 < marked; anchor->sent++) {
-        uint64_t start_ns = mark_at(anchor, anchor->sent)->ns;
+        uint64_t start_ns = mark_at(anchor, anchor->sent).ns;
 
         message.at[head->count++] =
-            (struct gputap_step){start_ns, mark_at(anchor, anchor->sent + 1)->ns - start_ns};
+            (struct gputap_step){start_ns, mark_at(anchor, anchor->sent + 1).ns - start_ns};
         if (head->count == COUNT_OF(message.at))
             message_flush(head);
     }
