@@ -294,7 +294,8 @@ TEST(delay_after_a_launch_does_not_shorten_a_kernel_that_no_visit_has_seen)
     calibrations_init(&all);
 
     double usual_ns = calibration_judge(&all, &site, &(struct reading){55000, 5000, true}).ns;
-    double delayed_ns = calibration_judge(&all, &site, &(struct reading){3e6, 3e6, true}).ns;
+    double delayed_ns =
+        calibration_judge(&all, &site, &(struct reading){3000000, 3000000, true}).ns;
     assert_true(usual_ns > 45000 && delayed_ns == usual_ns);
 }
 
