@@ -69,6 +69,11 @@ def call(library, function):
     return ctypes.CDLL(library)[function]()
 
 
+def job(module, function, *arguments):
+    """Calls a function of one of the programs in tests/gpu."""
+    return getattr(importlib.import_module(f"tests.gpu.{module}"), function)(*arguments)
+
+
 def gpu_events(profiler):
     return (
         event
@@ -129,7 +134,7 @@ if __name__ == "__main__":
     else:
         torch.cuda.init()
     commands = run, steps, unsynchronized, call, profile, digests, transfers, traced_transfers
-    verbs = {each.__name__: each for each in (*commands, train, module_times)}
+    verbs = {each.__name__: each for each in (*commands, job, train, module_times)}
     for line in sys.stdin:
         verb, *words = line.split()
         print(json.dumps(verbs[verb](*words)), flush=True)

@@ -21,7 +21,7 @@ def main(seconds):
         torch.neg(source, out=target)  # a plain copy would be no kernel
 
     turn()
-    end = time.monotonic() + seconds
+    end = time.monotonic() + float(seconds)
     while time.monotonic() < end:
         for _ in range(20):
             turn()
@@ -33,4 +33,4 @@ def main(seconds):
 
 
 if __name__ == "__main__":
-    main(float(sys.argv[1]))
+    main(sys.argv[1])

@@ -1,6 +1,5 @@
-"""PyTorch programs that run out of memory, hang, or only seem to. The argument names one."""
+"""PyTorch jobs that run out of memory, hang, or only seem to."""
 
-import sys
 import time
 
 import torch
@@ -15,7 +14,7 @@ def leak():
         while True:
             kept.append(block * 2)  # the leak
     finally:
-        print(len(kept) * block.nbytes)
+        print(len(kept) * block.nbytes, flush=True)
 
 
 def train():
@@ -29,7 +28,7 @@ def train():
         optimizer.zero_grad()
     time.sleep(1.5)
     free, total = torch.cuda.mem_get_info()
-    print(total - free, torch.cuda.max_memory_reserved(), torch.cuda.max_memory_allocated())
+    return total - free, torch.cuda.max_memory_reserved(), torch.cuda.max_memory_allocated()
 
 
 def warm_up():
@@ -59,7 +58,3 @@ def slow_kernels():
     for _ in range(8):
         torch.cuda._sleep(SECOND)
     torch.cuda.synchronize()
-
-
-if __name__ == "__main__":
-    globals()[sys.argv[1]]()

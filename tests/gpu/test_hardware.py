@@ -9,8 +9,10 @@ import sys
 import pytest
 
 from tests.gpu.bound_kernels import COPIED_BYTES, COPY_KERNEL
-from tests.harness import GPUTAP, record, run
+from tests.gpu.conftest import LONG
+from tests.harness import GPUTAP, INJECTED, ask, recording_of, report, run
 
+pytestmark = pytest.mark.spares({"bound-kernels": INJECTED})
 PROGRAM = sys.executable, "-m", "tests.gpu.bound_kernels"
 MEMORY_CLOCK_KHZ, BUS_BITS = 36, 37  # a device's attributes
 NSIGHT_METRICS = {
@@ -19,10 +21,18 @@ NSIGHT_METRICS = {
 }
 
 
-def recorded(path, *options):
-    profile = record(path, *PROGRAM, 5, options=options)
-    print(profile["result"].stderr, run(GPUTAP, "report", path, "--details").stdout)
-    return profile
+@pytest.fixture(scope="module")
+def job(spares):
+    with spares.take("bound-kernels") as program:
+        ask(program, "job", "bound_kernels", "main", 0)
+        yield program
+
+
+def recorded(job, path, *options):
+    with recording_of(job.pid, path, *options):
+        ask(job, "job", "bound_kernels", "main", 4.5)
+    print(run(GPUTAP, "report", path, "--details").stdout)
+    return report(path)
 
 
 def peak_bytes_per_second():
@@ -40,8 +50,8 @@ def print_attributes():
     print([value.value for value in values])
 
 
-def test_nvml_sees_a_busy_gpu(recording):
-    profile = recorded(recording)
+def test_nvml_sees_a_busy_gpu(job, recording):
+    profile = recorded(job, recording)
     (gpu,) = profile["gpus"]
     print(json.dumps(gpu))
     mean, peak = gpu["mean"], gpu["peak"]
@@ -60,9 +70,9 @@ def test_nvml_sees_a_busy_gpu(recording):
 
 
 @pytest.fixture(scope="module")
-def kernels(kept):
+def kernels(job, kept):
     """The rows of the matrix product and of the copy."""
-    profile = recorded(kept / "counters.gputap", "--counters", "-d", 120)
+    profile = recorded(job, kept / "counters.gputap", "--counters", "-d", 120)
     busiest = sorted(profile["kernels"][:2], key=lambda row: COPY_KERNEL in row["name"])
     print(*((row["short_name"], row["mean_ns"], row.get("counters")) for row in busiest), sep="\n")
     return busiest
@@ -76,7 +86,7 @@ def test_a_product_is_bound_by_compute_and_a_copy_by_memory(kernels):
     assert copy["counters"]["bandwidth_ratio"] == pytest.approx(by_its_time, abs=0.1)
 
 
-@pytest.mark.skipif(not shutil.which("ncu"), reason="no Nsight Compute")
+@pytest.mark.skipif(not LONG or not shutil.which("ncu"), reason="needs LONG=1 and Nsight Compute")
 def test_both_are_within_10_points_of_nsight_compute(kernels):
     options = "--csv --profile-from-start off --clock-control none --metrics".split()
     output = run("ncu", *options, ",".join(NSIGHT_METRICS.values()), *PROGRAM, 0).stdout

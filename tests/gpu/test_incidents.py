@@ -1,48 +1,61 @@
 """Running out of memory, the peak, and hangs. Each takes the whole GPU."""
 
-import sys
+import concurrent.futures
 
 import pytest
 
-from tests.harness import GPUTAP, ROOT, record, run
+from tests.gpu.test_pc import line_of
+from tests.harness import GPUTAP, INJECTED, ask, recording_of, report, run
 
-SOURCE = (ROOT / "tests/gpu/incident_jobs.py").read_text().splitlines()
+ALLOCATORS = {
+    "segments": INJECTED,
+    "expandable-segments": INJECTED | {"PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True"},
+}
+LONG_KERNELS = {
+    "hang": INJECTED,
+    "hang_behind_a_full_queue": INJECTED | {"GPUTAP_STUCK_AFTER": "400ms"},
+    "slow_kernels": INJECTED,
+}
 
 
 def line(comment):
-    return next(number for number, text in enumerate(SOURCE, 1) if text.endswith(comment))
+    return line_of("tests/gpu/incident_jobs.py", comment)
 
 
-def recorded(path, job, **settings):
-    profile = record(path, sys.executable, "-m", "tests.gpu.incident_jobs", job, **settings)
-    print(
-        profile["result"].stdout,
-        run(GPUTAP, "report", path).stdout,
-        run(GPUTAP, "advise", path).stdout,
-    )
-    return profile
+def record_job(spares, spare, job, recording):
+    """Returns what the job answered."""
+    with spares.take(spare) as program, recording_of(program.pid, recording):
+        return ask(program, "job", "incident_jobs", job)
+
+
+def shown(recording):
+    print(run(GPUTAP, "report", recording).stdout, run(GPUTAP, "advise", recording).stdout)
+    return report(recording)
 
 
 def stuck(profile):
     return [finding for finding in profile["findings"] if finding["id"] == "stuck"]
 
 
-def test_out_of_memory_names_the_leak(recording):
-    profile = recorded(recording, "leak", status=1)
-    finding = profile["findings"][0]
+@pytest.mark.spares({"leak": INJECTED})
+def test_out_of_memory_names_the_leak(spares, recording):
+    with spares.take("leak") as program, recording_of(program.pid, recording):
+        leaked = ask(program, "job", "incident_jobs", "leak")
+        assert program.wait() == 1
+    finding = shown(recording)["findings"][0]
 
-    assert (finding["id"], finding["source"]["line"]) == ("out-of-memory", line("# the leak"))
-    assert finding["figures"]["holder_bytes"] == pytest.approx(
-        int(profile["result"].stdout), rel=0.05
-    )
+    assert (finding["id"], finding["source"]["line"]) == ("out-of-memory", line("the leak"))
+    assert finding["figures"]["holder_bytes"] == pytest.approx(leaked, rel=0.05)
     assert finding["figures"]["request_bytes"] == 256 << 20
 
 
-@pytest.mark.parametrize("allocator", ["", "expandable_segments:True"])
-def test_peak_of_a_training_run(recording, allocator):
-    profile = recorded(recording, "train", env={"PYTORCH_CUDA_ALLOC_CONF": allocator})
-    used, reserved, allocated = map(int, profile["result"].stdout.split())
+@pytest.mark.spares(ALLOCATORS)
+@pytest.mark.parametrize("allocator", ALLOCATORS)
+def test_peak_of_a_training_run(spares, recording, allocator):
+    used, reserved, allocated = record_job(spares, allocator, "train", recording)
+    profile = shown(recording)
     (memory,) = profile["memory"]
+    print(used, reserved, allocated, memory["peak_bytes"], profile["gpus"][0]["peak"])
 
     assert memory["reserved_bytes"] == pytest.approx(reserved, rel=0.01)
     assert max(memory["series"]["used_bytes"]) == pytest.approx(allocated, rel=0.01)
@@ -52,21 +65,28 @@ def test_peak_of_a_training_run(recording, allocator):
     )
 
 
-def test_hang_is_found_with_its_line(recording):
-    (finding,) = stuck(profile := recorded(recording, "hang"))
-    start_ns = profile["pauses"][0]["start_ns"]
-    early = run(GPUTAP, "advise", recording, "--to", f"{start_ns / 1e9 + 5}s").stdout
-
-    assert "spin_kernel" in finding["kernel"] and finding["source"]["line"] == line("# the hang")
-    assert "[stuck]" in early
-
-
-def test_hang_behind_a_full_queue(recording):
-    profile = recorded(recording, "hang_behind_a_full_queue", env={"GPUTAP_STUCK_AFTER": "400ms"})
-    (finding,) = stuck(profile)
-
-    assert finding["source"]["line"] == line("# the queue's head")
+@pytest.fixture(scope="module")
+def long_kernels(spares, kept):
+    """Each job's recording. They run at once, since their kernels end by the clock."""
+    recordings = {name: kept / f"{name}.gputap" for name in LONG_KERNELS}
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        list(pool.map(lambda name: record_job(spares, name, name, recordings[name]), recordings))
+    return recordings
 
 
-def test_kernels_of_a_second_are_healthy(recording):
-    assert not stuck(recorded(recording, "slow_kernels"))
+@pytest.mark.spares(LONG_KERNELS)
+class TestLongKernels:
+    def test_hang_is_found_with_its_line(self, long_kernels):
+        (finding,) = stuck(profile := shown(long_kernels["hang"]))
+        limit = f"{profile['pauses'][0]['start_ns'] / 1e9 + 5}s"
+
+        assert "spin_kernel" in finding["kernel"] and finding["source"]["line"] == line("the hang")
+        assert "[stuck]" in run(GPUTAP, "advise", long_kernels["hang"], "--to", limit).stdout
+
+    def test_hang_behind_a_full_queue(self, long_kernels):
+        (finding,) = stuck(shown(long_kernels["hang_behind_a_full_queue"]))
+
+        assert finding["source"]["line"] == line("the queue's head")
+
+    def test_kernels_of_a_second_are_healthy(self, long_kernels):
+        assert not stuck(shown(long_kernels["slow_kernels"]))
