@@ -33,6 +33,15 @@ static void settle_all(struct profile *profile, struct process_loop *loop, bool 
     loop->pending_strata.count = loop->pending_host.count = 0;
 }
 
+/* If the agent moves to another thread that launches the same anchor, it sends some steps again. */
+static bool is_repeat(const struct step_series *series, struct span step)
+{
+    int64_t middle = step.start + (step.end - step.start) / 2;
+
+    return series->count && series->anchor.kind != GPUTAP_ANCHOR_RANGE &&
+           middle > series->span.start && middle < series->span.end;
+}
+
 void loop_read_steps(struct profile *profile, struct fields *fields)
 {
     struct anchor_fields anchor = field_anchor(profile, fields);
@@ -53,9 +62,12 @@ void loop_read_steps(struct profile *profile, struct fields *fields)
 
         step.start = MIN(step.end + (int64_t)MIN(pause_ns, FARTHEST_NS), FARTHEST_NS);
         step.end = step.start + (int64_t)MIN(duration_ns, FARTHEST_NS);
-        if (filter_share_of(profile->filter, (uint64_t)step.start, 0))
-            step_series_add(series, (struct span){shifted_time(profile, (uint64_t)step.start),
-                                                  shifted_time(profile, (uint64_t)step.end)});
+
+        struct span shifted = {shifted_time(profile, (uint64_t)step.start),
+                               shifted_time(profile, (uint64_t)step.end)};
+        if (filter_share_of(profile->filter, (uint64_t)step.start, 0) &&
+            !is_repeat(series, shifted))
+            step_series_add(series, shifted);
     }
     fields->malformed = entries.malformed;
 }

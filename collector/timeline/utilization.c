@@ -88,12 +88,50 @@ static void add_paths(struct utilization *uses, uint64_t *devices, double *all_n
         if (ns > 0 && !variant->is_name_only)
             devices[path->process] |= UINT64_C(1) << variant->fields.device % 64;
     }
-    vec_each (stratum, &profile->strata) {
-        struct utilization *use = &uses[stratum->site.process];
+}
 
-        if (use->steps && is_anchor(&use->steps->anchor, &stratum->site))
-            use->step_count += stratum->launches;
+static bool is_once_a_step(const struct utilization *use, const struct process_loop *loop,
+                           const struct stratum *stratum)
+{
+    double steps = loop->ticks_ns.in_loop / mean_step_ns(use);
+
+    return stratum->looped_launches.in_loop > 0 &&
+           fabs(stratum->looped_launches.in_loop - steps) <= MAX(1.5, steps / 5);
+}
+
+/*
+ * The anchor's launches count the steps that were not timed too. But a start-up or another thread
+ * may launch the same kernel, so the count must agree with the sites that have one launch a step,
+ * and roughly with the time.
+ */
+static void count_steps(struct utilization *uses, const struct profile *profile)
+{
+    double *by_sites = allocate(profile->processes.count, sizeof *by_sites);
+
+    vec_each (stratum, &profile->strata) {
+        uint32_t id = stratum->site.process;
+
+        if (uses[id].steps && is_anchor(&uses[id].steps->anchor, &stratum->site))
+            uses[id].step_count += stratum->launches;
+        if (uses[id].steps && is_once_a_step(&uses[id], &profile->processes.at[id].loop, stratum))
+            by_sites[id] = MAX(by_sites[id], stratum->launches);
     }
+    for (struct utilization *use = uses; use < uses + profile->processes.count; use++) {
+        if (!use->steps)
+            continue;
+
+        const struct process_loop *loop = &profile->processes.at[use->process].loop;
+        double count = by_sites[use->process];
+        double by_time = MAX(round(span_length(loop->launching) / mean_step_ns(use)),
+                             use->steps->count);
+        if (use->steps->anchor.kind == GPUTAP_ANCHOR_RANGE || !use->step_count)
+            use->step_count = use->steps->count;
+        else if (count >= use->steps->count && use->step_count > count + 2)
+            use->step_count = count;
+        else if (use->step_count > 1.5 * by_time + 2)
+            use->step_count = by_time;
+    }
+    free(by_sites);
 }
 
 /* A timeline shows idle time itself. Several GPUs count as their mean. A trace has whole steps. */
@@ -225,14 +263,13 @@ void utilization_compute(struct utilizations *all, const struct estimate *estima
         begin(&uses[id], profile);
     }
     add_paths(uses, devices, all_ns, estimate);
+    count_steps(uses, profile);
     for (struct utilization *use = uses; use < uses + count; use++) {
         const struct profiled_process *process = &profile->processes.at[use->process];
         bool is_timeline = take_timeline(use, gpus, is_imported(profile, use->process));
 
         if (!is_timeline && !has_launched(process))
             continue;
-        if (use->steps && (use->steps->anchor.kind == GPUTAP_ANCHOR_RANGE || !use->step_count))
-            use->step_count = use->steps->count;
         add_host_samples(use, &process->loop);
         use->is_idle_known =
             is_timeline ||
@@ -244,6 +281,9 @@ void utilization_compute(struct utilizations *all, const struct estimate *estima
             use->idle_ns = idle_from_samples(use);
         if (use->is_idle_known && !is_imported(profile, use->process))
             scale_host_samples(use);
+        use->stepping_ns = is_timeline || use->is_of_loop
+                               ? use->observed_ns
+                               : MIN(span_length(process->loop.launching), use->observed_ns);
         mark_peers(use, profile);
         vec_push(all, *use);
     }

@@ -13,6 +13,7 @@ struct utilization {
 
     /* The loop, if there is one, or else the time from the first launch to the last. */
     double observed_ns;
+    double stepping_ns; /* the same, without what an attached collector saw before and after */
     bool is_of_loop;
     bool is_idle_known; /* no filter or hole hides some of the kernels */
     double idle_ns;
@@ -64,13 +65,17 @@ static inline double mean_step_ns(const struct utilization *use)
     return use->steps->ns / use->steps->count;
 }
 
-/* The GPU's busy time in a mean step, divided as its kernels' time is, but for hidden NCCL kernels.
- */
+static inline double step_busy_ns(const struct utilization *use)
+{
+    return mean_step_ns(use) * MIN((use->observed_ns - use->idle_ns) / MAX(use->stepping_ns, 1), 1);
+}
+
+/* A phase's part of that, in proportion to its kernels' time. Hidden NCCL kernels do not count. */
 static inline double step_phase_ns(const struct utilization *use, enum phase phase)
 {
     double hidden_ns = CLAMP(use->gpu_ns - (use->observed_ns - use->idle_ns) * use->gpus, 0,
                              use->phase_ns[PHASE_COMMUNICATION]);
     double ns = use->phase_ns[phase] - (phase == PHASE_COMMUNICATION ? hidden_ns : 0);
 
-    return mean_step_ns(use) * (1 - idle_share(use)) * ns / MAX(use->gpu_ns - hidden_ns, 1);
+    return step_busy_ns(use) * ns / MAX(use->gpu_ns - hidden_ns, 1);
 }

@@ -37,8 +37,8 @@ static void put_steps(struct json *json, const struct profile *profile,
     json_rounded(json, "mean_ns", mean_ns);
     json_rounded(json, "p50_ns", step_quantile(use->steps, 0.5));
     json_rounded(json, "p99_ns", step_quantile(use->steps, 0.99));
-    json_rounded(json, "gpu_ns", known * mean_ns * (1 - idle_share(use)));
-    json_rounded(json, "idle_ns", known * mean_ns * idle_share(use));
+    json_rounded(json, "gpu_ns", known * step_busy_ns(use));
+    json_rounded(json, "idle_ns", known * (mean_ns - step_busy_ns(use)));
     for (enum phase phase = 0; phase < PHASES; phase++) {
         snprintf(key, sizeof key, "%s_ns", phase_names[phase]);
         json_rounded(json, key, known * step_phase_ns(use, phase));

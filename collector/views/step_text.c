@@ -44,7 +44,7 @@ static void put_step(FILE *out, const struct utilization *use)
                         ? "busy"
                         : phase_names[phase],
                     as_time(step_phase_ns(use, phase)).text);
-    fprintf(out, "idle %s\n", as_time(mean_ns * idle_share(use)).text);
+    fprintf(out, "idle %s\n", as_time(mean_ns - step_busy_ns(use)).text);
 }
 
 static void put_source_label(FILE *out, const struct profile *profile, struct symbol source)
