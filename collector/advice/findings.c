@@ -1,11 +1,14 @@
 #include "collector/advice/findings.h"
 
+#include <math.h>
+
 #include "collector/advice/sampled.h"
 #include "collector/profile/occupancy.h"
 #include "collector/profile/process.h"
 #include "collector/profile/source.h"
 #include "collector/util/units.h"
 
+#define DEFAULT_CONNECTIONS 8
 #define MOST_CONNECTIONS 32.0
 #define TRACING_DOUBT_NS 1000.0 /* on a fast host, tracing may add this much less to a launch */
 
@@ -17,6 +20,37 @@ typedef double rule(struct finding *finding, const struct profile *profile,
 static double room_for_overlap(const struct concurrency *gpu, double bound_ns)
 {
     return MAX(gpu->busy_ns - MAX(gpu->busiest_stream_ns, bound_ns), 0);
+}
+
+/*
+ * A trace may not say which queue a kernel used. Then the sign is more streams than the default
+ * number of queues, and kernels that wait for longer than they run, on a GPU known to have room.
+ */
+static bool shares_queues(const struct concurrency *gpu)
+{
+    const struct blame *waits = &gpu->waits[WAIT_QUEUE];
+
+    if (gpu->queues)
+        return gpu->kernel_streams > gpu->queues && gpu->queues < MOST_CONNECTIONS;
+    return gpu->kernel_streams > DEFAULT_CONNECTIONS && gpu->block_bound_ns > 0 &&
+           waits->each_ns > waits->work_ns;
+}
+
+static char *queue_evidence(const struct concurrency *gpu)
+{
+    const struct blame *waits = &gpu->waits[WAIT_QUEUE];
+    struct label count = count_of(waits), time = mean_time(waits->each_ns, waits->count);
+
+    if (!gpu->queues)
+        return format_text("%u streams ran kernels. %s kernels were ready, and the GPU had room, "
+                           "but they waited %s each. Shared queues are the likely cause; this "
+                           "trace does not say which queue each stream used.",
+                           gpu->kernel_streams, count.text, time.text);
+    return format_text("%u streams ran kernels on %u hardware queue%s. %s kernels were ready, and "
+                       "the GPU had room, but they waited %s each behind other streams in their "
+                       "queue.",
+                       gpu->kernel_streams, gpu->queues, gpu->queues == 1 ? "" : "s", count.text,
+                       time.text);
 }
 
 static double hardware_queues(struct finding *finding, const struct profile *profile,
@@ -35,21 +69,15 @@ static double hardware_queues(struct finding *finding, const struct profile *pro
                       "if yours does not."
                     : "Raise CUDA_DEVICE_MAX_CONNECTIONS to the number of busy streams; the "
                       "default is 8 and the most is 32.",
-        .evidence = format_text(
-            "%u streams ran kernels on %u hardware queue%s. %s kernels were ready, and the GPU had "
-            "room, but they waited %s each behind other streams in their queue.",
-            gpu->kernel_streams, gpu->queues, gpu->queues == 1 ? "" : "s", count_of(waits).text,
-            mean_time(waits->each_ns, waits->count).text),
+        .evidence = queue_evidence(gpu),
         .figures = {{"streams", gpu->kernel_streams},
-                    {"queues", gpu->queues},
+                    {"queues", gpu->queues ? (double)gpu->queues : NAN},
                     {"waits", (double)waits->count},
                     {"waited_ns", waits->each_ns}},
         .culprit = blame_culprit(waits),
         .gain_ns = MIN(waits->ns, room_for_overlap(gpu, bound_ns)),
     };
-    return gpu->queues && gpu->kernel_streams > gpu->queues && gpu->queues < MOST_CONNECTIONS
-               ? finding->gain_ns
-               : 0;
+    return shares_queues(gpu) ? finding->gain_ns : 0;
 }
 
 static double default_stream(struct finding *finding, const struct profile *profile,

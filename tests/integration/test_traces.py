@@ -324,6 +324,19 @@ def test_hardware_queues(path, queues):
     assert list(findings(result)) == (["hardware-queues"] if queues == 1 else [])
 
 
+@pytest.mark.parametrize("streams, queues", [(16, 8), (16, 16), (8, 1)])
+def test_hardware_queues_that_a_trace_does_not_name(path, streams, queues):
+    """Streams that fit into the default queues may wait for any reason."""
+    trace, heads = Trace(), [0] * queues
+    for stream in range(streams):
+        for _ in range(5):
+            trace.main.launch("k", MS, stream=20 + stream, after=heads[stream % queues])
+            heads[stream % queues] = trace.stream_ends[0, 20 + stream] - MS
+    found = findings(report(trace.write(path)))
+    assert list(found) == (["hardware-queues"] if (streams, queues) == (16, 8) else [])
+    assert all("likely" in each["evidence"] for each in found.values())
+
+
 @pytest.mark.parametrize("waits", [False, True])
 def test_a_wait_for_an_event_is_not_a_wait_for_room(path, waits):
     trace = Trace()
