@@ -66,6 +66,12 @@ static double lost_lead_ns(const struct utilization *use, double at_wait_ns, dou
     return MAX(MIN(MIN(waited_ns, 3 * at_wait_ns), other_ns), 0);
 }
 
+/* A collective on the host empties the GPU's queue, so the next launches are bound to be late. */
+static bool is_catching_up(const struct utilization *use, const struct idle_group *launching)
+{
+    return launching->ns < use->peers_ns / 2;
+}
+
 void judge_samples(struct finding found[static SAMPLED_FINDINGS], const struct estimate *estimate,
                    const struct utilization *use)
 {
@@ -87,7 +93,8 @@ void judge_samples(struct finding found[static SAMPLED_FINDINGS], const struct e
     struct idle_group *rest = &causes.of[IDLE_ELSEWHERE], *launching = &causes.of[IDLE_LAUNCHING];
     double left_ns = use->idle_ns - use->peers_ns - input->gain_ns - wait->gain_ns;
     if (!judge_launches(launch, profile, use, launching,
-                        left_ns - (is_well_sampled(rest) ? rest->ns : 0)))
+                        left_ns - (is_well_sampled(rest) ? rest->ns : 0)) &&
+        !is_catching_up(use, launching))
         idle_group_add(rest, &launching->paths);
     judge_group(host, profile, use, rest, "while the host was in the program's own code");
     wait->gain_ns += lost_lead_ns(

@@ -76,6 +76,23 @@ def test_step_is_the_programs_own(recording, step):
     assert steps["gpu_ns"] + steps["idle_ns"] == pytest.approx(steps["mean_ns"], abs=2)
 
 
+@pytest.mark.parametrize(
+    "before, step",
+    [
+        ("for _ in range(90): first.launch(); last.launch()", WAITING_STEP),
+        (
+            "import concurrent.futures\nbackward = concurrent.futures.ThreadPoolExecutor(1)",
+            "\nmodel()\nbackward.submit(first.launch).result()\nsynchronize()",
+        ),
+    ],
+    ids=["a start-up", "another thread"],
+)
+def test_other_launches_of_the_anchor_are_no_steps(recording, before, step):
+    profile = record(recording, *program(step, before=before))
+    steps = steps_of(profile)
+    assert steps["timed"] <= steps["count"] == pytest.approx(len(own_times(profile)), abs=1)
+
+
 def test_token_is_the_step_of_a_request(recording):
     request = """
         prefill.launch()
@@ -144,6 +161,21 @@ def test_idle_time_has_its_line(recording, wait):
         )
 
     assert 0.6 < idle_in("slow") / (idle_in("slow") + idle_in("quick")) < 0.9
+
+
+@pytest.mark.parametrize("collective", [0.015, 0])
+def test_launches_after_a_collective_on_the_host_are_not_host_bound(recording, collective):
+    step = """
+        for _ in range(40):
+            tiny.launch()
+            spin(50e-6)
+        model()
+        synchronize()
+        exec(all_reduce)"""
+    before = f"""{OTHER_KERNELS}
+all_reduce = compile("time.sleep({collective})", "torch/distributed/distributed_c10d.py", "exec")"""
+    profile = record(recording, *program(step, 3, before), env={"RANK": 0})
+    assert ("host-bound" in ids(profile)) == (not collective)
 
 
 def test_idle_time_that_samples_cannot_explain_is_called_unknown(recording):
