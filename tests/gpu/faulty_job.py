@@ -9,6 +9,8 @@ from torch import nn
 from torch.nn import functional as F
 
 WIDTH, WORDS, WIDE_LAYER = 1024, 4096, 2
+# The GPU rests while torch.profiler starts, and then runs faster until its power limit takes hold.
+WARM_STEPS = 60
 
 
 class Layer(nn.Module):
@@ -95,11 +97,11 @@ def profiled_steps(count):
             ranges.pop().__exit__(None, None, None)
 
         hooks += module.register_forward_pre_hook(enter), module.register_forward_hook(leave)
-    torch.cuda.synchronize()
-    with torch.profiler.profile() as profiler:
-        for _ in range(count):
+    schedule = torch.profiler.schedule(wait=0, warmup=WARM_STEPS, active=count, repeat=1)
+    with torch.profiler.profile(schedule=schedule) as profiler:
+        for _ in range(WARM_STEPS + count):
             step("")
-        torch.cuda.synchronize()
+            profiler.step()
     for hook in hooks:
         hook.remove()
     return profiler.events()

@@ -58,7 +58,7 @@ def test_peak_of_a_training_run(spares, recording, allocator):
     print(used, reserved, allocated, memory["peak_bytes"], profile["gpus"][0]["peak"])
 
     assert memory["reserved_bytes"] == pytest.approx(reserved, rel=0.01)
-    assert max(memory["series"]["used_bytes"]) == pytest.approx(allocated, rel=0.01)
+    assert memory["allocated_bytes"] == pytest.approx(allocated, rel=0.01)
     assert memory["peak_bytes"] == pytest.approx(used, rel=0.02)
     assert memory["peak_bytes"] == pytest.approx(
         profile["gpus"][0]["peak"]["memory_used_bytes"], rel=0.02

@@ -23,10 +23,10 @@ def test_sleeping_rank_is_the_straggler(recording):
 
 
 @IF_LONG
-def test_even_ranks_have_no_straggler(recording):
+def test_even_ranks_have_no_finding(recording):
     profile = record(recording, *TORCHRUN, *JOBS, "even")
     print(profile["jobs"], ids(profile))
-    assert profile["jobs"][0]["verdict"] in ("balanced", "wandering")
+    assert profile["jobs"][0]["verdict"] in ("balanced", "wandering") and not ids(profile)
 
 
 @IF_LONG

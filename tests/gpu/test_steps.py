@@ -52,7 +52,7 @@ def test_steps_and_modules_of_a_healthy_job(job, recording):
     with recording_of(job.pid, recording):
         times = ask(job, "train", "none", SECONDS + 1)
     ask(job, "train", "none", 0.5)  # CUPTI leaves, and the clocks stay as they are
-    truth, profile = ask(job, "module_times", 5), report(recording)
+    truth, profile = ask(job, "module_times", 10), report(recording)
     steps, modules = profile["processes"][0]["steps"], profile["modules"]
     errors = {
         (row["path"], key): row[key] / len(times) / truth[row["path"]][index] - 1
