@@ -7,6 +7,7 @@
 #include "agent/base/problems.h"
 #include "agent/cupti/leaks.h"
 #include "agent/cupti/tracing.h"
+#include "agent/front/contexts.h"
 #include "agent/output/devices.h"
 #include "agent/output/ledger.h"
 #include "agent/output/probes.h"
@@ -48,6 +49,7 @@ void status_send(struct presence *presence, enum gputap_state state, uint32_t fl
                      (driver.is_simulated ? GPUTAP_SIMULATED : 0) |
                      (options.stacks && python_is_unreadable() ? GPUTAP_UNKNOWN_PYTHON : 0) |
                      (options.stacks && autograd_is_unreadable() ? GPUTAP_UNKNOWN_PYTORCH : 0) |
+                     (contexts_have_shared_gpu() ? GPUTAP_SEVERAL_CONTEXTS : 0) |
                      (context->requests.set & REQUEST_ALL && context->session ? GPUTAP_ALL : 0),
             .cupti_version = cupti_version(cupti),
             .mailbox = (uintptr_t)requests_mailbox(),

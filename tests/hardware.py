@@ -14,8 +14,9 @@ def rank_file(job, rank=0, timeline=False, gpu=None):
     return file
 
 
-def add_reading(file, end, megahertz=2000, reasons=0, busy=1, limit=700, simulated=1):
+def add_reading(file, end, megahertz=2000, reasons=0, busy=1, limit=700, simulated=1, processes=1):
     figures = [round(busy * 1e4), *[-1] * 4, 300_000, limit * 1000, 700_000, megahertz, 2000]
+    figures += [*[-1] * 4, processes]
     known = pack(*(figure + 1 for figure in figures))
     file.add(40, file.uuid, simulated, end, 100 * MS, 0, reasons + 1, known)
 

@@ -9,7 +9,8 @@
 #define ENDING_PATIENCE_NS (2 * NS_PER_S)
 
 enum {
-    MOST_CONTEXTS = 256
+    MOST_CONTEXTS = 256,
+    MOST_GPUS = 64,
 };
 
 static pthread_rwlock_t lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
@@ -19,6 +20,9 @@ static struct {
     void *_Atomic handle;
     void *mark; /* an event; the worker's */
 } contexts[MOST_CONTEXTS];
+
+static void *_Atomic launched_in[MOST_GPUS]; /* each GPU's context at its last new stream */
+static atomic_bool have_shared_gpu;
 
 bool contexts_hold(void)
 {
@@ -64,6 +68,23 @@ void *contexts_note_current(void)
     return context;
 }
 
+void contexts_note_launch(void *context)
+{
+    int device = 0;
+
+    if (!context || driver.CtxGetDevice(&device) || (unsigned)device >= MOST_GPUS)
+        return;
+
+    void *before = atomic_exchange(&launched_in[device], context);
+    if (before && before != context)
+        have_shared_gpu = true;
+}
+
+bool contexts_have_shared_gpu(void)
+{
+    return have_shared_gpu;
+}
+
 void contexts_forget_all(bool destroys_events)
 {
     for (size_t i = 0; contexts_at(i); i++) {
@@ -72,6 +93,8 @@ void contexts_forget_all(bool destroys_events)
         contexts[i].mark = NULL;
         contexts[i].handle = NULL;
     }
+    for (size_t i = 0; i < MOST_GPUS; i++)
+        launched_in[i] = NULL;
 }
 
 void *contexts_at(size_t index)

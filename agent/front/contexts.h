@@ -21,6 +21,12 @@ void contexts_finish_ending(bool had_begun);
 /* While holding: remembers the calling thread's context, and returns it or NULL. */
 void *contexts_note_current(void);
 
+/* While holding, at a stream's first launch in the calling thread's context. */
+void contexts_note_launch(void *context);
+
+/* Any thread: whether two contexts have launched on one GPU, which gives them turns. */
+bool contexts_have_shared_gpu(void);
+
 /* Between contexts_begin_ending and contexts_finish_ending. */
 void contexts_forget_all(bool destroys_events);
 

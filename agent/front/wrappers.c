@@ -95,7 +95,10 @@ RARE static bool ask_if_captured(const struct call *call, void *stream, void **k
     if (!result)
         captures_observe(call->thread, stream, status);
     if (!result && !status && contexts_hold()) {
-        streams_note(contexts_note_current(), stream);
+        void *context = contexts_note_current();
+
+        contexts_note_launch(context);
+        streams_note(context, stream);
         contexts_release();
         /* While a capture is open, any stream can join it by waiting for an event. */
         *known = captures.open ? NULL : stream;

@@ -90,6 +90,15 @@ static char *python_note(const struct profile *profile, const struct profiled_pr
                        process->pid);
 }
 
+static char *contexts_note(const struct profile *profile, const struct profiled_process *process)
+{
+    (void)profile;
+    if (!(process->flags & GPUTAP_SEVERAL_CONTEXTS))
+        return NULL;
+    return format_text("Shared GPU: PID %u launches in several contexts of one GPU. " TURNS_MEANING,
+                       process->pid);
+}
+
 /* Returns how many processes have such a note. `rest` begins the sentence for those left out. */
 static size_t note_each(struct notes *notes, const struct profile *profile,
                         char *(*note_of)(const struct profile *, const struct profiled_process *),
@@ -256,6 +265,7 @@ void notes_compute(struct notes *notes, const struct estimate *estimate)
         note_trace(notes, estimate);
     note_processes(notes, estimate);
     note_timing(notes, estimate);
+    note_each(notes, profile, contexts_note, "Contexts also share a GPU in");
     note_each(notes, profile, python_note, "Python frames are also missing in");
     if (profile_has_flag(profile, GPUTAP_LEAKING))
         NOTE(

@@ -5,6 +5,9 @@
 
 #define SIMULATED_NOTE "Simulated data: these kernels ran on gputap's simulator, not on a GPU."
 
+#define TURNS_MEANING                                                                              \
+    "If they work at once they take turns, and a kernel's time then includes the others' turns."
+
 struct notes {
     VEC_FIELDS(char *);
 };

@@ -82,6 +82,18 @@ static void note_problems(const struct gpu_uses *uses, const struct profile *pro
     table_free(&noted);
 }
 
+static void note_sharing(const struct gpu_uses *uses, struct notes *notes)
+{
+    double most = 0;
+
+    vec_each (use, uses)
+        most = fmax(most, gpu_peak(&use->sums, GPU_PROCESSES));
+    if (most > 1)
+        vec_push(
+            notes,
+            format_text("Shared GPU: up to %.0f processes were on one GPU. " TURNS_MEANING, most));
+}
+
 static int compare_uses(const void *left, const void *right)
 {
     const struct gpu_use *a = left, *b = right;
@@ -111,6 +123,7 @@ void gpu_uses_compute(struct gpu_uses *uses, const struct profile *profile, stru
     }
     uses->count = kept;
     vec_sort(uses, compare_uses);
+    note_sharing(uses, notes);
 }
 
 void gpu_uses_free(struct gpu_uses *uses)

@@ -122,8 +122,8 @@ static void count_steps(struct utilization *uses, const struct profile *profile)
 
         const struct process_loop *loop = &profile->processes.at[use->process].loop;
         double count = by_sites[use->process];
-        double by_time = MAX(round(span_length(loop->launching) / mean_step_ns(use)),
-                             use->steps->count);
+        double by_time =
+            MAX(round(span_length(loop->launching) / mean_step_ns(use)), use->steps->count);
         if (use->steps->anchor.kind == GPUTAP_ANCHOR_RANGE || !use->step_count)
             use->step_count = use->steps->count;
         else if (count >= use->steps->count && use->step_count > count + 2)

@@ -65,9 +65,10 @@ enum gputap_status_flag {
     GPUTAP_COARSE = 1 << 8,     /* no visit can be made, so times come from CUDA events alone */
     GPUTAP_RESIDENT = 1 << 9,   /* CUPTI is in the process until it ends */
     GPUTAP_STAYING = 1 << 10,   /* a visit is over, but CUPTI cannot safely leave yet */
-    GPUTAP_BETWEEN_VISITS = 1 << 11,  /* CUPTI is away, and comes if a request needs it */
-    GPUTAP_UNKNOWN_PYTHON = 1 << 12,  /* the program has a CPython whose frames cannot be read */
-    GPUTAP_UNKNOWN_PYTORCH = 1 << 13, /* or a PyTorch whose backward nodes cannot be read */
+    GPUTAP_BETWEEN_VISITS = 1 << 11,   /* CUPTI is away, and comes if a request needs it */
+    GPUTAP_UNKNOWN_PYTHON = 1 << 12,   /* the program has a CPython whose frames cannot be read */
+    GPUTAP_UNKNOWN_PYTORCH = 1 << 13,  /* or a PyTorch whose backward nodes cannot be read */
+    GPUTAP_SEVERAL_CONTEXTS = 1 << 14, /* it has launched in two contexts of one GPU */
 };
 
 /*

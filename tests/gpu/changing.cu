@@ -133,6 +133,19 @@ static void green_context()
     std::printf("%u\n", part.sm.smCount);
 }
 
+static void two_contexts()
+{
+    CUcontext contexts[2];
+
+    CHECK(cuInit(0));
+    for (CUcontext &context : contexts) {
+        CHECK(cuCtxCreate(&context, nullptr, 0, 0));
+
+        cudaStream_t stream = new_stream();
+        repeat(20, stream, [=](int) { spin<100><<<1, 1, 0, stream>>>(); });
+    }
+}
+
 int main(int argc, char **argv)
 {
     const std::map<std::string, std::function<void()>> programs = {
@@ -143,6 +156,7 @@ int main(int argc, char **argv)
         {"updated-graph", updated_graph},
         {"killed", killed},
         {"green-context", green_context},
+        {"two-contexts", two_contexts},
     };
 
     if (argc != 2 || !programs.count(argv[1]))

@@ -11,6 +11,7 @@ from tests.gpu.suite import Lane
 from tests.harness import BUILD, WINDOWS
 
 LONG = bool(os.environ.get("LONG"))
+IF_LONG = pytest.mark.skipif(not LONG, reason="needs LONG=1")
 LOGS = Path(os.environ.get("GPU_LOGS", BUILD / "tests/gpu-logs"))
 LANE = Lane(os.environ["GPU_LANE"], LOGS) if "GPU_LANE" in os.environ else None
 SPARES = pytest.StashKey()
@@ -33,7 +34,8 @@ def pytest_collection_modifyitems(items):
 def pytest_runtestloop(session):
     environments = {}
     for item in [] if session.config.option.collectonly else session.items:
-        for mark in item.iter_markers("spares"):
+        is_skipped = any(mark.args[0] for mark in item.iter_markers("skipif"))
+        for mark in [] if is_skipped else item.iter_markers("spares"):
             environments |= mark.args[0]
     LOGS.mkdir(parents=True, exist_ok=True)
     with Spares(LOGS, environments) as session.stash[SPARES]:

@@ -18,11 +18,11 @@ def leak():
 
 
 def train():
-    layers = [torch.nn.Linear(4096, 4096) for _ in range(24)]
-    model = torch.nn.Sequential(*layers).cuda()
+    layers = [torch.nn.Linear(4096, 4096, device="cuda") for _ in range(24)]
+    model = torch.nn.Sequential(*layers)
     optimizer = torch.optim.Adam(model.parameters())
     batch = torch.randn(8192, 4096, device="cuda")
-    for _ in range(10):
+    for _ in range(4):
         model(batch).sum().backward()
         optimizer.step()
         optimizer.zero_grad()

@@ -64,3 +64,11 @@ def test_waves_in_a_green_context(recording, env):
     occupancy = by_name(profile)[spin(100)]["occupancy"]
     assert occupancy["partition_multiprocessors"] == int(profile["result"].stdout)
     assert occupancy["waves"] == pytest.approx(4 / occupancy["blocks"])
+    assert "several contexts" not in " ".join(profile["notes"])
+
+
+@pytest.mark.side_by_side
+def test_contexts_that_take_turns_are_noted(recording):
+    profile = record(recording, PROGRAM, "two-contexts")
+    assert launches(profile) == {spin(100): 40}
+    assert "several contexts of one GPU" in " ".join(profile["notes"])

@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from tests.gpu.bound_kernels import COPIED_BYTES, COPY_KERNEL
-from tests.gpu.conftest import LONG
+from tests.gpu.conftest import IF_LONG
 from tests.harness import GPUTAP, INJECTED, ask, recording_of, report, run
 
 pytestmark = pytest.mark.spares({"bound-kernels": INJECTED})
@@ -86,7 +86,8 @@ def test_a_product_is_bound_by_compute_and_a_copy_by_memory(kernels):
     assert copy["counters"]["bandwidth_ratio"] == pytest.approx(by_its_time, abs=0.1)
 
 
-@pytest.mark.skipif(not LONG or not shutil.which("ncu"), reason="needs LONG=1 and Nsight Compute")
+@IF_LONG
+@pytest.mark.skipif(not shutil.which("ncu"), reason="no Nsight Compute")
 def test_both_are_within_10_points_of_nsight_compute(kernels):
     options = "--csv --profile-from-start off --clock-control none --metrics".split()
     output = run("ncu", *options, ",".join(NSIGHT_METRICS.values()), *PROGRAM, 0).stdout

@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from tests.gpu.conftest import IF_LONG
 from tests.gpu.test_pc import line_of
 from tests.harness import INJECTED, ask, losses, report
 from tests.integration.serving import new_node
@@ -13,6 +14,7 @@ from tests.integration.serving import new_node
 pytestmark = pytest.mark.spares({"slowing-job": INJECTED | {"GPUTAP_OVERHEAD_BUDGET": 20}})
 
 
+@IF_LONG
 def test_a_slow_loader_gets_a_timeline_that_names_its_line(spares, tmp_path):
     if not ctypes.util.find_library("microhttpd"):
         pytest.skip("serve needs libmicrohttpd")

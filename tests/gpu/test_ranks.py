@@ -4,14 +4,14 @@ import sys
 
 import pytest
 
-from tests.gpu.conftest import LONG
+from tests.gpu.conftest import IF_LONG
 from tests.gpu.test_pc import line_of
 from tests.harness import record, report, run
 from tests.streams import ids
 
 JOBS = "-m", "tests.gpu.traced_jobs"
 TORCHRUN = sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node", 2
-IF_LONG = pytest.mark.skipif(not LONG, reason="needs LONG=1")
+pytestmark = IF_LONG
 
 
 def test_sleeping_rank_is_the_straggler(recording):
@@ -22,14 +22,12 @@ def test_sleeping_rank_is_the_straggler(recording):
     assert finding["source"]["line"] == line_of("tests/gpu/traced_jobs.py", "the slow line")
 
 
-@IF_LONG
 def test_even_ranks_have_no_finding(recording):
     profile = record(recording, *TORCHRUN, *JOBS, "even")
     print(profile["jobs"], ids(profile))
     assert profile["jobs"][0]["verdict"] in ("balanced", "wandering") and not ids(profile)
 
 
-@IF_LONG
 @pytest.mark.parametrize("job, top", [("queues", "hardware-queues"), ("loader", "input-pipeline")])
 def test_trace_and_timeline_agree(tmp_path, recording, job, top):
     run(sys.executable, *JOBS, job, tmp_path / "trace.json")

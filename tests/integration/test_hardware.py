@@ -170,6 +170,12 @@ def with_readings(path, state_at, job=None, rank=0):
     return path
 
 
+@pytest.mark.parametrize("processes", [1, 3])
+def test_a_shared_gpu_is_noted(recording, processes):
+    notes = report(with_readings(recording, lambda _: {"processes": processes}))["notes"]
+    assert ("Shared GPU: up to 3 processes" in " ".join(notes)) == (processes == 3)
+
+
 def throttled(profile):
     return [finding for finding in profile["findings"] if finding["id"] == "throttled"]
 
