@@ -43,9 +43,10 @@ struct site {
     _Atomic float graph_ns; /* that a graph took when it was last timed, or 0 */
     struct calibration *calibration; /* see agent/sources/kernels/calibration.h */
 
-    /* Of its first launch, in that collection of agent/sources/progress. */
+    /* For agent/sources/progress/site_stacks.h, in that collection. */
     struct kept_stack *_Atomic stack;
     atomic_uint stack_collection;
+    uint16_t noted_launches, noted_era; /* at the last launch that it saw; they wrap around */
 };
 
 /* What a function's or graph's handle stood for when it was last seen. */

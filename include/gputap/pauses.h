@@ -29,7 +29,7 @@ struct gputap_pause {
 /* Element of its tail, in the order of launch: a site that the GPU may be at. */
 struct gputap_candidate {
     struct gputap_site site;
-    __u64 place;    /* of a GPUTAP_MSG_STACK with the site's first launch, or 0 */
+    __u64 place;    /* of a GPUTAP_MSG_STACK with one of the site's launches, or 0 */
     __u64 usual_ns; /* that a launch takes, or 0 if none has been timed */
     __u32 launches;
     __u32 has_started; /* the GPU is known to have come to it */

@@ -82,6 +82,23 @@ def test_kernel_line_and_threads(recording, tmp_path, after_visit):
         assert "was stuck for" in text and "\x1b" not in text
 
 
+def test_line_of_a_kernel_that_was_warmed_up_elsewhere(recording, tmp_path):
+    source = """
+    work(1)
+    spin = Kernel("spin")
+    spin.launch()
+    work(500)
+    spin.ending = 1
+    spin.launch()  # again
+    default_stream.synchronize()
+    """
+    script = Script(tmp_path, RELEASE + source)
+    with recorded(recording, script, QUICK) as job:
+        (finding,) = stuck(wait_for_report(recording, stuck, "the finding"))
+        finish(job)
+    assert (finding["kernel"], line_of(finding)) == ("spin", script.line("# again"))
+
+
 def test_the_page(recording, tmp_path):
     script = Script(tmp_path, HANG)
     with recorded(recording, script, QUICK) as job:

@@ -37,7 +37,8 @@ static void end_launch(struct source *self, struct thread *thread, const struct 
 {
     (void)launch;
     if (has_run)
-        site_stacks_note(&progress_of(self)->stacks, launching(self->context, thread));
+        site_stacks_note(&progress_of(self)->stacks, launching(self->context, thread),
+                         RELAXED(thread->history.count));
 }
 
 static void on_records(struct source *self, const struct record_batch *batch)

@@ -6,15 +6,19 @@
 #define CREDIT_NS 50e6
 #define BUDGET_SHARE 0.02
 
-RARE void site_stacks_take(struct site_stacks *stacks, struct launching_thread *caller)
+RARE void site_stacks_take(struct site_stacks *stacks, struct launching_thread *caller,
+                           bool is_first)
 {
     uint64_t start_ns = now_ns();
+    double credit_ns = is_first ? CREDIT_NS : CREDIT_NS / 2; /* new sites come first */
 
     pthread_mutex_lock(&stacks->store.lock);
     unsigned collection = stacks->collection;
     bool takes =
-        options.stacks && stack_debt_pay(&stacks->debt, start_ns, BUDGET_SHARE) < CREDIT_NS;
+        options.stacks && stack_debt_pay(&stacks->debt, start_ns, BUDGET_SHARE) < credit_ns;
     pthread_mutex_unlock(&stacks->store.lock);
+    if (!takes && !is_first)
+        return;
 
     struct taken_stack taken = takes ? stack_take(caller) : (struct taken_stack){0};
     pthread_mutex_lock(&stacks->store.lock);
