@@ -77,8 +77,12 @@ static char *unknown_in_timeline(const struct concurrency *gpu)
         100 - percent_of(gpu->busy_ns, span_length(gpu->extent)), gap_names[most].text);
 }
 
-static char *unknown_in_samples(const struct utilization *use)
+static char *unknown_in_samples(const struct utilization *use, bool has_all_ranks)
 {
+    if (use->peers_ns > use->idle_ns / 2 && has_all_ranks)
+        return format_text("No kernel ran for %.0f%% of the time, mostly while the host was in a "
+                           "collective. No one cause accounts for the rest.",
+                           100 * idle_share(use));
     if (use->peers_ns > use->idle_ns / 2)
         return format_text(
             "No kernel ran for %.0f%% of the time, mostly while the host was in a collective. To "
@@ -135,8 +139,11 @@ static void find_unknowns(struct report *report, const struct concurrencies *gpu
             use->idle_ns - explained_by_ranks(report, use->process, use->peers_ns) >
                 IDLE_TO_EXPLAIN * use->observed_ns &&
             !has_finding(&report->findings, use->process, NO_ID))
-            vec_push(&report->unknowns,
-                     (struct unknown){use->process, NO_ID, unknown_in_samples(use)});
+            vec_push(
+                &report->unknowns,
+                (struct unknown){use->process, NO_ID,
+                                 unknown_in_samples(use, explained_by_ranks(report, use->process,
+                                                                            use->peers_ns) > 0)});
 }
 
 /* A warm-up would drown the findings of the loop after it. */

@@ -6,7 +6,7 @@
 #include "collector/timeline/peers.h"
 
 #define LARGE_HOLE 0.1    /* of the GPU time was never measured */
-#define QUEUED_GAP_NS 1e3 /* a guess at the gap before a kernel that was queued already */
+#define QUEUED_GAP_NS 2e3 /* before a kernel that was queued already, as on an H200 */
 #define LEAST_STEADY_STEPS 5
 
 static bool has_warm_up(const struct profile *profile)
