@@ -26,7 +26,7 @@ from tests.harness import (
     start,
 )
 
-CYCLES = int(os.environ.get("CYCLES", 100 if LONG else 10))
+CYCLES = int(os.environ.get("CYCLES", 100 if LONG else 5))
 LATE_STARTS = 16 if LONG else 4
 LOGGED = INJECTED | DEBUG
 THREADED = {short_name(name): env for name, env in CUPTIS.items()}

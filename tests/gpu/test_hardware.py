@@ -22,15 +22,12 @@ NSIGHT_METRICS = {
 
 
 @pytest.fixture(scope="module")
-def job(spares):
-    with spares.take("bound-kernels") as program:
-        ask(program, "job", "bound_kernels", "main", 0)
-        yield program
-
-
-def recorded(job, path, *options):
-    with recording_of(job.pid, path, *options):
-        ask(job, "job", "bound_kernels", "main", 4.5)
+def profile(spares, kept):
+    path = kept / "counters.gputap"
+    with spares.take("bound-kernels") as job:
+        ask(job, "job", "bound_kernels", "main", 0)
+        with recording_of(job.pid, path, "--counters", "-d", 120):
+            ask(job, "job", "bound_kernels", "main", 4.5)
     print(run(GPUTAP, "report", path, "--details").stdout)
     return report(path)
 
@@ -50,8 +47,7 @@ def print_attributes():
     print([value.value for value in values])
 
 
-def test_nvml_sees_a_busy_gpu(job, recording):
-    profile = recorded(job, recording)
+def test_nvml_sees_a_busy_gpu(profile):
     (gpu,) = profile["gpus"]
     print(json.dumps(gpu))
     mean, peak = gpu["mean"], gpu["peak"]
@@ -70,9 +66,8 @@ def test_nvml_sees_a_busy_gpu(job, recording):
 
 
 @pytest.fixture(scope="module")
-def kernels(job, kept):
+def kernels(profile):
     """The rows of the matrix product and of the copy."""
-    profile = recorded(job, kept / "counters.gputap", "--counters", "-d", 120)
     busiest = sorted(profile["kernels"][:2], key=lambda row: COPY_KERNEL in row["name"])
     print(*((row["short_name"], row["mean_ns"], row.get("counters")) for row in busiest), sep="\n")
     return busiest

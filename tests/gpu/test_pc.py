@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from tests.gpu.conftest import LONG
+from tests.gpu.conftest import IF_LONG, LONG
 from tests.gpu.test_cuda import SCENARIOS
 from tests.harness import (
     BUILD,
@@ -57,6 +57,7 @@ def test_two_streams_still_overlap(recording):
     assert profile["pc_sampling_factor"] == 16 and profile["kernels"][0]["pc_samples"] > 3000
 
 
+@IF_LONG
 def test_triton_has_lines(recording):
     if not importlib.util.find_spec("triton"):
         pytest.skip("triton is not installed")

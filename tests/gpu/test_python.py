@@ -23,7 +23,8 @@ from tests.harness import (
     start,
 )
 
-SECONDS = 15 if LONG else 8
+# Launches of one site differ in training, which therefore needs more samples.
+SECONDS = {"training": 14, "graph-decode": 4, "eager-decode": 5}
 
 
 @pytest.mark.side_by_side
@@ -73,7 +74,7 @@ def test_estimates_match_torch_profiler(recording, spares, spare, workload, opti
     with spares.take(spare) as program:
         ask(program, "run", workload, 2)
         with recording_of(program.pid, recording, *options):
-            steps = len(ask(program, "run", workload, SECONDS))
+            steps = len(ask(program, "run", workload, SECONDS[workload] * (3 if LONG else 1)))
         ask(program, "run", workload, 1)  # CUPTI leaves, and the clocks stay as they are
         theirs = ask(program, "profile", workload, 3 if workload == "training" else 0.5)
     profile = report(recording)

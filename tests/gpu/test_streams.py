@@ -12,7 +12,7 @@ from tests.harness import BUILD, GPUTAP, losses, record, report, run
 from tests.streams import EXAMPLES, assert_findings_are_right, ids
 
 CONNECTIONS = "CUDA_DEVICE_MAX_CONNECTIONS"
-QUEUES = (1, 2, 4, 8, 16, 32) if LONG else (4, 8, 16, 32)
+QUEUES = (1, 2, 4, 8, 16, 32) if LONG else (8, 32)
 NOISE = 0.05  # of a gain, which is measured in other runs than the recorded one
 WITH_PYTORCH = pytest.mark.spares({"timeline": timeline.OUR_ENVIRONMENT, "torch-profiler": {}})
 

@@ -39,7 +39,7 @@ from tests.harness import (
 C = BUILD / "tests/gpu_visits"
 PYTHON = sys.executable, ROOT / "tests/gpu/visited.py"
 VISITS = int(os.environ.get("VISITS", 100))
-TIMELINES = int(os.environ.get("TIMELINES", 100 if LONG else 10))
+TIMELINES = int(os.environ.get("TIMELINES", 100 if LONG else 3))
 START_SECONDS, END_SECONDS = 90, 30
 
 
