@@ -30,8 +30,16 @@ struct host_key {
     uint32_t flags, stack;
 };
 
+struct host_amounts {
+    double ns, squares, samples;
+};
+
 struct host_sums {
     struct looped ns, squares, samples; /* the second is of their weights, which `ns` adds up */
+
+    /* The part of those that came after the tick with a launch that ended at `after_ns`. */
+    struct host_amounts trailing;
+    int64_t after_ns;
 };
 
 struct process_loop {

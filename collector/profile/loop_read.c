@@ -89,6 +89,12 @@ void loop_read_host_sample(struct profile *profile, struct fields *fields)
 
     uint32_t id = table_intern(&loop->host, &key, sizeof key);
     struct host_sums *sums = table_value(&loop->host, id);
+    if (sums->after_ns != loop->launching.end)
+        sums->trailing = (struct host_amounts){0};
+    sums->after_ns = loop->launching.end;
+    sums->trailing.ns += (double)weight_ns;
+    sums->trailing.squares += (double)weight_ns * (double)weight_ns;
+    sums->trailing.samples++;
     add_to(&sums->ns, loop->series.count, (double)weight_ns);
     add_to(&sums->squares, loop->series.count, (double)weight_ns * (double)weight_ns);
     if (add_to(&sums->samples, loop->series.count, 1))

@@ -162,21 +162,38 @@ static int compare_paths(const void *left, const void *right)
     return ORDER(b->gpu_ns, a->gpu_ns) ?: ORDER(a->stack, b->stack);
 }
 
-static void add_host_samples(struct utilization *use, const struct process_loop *loop)
+/* A command's shut-down, after its last launch, is not part of the time observed. */
+static struct host_amounts observed_part(const struct utilization *use,
+                                         const struct profile *profile, uint32_t id)
 {
+    const struct process_loop *loop = &profile->processes.at[use->process].loop;
+    const struct host_sums *sums = table_value(&loop->host, id);
+    bool has_shut_down = has_warm_up(profile) && sums->after_ns == loop->launching.end;
+    struct host_amounts later = has_shut_down ? sums->trailing : (struct host_amounts){0};
+
+    if (use->is_of_loop)
+        return (struct host_amounts){sums->ns.in_loop, sums->squares.in_loop,
+                                     sums->samples.in_loop};
+    return (struct host_amounts){sums->ns.all - later.ns, sums->squares.all - later.squares,
+                                 sums->samples.all - later.samples};
+}
+
+static void add_host_samples(struct utilization *use, const struct profile *profile)
+{
+    const struct process_loop *loop = &profile->processes.at[use->process].loop;
     double all_ns = 0, squares = 0;
 
     table_each (id, &loop->host) {
-        const struct host_sums *sums = table_value(&loop->host, id);
-        all_ns += use->is_of_loop ? sums->ns.in_loop : sums->ns.all;
-        squares += use->is_of_loop ? sums->squares.in_loop : sums->squares.all;
+        struct host_amounts part = observed_part(use, profile, id);
+
+        all_ns += part.ns;
+        squares += part.squares;
     }
     use->even_samples = all_ns * all_ns / MAX(squares, 1);
     table_each (id, &loop->host) {
         const struct host_key *key = table_key(&loop->host, id);
-        const struct host_sums *sums = table_value(&loop->host, id);
-        double samples = use->is_of_loop ? sums->samples.in_loop : sums->samples.all;
-        double ns = use->is_of_loop ? sums->ns.in_loop : sums->ns.all;
+        struct host_amounts part = observed_part(use, profile, id);
+        double samples = part.samples, ns = part.ns;
         struct path path = {use->process,
                             0,
                             key->stack,
@@ -270,7 +287,7 @@ void utilization_compute(struct utilizations *all, const struct estimate *estima
 
         if (!is_timeline && !has_launched(process))
             continue;
-        add_host_samples(use, &process->loop);
+        add_host_samples(use, profile);
         use->is_idle_known =
             is_timeline ||
             (sees_all && use->observed_ns > 0 && !(process->flags & PROCESS_UNWEIGHTED) &&

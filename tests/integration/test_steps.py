@@ -178,6 +178,18 @@ all_reduce = compile("time.sleep({collective})", "torch/distributed/distributed_
     assert ("host-bound" in ids(profile)) == (not collective)
 
 
+def test_shut_down_does_not_explain_earlier_idle_time(recording):
+    source = """
+first.launch()
+time.sleep(0.5)
+last.launch()
+spin(1)"""
+    record(recording, *python(PRELUDE + source))
+    paths = folded(recording, "--idle")
+    in_shut_down = sum(ns for path, ns in paths if path[-1].startswith("spin"))
+    assert in_shut_down < sum(ns for _, ns in paths) / 3
+
+
 def test_idle_time_that_samples_cannot_explain_is_called_unknown(recording):
     """Copies keep the stream busy, and samples do not time them."""
     step = "\nmodel()\ndefault_stream.copy(10**9)\nsynchronize()"
