@@ -1,4 +1,6 @@
 /* Compiles only if gputap's declarations of CUPTI and NVTX agree with NVIDIA's headers. */
+#include "tests/abi.h"
+
 #include "common/cupti_abi.h"
 #include "common/cupti_pc_abi.h"
 #include "common/driver_abi.h"
@@ -9,9 +11,6 @@
 #include <gputap/timeline.h>
 #include <nvtx3/nvToolsExtPayload.h>
 
-#define SAME(ours, theirs) _Static_assert((long)(ours) == (long)(theirs), #ours)
-#define FIELD(ours, field, theirs, their_field)                                                    \
-    SAME(offsetof(struct ours, field), offsetof(theirs, their_field))
 #define RECORD(field, their_field)                                                                 \
     FIELD(cupti_kernel, field, CUpti_ActivityKernel9, their_field);                                \
     FIELD(cupti_kernel, field, CUpti_ActivityKernel10, their_field)
@@ -44,12 +43,12 @@ FIELD(cupti_call, result, CUpti_CallbackData, functionReturnValue);
 FIELD(cupti_call, symbol, CUpti_CallbackData, symbolName);
 FIELD(cupti_call, context_id, CUpti_CallbackData, contextUid);
 FIELD(cupti_call, correlation_id, CUpti_CallbackData, correlationId);
-FIELD(cupti_kernel_parameters, geometry.grid, cuLaunchKernel_params, gridDimX);
-FIELD(cupti_kernel_parameters, geometry.block, cuLaunchKernel_params, blockDimX);
-FIELD(cupti_kernel_parameters, geometry.block, cuLaunchCooperativeKernel_params, blockDimX);
+FIELD(cupti_kernel_parameters, geometry.grid[0], cuLaunchKernel_params, gridDimX);
+FIELD(cupti_kernel_parameters, geometry.block[0], cuLaunchKernel_params, blockDimX);
+FIELD(cupti_kernel_parameters, geometry.block[0], cuLaunchCooperativeKernel_params, blockDimX);
 FIELD(cupti_kernel_ex_parameters, geometry, cuLaunchKernelEx_params, config);
 FIELD(cupti_kernel_ex_parameters, function, cuLaunchKernelEx_params, f);
-FIELD(cupti_geometry, block, CUlaunchConfig, blockDimX);
+FIELD(cupti_geometry, block[0], CUlaunchConfig, blockDimX);
 FIELD(cupti_graph_parameters, graph, cuGraphLaunch_params, hGraph);
 FIELD(cupti_graph_parameters, graph, cudaGraphLaunch_v10000_params, graphExec);
 
@@ -58,8 +57,8 @@ RECORD(start, start);
 RECORD(end, end);
 RECORD(device, deviceId);
 RECORD(stream, streamId);
-RECORD(grid, gridX);
-RECORD(block, blockX);
+RECORD(grid[0], gridX);
+RECORD(block[0], blockX);
 RECORD(static_shared_bytes, staticSharedMemory);
 RECORD(dynamic_shared_bytes, dynamicSharedMemory);
 RECORD(correlation_id, correlationId);
@@ -259,7 +258,8 @@ SAME(sizeof(struct driver_kernel_node), sizeof(CUDA_KERNEL_NODE_PARAMS_v2));
 FIELD(driver_kernel_node, kernel, CUDA_KERNEL_NODE_PARAMS_v2, kern);
 SAME(offsetof(struct driver_kernel_node, geometry), offsetof(CUDA_KERNEL_NODE_PARAMS_v2, gridDimX));
 SAME(sizeof(struct driver_launch_attribute), sizeof(CUlaunchAttribute));
-FIELD(driver_launch_attribute, value, CUlaunchAttribute, value);
+FIELD(driver_launch_attribute, value, CUlaunchAttribute,
+      value.programmaticStreamSerializationAllowed);
 FIELD(driver_launch_config, stream, CUlaunchConfig, hStream);
 FIELD(driver_launch_config, attributes, CUlaunchConfig, attrs);
 FIELD(driver_launch_config, attribute_count, CUlaunchConfig, numAttrs);

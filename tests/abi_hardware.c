@@ -5,12 +5,7 @@
  */
 #include "common/cupti_pm_abi.h"
 #include "common/nvml_abi.h"
-
-#define SAME(ours, theirs) _Static_assert((long)(ours) == (long)(theirs), #ours)
-#define FIELD(ours, field, theirs, their_field)                                                    \
-    _Static_assert(offsetof(struct ours, field) == offsetof(theirs, their_field) &&                \
-                       sizeof(((struct ours *)0)->field) == sizeof(((theirs *)0)->their_field),    \
-                   #ours "." #field)
+#include "tests/abi.h"
 
 #ifdef CHECK_NVML
 #include <nvml.h>

@@ -190,3 +190,13 @@ char *location_label(const struct locations *locations, uint32_t id)
     return format_text("%s (%s:%u)", name, basename(location_text(locations, location->file)),
                        location->line);
 }
+
+const char *location_kind_name(enum location_kind kind)
+{
+    static const char *const names[] = {
+        [AT_PROCESS] = "process", [AT_RANGE] = "range", [AT_NATIVE] = "native",
+        [AT_PYTHON] = "python",   [AT_GRAPH] = "graph", [AT_KERNEL] = "kernel",
+        [AT_MODULE] = "module",   [AT_PHASE] = "phase"};
+
+    return names[kind];
+}

@@ -14,6 +14,14 @@ enum location_kind {
     AT_PHASE, /* where the backward pass, a graph's capture or a collective begins */
 };
 
+/* As the pages' data has it. */
+const char *location_kind_name(enum location_kind kind);
+
+static inline bool has_cxx_name(enum location_kind kind)
+{
+    return kind == AT_NATIVE || kind == AT_KERNEL;
+}
+
 /* Text is given as ids in `struct locations`' strings, where 0 is "". */
 struct location {
     uint32_t kind, name, file, line, module;

@@ -120,21 +120,15 @@ void put_diff_paths(struct json *json, struct diff_frames *frames, const struct 
 
 void put_diff_frames(struct json *json, struct diff_frames *frames)
 {
-    static const char *const kinds[] = {
-        [AT_PROCESS] = "process", [AT_RANGE] = "range", [AT_NATIVE] = "native",
-        [AT_PYTHON] = "python",   [AT_GRAPH] = "graph", [AT_KERNEL] = "kernel",
-        [AT_MODULE] = "module",   [AT_PHASE] = "phase"};
-
     json_begin_array(json, "frames");
     table_each (id, &frames->table) {
         const struct frame_key *frame = table_key(&frames->table, id);
         const char *name = table_key(&frames->strings, frame->name);
-        bool is_cxx = frame->kind == AT_NATIVE || frame->kind == AT_KERNEL;
-        char *short_name = is_cxx ? shorten(name) : format_text("%s", name);
+        char *short_name = has_cxx_name(frame->kind) ? shorten(name) : format_text("%s", name);
 
         json_break_line(json);
         json_begin_object(json, NULL);
-        json_string(json, "kind", kinds[frame->kind]);
+        json_string(json, "kind", location_kind_name(frame->kind));
         json_string(json, "name", name);
         json_string(json, "short_name", short_name);
         json_string(json, "file", table_key(&frames->strings, frame->file));

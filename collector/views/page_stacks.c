@@ -134,16 +134,13 @@ static void put_place(struct json *json, const char *kind, const char *name, boo
 
 static void put_places(struct json *json, const struct locations *locations)
 {
-    static const char *const kinds[] = {"process", "range",  "native", "python",
-                                        "graph",   "kernel", "module", "phase"};
-
     json_begin_array(json, "places");
     table_each (id, &locations->table) {
         const struct location *at = location_at(locations, id);
 
-        put_place(json, kinds[at->kind], location_text(locations, at->name),
-                  at->kind == AT_NATIVE || at->kind == AT_KERNEL,
-                  location_text(locations, at->file ?: at->module), at->line);
+        put_place(json, location_kind_name(at->kind), location_text(locations, at->name),
+                  has_cxx_name(at->kind), location_text(locations, at->file ?: at->module),
+                  at->line);
     }
     json_end_array(json);
 }

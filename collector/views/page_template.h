@@ -9,5 +9,5 @@ const char *put_until_marker(FILE *out, const char *template);
 /* page/page.css, for the inside of a style element. */
 void put_page_style(FILE *out);
 
-/* page/address.js, elements.js and flame_graph.js, for the inside of a script element. */
+/* The scripts of page/ that all pages use, for the inside of a script element. */
 void put_page_basics(FILE *out);

@@ -1,5 +1,5 @@
 // The differential flame graph. The address names a frame by the ids of the frames down to it.
-/* global drawFlameGraph, address, byId, add, asTime, asPercent, diffData, frameLabel, searchTerm */
+/* global drawFlameGraph, address, byId, add, asTime, asPercent, diffData, frameLabel, searchText */
 /* global searchMatcher, asChange, asSignedTime, sumOf */
 /* exported startChangeFlame */
 "use strict";
@@ -124,7 +124,7 @@ function startChangeFlame() {
       sum.after += path[1];
       isAnyHidden = isAnyHidden || !matching.some(isShown);
     }
-    if (!sum.before && !sum.after) return `No frame matches "${searchTerm()}".`;
+    if (!sum.before && !sum.after) return `No frame matches "${searchText()}".`;
     return `Under frames that match: ${describeTimes(sum)}. That is ${asPercent(sum.before, root.before)} of the ` +
       `unzoomed graph before, and ${asPercent(sum.after, root.after)} after.` +
       (isAnyHidden ? ' Native frames that are hidden match: tick "Native frames" to see them.' : "");

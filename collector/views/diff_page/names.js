@@ -1,6 +1,6 @@
 // The diff's data, how its names and figures are worded, and what a search matches.
-/* global address, byId, visible, asTime, asPercent */
-/* exported diffData, frameLabel, searchTerm, searchMatcher, asChange, asSignedTime, asPlusMinus */
+/* global byId, visible, asTime, asPercent, searchText, testOfNames */
+/* exported diffData, frameLabel, searchMatcher, asChange, asSignedTime, asPlusMinus */
 "use strict";
 
 /**
@@ -30,24 +30,15 @@ function frameLabel({ name, short_name, file }, isWhole) {
   return visible((isWhole ? name : short_name) + (file && ` (${file})`));
 }
 
-/** What was typed or pasted, without the blanks round it or the mark of a name that was cut. */
-const searchTerm = () => address.get("search").trim().replace(/(…|\.\.\.)$/, "").trim();
-
 /** Returns whether each frame matches, in its whole or its short name; or null without a search. */
 function searchMatcher() {
-  /**
-   * A name that wraps over lines can be copied with other blanks.
-   * @param {string} text
-   */
-  const plain = text => text.toLowerCase().replace(/\s+/g, "");
-  const term = plain(searchTerm());
+  const test = testOfNames();
   /** @type {boolean[]} */
   const known = [];
   /** @param {DiffFrame} frame */
-  const matches = frame =>
-    [frameLabel(frame, true), frameLabel(frame, false), frame.name].some(name => plain(name).includes(term));
+  const matches = frame => test(frameLabel(frame, true), frameLabel(frame, false));
 
-  if (!term) return null;
+  if (!searchText()) return null;
   return (/** @type {number} */ id) => (id in known ? known[id] : (known[id] = matches(diffData.frames[id])));
 }
 

@@ -1,5 +1,5 @@
 // The diff's table of kernels.
-/* global address, byId, add, asTime, asCount, diffData, frameLabel, searchTerm, searchMatcher */
+/* global address, byId, add, asTime, asCount, diffData, frameLabel, searchText, searchMatcher */
 /* global asChange, asSignedTime, asPlusMinus */
 /* exported startChangeTable */
 "use strict";
@@ -88,7 +88,7 @@ function startChangeTable() {
 
   /** @param {DiffPart} part @param {number} matching how many kernels the search leaves */
   function whyEmpty(part, matching) {
-    const matches = searchMatcher(), term = `"${searchTerm()}"`;
+    const matches = searchMatcher(), term = `"${searchText()}"`;
 
     if (!part.kernels.length) return "Neither recording has a kernel to compare; the notes above may say why.";
     if (matching && !matches) return 'No kernel changed by more than its interval. Clear "Only those that changed" to see them all.';

@@ -1,32 +1,9 @@
-// Decides what the search matches.
-/* global address, labelOf, remembered, stacks, visible */
+// Decides which of the report's places the search matches.
+/* global labelOf, remembered, searchText, stacks, testOfNames */
 /* exported placesFound */
 "use strict";
 
-/** @param {string} text */
-const searchable = text => visible(text).toLowerCase().replace(/\s+/g, " ");
-
-/** What was typed. Of a row that was pasted from a table, the first cell. */
-const searchText = () => address.get("search").trim().split("\t")[0].trim();
-
-/**
- * A test of whether a thing with these names is found, which all pass while nothing is searched for.
- * A name that was cut short with "…" is found by the pieces that are left.
- */
-const searchTest = () =>
-  remembered("search", [searchText()], () => {
-    const pieces = searchable(searchText())
-      .split("…")
-      .map(piece => piece.trim())
-      .filter(Boolean);
-
-    return (/** @type {(string | undefined)[]} */ ...names) =>
-      !pieces.length ||
-      names.some(name => {
-        const text = searchable(name || "");
-        return pieces.every(piece => text.includes(piece));
-      });
-  });
+const searchTest = () => remembered("search", [searchText()], testOfNames);
 
 /** @param {Place} place */
 const isPlaceFound = (place, test = searchTest()) =>
