@@ -1,4 +1,5 @@
-/* The stream captures that are open, each known by the stream that began it. Lock-free; any thread.
+/*
+ * The stream captures that are open, each known by the stream that began it. Lock-free; any thread.
  */
 #pragma once
 

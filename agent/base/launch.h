@@ -49,7 +49,8 @@ struct launch_listener {
     void (*begin)(void *context, struct thread *thread, const struct launch *launch);
     void (*end)(void *context, struct thread *thread, const struct launch *launch, bool has_run);
 
-    /* From the front only: a kernel was captured; a graph was instantiated, or used as an update.
+    /*
+     * From the front only: a kernel was captured; a graph was instantiated, or used as an update.
      */
     void (*on_capture)(void *context, struct thread *thread, const struct launch *launch);
     void (*on_instantiate)(void *context, const void *graph, const void *executable);

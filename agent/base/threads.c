@@ -87,7 +87,8 @@ static struct thread *take_slot(void)
     return NULL;
 }
 
-/* Of two threads with one cache entry the first keeps it, or they would fight over its cache line.
+/*
+ * Of two threads with one cache entry the first keeps it, or they would fight over its cache line.
  */
 struct thread *thread_look_up(void)
 {

@@ -14,7 +14,8 @@ struct buffers {
     struct pool small, large;
     atomic_uint lent; /* how many CUPTI holds */
 
-    /* Buffers that may still be written to: those since `aged_ns`, and those of the period before.
+    /*
+     * Buffers that may still be written to: those since `aged_ns`, and those of the period before.
      */
     struct set_aside *_Atomic recent;
     struct set_aside *older;

@@ -50,7 +50,8 @@ static bool close_barrier_between_copies(void)
     return true;
 }
 
-/* Under a thread that is in a copy call, this switch can crash CUPTI or leave a record unfinished.
+/*
+ * Under a thread that is in a copy call, this switch can crash CUPTI or leave a record unfinished.
  */
 static int trace_transfers(struct cupti_session *session, bool on)
 {

@@ -148,7 +148,8 @@ static int meet_needs(struct source *source)
                           : 0;
 }
 
-/* A source has records from before tracing starts and calls from after, so no call lacks its own.
+/*
+ * A source has records from before tracing starts and calls from after, so no call lacks its own.
  */
 static int start(struct source_set *set, enum source_id id)
 {

@@ -109,7 +109,8 @@ struct site *site_of_graph(struct site_table *table, const void *graph, uint32_t
 /* The site that this handle had at its last launch, or NULL. Only a hint: handles are reused. */
 struct site *site_of_graph_handle(struct site_table *table, const void *graph);
 
-/* Marks a dependent launch and the kernel ahead of it. Call it for each launch from the first on.
+/*
+ * Marks a dependent launch and the kernel ahead of it. Call it for each launch from the first on.
  */
 void site_note_order(struct site_table *table, struct site *site, const struct launch *launch);
 

@@ -13,7 +13,8 @@ struct trails {
     _Atomic uint64_t at[8192]; /* a trail above its nanoseconds, or 0. The latest one wins. */
 };
 
-/* `sites` is the thread's, and holds a few bits of each. Returns the new launch's trail, never 0.
+/*
+ * `sites` is the thread's, and holds a few bits of each. Returns the new launch's trail, never 0.
  */
 static inline uint32_t trail_extend(uint64_t *sites, uint64_t site_id)
 {

@@ -17,7 +17,8 @@
 #define AUTOGRAD "_ZN5torch8autograd"
 #define MOST_LIKELY (UINT64_C(1) << 48) /* of any count in a node */
 
-/* How nodes are owned, which decides what get_current_node returns and where a node's fields are.
+/*
+ * How nodes are owned, which decides what get_current_node returns and where a node's fields are.
  */
 enum ownership {
     NOT_UNDERSTOOD,

@@ -1,4 +1,5 @@
-/* What PyTorch's autograd engine is doing on a thread, from libtorch_cpu.so's exported functions.
+/*
+ * What PyTorch's autograd engine is doing on a thread, from libtorch_cpu.so's exported functions.
  */
 #pragma once
 

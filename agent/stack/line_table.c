@@ -107,7 +107,8 @@ uint32_t exception_table_depth(const void *table, size_t size, size_t instructio
 {
     struct cursor cursor = {.next = table, .left = size};
 
-    /* An entry is a start, a length, a handler, and twice the depth plus a flag. They are sorted.
+    /*
+     * An entry is a start, a length, a handler, and twice the depth plus a flag. They are sorted.
      */
     for (;;) {
         int64_t start = next_number(&cursor), length = next_number(&cursor);

@@ -38,7 +38,8 @@ struct modules {
     struct module_search search;
 };
 
-/* Fills `calls` from a walk's frames, of which the innermost `in_backward` run in a backward pass.
+/*
+ * Fills `calls` from a walk's frames, of which the innermost `in_backward` run in a backward pass.
  */
 void modules_find(struct modules *modules, struct python_stack *stack, size_t in_backward);
 

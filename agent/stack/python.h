@@ -34,7 +34,8 @@ struct python_stack {
     size_t count;
     struct python_frame frames[MAX_PYTHON_FRAMES]; /* innermost first */
 
-    /* Copies of the memory that this walk read last. Frames lie side by side, so one serves many.
+    /*
+     * Copies of the memory that this walk read last. Frames lie side by side, so one serves many.
      */
     size_t chunks_read;
     struct chunk chunks[PYTHON_CHUNKS];

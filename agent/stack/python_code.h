@@ -40,6 +40,7 @@ uint32_t code_line(const char *code, intptr_t instruction);
 /* All but the line. */
 struct code_place code_place(const char *code, const struct python_frame *frame);
 
-/* Whether the frame has begun and not returned. What a frame leaves in memory looks like a frame.
+/*
+ * Whether the frame has begun and not returned. What a frame leaves in memory looks like a frame.
  */
 bool code_is_under_way(const char *code, const struct python_frame *frame);

@@ -89,7 +89,8 @@ static void keep_outermost(struct python_stack *stack, size_t count)
     stack->count = count;
 }
 
-/* A frame that is not under way is left over in memory, and so are those that seem to be inside it.
+/*
+ * A frame that is not under way is left over in memory, and so are those that seem to be inside it.
  */
 static void keep_sound(struct python_other *other, struct python_stack *stack, bool checks_identity)
 {

@@ -12,7 +12,8 @@
 #include "agent/stack/owner.h"
 #include "agent/stack/waiter.h"
 
-/* One thread's caches and working space, too large for the program's own stack. All zero at first.
+/*
+ * One thread's caches and working space, too large for the program's own stack. All zero at first.
  */
 struct stack_walker {
     /* PyTorch's number for the autograd node of the last stack_capture. */

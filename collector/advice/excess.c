@@ -15,7 +15,8 @@ struct item {
     double culprit_share;
 };
 
-/* What turns a process's nanoseconds into a share; 0 for one that takes no part in the comparison.
+/*
+ * What turns a process's nanoseconds into a share; 0 for one that takes no part in the comparison.
  */
 struct sides {
     const struct profile *profile;
@@ -134,7 +135,8 @@ static struct excess on_host(const struct sides *sides, const struct concurrenci
                            .is_before_call = !has_samples};
 }
 
-/* In a short trace, ranks' steps differ, since they begin apart. Far apart, they are other loops.
+/*
+ * In a short trace, ranks' steps differ, since they begin apart. Far apart, they are other loops.
  */
 static double relative_step(const struct ranks *ranks, const struct rank *rank)
 {

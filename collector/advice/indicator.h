@@ -26,7 +26,8 @@ double bar_for(size_t count);
 /* Subtracts from each value the median of the others. */
 void centre(double *values, size_t count);
 
-/* Clears the figures that do not stand out: among many GPUs, the slowest is always somewhat slow.
+/*
+ * Clears the figures that do not stand out: among many GPUs, the slowest is always somewhat slow.
  */
 void keep_outliers(struct indicator indicator, const struct judging *judging);
 

@@ -93,7 +93,8 @@ static void add_host_samples(struct indicator waits, const double *waits_scores,
     free(scores);
 }
 
-/* Time in collectives varies much, so more compute counts too, if the others can be waiting for it.
+/*
+ * Time in collectives varies much, so more compute counts too, if the others can be waiting for it.
  */
 struct suspect find_late_in_samples(struct judging *judging)
 {

@@ -312,7 +312,8 @@ static bool judge_job(const struct search *search, const struct job *job)
     return true;
 }
 
-/* Work that is older than the recording may be healthy, so it is shown long before it is a finding.
+/*
+ * Work that is older than the recording may be healthy, so it is shown long before it is a finding.
  */
 static void judge_process(const struct search *search, const struct pauses *pauses)
 {

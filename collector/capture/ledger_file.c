@@ -78,7 +78,8 @@ static bool is_memory_file(int handle)
     return is_alike;
 }
 
-/* The process may have any file at that address, so it is opened only once it is known for memory.
+/*
+ * The process may have any file at that address, so it is opened only once it is known for memory.
  */
 static void search(struct task *task)
 {

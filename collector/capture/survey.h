@@ -1,4 +1,5 @@
-/* One look through /proc for processes that have the agent. It is a task: any of them can block it.
+/*
+ * One look through /proc for processes that have the agent. It is a task: any of them can block it.
  */
 #pragma once
 

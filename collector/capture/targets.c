@@ -49,7 +49,8 @@ static void end_examination(struct target *target)
     target->is_overdue = false;
 }
 
-/* It is urgent if the process lives, where these probes could still fire beside their successors.
+/*
+ * It is urgent if the process lives, where these probes could still fire beside their successors.
  */
 static void detach(struct targets *targets, struct target *target, bool is_urgent)
 {

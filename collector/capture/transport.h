@@ -20,7 +20,8 @@ typedef void losses_handler(void *context, uint32_t pid, const struct gputap_los
 struct transport {
     void *self;
 
-    /* Readable when the ring buffer should be drained soon. Most events do not wake it: also poll.
+    /*
+     * Readable when the ring buffer should be drained soon. Most events do not wake it: also poll.
      */
     int descriptor;
     int poll_ms;

@@ -159,7 +159,8 @@ static int store_spec(struct usdt_reader *usdt, struct probe_spec spec, pid_t pi
     return -ENOSPC;
 }
 
-/* With an offset given, libbpf does not open the file. Returns -ENOENT if there is no such probe.
+/*
+ * With an offset given, libbpf does not open the file. Returns -ENOENT if there is no such probe.
  */
 static int attach_probe(struct usdt_reader *usdt, const struct probe *probe,
                         const struct probed_file *library, pid_t pid, struct attachment *attachment)

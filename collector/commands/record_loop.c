@@ -81,7 +81,8 @@ static void take_samples(void *context, const struct gpu_key *gpu, const struct 
         recorder_add_counter_samples(recording->recorder, gpu, batch->samples, batch->count);
 }
 
-/* Whether the profiled processes are a command that has been given all of the collector's rights.
+/*
+ * Whether the profiled processes are a command that has been given all of the collector's rights.
  */
 static bool is_command_trusted(const struct session *session)
 {

@@ -1,4 +1,5 @@
-/* Runs the session of `gputap record`, and gives its events to a recorder from the right moment on.
+/*
+ * Runs the session of `gputap record`, and gives its events to a recorder from the right moment on.
  */
 #pragma once
 
@@ -7,7 +8,8 @@
 #include "collector/hardware/counters.h"
 #include "collector/recording/file.h"
 
-/* A command's first timeline is kept until a better one begins, so for a while there may be none.
+/*
+ * A command's first timeline is kept until a better one begins, so for a while there may be none.
  */
 struct recording {
     struct session session;

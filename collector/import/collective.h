@@ -11,7 +11,8 @@ struct collective_call {
     uint64_t members;
 };
 
-/* From a kernel or a record_param_comms that describes one, or from a range like nccl:all_reduce.
+/*
+ * From a kernel or a record_param_comms that describes one, or from a range like nccl:all_reduce.
  */
 struct collective_call collective_of_event(const struct object *event, struct table *texts);
 

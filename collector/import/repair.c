@@ -20,7 +20,8 @@ static bool is_escape(const uint8_t *at, const uint8_t *end)
     return end - at >= 2 && at[1] && strchr("\"\\/bfnrt", at[1]);
 }
 
-/* Copies up to and including the next byte that needs thought. Returns whether the string goes on.
+/*
+ * Copies up to and including the next byte that needs thought. Returns whether the string goes on.
  */
 static bool copy_string(struct cursor *cursor)
 {

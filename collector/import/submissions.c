@@ -77,7 +77,8 @@ static void match_calls(struct submissions *submissions, const struct trace *tra
     }
 }
 
-/* Few traces number their graphs. In the others, launches with the same kernels are of one graph.
+/*
+ * Few traces number their graphs. In the others, launches with the same kernels are of one graph.
  */
 static uint32_t graph_of(const struct submissions *submissions, const struct trace *trace,
                          uint32_t kernel, struct table *graphs)

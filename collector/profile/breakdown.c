@@ -28,7 +28,8 @@ static bool is_optimizer(const struct profile *profile, const struct frame_field
            strstr(profile_text(profile, frame->file), "/torch/optim/");
 }
 
-/* The innermost frame that tells decides, since an optimizer may call a closure that runs a model.
+/*
+ * The innermost frame that tells decides, since an optimizer may call a closure that runs a model.
  */
 enum phase phase_of(const struct profile *profile, const struct path *path)
 {

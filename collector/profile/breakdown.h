@@ -14,7 +14,8 @@ enum phase {
 
 extern const char *const phase_names[PHASES];
 
-/* A module's time includes its children's. The outermost has an empty path, and only its own time.
+/*
+ * A module's time includes its children's. The outermost has an empty path, and only its own time.
  */
 struct module_row {
     const char *path, *class_name;
@@ -38,7 +39,8 @@ struct breakdown {
     struct named_rows operators; /* each kernel counts for the innermost one */
     struct named_rows ranges;    /* and for each range that it is in */
 
-    /* GPU time that has a line of the user's own code, and that which lacks a module for a reason.
+    /*
+     * GPU time that has a line of the user's own code, and that which lacks a module for a reason.
      */
     double own_line_ns;
     double guessed_ns, unjoined_ns, uncaptured_ns;

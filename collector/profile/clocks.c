@@ -59,7 +59,8 @@ bool clocks_compare(const struct run_list *reference, const struct run_list *mem
     vec_each (pairing, &pairings)
         least_ns = MIN(least_ns, pairing->wavering_ns);
 
-    /* Among those that are about as steady, the one that explains most, or is nearest the clocks.
+    /*
+     * Among those that are about as steady, the one that explains most, or is nearest the clocks.
      */
     vec_each (pairing, &pairings) {
         if (isinf(pairing->wavering_ns) || pairing->wavering_ns > 2 * least_ns + NOISE_NS)

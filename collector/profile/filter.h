@@ -27,7 +27,8 @@ struct filter {
 /* Returns NULL, or says what is wrong with the regular expression. */
 const char *pattern_compile(struct pattern *pattern, const char *text);
 
-/* The same, but a name that is pasted from a report matches too. `text` must outlive the pattern.
+/*
+ * The same, but a name that is pasted from a report matches too. `text` must outlive the pattern.
  */
 const char *pattern_compile_or_name(struct pattern *pattern, const char *text);
 void pattern_free(struct pattern *pattern);

@@ -1,4 +1,5 @@
-/* The processes of a profile that work together, and the collectives that a timeline saw them run.
+/*
+ * The processes of a profile that work together, and the collectives that a timeline saw them run.
  */
 #pragma once
 

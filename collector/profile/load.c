@@ -16,7 +16,8 @@ static int feed_both(void *context, const uint8_t *chunk, size_t size)
     return profile_feed(profile, chunk, size);
 }
 
-/* What the files so far say of the whole: it is as long as the longest, and as sound as the worst.
+/*
+ * What the files so far say of the whole: it is as long as the longest, and as sound as the worst.
  */
 struct whole {
     size_t files;

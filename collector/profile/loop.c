@@ -18,14 +18,16 @@ const struct step_series *loop_steps(const struct process_loop *loop)
         if (series->count && (!best || 2 * series->ns > best->ns))
             best = series;
 
-    /* The first layers of a long step pass for a loop, until the rest of that step has been seen.
+    /*
+     * The first layers of a long step pass for a loop, until the rest of that step has been seen.
      */
     bool is_brief = best && best->anchor.kind != GPUTAP_ANCHOR_RANGE &&
                     4 * span_length(best->span) < (double)(loop->launching.end - best->span.start);
     return is_brief ? NULL : best;
 }
 
-/* Returns the anchor's series or, in a full list, the shortest, which then gives way; or the count.
+/*
+ * Returns the anchor's series or, in a full list, the shortest, which then gives way; or the count.
  */
 static size_t place_of(const struct process_loop *loop, const struct anchor_fields *anchor)
 {

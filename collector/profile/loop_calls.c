@@ -73,7 +73,8 @@ static void add_steps(struct process_loop *loop, struct anchor_fields anchor,
     vec_free(&all.durations);
 }
 
-/* A burst of launches is no loop: one must go on for most of the time that is left after it began.
+/*
+ * A burst of launches is no loop: one must go on for most of the time that is left after it began.
  */
 static bool is_lasting(const struct call_marks *marks, int64_t end_ns)
 {

@@ -159,7 +159,8 @@ static double mean_ns_of(const struct path_builder *builder, const struct share 
     return 0;
 }
 
-/* A site that was never timed has its launches under others of its kernel, and gets them back here.
+/*
+ * A site that was never timed has its launches under others of its kernel, and gets them back here.
  */
 static struct amount claim_of(const struct path_builder *builder, const struct share *share,
                               const struct path *pool)

@@ -8,7 +8,8 @@
 
 #include "collector/profile/weights.h"
 
-/* The kernels that were launched from one stack. After a census, `variant` is any of the kernel's.
+/*
+ * The kernels that were launched from one stack. After a census, `variant` is any of the kernel's.
  */
 struct path {
     uint32_t process, graph_id, stack, variant;

@@ -21,7 +21,8 @@ static void join_group(struct profile *profile, uint32_t process, char *title)
     free(title);
 }
 
-/* Takes away the label of that name, if there is one. Returns whether the filter had chosen by it.
+/*
+ * Takes away the label of that name, if there is one. Returns whether the filter had chosen by it.
  */
 static bool remove_label(struct profile *profile, struct profiled_process *own, const char *name)
 {

@@ -74,7 +74,8 @@ struct profiled_process {
     bool is_rank_named; /* it is from the name of its file, and not from a label there */
     uint32_t group;     /* its title under --split, as a string id; else 0 */
 
-    /* Its times count from the start of its own file, and `offset_ns` puts them on the job's clock.
+    /*
+     * Its times count from the start of its own file, and `offset_ns` puts them on the job's clock.
      */
     uint32_t file;
     uint64_t started_unix_ns;
@@ -164,7 +165,8 @@ struct symbol {
     uint32_t function, file, line;
 };
 
-/* The kind of frame 0, which is in no recording: the frames inside it ran during a graph's capture.
+/*
+ * The kind of frame 0, which is in no recording: the frames inside it ran during a graph's capture.
  */
 #define FRAME_CAPTURE 0x100
 

@@ -122,7 +122,8 @@ static bool is_python_code(const struct profile *profile, uint32_t frame)
            kind_of(profile, frame) == GPUTAP_FRAME_MODULE;
 }
 
-/* How many of the stack's frames lie inside those that it shares with `other`. Ranges do not count.
+/*
+ * How many of the stack's frames lie inside those that it shares with `other`. Ranges do not count.
  */
 static uint32_t own_depth(const struct profile *profile, uint32_t stack, uint32_t other,
                           bool is_python_only)

@@ -18,7 +18,8 @@ struct stratum_estimate {
     double time_scale;       /* brings such an estimate of time into line with the tallies */
 };
 
-/* A timed site's say about those that were never timed, which are most like those that barely were.
+/*
+ * A timed site's say about those that were never timed, which are most like those that barely were.
  */
 double stand_in_share(const struct sample_set *samples, double launches);
 

@@ -53,7 +53,8 @@ static void count_loss(struct profile *profile, const char *cause, uint64_t coun
     *(uint64_t *)table_get(&profile->losses, cause, strlen(cause)) += count;
 }
 
-/* For each process, the time of its calls, but for the edges, where threads start and stop apart.
+/*
+ * For each process, the time of its calls, but for the edges, where threads start and stop apart.
  */
 static struct span *covered_spans(const struct profile *profile)
 {
@@ -68,7 +69,8 @@ static struct span *covered_spans(const struct profile *profile)
     return spans;
 }
 
-/* Whether an operation that has no call, and whose id is just before this call's, should have one.
+/*
+ * Whether an operation that has no call, and whose id is just before this call's, should have one.
  */
 static bool is_missed(const struct profile *profile, const struct span *covered,
                       const struct operation *operation, const struct call *next)

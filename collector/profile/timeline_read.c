@@ -21,7 +21,8 @@ static struct span span_of(const struct profile *profile, const uint64_t *entry)
     return (struct span){start, start + (int64_t)MIN(entry[ENTRY_DURATION], (uint64_t)FARTHEST_NS)};
 }
 
-/* Each of these three returns false for a malformed entry, and skips a kind from a later release.
+/*
+ * Each of these three returns false for a malformed entry, and skips a kind from a later release.
  */
 static bool add_call(struct profile *profile, uint32_t process, const uint64_t *entry)
 {

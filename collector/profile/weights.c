@@ -5,7 +5,8 @@
 #include "collector/profile/drift.h"
 #include "collector/profile/tally.h"
 
-/* The agent's totals are running ones, so they make up for any message with counts that was lost.
+/*
+ * The agent's totals are running ones, so they make up for any message with counts that was lost.
  */
 static struct stratum_estimate count_launches(const struct stratum *stratum,
                                               const struct process_counts *counts)

@@ -40,7 +40,8 @@ static void write_reading(const struct hardware_recorder *recorder, uint32_t uui
         say_once(reading->problem);
 }
 
-/* In a container NVML knows other PIDs, but a GPU's only process must be one with a context there.
+/*
+ * In a container NVML knows other PIDs, but a GPU's only process must be one with a context there.
  */
 static bool is_same_process(const struct process *process, uint32_t device,
                             const struct gpu_reading *reading, size_t index)

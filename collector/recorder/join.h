@@ -43,7 +43,8 @@ void join_sweep(struct join *join, struct process *process, uint64_t now);
 /* Whether the launch with this id, or a kernel of it, has come and is not yet written. */
 bool join_holds(const struct join *join, const struct process *process, uint32_t correlation_id);
 
-/* Whether some launch has had no kernel yet or is still getting them, or a kernel lacks its launch.
+/*
+ * Whether some launch has had no kernel yet or is still getting them, or a kernel lacks its launch.
  */
 bool join_is_waiting(const struct process *process, uint64_t now);
 

@@ -65,7 +65,8 @@ static void add_call(struct timeline_recorder *timeline, struct process *process
     entries_add(&timeline->entries, fields, CALL_FIELDS);
 }
 
-/* After the cut-off the agent goes on tracing, which keeps the last graphs' times from going stale.
+/*
+ * After the cut-off the agent goes on tracing, which keeps the last graphs' times from going stale.
  */
 static void add_operation(struct timeline_recorder *timeline, struct process *process,
                           const struct gputap_operation *operation, uint64_t now)

@@ -1,4 +1,5 @@
-/* What `serve` knows, across segments, of a process's GPU memory and of whether its GPU is stuck.
+/*
+ * What `serve` knows, across segments, of a process's GPU memory and of whether its GPU is stuck.
  */
 #pragma once
 

@@ -73,7 +73,8 @@ static int write_page(int fd, const char *text)
                       ?: write_all(fd, rest, strlen(rest));
 }
 
-/* It keeps the collector's priority, or it would never finish on a node whose cores are all busy.
+/*
+ * It keeps the collector's priority, or it would never finish on a node whose cores are all busy.
  */
 static void make_page(void)
 {

@@ -107,7 +107,8 @@ struct registry_entry *registry_find(const struct registry *registry, pid_t pid)
     return NULL;
 }
 
-/* A process that was once accepted has taken another name or begun to launch, and keeps its entry.
+/*
+ * A process that was once accepted has taken another name or begun to launch, and keeps its entry.
  */
 static enum target_choice judge(void *context, pid_t pid, const void *description,
                                 bool was_accepted)

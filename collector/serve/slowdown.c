@@ -80,7 +80,8 @@ static bool reaches(const struct loop_history *loop, double ns, double share)
     return ns >= loop->reported_ns && (double)reached > share * (double)count;
 }
 
-/* Each report doubles it, so that a slow phase that comes round ever so rarely is soon left alone.
+/*
+ * Each report doubles it, so that a slow phase that comes round ever so rarely is soon left alone.
  */
 static double quiet_ns(const struct slowdown *slowdown, const struct slowdown_rule *rule)
 {

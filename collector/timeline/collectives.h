@@ -1,4 +1,5 @@
-/* The collectives that NCCL ran: how large they were, how fast, and how long ranks waited in them.
+/*
+ * The collectives that NCCL ran: how large they were, how fast, and how long ranks waited in them.
  */
 #pragma once
 

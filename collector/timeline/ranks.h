@@ -40,7 +40,8 @@ struct job_ranks {
     VEC_FIELDS(struct ranks);
 };
 
-/* One for each job of several processes that have ranks or communicate. `gpus` are those of `uses`.
+/*
+ * One for each job of several processes that have ranks or communicate. `gpus` are those of `uses`.
  */
 void ranks_compute(struct job_ranks *jobs, const struct estimate *estimate,
                    const struct collectives *collectives, const struct utilizations *uses,

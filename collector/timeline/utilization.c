@@ -221,7 +221,8 @@ static double sampling_margin_ns(const struct utilization *use)
     return 3 * use->sampled_idle_ns / sqrt(MAX(use->idle_samples / 2, 1));
 }
 
-/* Idle time is known better than host samples know it. They miss some, such as short gaps, though.
+/*
+ * Idle time is known better than host samples know it. They miss some, such as short gaps, though.
  */
 static void scale_host_samples(struct utilization *use)
 {

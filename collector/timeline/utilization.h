@@ -1,4 +1,5 @@
-/* How each process uses its time on the GPU: its steps, how they divide, and what it leaves idle.
+/*
+ * How each process uses its time on the GPU: its steps, how they divide, and what it leaves idle.
  */
 #pragma once
 

@@ -1,4 +1,5 @@
-/* Files, as a collector that is root must handle them. Each returns 0 or a descriptor, or -errno.
+/*
+ * Files, as a collector that is root must handle them. Each returns 0 or a descriptor, or -errno.
  */
 #pragma once
 
@@ -10,7 +11,8 @@
 
 int write_all(int fd, const void *data, size_t size);
 
-/* Opens a regular file for reading. No link or ".." in `path` can lead out of the directory `root`.
+/*
+ * Opens a regular file for reading. No link or ".." in `path` can lead out of the directory `root`.
  */
 int open_in_root(int root, const char *path);
 

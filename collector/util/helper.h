@@ -60,6 +60,7 @@ ssize_t helper_await(const struct helper *helper, void *data, size_t size, int *
 /* One packet, and with it a descriptor unless `fd` is negative. Returns 0 or -errno. */
 int packet_send(int socket, const void *data, size_t size, int fd, int flags);
 
-/* Sets `*fd` to what came along, or -1; NULL takes none. Returns the size, 0 at the end or -errno.
+/*
+ * Sets `*fd` to what came along, or -1; NULL takes none. Returns the size, 0 at the end or -errno.
  */
 ssize_t packet_receive(int socket, void *data, size_t size, int *fd, int flags);

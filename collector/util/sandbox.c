@@ -47,7 +47,8 @@ static bool limit_calls(void)
 
     for (size_t i = 0; !error && i < COUNT_OF(allowed); i++)
         error = seccomp_rule_add(filter, SCMP_ACT_ALLOW, allowed[i], 0);
-    /* libelf checks its descriptor with the first. The second is the fstat of glibc 2.33 to 2.38.
+    /*
+     * libelf checks its descriptor with the first. The second is the fstat of glibc 2.33 to 2.38.
      */
     error = error
                 ?: seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(fcntl), 1,

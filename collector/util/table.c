@@ -58,7 +58,8 @@ static inline bool is_same(const uint8_t *a, const uint8_t *b, size_t size)
     return !difference;
 }
 
-/* A slot holds an id plus 1, or 0 if it is empty. Returns the key's slot, or the one it would take.
+/*
+ * A slot holds an id plus 1, or 0 if it is empty. Returns the key's slot, or the one it would take.
  */
 static inline uint32_t *find_slot(const struct table *table, const void *key, size_t size,
                                   uint32_t hash)

@@ -87,7 +87,8 @@ static void put_event(struct trace *trace, int64_t time, Perfetto__TrackEvent *e
     put_packet(trace, &packet);
 }
 
-/* Perfetto would merge two hosts' processes of one PID, so the second gets a number that is no PID.
+/*
+ * Perfetto would merge two hosts' processes of one PID, so the second gets a number that is no PID.
  */
 static int32_t shown_pid(struct trace *trace, uint32_t process)
 {

@@ -1,4 +1,5 @@
-/* The parts of the JSON report that are in the program's own terms: steps, idle time and modules.
+/*
+ * The parts of the JSON report that are in the program's own terms: steps, idle time and modules.
  */
 #pragma once
 

@@ -146,7 +146,8 @@ static void put_process(FILE *out, const struct report *report, const struct uti
     put_idle(out, report->estimate.profile, use);
 }
 
-/* The processes that are shown one by one. Of a job's ranks that is one: the late one, if any is.
+/*
+ * The processes that are shown one by one. Of a job's ranks that is one: the late one, if any is.
  */
 static const struct utilization *shown_use(const struct report *report, size_t index)
 {

@@ -106,7 +106,8 @@ void *mock_dlsym(void *handle, const char *name)
     return NULL;
 }
 
-/* Pointers follow the copy. Others into the real stack, which is never the same twice, are cleared.
+/*
+ * Pointers follow the copy. Others into the real stack, which is never the same twice, are cleared.
  */
 __attribute__((no_sanitize("coverage"))) static void move_to_stack(char *copy)
 {

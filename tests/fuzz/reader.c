@@ -1,4 +1,5 @@
-/* libFuzzer target: any bytes, as the records of a job's files and as one file, through every view.
+/*
+ * libFuzzer target: any bytes, as the records of a job's files and as one file, through every view.
  */
 #include "collector/recording/file.h"
 #include "tests/fuzz/views.h"

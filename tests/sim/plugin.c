@@ -1,4 +1,5 @@
-/* A library to load late. It is linked to the driver, and binds each entry point at its first use.
+/*
+ * A library to load late. It is linked to the driver, and binds each entry point at its first use.
  */
 #include "tests/sim/driver.h"
 

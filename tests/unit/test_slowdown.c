@@ -149,7 +149,8 @@ TEST(slow_phases_that_recur_do_not_keep_raising_alarms)
     assert_in_range(MOST_ALARMS(serving_under_load, 0.1), 1, 3);
 }
 
-/* Of 100 jobs that slow down for an hour, how many have one alarm within `patience`. None has more.
+/*
+ * Of 100 jobs that slow down for an hour, how many have one alarm within `patience`. None has more.
  */
 static unsigned found_within(double patience, double step_seconds, double factor)
 {

@@ -44,7 +44,8 @@ void budget_charge(struct budget *budget, enum launch_kind kind, bool picked, ui
 /* Record readers: graph kernels that were traced, kept or not. */
 void budget_charge_graph_kernels(struct budget *budget, uint64_t count, bool in_long_window);
 
-/* One thread at a time: a timed eager kernel. Delaying its launch matters only if the GPU waited.
+/*
+ * One thread at a time: a timed eager kernel. Delaying its launch matters only if the GPU waited.
  */
 void budget_note_kernel(struct budget *budget, double weight, bool has_found_gpu_waiting,
                         float duration_ns);

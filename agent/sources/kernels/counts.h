@@ -1,4 +1,5 @@
-/* Gathers the threads' launch counts, sends them, and sees whether a visit is wanted. Worker only.
+/*
+ * Gathers the threads' launch counts, sends them, and sees whether a visit is wanted. Worker only.
  */
 #pragma once
 

@@ -6,7 +6,8 @@
 #include "agent/output/partitions.h"
 #include "common/base.h"
 
-/* A site asks for a visit once it has been seen in two ticks. A collector waits 1.5 s at its end.
+/*
+ * A site asks for a visit once it has been seen in two ticks. A collector waits 1.5 s at its end.
  */
 #define AWAIT_REQUEST_NS (350 * NS_PER_MS)
 #define AWAIT_VISIT_NS (1200 * NS_PER_MS)

@@ -35,8 +35,7 @@ static bool lacks_stand_in(const struct kernels *kernels, struct sampling_thread
     return !(own->picked_names[bit / 8] >> bit % 8 & 1);
 }
 
-/* A kernel's first pick is looked at soon, in case the process is about to be killed.
- */
+/* A kernel's first pick is looked at soon, in case the process is about to be killed. */
 static void note_pick(struct kernels *kernels, struct sampling_thread *own, struct site *site)
 {
     size_t bit = name_bit(own, site);

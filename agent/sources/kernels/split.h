@@ -1,4 +1,5 @@
-/* How a graph's time divides among its kernels, as a visit traced them. Hold the correlation lock.
+/*
+ * How a graph's time divides among its kernels, as a visit traced them. Hold the correlation lock.
  */
 #pragma once
 

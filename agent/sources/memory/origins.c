@@ -36,7 +36,8 @@ static bool has_cache_frame(const struct frames *frames)
 
 static bool has_credit(struct origins *origins, const struct memory_call *call, bool is_known)
 {
-    /* A plain allocation from the driver is slow anyway, and too rare to be told by its likeness.
+    /*
+     * A plain allocation from the driver is slow anyway, and too rare to be told by its likeness.
      */
     bool is_common = is_known && (call->is_tensor || call->is_pooled);
 

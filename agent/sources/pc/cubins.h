@@ -50,6 +50,7 @@ void cubins_remove_all(struct cubins *cubins);
 struct source_line cubins_source_of(struct cubins *cubins, struct cupti_session *session,
                                     const struct cupti_pc *pc, __u64 offset);
 
-/* Worker only. Fires the probes for what has come and gone, or for all again, and frees the gone.
+/*
+ * Worker only. Fires the probes for what has come and gone, or for all again, and frees the gone.
  */
 void cubins_announce(struct cubins *cubins, bool again);

@@ -1,4 +1,5 @@
-/* Sends PC samples, with their source lines, as messages and through Parca's probes. Worker only.
+/*
+ * Sends PC samples, with their source lines, as messages and through Parca's probes. Worker only.
  */
 #pragma once
 

@@ -159,7 +159,8 @@ static struct anchor *anchor_with(struct anchors *anchors, uint64_t key)
     return NULL;
 }
 
-/* One that is an anchor already keeps its marks. Otherwise the earliest is nearest a step's start.
+/*
+ * One that is an anchor already keeps its marks. Otherwise the earliest is nearest a step's start.
  */
 static bool is_better_anchor(struct anchors *anchors, const struct recurrence *each,
                              const struct recurrence *other)

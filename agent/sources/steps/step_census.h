@@ -31,7 +31,8 @@ struct step_census {
 void step_census_turn(struct step_census *census, struct source_context *context);
 void step_census_add(struct step_census *census, struct launching_thread *caller);
 
-/* The rest is for the worker. The first drops any census, and asks for one soon if there is a loop.
+/*
+ * The rest is for the worker. The first drops any census, and asks for one soon if there is a loop.
  */
 void step_census_restart(struct step_census *census, struct source_context *context,
                          const struct loop *loop);

@@ -119,7 +119,8 @@ static bool has_ended(const struct anchor *anchor, const struct loop *loop, uint
                      MAX(SILENT_NS, (uint64_t)(SEARCH_PASSES * loop->mean_ns));
 }
 
-/* A burst of launches looks like a step, and so does an inner loop until the outer has come round.
+/*
+ * A burst of launches looks like a step, and so does an inner loop until the outer has come round.
  */
 static bool has_run_long_enough(const struct anchor *anchor, const struct loop *best)
 {

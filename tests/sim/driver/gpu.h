@@ -80,7 +80,8 @@ void memory_end_context(int device);
 
 /* pool.c */
 
-/* Objects start with this. Their memory is never freed, and the last handle given back is reused.
+/*
+ * Objects start with this. Their memory is never freed, and the last handle given back is reused.
  */
 struct pooled {
     struct pooled *next, *next_free;

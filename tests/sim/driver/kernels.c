@@ -14,7 +14,8 @@ enum {
 
 static const char nameless;
 
-/* As a real one, a handle is readable. It points to the name's address, with IN_LIBRARY or without.
+/*
+ * As a real one, a handle is readable. It points to the name's address, with IN_LIBRARY or without.
  */
 static _Atomic uintptr_t handles[1 << 20];
 
