@@ -6,7 +6,7 @@ from pathlib import Path
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
 COLOURS = {"Afterwards": "#b9bec7", "Collecting": "#2e8b57", "Resident": "#e08a1e"}
-WIDTH, ZERO, PIXELS_PER_POINT, BAR, GAP = 820, 290, 14, 13, 12
+WIDTH, ZERO, PIXELS_PER_POINT, BAR, GAP = 820, 290, 11, 13, 12
 
 
 def read_table() -> Iterator[dict[str, str]]:
