@@ -20,8 +20,7 @@ struct loaded_copies {
 static int note_copy(struct dl_phdr_info *object, size_t size, void *context)
 {
     struct loaded_copies *copies = context;
-    const char *slash = strrchr(object->dlpi_name, '/');
-    const char *file = slash ? slash + 1 : object->dlpi_name;
+    const char *file = basename(object->dlpi_name);
 
     (void)size;
     /* Some wheels rename the library, as in libcupti-1a2b3c4d.so.12. */

@@ -12,7 +12,7 @@
 #include "agent/base/memory.h"
 #include "common/base.h"
 
-#define LIBRARY "/libtorch_cpu.so"
+#define LIBRARY "libtorch_cpu.so"
 #define THREAD_NAME "pt_autograd_"
 #define AUTOGRAD "_ZN5torch8autograd"
 #define MOST_LIKELY (UINT64_C(1) << 48) /* of any count in a node */
@@ -59,10 +59,9 @@ static atomic_bool is_found, is_unreadable;
 static int find_library(struct dl_phdr_info *object, size_t size, void *context)
 {
     struct library_search *search = context;
-    const char *name = strrchr(object->dlpi_name, '/');
 
     (void)size;
-    if (!name || strcmp(name, LIBRARY) != 0)
+    if (strcmp(basename(object->dlpi_name), LIBRARY) != 0)
         return false;
     for (int i = 0; i < object->dlpi_phnum; i++)
         if (object->dlpi_phdr[i].p_type == PT_LOAD && object->dlpi_phdr[i].p_flags & PF_X)
