@@ -1,5 +1,6 @@
 """Running out of memory, the peak, and hangs. Each takes the whole GPU."""
 
+import bisect
 import concurrent.futures
 
 import pytest
@@ -35,6 +36,18 @@ def shown(recording):
 
 def stuck(profile):
     return [finding for finding in profile["findings"] if finding["id"] == "stuck"]
+
+
+def first_stuck(recording, cut):
+    """The finding as it stood when it first reached the recording. `cut` is a scratch file."""
+    whole = recording.read_bytes()
+
+    def is_stuck_within(size):
+        cut.write_bytes(whole[:size])
+        return "[stuck]" in run(GPUTAP, "advise", cut, status=None).stdout
+
+    cut.write_bytes(whole[: bisect.bisect_left(range(len(whole)), True, key=is_stuck_within)])
+    return stuck(report(cut))[0]
 
 
 @pytest.mark.spares({"leak": INJECTED})
@@ -76,12 +89,11 @@ def long_kernels(spares, kept):
 
 @pytest.mark.spares(LONG_KERNELS)
 class TestLongKernels:
-    def test_hang_is_found_with_its_line(self, long_kernels):
-        (finding,) = stuck(profile := shown(long_kernels["hang"]))
-        limit = f"{profile['pauses'][0]['start_ns'] / 1e9 + 5}s"
+    def test_hang_is_found_with_its_line(self, long_kernels, recording):
+        (finding,) = stuck(shown(long_kernels["hang"]))
 
         assert "spin_kernel" in finding["kernel"] and finding["source"]["line"] == line("the hang")
-        assert "[stuck]" in run(GPUTAP, "advise", long_kernels["hang"], "--to", limit).stdout
+        assert first_stuck(long_kernels["hang"], recording)["figures"]["age_ns"] < 5e9
 
     def test_hang_behind_a_full_queue(self, long_kernels):
         (finding,) = stuck(shown(long_kernels["hang_behind_a_full_queue"]))
