@@ -21,7 +21,7 @@ void contexts_finish_ending(bool had_begun);
 /* While holding: remembers the calling thread's context, and returns it or NULL. */
 void *contexts_note_current(void);
 
-/* While holding, at a stream's first launch in the calling thread's context. */
+/* While holding, at a launch into a stream that the calling thread has not used lately. */
 void contexts_note_launch(void *context);
 
 /* Any thread: whether two contexts have launched on one GPU, which gives them turns. */

@@ -79,15 +79,13 @@ static char *unknown_in_timeline(const struct concurrency *gpu)
 
 static char *unknown_in_samples(const struct utilization *use, bool has_all_ranks)
 {
-    if (use->peers_ns > use->idle_ns / 2 && has_all_ranks)
-        return format_text("No kernel ran for %.0f%% of the time, mostly while the host was in a "
-                           "collective. No one cause accounts for the rest.",
-                           100 * idle_share(use));
     if (use->peers_ns > use->idle_ns / 2)
         return format_text(
-            "No kernel ran for %.0f%% of the time, mostly while the host was in a collective. To "
-            "see which rank it waits for, give gputap the recordings of them all.",
-            100 * idle_share(use));
+            "No kernel ran for %.0f%% of the time, mostly while the host was in a collective. %s",
+            100 * idle_share(use),
+            has_all_ranks
+                ? "No one cause accounts for the rest."
+                : "To see which rank it waits for, give gputap the recordings of them all.");
     return format_text("No kernel ran for %.0f%% of the time, and %s. A timeline would show why: "
                        "gputap record --timeline.",
                        100 * idle_share(use),
@@ -134,16 +132,17 @@ static void find_unknowns(struct report *report, const struct concurrencies *gpu
             !has_finding(&report->findings, gpu->process, gpu->device))
             vec_push(&report->unknowns,
                      (struct unknown){gpu->process, gpu->device, unknown_in_timeline(gpu)});
-    vec_each (use, &report->uses)
-        if (!(profile->processes.at[use->process].flags & PROCESS_TIMELINE) && use->is_idle_known &&
-            use->idle_ns - explained_by_ranks(report, use->process, use->peers_ns) >
-                IDLE_TO_EXPLAIN * use->observed_ns &&
+    vec_each (use, &report->uses) {
+        if (profile->processes.at[use->process].flags & PROCESS_TIMELINE || !use->is_idle_known)
+            continue;
+
+        double explained_ns = explained_by_ranks(report, use->process, use->peers_ns);
+        if (use->idle_ns - explained_ns > IDLE_TO_EXPLAIN * use->observed_ns &&
             !has_finding(&report->findings, use->process, NO_ID))
             vec_push(
                 &report->unknowns,
-                (struct unknown){use->process, NO_ID,
-                                 unknown_in_samples(use, explained_by_ranks(report, use->process,
-                                                                            use->peers_ns) > 0)});
+                (struct unknown){use->process, NO_ID, unknown_in_samples(use, explained_ns > 0)});
+    }
 }
 
 /* A warm-up would drown the findings of the loop after it. */
