@@ -4,6 +4,7 @@
 #include <gputap/steps.h>
 
 #include "agent/sources/stack_store.h"
+#include "agent/stack/parameters.h"
 
 /* All zero is an empty one. Empty it when its store is cleared. */
 struct census {
@@ -14,8 +15,9 @@ struct census {
 
 /* Adds the launch that the calling thread is making, with its stack. `flags` are added to it. */
 void census_add(struct stack_store *store, struct census *census, struct launching_thread *caller,
-                struct gputap_site site, uint32_t flags);
+                struct gputap_site site, const struct name *name, uint32_t flags);
 
 /* Worker only. It sends nothing of a spoilt census. A capture's has no trails. */
 void census_send(struct stack_store *store, const struct census *census,
-                 struct gputap_anchor anchor, const struct trails *trails);
+                 struct gputap_anchor anchor, const struct trails *trails,
+                 struct parameters *parameters);

@@ -15,12 +15,17 @@ struct store_memory {
     _Alignas(uint64_t) char bytes[32 << 20];
 };
 
+struct taken_stack stack_of_frames(const char *frames, size_t size)
+{
+    return (struct taken_stack){frames, size, hash_bytes(frames, size, 0)};
+}
+
 struct taken_stack stack_take(struct launching_thread *caller)
 {
     size_t size = stack_capture(&caller->walker, caller->scratch,
                                 sizeof caller->scratch - sizeof caller->stack);
 
-    return (struct taken_stack){caller->scratch, size, hash_bytes(caller->scratch, size, 0)};
+    return stack_of_frames(caller->scratch, size);
 }
 
 void *stack_store_take_room(struct stack_store *store, size_t size)

@@ -28,13 +28,14 @@ struct kept_stack {
     struct gputap_stack message;
 };
 
-/* The calling thread's frames, in its scratch space. */
+/* Frames that are not kept yet. Those of the calling thread are in its scratch space. */
 struct taken_stack {
     const char *frames;
     size_t size;
     uint64_t place;
 };
 
+struct taken_stack stack_of_frames(const char *frames, size_t size);
 struct taken_stack stack_take(struct launching_thread *caller);
 
 /* Hold the lock for these three. The first two return NULL if the store is full. */

@@ -35,6 +35,11 @@ char *frames_put_marker(char *out)
     return seal_frame(out, GPUTAP_FRAME_BACKWARD, 0);
 }
 
+char *frames_put_module(char *out, const char *text, size_t size)
+{
+    return put_frame(out, GPUTAP_FRAME_MODULE, text, size);
+}
+
 /* Calls are taken off the end of the list of modules, since that has the innermost last. */
 static char *put_python_frame(struct frames *frames, size_t index, char *at)
 {
@@ -44,7 +49,7 @@ static char *put_python_frame(struct frames *frames, size_t index, char *at)
     if (modules->count && modules->calls[modules->count - 1].frame == index) {
         const struct module_call *call = &modules->calls[--modules->count];
 
-        at = put_frame(at, GPUTAP_FRAME_MODULE, call->text, call->size);
+        at = frames_put_module(at, call->text, call->size);
     }
 
     char *start = at + HEADER, *end = mempcpy(start, &frame->place.line, sizeof frame->place.line);

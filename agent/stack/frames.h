@@ -39,3 +39,4 @@ size_t frames_backward_caller(const struct frames *frames);
 /* These return the end of what they wrote. With too little room, the outer frames are left out. */
 char *frames_put(struct frames *frames, struct frames_plan plan, char *out, size_t room);
 char *frames_put_marker(char *out);
+char *frames_put_module(char *out, const char *text, size_t size);

@@ -19,14 +19,8 @@ enum {
     LONGEST_NUMBER = 5,
 };
 
-struct cursor {
-    const uint8_t *next;
-    size_t left, used, held;
-    uint8_t bytes[256];
-};
-
 /* -1 at the table's end, or where it cannot be read. */
-static int next_byte(struct cursor *cursor)
+static int next_byte(struct table_cursor *cursor)
 {
     if (cursor->used == cursor->held) {
         cursor->held = peek(cursor->bytes, cursor->next, MIN(cursor->left, sizeof cursor->bytes));
@@ -37,7 +31,7 @@ static int next_byte(struct cursor *cursor)
     return cursor->held ? cursor->bytes[cursor->used++] : -1;
 }
 
-static uint32_t next_signed(struct cursor *cursor)
+static uint32_t next_signed(struct table_cursor *cursor)
 {
     uint32_t value = 0;
 
@@ -48,50 +42,47 @@ static uint32_t next_signed(struct cursor *cursor)
     return value & 1 ? -(value >> 1) : value >> 1;
 }
 
-uint32_t line_table_find(const void *table, size_t size, uint32_t first_line, size_t instruction)
+static bool next_entry(struct line_reader *reader)
 {
-    struct cursor cursor = {.next = table, .left = size};
-    uint32_t line = first_line;
-    size_t covered = 0;
+    int byte;
 
-    for (int byte; (byte = next_byte(&cursor)) >= 0;) {
-        int form = byte >> 3 & 15;
+    while ((byte = next_byte(&reader->cursor)) >= 0 && !(byte & ENTRY_START))
+        continue;
+    if (byte < 0)
+        return false;
 
-        if (!(byte & ENTRY_START))
-            continue;
-        if (form == FORM_NO_COLUMNS || form == FORM_LONG)
-            line += next_signed(&cursor);
-        else if (form > FORM_SAME_LINE && form != FORM_NO_LINE)
-            line += (uint32_t)(form - FORM_SAME_LINE);
-        covered += (size_t)(byte & 7) + 1;
-        if (covered > instruction)
-            return form == FORM_NO_LINE ? 0 : line;
-    }
-    return 0;
+    int form = byte >> 3 & 15;
+    if (form == FORM_NO_COLUMNS || form == FORM_LONG)
+        reader->base += next_signed(&reader->cursor);
+    else if (form > FORM_SAME_LINE && form != FORM_NO_LINE)
+        reader->base += (uint32_t)(form - FORM_SAME_LINE);
+    reader->line = form == FORM_NO_LINE ? 0 : reader->base;
+    reader->end += (size_t)(byte % LONGEST_LINE_ENTRY) + 1;
+    return true;
 }
 
-uint32_t line_table_find_310(const void *table, size_t size, uint32_t first_line,
-                             size_t instruction)
+/* An entry is a number of bytes of instructions, and a signed number of lines. */
+static bool next_entry_310(struct line_reader *reader)
 {
-    struct cursor cursor = {.next = table, .left = size};
-    uint32_t line = first_line;
-    size_t covered = 0;
+    int bytes = next_byte(&reader->cursor), lines = (next_byte(&reader->cursor) ^ 0x80) - 0x80;
 
-    /* An entry is a number of bytes of instructions, and a signed number of lines. */
-    for (int bytes; (bytes = next_byte(&cursor)) >= 0;) {
-        int lines = (next_byte(&cursor) ^ 0x80) - 0x80;
+    if (bytes < 0)
+        return false;
+    if (lines != NO_LINE_310)
+        reader->base += (uint32_t)lines;
+    reader->line = lines == NO_LINE_310 ? 0 : reader->base;
+    reader->end += (size_t)bytes / 2;
+    return true;
+}
 
-        if (lines != NO_LINE_310)
-            line += (uint32_t)lines;
-        covered += (size_t)bytes;
-        if (covered / 2 > instruction)
-            return lines == NO_LINE_310 ? 0 : line;
-    }
-    return 0;
+bool line_reader_next(struct line_reader *reader)
+{
+    reader->first = reader->end;
+    return reader->is_310 ? next_entry_310(reader) : next_entry(reader);
 }
 
 /* A number of an exception table, which has its highest digit first. -1 at the table's end. */
-static int64_t next_number(struct cursor *cursor)
+static int64_t next_number(struct table_cursor *cursor)
 {
     int64_t value = 0;
 
@@ -105,7 +96,7 @@ static int64_t next_number(struct cursor *cursor)
 
 uint32_t exception_table_depth(const void *table, size_t size, size_t instruction)
 {
-    struct cursor cursor = {.next = table, .left = size};
+    struct table_cursor cursor = {.next = table, .left = size};
 
     /*
      * An entry is a start, a length, a handler, and twice the depth plus a flag. They are sorted.

@@ -223,6 +223,7 @@ void modules_find(struct modules *modules, struct python_stack *stack, size_t in
             note_model(modules->calls[0].module);
         add_call(modules, i, known);
     }
+    modules->outermost = modules->count ? modules->calls[0].module : 0;
     if (stack->is_own && (modules->count || !is_sound))
         modules->is_trusted = is_sound;
 }

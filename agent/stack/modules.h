@@ -30,7 +30,8 @@ struct known_module {
 
 struct modules {
     size_t count;
-    bool is_trusted; /* `self` may be read in place wherever frames are */
+    uintptr_t outermost; /* or 0 */
+    bool is_trusted;     /* `self` may be read in place wherever frames are */
     struct module_call calls[MAX_MODULE_CALLS]; /* outermost first */
     uint64_t strays[256]; /* pairs of class and caller's class for which a whole search has found
                              nothing */

@@ -2,9 +2,9 @@
 
 #include "agent/base/memory.h"
 #include "agent/stack/cpython.h"
-#include "agent/stack/line_table.h"
 #include "agent/stack/python_objects.h"
 #include "common/base.h"
+#include "common/inductor.h"
 
 enum {
     LONGEST_TABLE = 1 << 20,
@@ -35,10 +35,12 @@ static struct bytes bytes_of(const char *code, int offset)
 }
 
 /* Another thread may replace the array of copies, but not a thread's own copy. */
-static uintptr_t instructions_of(const struct python_frame *frame)
+uintptr_t code_bytecode(const char *code, const struct python_frame *frame)
 {
     uintptr_t fields = (uintptr_t)frame->code + cpython.layout->header;
 
+    if (cpython.layout->code_instructions == NONE)
+        return field_of(code, CODE_BYTECODE) + BYTES_CONTENTS;
     if (!frame->copy)
         return fields + (uintptr_t)cpython.layout->code_instructions;
     return peek_word(peek_word(fields + CODE_COPIES) + (frame->copy + 1UL) * sizeof(uintptr_t));
@@ -49,35 +51,59 @@ intptr_t code_instruction(const char *code, const struct python_frame *frame)
     if (cpython.layout->code_instructions == NONE)
         return (int32_t)frame->position;
 
-    intptr_t index = (intptr_t)(frame->position - instructions_of(frame)) / INSTRUCTION_BYTES;
+    intptr_t index = (intptr_t)(frame->position - code_bytecode(code, frame)) / INSTRUCTION_BYTES;
     return index < (intptr_t)field_of(code, OBJECT_LENGTH) ? index : -1;
+}
+
+static uint32_t first_line(const char *code)
+{
+    return (uint32_t)field_of(code, cpython.details->code_first_line);
+}
+
+struct line_reader code_lines(const char *code)
+{
+    struct bytes table = bytes_of(code, cpython.details->code_line_table);
+
+    return (struct line_reader){{.next = table.start, .left = table.size},
+                                cpython.layout->minor == 10,
+                                .base = first_line(code)};
 }
 
 uint32_t code_line(const char *code, intptr_t instruction)
 {
-    uint32_t first = (uint32_t)field_of(code, cpython.details->code_first_line);
-
     if (instruction < 0)
-        return first;
+        return first_line(code);
+    for (struct line_reader lines = code_lines(code); line_reader_next(&lines);)
+        if (lines.end > (size_t)instruction)
+            return lines.line;
+    return 0;
+}
 
-    struct bytes table = bytes_of(code, cpython.details->code_line_table);
-    return (cpython.layout->minor == 10 ? line_table_find_310 : line_table_find)(
-        table.start, table.size, first, (size_t)instruction);
+/* Returns the end of the text. */
+static char *read_text(char text[static PYTHON_TEXT_MAX + 1], const char *code, int offset)
+{
+    char *end = string_put(text, field_of(code, offset), PYTHON_TEXT_MAX, true);
+
+    *end = '\0';
+    return end;
 }
 
 static enum code_role role_of(const char *code)
 {
     char function[PYTHON_TEXT_MAX + 1], file[PYTHON_TEXT_MAX + 1];
 
-    *string_put(function, field_of(code, cpython.layout->code_name), PYTHON_TEXT_MAX, true) = '\0';
+    read_text(function, code, cpython.layout->code_name);
+    if (has_compiled_name(function)) {
+        read_text(file, code, cpython.layout->code_file);
+        return is_inductor_file(file) ? ROLE_COMPILED : ROLE_NONE;
+    }
 
     const char *dot = strrchr(function, '.'); /* since 3.11 the name has the class before it */
     for (size_t i = 0; i < COUNT_OF(roles); i++) {
         if (strcmp(dot ? dot + 1 : function, roles[i].function) != 0)
             continue;
 
-        char *end =
-            string_put(file, field_of(code, cpython.layout->code_file), PYTHON_TEXT_MAX, true);
+        char *end = read_text(file, code, cpython.layout->code_file);
         size_t length = strlen(roles[i].file);
 
         if ((size_t)(end - file) >= length && memcmp(end - length, roles[i].file, length) == 0)

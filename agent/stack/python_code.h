@@ -7,11 +7,14 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "agent/stack/line_table.h"
+
 enum code_role {
     ROLE_NONE,
     ROLE_MODULE_CALL, /* torch.nn.Module._call_impl */
     ROLE_BACKWARD,    /* _engine_run_backward, in which a caller of the backward pass waits */
     ROLE_NODE,        /* where the backward pass enters a custom autograd Function */
+    ROLE_COMPILED,    /* see common/inductor.h */
 };
 
 struct code_place {
@@ -35,6 +38,10 @@ struct python_frame {
 /* The index of the frame's instruction; negative if it has run none, or is outside the code. */
 intptr_t code_instruction(const char *code, const struct python_frame *frame);
 
+/* Where the instructions are that the frame runs. */
+uintptr_t code_bytecode(const char *code, const struct python_frame *frame);
+
+struct line_reader code_lines(const char *code);
 uint32_t code_line(const char *code, intptr_t instruction);
 
 /* All but the line. */

@@ -35,6 +35,13 @@ static const struct layout layouts[] = {
     {15, FREE_THREADED, 72, NONE, NONE, NONE, 8, 0, 56, 78, 128, 112, 216, 40, 56, 6, 72},
 };
 
+/* Each list has the specialized forms too, and is filled up with 0. */
+struct opcodes {
+    uint8_t extend[2];   /* EXTENDED_ARG */
+    uint8_t load[4];     /* of a local variable */
+    uint8_t load_two[2]; /* with four bits of the argument for each */
+};
+
 /* What only the readers of locals, objects and other threads need. Both builds share a row. */
 struct details {
     int minor;
@@ -43,12 +50,16 @@ struct details {
     int code_first_line, code_line_table, code_locals_count;
     int type_shared_keys;
     int returns[2]; /* opcodes at which a frame has been left, where nothing else shows that */
+    struct opcodes opcodes;
 };
 
 static const struct details all_details[] = {
-    {10, 176, 352, 40, 120, 28, 872, {83, 86}},    {11, 152, 72, 72, 136, 76, 872, {83, NONE}},
-    {12, 136, 72, 68, 136, 72, 880, {83, 121}},    {13, 152, 72, 68, 136, 72, 880, {36, 103}},
-    {14, 152, 80, 68, 136, 72, 880, {NONE, NONE}}, {15, 176, 80, 68, 136, 72, 888, {NONE, NONE}},
+    {10, 176, 352, 40, 120, 28, 872, {83, 86}, {{144}, {124}, {0}}},
+    {11, 152, 72, 72, 136, 76, 872, {83, NONE}, {{144, 34}, {124, 45, 46}, {0}}},
+    {12, 136, 72, 68, 136, 72, 880, {83, 121}, {{144}, {124, 127, 86, 88}, {0}}},
+    {13, 152, 72, 68, 136, 72, 880, {36, 103}, {{71}, {85, 87}, {88}}},
+    {14, 152, 80, 68, 136, 72, 880, {NONE, NONE}, {{69}, {84, 86, 88}, {87, 89}}},
+    {15, 176, 80, 68, 136, 72, 888, {NONE, NONE}, {{67}, {83, 85, 87}, {86, 88}}},
 };
 
 /* The same in all of them. */

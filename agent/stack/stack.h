@@ -8,6 +8,7 @@
 
 #include <stddef.h>
 
+#include "agent/stack/compiled.h"
 #include "agent/stack/frames.h"
 #include "agent/stack/owner.h"
 #include "agent/stack/waiter.h"
@@ -26,6 +27,7 @@ struct stack_walker {
     struct unwinder unwinder;
     struct frames frames;
     struct waiter waiter;
+    struct compiled_reader compiled;
     uintptr_t copied_stack[16 << 10]; /* of another thread */
 };
 

@@ -119,7 +119,7 @@ static void add_path(struct breakdown *breakdown, struct sums *sums, const struc
                      const struct path *path)
 {
     bool is_backward = stack_has_kind(profile, path->stack, GPUTAP_FRAME_BACKWARD),
-         has_module = false;
+         has_module = false, is_compiled = false;
     char *name = operator_of(profile, path->stack);
     uint32_t group = profile->processes.at[path->process].group;
     const struct frame *frame;
@@ -133,6 +133,7 @@ static void add_path(struct breakdown *breakdown, struct sums *sums, const struc
     each_frame (frame, profile, path->stack) {
         const char *text = profile_text(profile, frame->fields.name);
 
+        is_compiled |= is_compiled_frame(profile, frame);
         if (frame->fields.kind == GPUTAP_FRAME_RANGE)
             add_once(&sums->ranges, (struct sum_key){frame->fields.name, 0, group}, path, false);
         if (frame->fields.kind != GPUTAP_FRAME_MODULE)
@@ -144,6 +145,7 @@ static void add_path(struct breakdown *breakdown, struct sums *sums, const struc
         has_module = true;
     }
     breakdown->guessed_ns += has_module && path->is_guessed ? path->gpu_ns : 0;
+    breakdown->compiled_ns += has_module && is_compiled ? path->gpu_ns : 0;
     breakdown->unjoined_ns += is_backward && !has_module ? path->gpu_ns : 0;
     if (path->graph_id && stack_has_kind(profile, path->stack, GPUTAP_FRAME_PYTHON) &&
         !is_imported(profile, path->process) &&

@@ -67,8 +67,33 @@ static uint32_t forward_stack(struct profile *profile, const struct forward_laun
     return stack_of_both(profile, forward->at[low].stack, forward->at[low - 1].stack);
 }
 
+static bool is_same_compiled_pass(const struct census_launch *a, const struct census_launch *b)
+{
+    return a->flags & b->flags & GPUTAP_IS_COMPILED &&
+           !((a->flags ^ b->flags) & GPUTAP_IS_BACKWARD);
+}
+
+/*
+ * A compiled kernel without parameters, such as attention or an activation, belongs to the module
+ * that holds the nearest kernels before and after it that have some.
+ */
+static void place_between_neighbours(struct profile *profile, struct census_launches *launches)
+{
+    struct census_launch *before = NULL;
+
+    vec_each (launch, launches) {
+        if (before && !is_same_compiled_pass(before, launch))
+            before = NULL;
+        if (!launch->modules)
+            continue;
+        for (struct census_launch *each = before; each && ++each < launch;)
+            each->modules = stack_of_both(profile, before->modules, launch->modules);
+        before = launch;
+    }
+}
+
 static void add_census(struct profile *profile, struct anchor_fields anchor, bool is_capture,
-                       const struct census_launches *launches)
+                       struct census_launches *launches)
 {
     struct forward_launches forward = forward_launches_of(launches);
     uint32_t graph[] = {anchor.process, anchor.graph_id};
@@ -79,6 +104,7 @@ static void add_census(struct profile *profile, struct anchor_fields anchor, boo
         capture_free(capture);
         capture->kernels.value_size = sizeof(struct captured_kernel);
     }
+    place_between_neighbours(profile, launches);
     vec_each (launch, launches) {
         struct census_key key = {anchor, launch->subject, launch->stack, launch->stack};
 
@@ -87,6 +113,7 @@ static void add_census(struct profile *profile, struct anchor_fields anchor, boo
         if (is_backward_node(launch))
             key.joined = stack_with_forward(profile, launch->stack,
                                             forward_stack(profile, &forward, launch->sequence));
+        key.joined = stack_with_modules(profile, key.joined, launch->modules);
         if (capture) {
             struct captured_kernel *kernel =
                 table_get(&capture->kernels, &launch->subject, sizeof launch->subject);
@@ -107,6 +134,7 @@ void census_read(struct profile *profile, struct fields *fields)
     bool is_capture = field_number(fields);
     uint64_t first = field_number(fields), total = field_number(fields);
     struct fields entries = field_bytes(fields);
+    struct fields modules = field_bytes(fields);
 
     if (fields->malformed || !profile->processes.at[anchor.process].kept || total > MOST_LAUNCHES)
         return;
@@ -125,9 +153,10 @@ void census_read(struct profile *profile, struct fields *fields)
         launch.flags = (uint32_t)field_number(&entries);
         launch.sequence = field_number(&entries);
         launch.ns = (uint32_t)field_number(&entries);
+        launch.modules = launch.flags & GPUTAP_IS_COMPILED ? field_stack(profile, &modules) : 0;
         vec_push(launches, launch);
     }
-    fields->malformed = entries.malformed;
+    fields->malformed = entries.malformed || modules.malformed;
     if (launches->count == total && !fields->malformed)
         add_census(profile, anchor, is_capture, launches);
     if (launches->count == total)

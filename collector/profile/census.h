@@ -1,4 +1,7 @@
-/* Reads censuses (see struct gputap_census), and traces backward launches to their forward ones. */
+/*
+ * Reads censuses (see struct gputap_census). It traces backward launches to their forward ones, and
+ * gives compiled launches their modules.
+ */
 #pragma once
 
 #include "collector/profile/profile.h"

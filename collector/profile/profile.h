@@ -38,7 +38,8 @@ enum {
 struct census_launch {
     uint32_t subject; /* its site; for a captured launch, its kernel's name */
     uint32_t stack, flags;
-    uint32_t ns; /* or 0 */
+    uint32_t modules; /* a stack of those that hold a compiled kernel's parameters, or 0 */
+    uint32_t ns;      /* or 0 */
     uint64_t sequence;
 };
 

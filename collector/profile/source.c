@@ -2,6 +2,7 @@
 
 #include "collector/profile/stacks.h"
 #include "collector/util/demangle.h"
+#include "common/inductor.h"
 
 bool is_own_file(const char *path)
 {
@@ -13,7 +14,7 @@ bool is_own_file(const char *path)
     for (size_t i = 0; i < COUNT_OF(foreign); i++)
         if (strstr(path, foreign[i]))
             return false;
-    return *path;
+    return *path && !is_inductor_file(path);
 }
 
 /* nvcc gives each kernel a host function of its name, which calls a stub named after it too. */

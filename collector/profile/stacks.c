@@ -1,14 +1,17 @@
 #include "collector/profile/stacks.h"
 
 #include "collector/profile/numbering.h"
+#include "common/inductor.h"
 
 enum {
-    MOST_FRAMES = 1 << 24 /* in all stacks, past which none is joined any more */
+    MOST_FRAMES = 1 << 24, /* in all stacks, past which none is joined any more */
+    MOST_MODULES = 64,     /* that are put into one */
 };
 
 enum join_kind {
     JOIN_COMMON,
     JOIN_FORWARD,
+    JOIN_MODULES,
     JOIN_CAPTURE,
 };
 
@@ -30,6 +33,13 @@ bool stack_has_kind(const struct profile *profile, uint32_t stack, uint32_t kind
         if (frame->fields.kind == kind)
             return true;
     return false;
+}
+
+bool is_compiled_frame(const struct profile *profile, const struct frame *frame)
+{
+    return frame->fields.kind == GPUTAP_FRAME_PYTHON &&
+           has_compiled_name(profile_text(profile, frame->fields.name)) &&
+           is_inductor_file(profile_text(profile, frame->fields.file));
 }
 
 void stacks_read_frame(struct profile *profile, struct fields *fields)
@@ -162,6 +172,29 @@ static void push_with_forward(struct profile *profile, uint32_t backward, uint32
     push_frames(profile, backward, marker, count);
 }
 
+static bool has_frame(const struct profile *profile, uint32_t stack, const struct frame *wanted)
+{
+    const struct frame *frame;
+
+    each_frame (frame, profile, stack)
+        if (frame == wanted)
+            return true;
+    return false;
+}
+
+static void push_with_modules(struct profile *profile, uint32_t compiled, uint32_t modules)
+{
+    uint32_t count = profile->stacks.at[compiled].count, inside = 0;
+
+    while (inside < count && !is_compiled_frame(profile, frame_of(profile, compiled, inside++)))
+        continue;
+    push_frames(profile, compiled, 0, inside);
+    for (uint32_t depth = 0; depth < MIN(profile->stacks.at[modules].count, MOST_MODULES); depth++)
+        if (!has_frame(profile, compiled, frame_of(profile, modules, depth)))
+            push_frames(profile, modules, depth, depth + 1);
+    push_frames(profile, compiled, inside, count);
+}
+
 static void push_with_capture(struct profile *profile, uint32_t replay, uint32_t captured)
 {
     uint32_t own = own_depth(profile, captured, replay, false);
@@ -189,6 +222,8 @@ static uint32_t join(struct profile *profile, enum join_kind kind, uint32_t stac
                     profile->stacks.at[stack].count);
     else if (kind == JOIN_FORWARD)
         push_with_forward(profile, stack, other);
+    else if (kind == JOIN_MODULES)
+        push_with_modules(profile, stack, other);
     else
         push_with_capture(profile, stack, other);
 
@@ -205,6 +240,11 @@ uint32_t stack_of_both(struct profile *profile, uint32_t stack, uint32_t other)
 uint32_t stack_with_forward(struct profile *profile, uint32_t backward, uint32_t forward)
 {
     return join(profile, JOIN_FORWARD, backward, forward);
+}
+
+uint32_t stack_with_modules(struct profile *profile, uint32_t compiled, uint32_t modules)
+{
+    return join(profile, JOIN_MODULES, compiled, modules);
 }
 
 uint32_t stack_with_capture(struct profile *profile, uint32_t replay, uint32_t captured)

@@ -64,7 +64,7 @@ void steps_take_census(struct dictionary *dictionary, struct process *process,
 {
     const struct gputap_census *census = &event->census;
     struct anchor_fields anchor = anchor_of(process, census->anchor);
-    struct writer entries = {0}, *writer = dictionary->writer;
+    struct writer entries = {0}, modules = {0}, *writer = dictionary->writer;
     struct gputap_census_launch launch;
 
     for (size_t i = 0; i < event->count; i++) {
@@ -80,13 +80,17 @@ void steps_take_census(struct dictionary *dictionary, struct process *process,
         writer_number(&entries, launch.flags);
         writer_number(&entries, launch.flags & GPUTAP_HAS_SEQUENCE ? launch.sequence : 0);
         writer_number(&entries, launch.duration_ns);
+        if (launch.flags & GPUTAP_IS_COMPILED)
+            writer_number(&modules, stack_of_place(process, launch.modules));
     }
     writer_words(writer, &anchor, sizeof anchor);
     writer_number(writer, census->is_capture != 0);
     writer_number(writer, census->first);
     writer_number(writer, census->total);
     writer_bytes(writer, entries.record.at, entries.record.count);
+    writer_bytes(writer, modules.record.at, modules.record.count);
     writer_finish_record(writer, RECORD_CENSUS);
+    writer_free(&modules);
     writer_free(&entries);
 }
 

@@ -50,6 +50,8 @@ enum gputap_census_flag {
     GPUTAP_HAS_SEQUENCE = 1 << 0,
     GPUTAP_IS_BACKWARD = 1 << 1,
     GPUTAP_IS_LEAD_IN = 1 << 2, /* of the step before, for backward launches to be traced to */
+    GPUTAP_IS_COMPILED =
+        1 << 3, /* by torch.compile, from a module; its stack lacks the inner ones */
 };
 
 /* Element of its tail. */
@@ -59,6 +61,7 @@ struct gputap_census_launch {
     __u64 sequence;    /* PyTorch's number for the autograd node that it makes, or runs backward */
     __u32 flags;       /* enum gputap_census_flag */
     __u32 duration_ns; /* of like launches in a visit, or 0 */
+    __u64 modules;     /* a compiled launch's, from its parameters: the place of a stack, or 0 */
 };
 
 enum gputap_host_flag {

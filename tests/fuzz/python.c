@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "agent/stack/cpython.h"
+#include "agent/stack/parameters.h"
 #include "agent/stack/stack.h"
 #include "common/base.h"
 #include "tests/fuzz/arena.h"
@@ -164,6 +165,17 @@ static bool is_same_stack(char *stacks[PASSES], const size_t sizes[PASSES])
     return !had_same_room || (first == second && memcmp(stacks[0], stacks[1], first) == 0);
 }
 
+static void find_compiled_modules(struct stack_walker *walker)
+{
+    struct parameters parameters = {0};
+    struct compiled_call call;
+    char frames[MODULE_FRAMES_BYTES];
+
+    if (compiled_find_call(&walker->compiled, &walker->frames, false, &call))
+        check_frames(frames, parameters_put_modules(&parameters, &call, "kernel", frames));
+    parameters_free(&parameters);
+}
+
 /* The owner is the fuzzer's own thread, which the kernel says is reading its `syscall` file. */
 static void capture_as_other(struct stack_walker *walker, char *out, size_t room)
 {
@@ -189,6 +201,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     python_init();
     modules_init();
     memset(&walker.frames, 0, sizeof walker.frames);
+    memset(&walker.compiled, 0, sizeof walker.compiled);
     stack_walker_reset(&walker);
     walker.frames.python.is_main_thread = !(settings.kind_of_thread & IS_NOT_MAIN);
     walker.has_autograd_name = settings.kind_of_thread & IS_AUTOGRAD;
@@ -203,6 +216,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     }
     if (!settings.finalizes_at && !is_same_stack(stacks, sizes))
         abort();
+    find_compiled_modules(&walker);
     capture_as_other(&walker, stacks[0], room);
     for (int pass = 0; pass < PASSES; pass++)
         free(stacks[pass]);

@@ -60,12 +60,13 @@ def loop():
     """Steps, host samples, and the censuses of a step with a backward pass and of a capture."""
     anchor, graph = struct.pack("<QII", 9, 0, 1), struct.pack("<QII", 0, 1, 2)
     frames = FRAMES + struct.pack("<HH", 5, 3) + b"a\0B" + struct.pack("<HH", 6, 0)
-    launches = [SITE + struct.pack("<QQII", 3, 7, flags, 20) for flags in (1, 3)]
+    entries = (9, 20, 3), (9, 20, 0), (9, 20, 3), (3, 20, 0)  # flags, duration and modules
+    launches = [SITE + struct.pack("<QQIIQ", 3, 7, *each) for each in entries]
     return (
         array(15, struct.pack("<QQ", 0, 5), struct.pack("<QQ", 5, 5), fixed=anchor)
         + message(11, struct.pack("<Q", 3), frames)
-        + array(16, *launches, fixed=anchor + struct.pack("<4I", 0, 0, 2, 0))
-        + array(16, *launches, fixed=graph + struct.pack("<4I", 1, 0, 2, 0))
+        + array(16, *launches, fixed=anchor + struct.pack("<4I", 0, 0, 4, 0))
+        + array(16, *launches, fixed=graph + struct.pack("<4I", 1, 0, 4, 0))
         + b"".join(message(17, struct.pack("<QQII", 1, 4, 1, flags), frames) for flags in (1, 2, 5))
     )
 

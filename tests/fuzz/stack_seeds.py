@@ -199,6 +199,27 @@ def with_pytorch(minor, kind_of_thread=0):
     return data + heap.data
 
 
+def compiled():
+    """In 3.12, a module calls a compiled function, whose line loads the module's parameter."""
+    previous, code, position, name, file, instructions = LAYOUTS[12]
+    heap, frames = Heap(12), [FRAME + 512, FRAME + 1024]
+    tensor = heap.add({16: heap.add({16: ARENA})})
+    module = heap.instance("Linear", "_parameters", heap.dict("weight", tensor))
+    lines = heap.add({16: 2, 32: 0x80})
+    function = heap.text("call"), heap.text(f"c{'a' * 51}.py")
+    call = heap.text("_call_impl"), heap.text("torch/nn/modules/module.py")
+    data = interpreter(12) + words(FRAME + previous, frames[0])
+    for frame, caller, local, names in zip(
+        frames, [frames[1], FRAME + 128], [tensor, module], [function, call]
+    ):
+        program = frame + 1792
+        data += fields(program, {8: CODE_TYPE, 16: 10, name: names[0], file: names[1], 136: lines})
+        data += words(program + instructions, 124)  # LOAD_FAST
+        data += fields(frame, {previous: caller, code: program, position: program + instructions})
+        data += words(frame + DETAILS[12][1], local)
+    return data + heap.data
+
+
 def for_python():
     sound = interpreter(12)
     # Of the native stack, another thread can read only what stays in the arena.
@@ -210,6 +231,7 @@ def for_python():
         "pytorch-engine-thread": with_pytorch(12, kind_of_thread=3),
         "pytorch-seen-from-outside": with_pytorch(13) + entry_in_arena,
         "pytorch-waiter": with_pytorch(13, kind_of_thread=3) + entry_in_arena,
+        "compiled": compiled(),
         "finalizing": interpreter(11, finalizes_at=2),
         "endless": sound + words(FRAME + 8, FRAME) + words(NAME + 16, 300),
         "frame-unreadable": sound

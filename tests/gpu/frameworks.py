@@ -1,9 +1,11 @@
-"""A Triton, a JAX and an NCCL program to profile."""
+"""A Triton, a JAX, an NCCL and a compiled Llama program to profile."""
 
 import os
 import sys
+import time
 
 NCCL_BYTES = [4096, 1 << 20, 40]
+LLAMA_LAYERS = 3
 
 
 def run_triton():
@@ -51,5 +53,25 @@ def run_nccl():
     print(*torch.cuda.nccl.version()[:2])
 
 
+def run_llama():
+    """transformers compiles its decoding step, and replays it as a graph."""
+    import torch
+    from transformers import CompileConfig, LlamaConfig, LlamaForCausalLM
+
+    sizes = {"hidden_size": 2048, "intermediate_size": 8192, "num_hidden_layers": LLAMA_LAYERS}
+    model = LlamaForCausalLM(LlamaConfig(**sizes, tie_word_embeddings=True))
+    model = model.to("cuda", torch.bfloat16).eval()
+    prompt = torch.ones(1, 16, dtype=torch.long, device="cuda")
+    compiled = {"cache_implementation": "static", "compile_config": CompileConfig()}
+
+    def generate():
+        model.generate(prompt, min_new_tokens=64, max_new_tokens=64, pad_token_id=0, **compiled)
+
+    generate()
+    end = time.monotonic() + 3
+    while time.monotonic() < end:
+        generate()
+
+
 if __name__ == "__main__":
-    {"triton": run_triton, "jax": run_jax, "nccl": run_nccl}[sys.argv[1]]()
+    globals()[f"run_{sys.argv[1]}"]()

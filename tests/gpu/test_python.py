@@ -1,12 +1,14 @@
 """PyTorch, Triton and JAX on the GPU."""
 
+import collections
 import importlib.util
 import sys
 from pathlib import Path
 
 import pytest
 
-from tests.gpu.conftest import LONG
+from tests.gpu.conftest import IF_LONG, LONG
+from tests.gpu.frameworks import LLAMA_LAYERS
 from tests.harness import (
     INJECTED,
     ROOT,
@@ -144,3 +146,20 @@ def test_other_frameworks(recording, framework, kernel):
         for path, _ in folded(recording)
         for frame in path
     )
+
+
+@IF_LONG
+@pytest.mark.side_by_side
+def test_compiled_graph_kernels_lead_to_their_layers(recording):
+    pytest.importorskip("transformers")
+    record(recording, sys.executable, ROOT / "tests/gpu/frameworks.py", "llama")
+    layers = collections.Counter()
+    for path, ns in folded(recording):
+        if "[captured]" in path:
+            modules = [frame.split()[1] for frame in path if frame.startswith("[module]")]
+            layers[modules[-1].rstrip(":")] += ns
+    print(layers)
+    parts = "self_attn.q_proj", "self_attn.o_proj", "mlp.up_proj", "mlp.down_proj"
+    wanted = {f"model.layers.{number}.{part}" for number in range(LLAMA_LAYERS) for part in parts}
+    assert wanted | {"lm_head"} <= layers.keys()
+    assert layers["model"] + layers["LlamaForCausalLM"] < 0.1 * layers.total()

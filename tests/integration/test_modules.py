@@ -112,6 +112,44 @@ def test_graph_that_was_captured_before_the_collector_came(recording, training, 
                 assert profile["modules"] == []
 
 
+@pytest.fixture
+def compiled(with_pytorch, recording, tmp_path):  # noqa: F811
+    """Records tests/integration/compiled.py, and gives each module's microseconds in a step."""
+
+    def module_times(mode, key):
+        command = with_pytorch, "-B", "-m", "tests.integration.compiled", mode, 2
+        profile = record(recording, *command, env={"TORCHINDUCTOR_CACHE_DIR": tmp_path / "cache"})
+        steps = profile["processes"][0]["steps"]["count"]
+        assert "inner modules may read too low" in " ".join(profile["notes"])
+        return {row["path"]: row[key] / steps / 1000 for row in profile["modules"] if row["path"]}
+
+    return module_times
+
+
+def compiled_truth(block_us):
+    """`block_us` gives a block's time from that of one of its matrix products."""
+    truth = {}
+    for number, us in enumerate([200, 200, 600, 200]):
+        path = f"blocks.{number}"
+        truth |= {path: block_us(us), f"{path}.up": us, f"{path}.down": us}
+    return truth
+
+
+@pytest.mark.parametrize("mode", ["graph", "train"])
+def test_compiled_kernels_lead_to_their_layers(recording, compiled, mode):
+    truth = compiled_truth(lambda us: 2 * us + 100)  # the activation has no parameter
+    assert compiled(mode, "forward_ns") == pytest.approx(truth, rel=0.05)
+    paths = [path for path, _ in folded(recording, "--kernel", "product_3")]
+    layers = [[frame for frame in path if frame.startswith("[module]")] for path in paths]
+    assert ["[module] Net", "[module] blocks.2: Block", "[module] blocks.2.up: Linear"] in layers
+
+
+def test_compiled_backward_kernels_are_never_in_the_wrong_layer(compiled):
+    """The product that gives a weight's gradient has no parameter, so it counts further out."""
+    times, least = compiled("train", "backward_ns"), compiled_truth(lambda us: 3 * us + 100)
+    assert times == pytest.approx(least, rel=0.05)
+
+
 def test_timeline_without_a_census_does_not_guess_modules(recording, training):
     record(recording, *training("healthy", 0.1), options=["--timeline"])
     profile = report(recording)

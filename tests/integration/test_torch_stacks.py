@@ -15,6 +15,7 @@ from tests.integration.test_stacks import PYTHONS, interpreter
 
 pytestmark = unsanitized
 MODELS = ["module_paths", "changed_modules", "deep_modules", "record_functions"]
+COMPILED = ["every_layer", "several_parameters", "tied_weights", "not_compiled", "endless_model"]
 THREADS = [
     "waiting_thread",
     "recomputed_modules",
@@ -50,7 +51,7 @@ def on_stand_in(python, program, *arguments, before=(), env=None):
     run(*before, python, "-B", "-m", f"tests.stacks.{program}", *arguments, env=env, status=0)
 
 
-@pytest.mark.parametrize("program, case", cases(models=MODELS, threads=THREADS))
+@pytest.mark.parametrize("program, case", cases(models=MODELS, compiled=COMPILED, threads=THREADS))
 @pytest.mark.parametrize("version", PYTHONS)
 def test_on_the_stand_in(version, program, case):
     on_stand_in(interpreter(version), program, case)
@@ -71,6 +72,8 @@ def test_unknown_pytorch_loses_only_its_numbers(tmp_path):
     on_stand_in(sys.executable, "threads", "unknown_pytorch", library)
 
 
-@pytest.mark.parametrize("program, case", cases(models=MODELS, autograd=AUTOGRAD))
+@pytest.mark.parametrize(
+    "program, case", cases(models=MODELS, compiled=COMPILED, autograd=AUTOGRAD)
+)
 def test_on_pytorch(with_pytorch, program, case):
     run(with_pytorch, "-B", "-m", f"tests.stacks.{program}", case, status=0)

@@ -5,18 +5,21 @@
 
 #include "agent/base/memory.h"
 #include "agent/stack/autograd.h"
+#include "agent/stack/parameters.h"
 #include "agent/stack/ranges.h"
 #include "agent/stack/stack.h"
 
 struct probe {
     struct stack_walker walker; /* begins with what probe.py reads of the autograd node */
     struct stack_owner owner;
+    struct parameters parameters;
     int file;
 };
 
 void probe_init(void);
 struct probe *probe_new(void);
 size_t probe_capture(struct probe *probe, const struct probe *other, char *out, size_t room);
+size_t probe_compiled_modules(struct probe *probe, const char *kernel, char *out);
 void probe_note(struct probe *probe);
 bool probe_is_running(const struct probe *probe);
 bool probe_has_python(const struct probe *probe);
@@ -50,6 +53,19 @@ size_t probe_capture(struct probe *probe, const struct probe *other, char *out, 
 {
     return other ? stack_capture_other(&probe->walker, &other->owner, out, room)
                  : stack_capture(&probe->walker, out, room);
+}
+
+/* As for a census, with each model read once. `out` has room for a whole message. */
+size_t probe_compiled_modules(struct probe *probe, const char *kernel, char *out)
+{
+    struct stack_walker *walker = &probe->walker;
+    struct compiled_call call;
+    size_t size = 0;
+
+    stack_capture(walker, out, GPUTAP_MESSAGE_MAX);
+    if (compiled_find_call(&walker->compiled, &walker->frames, walker->autograd.is_backward, &call))
+        size = parameters_put_modules(&probe->parameters, &call, kernel, out);
+    return size;
 }
 
 void probe_note(struct probe *probe)

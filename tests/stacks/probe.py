@@ -12,7 +12,8 @@ ROOM = 32000
 
 library = ctypes.CDLL(os.path.join(os.environ["BUILD"], "tests/libgputap-stacks.so"))
 library.probe_new.restype = library.probe_start_native_thread.restype = c_void_p
-library.probe_capture.restype = c_size_t
+library.probe_capture.restype = library.probe_compiled_modules.restype = c_size_t
+library.probe_compiled_modules.argtypes = c_void_p, c_char_p, c_char_p
 library.probe_capture.argtypes = c_void_p, c_void_p, c_char_p, c_size_t
 library.probe_note.argtypes = [c_void_p]
 for question in library.probe_is_running, library.probe_has_python:
@@ -92,6 +93,13 @@ def capture(other=None, room=ROOM):
     size = library.probe_capture(own_probe(), other, out, room)
     assert size <= room and not any(out.raw[room : room + 1024])
     return Stack(out.raw[:size])
+
+
+def compiled_modules(kernel):
+    """Those that hold the parameters of the compiled line that is calling."""
+    out = ctypes.create_string_buffer(ROOM)
+    size = library.probe_compiled_modules(own_probe(), kernel.encode(), out)
+    return Stack(out.raw[:size]).modules
 
 
 def note():

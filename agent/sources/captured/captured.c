@@ -97,8 +97,9 @@ static void on_capture(struct source *self, struct thread *thread, const struct 
     if (!capture)
         return;
 
-    struct gputap_site site = {.name = name_id(name_intern(driver_kernel_name(launch->handle)))};
-    census_add(&captured->store, &capture->launches, launching(self->context, thread), site, 0);
+    const struct name *name = name_intern(driver_kernel_name(launch->handle));
+    census_add(&captured->store, &capture->launches, launching(self->context, thread),
+               (struct gputap_site){.name = name_id(name)}, name, 0);
     pthread_mutex_lock(&captured->store.lock);
     stack_debt_add(&captured->debt, start_ns);
     pthread_mutex_unlock(&captured->store.lock);
@@ -135,6 +136,7 @@ static uint32_t take_due(struct captured *captured, struct capture *capture, boo
 static void flush(struct source *self)
 {
     struct captured *captured = captured_of(self);
+    struct parameters parameters = {0};
 
     if (!self->is_running)
         return;
@@ -148,8 +150,10 @@ static void flush(struct source *self)
 
         if (graph_id)
             census_send(&captured->store, &capture->launches,
-                        (struct gputap_anchor){0, graph_id, GPUTAP_ANCHOR_GRAPH}, NULL);
+                        (struct gputap_anchor){0, graph_id, GPUTAP_ANCHOR_GRAPH}, NULL,
+                        &parameters);
     }
+    parameters_free(&parameters);
 }
 
 static int start(struct source *self)

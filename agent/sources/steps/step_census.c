@@ -40,7 +40,7 @@ void step_census_add(struct step_census *census, struct launching_thread *caller
         return;
 
     uint64_t start_ns = now_ns();
-    census_add(&census->store, &census->launches, caller, caller->site->key,
+    census_add(&census->store, &census->launches, caller, caller->site->key, caller->site->name,
                stage == CENSUS_LEAD_IN ? GPUTAP_IS_LEAD_IN : 0);
 
     uint64_t ns = now_ns() - start_ns;
@@ -82,8 +82,13 @@ void step_census_collect(struct step_census *census, struct source_context *cont
 
     if (stage != CENSUS_TAKEN && !is_given_up)
         return;
-    if (!is_given_up)
-        census_send(&census->store, &census->launches, census->anchor, &context->trails);
+    if (!is_given_up) {
+        struct parameters parameters = {0};
+
+        census_send(&census->store, &census->launches, census->anchor, &context->trails,
+                    &parameters);
+        parameters_free(&parameters);
+    }
     step_census_restart(census, context, NULL);
     census->due_ns = now_ns() + MAX(paid_ns, SOONEST_AGAIN_NS);
 }

@@ -1,3 +1,3 @@
-from .modules.module import Module, ModuleDict, ModuleList
+from .modules.module import Module, ModuleDict, ModuleList, Parameter
 
-__all__ = ["Module", "ModuleDict", "ModuleList"]
+__all__ = ["Module", "ModuleDict", "ModuleList", "Parameter"]
