@@ -30,7 +30,10 @@ struct finding {
     bool is_upper_limit;
     bool is_latency; /* the gain is for some kernels, and the whole takes as long as before */
 
-    /* Where several ranks of a job have one finding at one line, the first speaks for the rest. */
+    /*
+     * Where several ranks of a job have one finding at one line, the first speaks for the rest. A
+     * straggler's finding speaks for its `host-bound` at the same line.
+     */
     bool is_repeat;
     uint32_t repeats;
 };

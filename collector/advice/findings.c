@@ -325,6 +325,24 @@ void findings_compute(struct findings *findings, const struct estimate *estimate
             judge_process(findings, estimate, use);
 }
 
+/* A straggler's finding has the gain for the job, which the rank's own idle time overstates. */
+static bool repeats_straggler(const struct findings *findings, const struct finding *finding,
+                              const struct profile *profile)
+{
+    if (strcmp(finding->id, "host-bound") != 0 || finding->repeats)
+        return false;
+
+    struct symbol own = source_of(profile, finding->culprit.stack);
+    for (const struct finding *each = findings->at; each < finding; each++) {
+        if (each->process != finding->process || strcmp(each->id, "straggler") != 0)
+            continue;
+
+        struct symbol source = source_of(profile, each->culprit.stack);
+        return own.line && own.line == source.line && own.file == source.file;
+    }
+    return false;
+}
+
 void findings_sort(struct findings *findings, const struct profile *profile)
 {
     struct table firsts = {.value_size = sizeof(struct finding *)};
@@ -343,6 +361,8 @@ void findings_sort(struct findings *findings, const struct profile *profile)
         *first = *first ?: finding;
         (*first)->repeats += finding->is_repeat;
     }
+    vec_each (finding, findings)
+        finding->is_repeat |= repeats_straggler(findings, finding, profile);
     table_free(&firsts);
 }
 

@@ -25,6 +25,10 @@ def assert_rank_1_sleeps(profile):
     assert finding["source"]["line"] == SLOW_LINE
     assert finding["figures"]["lost_ns"] == pytest.approx(30e6, rel=0.3)
     assert {other["rank"] for other in profile["findings"] if other["id"] == "host-bound"} <= {1}
+    shown = [other for other in profile["findings"][1:] if not other["is_repeat"]]
+    assert finding["source"] not in [
+        other["source"] for other in shown if other["id"] == "host-bound"
+    ]
 
 
 @both_kinds
