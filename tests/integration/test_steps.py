@@ -93,6 +93,12 @@ def test_other_launches_of_the_anchor_are_no_steps(recording, before, step):
     assert steps["timed"] <= steps["count"] == pytest.approx(len(own_times(profile)), abs=1)
 
 
+def test_steps_are_counted_by_time_where_a_start_up_has_all_their_kernels(recording):
+    before = "for _ in range(120): model(1)\nsynchronize()"
+    profile = record(recording, *program("\nmodel(30)\nsynchronize()", 1, before))
+    assert 0.9 < steps_of(profile)["count"] / len(own_times(profile)) < 2
+
+
 def test_token_is_the_step_of_a_request(recording):
     request = """
         prefill.launch()
