@@ -6,6 +6,7 @@
 #include "agent/base/captures.h"
 #include "agent/base/options.h"
 #include "agent/base/state.h"
+#include "agent/sources/kernels/budget.h"
 #include "agent/sources/kernels/calibration.h"
 #include "agent/sources/kernels/correlation.h"
 #include "agent/sources/kernels/picker.h"
@@ -317,6 +318,37 @@ TEST(shapes_that_push_each_other_out_stop_asking_for_visits)
     assert_int_equal(visits, 2);
 }
 
+/* Picks of 50 µs, of which every fourth has events. Every `idle_period`th of those finds it idle.
+ */
+static double picks_allowed(struct budget *budget, int idle_period)
+{
+    struct workload workload = {.launches = {1000}, NS_PER_S, .threads = {1}};
+
+    for (int pick = 0; pick < 4000; pick++) {
+        enum stream_sight sight =
+            idle_period && pick / 4 % idle_period == 0 ? STREAM_IDLE : STREAM_BUSY;
+
+        budget_charge(budget, EAGER, true, 50 * NS_PER_US);
+        budget_note_kernel(budget, 10, pick % 4 ? STREAM_UNSEEN : sight, 2000);
+    }
+    budget_update(budget, &workload);
+    return budget->picks_per_second[EAGER];
+}
+
+static void picks_are_cheap_only_while_the_gpu_is_surely_busy(void **state)
+{
+    struct budget budget = {0};
+
+    (void)state;
+    options.budget = 0.01;
+    budget_init(&budget);
+
+    double when_idle = picks_allowed(&budget, 1);
+    assert_in_range(when_idle, 35, 40);
+    assert_in_range(picks_allowed(&budget, 0) / when_idle, 19, 21);
+    assert_in_range(100 * picks_allowed(&budget, 4) / when_idle, 115, 130);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -329,6 +361,7 @@ int main(void)
         cmocka_unit_test(retired_sites_make_room_unless_they_were_launched_again),
         cmocka_unit_test(own_visits_leak_no_more_than_each_day_allows),
         cmocka_unit_test(own_visits_take_a_third_of_the_overhead_budget),
+        cmocka_unit_test(picks_are_cheap_only_while_the_gpu_is_surely_busy),
         cmocka_unit_test(captures_are_known_by_stream),
         cmocka_unit_test(delay_after_a_launch_does_not_shorten_a_kernel_that_no_visit_has_seen),
         cmocka_unit_test(shapes_that_push_each_other_out_stop_asking_for_visits),

@@ -18,6 +18,7 @@
 #define FRONT_SHARE 0.2
 
 #define LEAST_EXPOSURE 0.05
+#define SURELY_BUSY 8 /* sights in a row, after which picks without events count as busy too */
 
 /* So that p99 latency stays as it was, under 1% of replays may be slowed by more than 4%. */
 #define HARMLESS_DELAY 0.04
@@ -59,12 +60,16 @@ void budget_charge_graph_kernels(struct budget *budget, uint64_t count, bool in_
         budget->spent[GRAPH].ns += (uint64_t)((double)count * TRACED_NODE_NS);
 }
 
-void budget_note_kernel(struct budget *budget, double weight, bool has_found_gpu_waiting,
+void budget_note_kernel(struct budget *budget, double weight, enum stream_sight sight,
                         float duration_ns)
 {
     const double keep = 1 - 1.0 / 256;
 
-    budget->exposed_weight = budget->exposed_weight * keep + (has_found_gpu_waiting ? weight : 0);
+    if (sight != STREAM_UNSEEN)
+        budget->busy_sights = sight == STREAM_BUSY ? MIN(budget->busy_sights + 1, SURELY_BUSY) : 0;
+
+    bool is_exposed = sight != STREAM_BUSY && budget->busy_sights < SURELY_BUSY;
+    budget->exposed_weight = budget->exposed_weight * keep + (is_exposed ? weight : 0);
     budget->total_weight = budget->total_weight * keep + weight;
     budget->typical_duration =
         budget->typical_duration + (duration_ns - budget->typical_duration) / 64;

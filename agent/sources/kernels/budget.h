@@ -10,6 +10,13 @@
 
 #include "agent/base/launch.h"
 
+/* What a pick found in its stream. Delaying a launch matters only if the GPU waits for it. */
+enum stream_sight {
+    STREAM_UNSEEN, /* the pick had no events */
+    STREAM_IDLE,
+    STREAM_BUSY,
+};
+
 // NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): `spent` has its own cache line
 struct budget {
     /* What the budget allows at present. Launching threads read these. */
@@ -25,6 +32,7 @@ struct budget {
     /* The share of eager launches that find the GPU waiting for them, as a ratio of fading sums. */
     _Atomic double exposed_weight, total_weight;
     _Atomic float typical_duration;
+    atomic_uint busy_sights; /* in a row */
 
     /* Fading sums; worker only. */
     struct {
@@ -44,10 +52,8 @@ void budget_charge(struct budget *budget, enum launch_kind kind, bool picked, ui
 /* Record readers: graph kernels that were traced, kept or not. */
 void budget_charge_graph_kernels(struct budget *budget, uint64_t count, bool in_long_window);
 
-/*
- * One thread at a time: a timed eager kernel. Delaying its launch matters only if the GPU waited.
- */
-void budget_note_kernel(struct budget *budget, double weight, bool has_found_gpu_waiting,
+/* One thread at a time: a timed eager kernel. */
+void budget_note_kernel(struct budget *budget, double weight, enum stream_sight sight,
                         float duration_ns);
 
 /* What the worker saw in one tick. */

@@ -83,9 +83,11 @@ static void filter(struct kernels *kernels, const struct cupti_kernel *kernel, s
     correlation_note_record(admission, timed, now.monotonic);
     if (!timed)
         return;
+
+    bool has_queued = (int64_t)(kernel->start - admission->pick.realtime_ns) >= QUEUED_NS;
     if (!admission->pick.graph)
         kernels_note_duration(kernels, &admission->pick, (double)(kernel->end - own.start),
-                              (int64_t)(kernel->start - admission->pick.realtime_ns) < QUEUED_NS);
+                              has_queued ? STREAM_BUSY : STREAM_IDLE);
     deliver(kernels, admission, kernel, own.start);
 }
 

@@ -111,8 +111,8 @@ static inline void kernels_add_to_message(struct kernels *kernels, struct gputap
 
 /* Long kernels are worth timing more often, so the site that launched this one is told. */
 static inline void kernels_note_duration(struct kernels *kernels, const struct pick *pick,
-                                         double ns, bool has_found_gpu_waiting)
+                                         double ns, enum stream_sight sight)
 {
     SET_RELAXED(pick->site->head.need, picker_next_need(RELAXED(pick->site->head.need), ns));
-    budget_note_kernel(&kernels->budget, pick->weight, has_found_gpu_waiting, (float)ns);
+    budget_note_kernel(&kernels->budget, pick->weight, sight, (float)ns);
 }
