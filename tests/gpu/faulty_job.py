@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 WIDTH, WORDS, WIDE_LAYER = 1024, 4096, 2
 # The GPU rests while torch.profiler starts, and then runs faster until its power limit takes hold.
-WARM_STEPS = 60
+WARM_STEPS = 46
 
 
 class Layer(nn.Module):

@@ -11,6 +11,7 @@ from tests.harness import GPUTAP, INJECTED, ask, losses, recording_of, report, r
 
 pytestmark = pytest.mark.spares({"faulty-job": INJECTED})
 SECONDS = 3
+TRUE_STEPS = 24  # under a power cap, the mean of 16 steps still swings by 3% either way
 FAULTS = {"loader": "input-pipeline", "wait": "over-synchronization"}
 
 
@@ -52,7 +53,7 @@ def test_steps_and_modules_of_a_healthy_job(job, recording):
     with recording_of(job.pid, recording):
         times = ask(job, "train", "none", SECONDS + 1)
     ask(job, "train", "none", 0.5)  # CUPTI leaves, and the clocks stay as they are
-    truth, profile = ask(job, "module_times", 10), report(recording)
+    truth, profile = ask(job, "module_times", TRUE_STEPS), report(recording)
     steps, modules = profile["processes"][0]["steps"], profile["modules"]
     errors = {
         (row["path"], key): row[key] / len(times) / truth[row["path"]][index] - 1
