@@ -9,6 +9,7 @@
 enum {
     TENSOR_DATA = 16,   /* in a torch.Tensor */
     IMPL_STORAGE = 16,  /* in a c10::TensorImpl, after its virtual table and reference counts */
+    NEAR_CALLERS = 24,  /* of a compiled function; about half are PyTorch's own */
     LONGEST_LINE = 256, /* instructions that are read at once */
 };
 
@@ -117,6 +118,20 @@ static const struct python_frame *innermost_compiled(const struct python_stack *
     return NULL;
 }
 
+/* No module is being called in torch.compile(model.forward), or in a function that takes one. */
+static uintptr_t forward_model(struct compiled_reader *reader, struct frames *frames,
+                               const struct python_frame *frame)
+{
+    size_t caller = (size_t)(frame - frames->python.frames) + 1;
+
+    if (frames->modules.outermost)
+        return frames->modules.outermost;
+    if (!reader->has_sought_argument)
+        reader->argument = modules_find_argument(&frames->python, caller, NEAR_CALLERS);
+    reader->has_sought_argument = true;
+    return reader->argument;
+}
+
 bool compiled_find_call(struct compiled_reader *reader, struct frames *frames, bool is_backward,
                         struct compiled_call *call)
 {
@@ -124,11 +139,11 @@ bool compiled_find_call(struct compiled_reader *reader, struct frames *frames, b
 
     if (!frame)
         return false;
-    call->model = is_backward ? last_model : frames->modules.outermost;
+    read_variables(reader, frame);
+    call->model = is_backward ? last_model : forward_model(reader, frames, frame);
     if (!call->model)
         return false;
     last_model = call->model;
-    read_variables(reader, frame);
 
     uintptr_t locals = frame->address + (uintptr_t)cpython.details->frame_locals;
     call->count = reader->count <= MAX_KERNEL_TENSORS ? reader->count : 0;

@@ -11,7 +11,7 @@ enum {
 };
 
 struct compiled_call {
-    uintptr_t model; /* the outermost module on the stack, or in a backward pass the last such */
+    uintptr_t model; /* the module to look for parameters in */
     size_t count;    /* 0 if there are too many */
     uintptr_t storages[MAX_KERNEL_TENSORS];
 };
@@ -20,13 +20,16 @@ struct compiled_call {
 struct compiled_reader {
     const char *code;
     intptr_t instruction;
+    bool has_sought_argument;
+    uintptr_t argument; /* a module that one of its callers was given, or 0 */
     struct line_reader lines;
     uint32_t line;
     size_t count; /* of the variables that the line has loaded so far; it may exceed the room */
     uint32_t variables[MAX_KERNEL_TENSORS];
 };
 
-/* Call just after the thread has taken its own stack. False if it is in no compiled module. */
+/* Call just after the thread has taken its own stack. False if it is in no compiled function, or no
+ * model is known. */
 bool compiled_find_call(struct compiled_reader *reader, struct frames *frames, bool is_backward,
                         struct compiled_call *call);
 

@@ -227,3 +227,18 @@ void modules_find(struct modules *modules, struct python_stack *stack, size_t in
     if (stack->is_own && (modules->count || !is_sound))
         modules->is_trusted = is_sound;
 }
+
+uintptr_t modules_find_argument(struct python_stack *stack, size_t first, size_t count)
+{
+    struct attribute_name name = {.text = "_parameters"};
+    bool is_sound;
+
+    for (size_t i = first; i < MIN(first + count, stack->count); i++) {
+        uintptr_t object = self_of(stack, &stack->frames[i], false, &is_sound);
+        struct instance_layout layout = instance_layout_of(peek_field(object, OBJECT_TYPE));
+
+        if (instance_attribute(object, &layout, &name))
+            return object;
+    }
+    return 0;
+}

@@ -44,5 +44,8 @@ struct modules {
  */
 void modules_find(struct modules *modules, struct python_stack *stack, size_t in_backward);
 
+/* The module that is the first variable of one of these frames, the innermost first; or 0. */
+uintptr_t modules_find_argument(struct python_stack *stack, size_t first, size_t count);
+
 /* Forgets the outermost modules that threads have called. */
 void modules_init(void);

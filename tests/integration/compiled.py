@@ -57,7 +57,6 @@ class Net(torch.nn.Module):
 
 
 model, batch = Net(), torch.ones(2, WIDTH, requires_grad=True)
-model.compile()
 
 
 def train():
@@ -65,16 +64,25 @@ def train():
     model(batch).backward(batch)
 
 
+@torch.compile
+def decode(model):
+    return model(batch)
+
+
 @torch.no_grad()
-def capture():
-    model(batch)
+def capture(run):
+    run()
     stream.capture(True)
-    model(batch)
+    run()
     graph = Graph(captured_on=stream)
     return lambda: graph.launch(stream)
 
 
-step = capture() if sys.argv[1] == "graph" else train
+if sys.argv[1] == "function":
+    step = capture(lambda: decode(model))
+else:
+    model.compile()
+    step = capture(lambda: model(batch)) if sys.argv[1] == "graph" else train
 step()
 end = time.monotonic() + float(sys.argv[2])
 while time.monotonic() < end:

@@ -135,7 +135,7 @@ def compiled_truth(block_us):
     return truth
 
 
-@pytest.mark.parametrize("mode", ["graph", "train"])
+@pytest.mark.parametrize("mode", ["graph", "function", "train"])
 def test_compiled_kernels_lead_to_their_layers(recording, compiled, mode):
     truth = compiled_truth(lambda us: 2 * us + 100)  # the activation has no parameter
     assert compiled(mode, "forward_ns") == pytest.approx(truth, rel=0.05)

@@ -15,7 +15,14 @@ from tests.integration.test_stacks import PYTHONS, interpreter
 
 pytestmark = unsanitized
 MODELS = ["module_paths", "changed_modules", "deep_modules", "record_functions"]
-COMPILED = ["every_layer", "several_parameters", "tied_weights", "not_compiled", "endless_model"]
+COMPILED = [
+    "every_layer",
+    "several_parameters",
+    "tied_weights",
+    "not_compiled",
+    "model_as_an_argument",
+    "endless_model",
+]
 THREADS = [
     "waiting_thread",
     "recomputed_modules",

@@ -116,7 +116,18 @@ def not_compiled():
     same(innermost(net(compiled(tensors, ["arg0"]))), ["head:Linear"])
     same(net(compiled(tensors, ["arg0"], file="/any/cache/ab/call.py")), [[]])
     same(net(compiled(tensors, ["arg0"], function="benchmark")), [[]])
-    same(compiled(tensors, ["arg0"])(), [[]])  # no module says which model it is
+    same(on_thread(compiled(tensors, ["arg0"])), [[]])  # nothing says which model it is
+
+
+def model_as_an_argument():
+    net = Net()
+
+    def decode(_model, run):
+        return run()
+
+    for take in net.forward, lambda run: decode(net, run):
+        found = take(compiled([net.head.weight, net.words.bias], ["arg0", "arg1"]))
+        same(found, [[":Net", "head:Linear"], [":Net", "words:Embedding"]])
 
 
 def endless_model():
