@@ -43,3 +43,10 @@ size_t peek(void *to, const void *from, size_t size)
     memcpy(to, from, size);
     return size;
 }
+
+void *memory_reserve(size_t size)
+{
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+    return memory == MAP_FAILED ? NULL : memory;
+}

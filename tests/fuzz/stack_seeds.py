@@ -164,7 +164,8 @@ class Heap:
         self.data += fields(kind, {24: name, 32: 16, 168: 0x14, 288: 16})
         if self.minor == 10:
             return self.add({8: kind, 16: self.dict(key, value)})
-        self.data += words(kind + DETAILS[self.minor][2], self.keys(self.text(key), 0))
+        shared_keys = self.keys(self.text(key), 0)
+        self.data += words(kind + DETAILS[self.minor][2], shared_keys)
         values = self.add({0: value})
         where = {11: {-32: values}, 12: {-24: values - 1}}.get(self.minor, {24: value})
         return self.add({8: kind} | where, 32)
