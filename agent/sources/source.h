@@ -72,8 +72,8 @@ struct source_context {
 struct launching_thread {
     struct site_table sites;
     unsigned told;     /* a bit for each source that is told of the present launch */
-    struct site *site; /* of that launch; for a graph, only a hint until the launch has ended */
     uint32_t trail;    /* of that launch once it has ended, if none before it took the shortcut */
+    struct site *site; /* of that launch; for a graph, only a hint until the launch has ended */
     uint64_t trail_sites;
     uint64_t called_ns, returned_ns; /* CLOCK_REALTIME; 0 unless a source needs launch times */
     struct stack_owner owner;

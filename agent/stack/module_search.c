@@ -20,16 +20,12 @@ static void make_link(const struct module_search *search, const struct search_st
                       struct module_link *link)
 {
     uintptr_t keys[DEEPEST];
-    char *at = link->name, *end = at + sizeof link->name;
 
     for (const struct search_step *step = last; step->depth; step = &search->queue[step->parent])
         keys[step->depth - 1] = step->item.key;
-    for (size_t i = 0; i < last->depth && at < end; i++) {
-        if (i)
-            *at++ = '.';
-        at = string_put(at, keys[i], (size_t)(end - at), false);
-    }
-    link->length = (uint8_t)strnlen(link->name, (size_t)(at - link->name));
+
+    char *end = strings_put_dotted(link->name, keys, last->depth, sizeof link->name);
+    link->length = (uint8_t)(end - link->name);
     link->slot = last->item.slot;
     link->key = last->item.key;
 }

@@ -128,17 +128,11 @@ static void add_model(struct parameter_index *index, uintptr_t model)
 /* As named_modules() has it. */
 static char *put_path(char *out, const struct node *node)
 {
-    uintptr_t names[DEEPEST_MODULE];
-    char *at = out, *end = out + MODULE_PATH_MAX;
+    uintptr_t names[DEEPEST_MODULE] = {0};
 
     for (const struct node *each = node; each->parent; each = each->parent)
         names[each->depth - 1] = each->name;
-    for (size_t i = 0; i < node->depth && at < end; i++) {
-        if (i)
-            *at++ = '.';
-        at = string_put(at, names[i], (size_t)(end - at), false);
-    }
-    return out + strnlen(out, (size_t)(at - out));
+    return strings_put_dotted(out, names, node->depth, MODULE_PATH_MAX);
 }
 
 /* A list or dict of modules is never called, so the stacks of eager code lack it too. */

@@ -93,6 +93,18 @@ char *string_put(char *out, uintptr_t string, size_t room, bool keeps_end)
     return peek(copy, (const void *)text.start, size) == size ? text_put(out, copy, text) : out;
 }
 
+char *strings_put_dotted(char *out, const uintptr_t *strings, size_t count, size_t room)
+{
+    char *at = out, *end = out + room;
+
+    for (size_t i = 0; i < count && at < end; i++) {
+        if (i)
+            *at++ = '.';
+        at = string_put(at, strings[i], (size_t)(end - at), false);
+    }
+    return out + strnlen(out, (size_t)(at - out));
+}
+
 char *type_put_name(char *out, uintptr_t type, size_t room)
 {
     size_t held = peek(out, (const void *)peek_field(type, TYPE_NAME), room);

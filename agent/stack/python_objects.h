@@ -54,6 +54,7 @@ struct text text_of(const char *header, uintptr_t string, size_t room, bool keep
 /* These write UTF-8 and return its end. `room` is at most PYTHON_TEXT_MAX. */
 char *text_put(char *out, const char *characters, struct text text);
 char *string_put(char *out, uintptr_t string, size_t room, bool keeps_end);
+char *strings_put_dotted(char *out, const uintptr_t *strings, size_t count, size_t room);
 char *type_put_name(char *out, uintptr_t type, size_t room);
 
 bool dict_open(struct dict_reader *reader, uintptr_t dict);

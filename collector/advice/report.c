@@ -63,12 +63,12 @@ static void note_breakdown(struct report *report)
                  format_text("Backward kernels with %.0f%% of the GPU time have no forward line or "
                              "module. That needs a few steps of a steady loop: record for longer.",
                              percent_of(breakdown->unjoined_ns, gpu_ns)));
-    if (breakdown->compiled_ns > least_ns)
+    if (breakdown->unplaced_ns > least_ns)
         vec_push(&report->notes,
-                 format_text("Compiled code has %.0f%% of the GPU time, and calls no modules. A "
-                             "kernel whose parameters do not tell its module counts under an outer "
-                             "one, so inner modules may read too low.",
-                             percent_of(breakdown->compiled_ns, gpu_ns)));
+                 format_text(
+                     "Inner modules may read too low: compiled kernels with %.0f%% of the GPU time "
+                     "have no parameter that tells their module, and count under an outer one.",
+                     percent_of(breakdown->unplaced_ns, gpu_ns)));
 }
 
 static char *unknown_in_timeline(const struct concurrency *gpu)

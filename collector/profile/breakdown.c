@@ -145,7 +145,8 @@ static void add_path(struct breakdown *breakdown, struct sums *sums, const struc
         has_module = true;
     }
     breakdown->guessed_ns += has_module && path->is_guessed ? path->gpu_ns : 0;
-    breakdown->compiled_ns += has_module && is_compiled ? path->gpu_ns : 0;
+    if (has_module && is_compiled && !profile->stacks.at[path->stack].has_parameters)
+        breakdown->unplaced_ns += path->gpu_ns;
     breakdown->unjoined_ns += is_backward && !has_module ? path->gpu_ns : 0;
     if (path->graph_id && stack_has_kind(profile, path->stack, GPUTAP_FRAME_PYTHON) &&
         !is_imported(profile, path->process) &&

@@ -44,7 +44,7 @@ struct breakdown {
      */
     double own_line_ns;
     double guessed_ns, unjoined_ns, uncaptured_ns;
-    double compiled_ns; /* of modules that torch.compile has compiled */
+    double unplaced_ns; /* of compiled kernels whose modules no parameter tells */
 };
 
 void breakdown_compute(struct breakdown *breakdown, const struct estimate *estimate);

@@ -114,6 +114,7 @@ static void add_census(struct profile *profile, struct anchor_fields anchor, boo
             key.joined = stack_with_forward(profile, launch->stack,
                                             forward_stack(profile, &forward, launch->sequence));
         key.joined = stack_with_modules(profile, key.joined, launch->modules);
+        profile->stacks.at[key.joined].has_parameters |= launch->has_parameters;
         if (capture) {
             struct captured_kernel *kernel =
                 table_get(&capture->kernels, &launch->subject, sizeof launch->subject);
@@ -154,6 +155,7 @@ void census_read(struct profile *profile, struct fields *fields)
         launch.sequence = field_number(&entries);
         launch.ns = (uint32_t)field_number(&entries);
         launch.modules = launch.flags & GPUTAP_IS_COMPILED ? field_stack(profile, &modules) : 0;
+        launch.has_parameters = launch.modules;
         vec_push(launches, launch);
     }
     fields->malformed = entries.malformed || modules.malformed;

@@ -41,6 +41,7 @@ struct census_launch {
     uint32_t modules; /* a stack of those that hold a compiled kernel's parameters, or 0 */
     uint32_t ns;      /* or 0 */
     uint64_t sequence;
+    bool has_parameters; /* or else any `modules` are from its neighbours */
 };
 
 /* The value of `census_counts`. Visits have timed some of the launches. */
@@ -180,6 +181,7 @@ struct frame {
 struct stack {
     uint32_t first, count; /* in `stack_frames`, innermost first */
     bool kept;
+    bool has_parameters; /* it is of a compiled kernel whose own parameters gave its modules */
 };
 
 /* The recording that is being read. The lists give the profile's id for each of its numbers. */

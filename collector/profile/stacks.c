@@ -82,7 +82,7 @@ static uint32_t finish_stack(struct profile *profile, size_t first)
 {
     const struct pattern *range = &profile->filter->range;
     struct stack stack = {(uint32_t)first, (uint32_t)(profile->stack_frames.count - first),
-                          !range->is_set};
+                          .kept = !range->is_set};
 
     for (size_t i = first; i < profile->stack_frames.count && !stack.kept; i++) {
         const struct frame_fields *frame = &profile->frames.at[profile->stack_frames.at[i]].fields;
@@ -228,6 +228,7 @@ static uint32_t join(struct profile *profile, enum join_kind kind, uint32_t stac
         push_with_capture(profile, stack, other);
 
     uint32_t joined = finish_stack(profile, first);
+    profile->stacks.at[joined].has_parameters = profile->stacks.at[other].has_parameters;
     *(uint32_t *)table_get(&profile->joined_stacks, key, sizeof key) = joined;
     return joined;
 }

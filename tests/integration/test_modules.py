@@ -1,6 +1,7 @@
 """Modules, the backward pass and captured graphs, on real PyTorch with simulated kernels."""
 
 import json
+import re
 import statistics
 
 import pytest
@@ -120,7 +121,9 @@ def compiled(with_pytorch, recording, tmp_path):  # noqa: F811
         command = with_pytorch, "-B", "-m", "tests.integration.compiled", mode, 2
         profile = record(recording, *command, env={"TORCHINDUCTOR_CACHE_DIR": tmp_path / "cache"})
         steps = profile["processes"][0]["steps"]["count"]
-        assert "inner modules may read too low" in " ".join(profile["notes"])
+        shares = re.findall(r"compiled kernels with (\d+)%", " ".join(profile["notes"]))
+        # Activations and, in training, weights' gradients: 0.4 of 2.8 ms, or 3.2 of 8.
+        assert list(map(int, shares)) == pytest.approx([40] if mode == "train" else [], abs=2)
         return {row["path"]: row[key] / steps / 1000 for row in profile["modules"] if row["path"]}
 
     return module_times
