@@ -72,8 +72,7 @@ static struct kept_stack *modules_of(struct stack_store *store, struct compiled_
     return launch->modules;
 }
 
-/* Launching threads leave entries alone once they are counted, so none waits while they are sent.
- */
+/* Launching threads never touch a counted entry, so none waits while entries are sent. */
 void census_send(struct stack_store *store, const struct census *census,
                  struct gputap_anchor anchor, const struct trails *trails,
                  struct parameters *parameters)

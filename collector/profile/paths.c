@@ -22,6 +22,7 @@ struct coverage {
     double census_launches;
     struct amount inside, outside;
     uint64_t streams; /* of the picks inside, each as a bit */
+    double picks_inside;
 };
 
 struct path_builder {
@@ -62,6 +63,14 @@ static bool is_of_step(const struct profile *profile, const struct census_key *k
     return steps && memcmp(&steps->anchor, &key->anchor, sizeof key->anchor) == 0;
 }
 
+static struct amount *picked_at(const struct path_builder *builder, uint32_t stratum,
+                                uint32_t stack)
+{
+    uint32_t key[] = {stratum, stack}, id = table_find(&builder->picked, key, sizeof key);
+
+    return id == NO_ID ? NULL : table_value(&builder->picked, id);
+}
+
 struct path_builder *paths_begin(const struct profile *profile, const struct weights *weights)
 {
     struct path_builder *builder = allocate(1, sizeof *builder);
@@ -89,15 +98,14 @@ struct path_builder *paths_begin(const struct profile *profile, const struct wei
         table_intern(&builder->picked, (uint32_t[]){key->stratum, key->stack},
                      2 * sizeof(uint32_t));
     }
+    table_each (id, &profile->leaves) {
+        const struct leaf_key *key = table_key(&profile->leaves, id);
+
+        if (picked_at(builder, key->stratum, key->stack))
+            builder->coverage[key->stratum].picks_inside +=
+                ((const struct leaf *)table_value(&profile->leaves, id))->count.plain;
+    }
     return builder;
-}
-
-static struct amount *picked_at(const struct path_builder *builder, uint32_t stratum,
-                                uint32_t stack)
-{
-    uint32_t key[] = {stratum, stack}, id = table_find(&builder->picked, key, sizeof key);
-
-    return id == NO_ID ? NULL : table_value(&builder->picked, id);
 }
 
 static double share_in_loop(const struct profile *profile, uint32_t stratum)
@@ -114,6 +122,18 @@ static uint64_t stream_bit(const struct profile *profile, const struct path *pat
     return UINT64_C(1) << (variant->stream + 7 * variant->device) % 64;
 }
 
+/*
+ * A timeline has every launch, but reuses the first stack that it took at a site. If the stacks of
+ * the census have fewer launches than the steps must have made, the others are from a warm-up.
+ */
+static bool has_stale_stacks(const struct profile *profile, const struct coverage *coverage,
+                             uint32_t process)
+{
+    const struct step_series *steps = loop_steps(&profile->processes.at[process].loop);
+
+    return steps && coverage->picks_inside < coverage->census_launches * steps->count;
+}
+
 void paths_add(struct path_builder *builder, uint32_t stratum, struct path path)
 {
     const struct profile *profile = builder->profile;
@@ -122,9 +142,13 @@ void paths_add(struct path_builder *builder, uint32_t stratum, struct path path)
     const struct variant_fields *variant = &profile->variants.at[path.variant].fields;
     uint32_t key[] = {path.process, profile->strata.at[stratum].site.name, variant->device,
                       variant->stream};
+    bool is_guessed = profile->processes.at[path.process].flags & PROCESS_TIMELINE &&
+                      !is_imported(profile, path.process) && !path.graph_id;
+    bool lacks_stack =
+        !path.stack || (is_guessed && has_stale_stacks(profile, coverage, path.process));
     bool is_inside =
         variant->name == key[1] &&
-        (picked || (!path.stack && coverage->census_launches && !profile->filter->range.is_set));
+        (picked || (lacks_stack && coverage->census_launches && !profile->filter->range.is_set));
 
     path.loop_gpu_ns = path.gpu_ns * share_in_loop(profile, stratum);
     add_amount(is_inside ? &coverage->inside : &coverage->outside, path.launches, path.gpu_ns);
@@ -135,8 +159,7 @@ void paths_add(struct path_builder *builder, uint32_t stratum, struct path path)
         add_to(table_get(&builder->pooled, key, sizeof key), path);
         return;
     }
-    path.is_guessed = profile->processes.at[path.process].flags & PROCESS_TIMELINE &&
-                      !is_imported(profile, path.process) && !path.graph_id;
+    path.is_guessed = is_guessed;
     add_path(builder, path);
 }
 

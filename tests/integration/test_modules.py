@@ -117,9 +117,10 @@ def test_graph_that_was_captured_before_the_collector_came(recording, training, 
 def compiled(with_pytorch, recording, tmp_path):  # noqa: F811
     """Records tests/integration/compiled.py, and gives each module's microseconds in a step."""
 
-    def module_times(mode, key):
+    def module_times(mode, key, *options):
         command = with_pytorch, "-B", "-m", "tests.integration.compiled", mode, 2
-        profile = record(recording, *command, env={"TORCHINDUCTOR_CACHE_DIR": tmp_path / "cache"})
+        env = {"TORCHINDUCTOR_CACHE_DIR": tmp_path / "cache"}
+        profile = record(recording, *command, options=options, env=env)
         steps = profile["processes"][0]["steps"]["count"]
         shares = re.findall(r"compiled kernels with (\d+)%", " ".join(profile["notes"]))
         # Activations and, in training, weights' gradients: 0.4 of 2.8 ms, or 3.2 of 8.
@@ -147,10 +148,14 @@ def test_compiled_kernels_lead_to_their_layers(recording, compiled, mode):
     assert ["[module] Net", "[module] blocks.2: Block", "[module] blocks.2.up: Linear"] in layers
 
 
-def test_compiled_backward_kernels_are_never_in_the_wrong_layer(compiled):
-    """The product that gives a weight's gradient has no parameter, so it counts further out."""
-    times, least = compiled("train", "backward_ns"), compiled_truth(lambda us: 3 * us + 100)
-    assert times == pytest.approx(least, rel=0.05)
+@pytest.mark.parametrize("options", [[], ["--timeline"]], ids=["sampled", "timeline"])
+def test_compiled_backward_kernels_are_never_in_the_wrong_layer(compiled, options):
+    """The product that gives a weight's gradient has no parameter, so it counts further out.
+
+    The program warms up from another line, whose stacks are the first that a timeline takes.
+    """
+    least = compiled_truth(lambda us: 3 * us + 100)
+    assert compiled("train", "backward_ns", *options) == pytest.approx(least, rel=0.05)
 
 
 def test_timeline_without_a_census_does_not_guess_modules(recording, training):
