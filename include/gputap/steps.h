@@ -49,9 +49,8 @@ struct gputap_census {
 enum gputap_census_flag {
     GPUTAP_HAS_SEQUENCE = 1 << 0,
     GPUTAP_IS_BACKWARD = 1 << 1,
-    GPUTAP_IS_LEAD_IN = 1 << 2, /* of the step before, for backward launches to be traced to */
-    GPUTAP_IS_COMPILED =
-        1 << 3, /* by torch.compile, from a module; its stack lacks the inner ones */
+    GPUTAP_IS_LEAD_IN = 1 << 2,  /* of the step before, for backward launches to be traced to */
+    GPUTAP_IS_COMPILED = 1 << 3, /* by torch.compile, so its stack lacks the inner modules */
 };
 
 /* Element of its tail. */

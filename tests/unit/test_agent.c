@@ -318,8 +318,7 @@ TEST(shapes_that_push_each_other_out_stop_asking_for_visits)
     assert_int_equal(visits, 2);
 }
 
-/* Picks of 50 µs, of which every fourth has events. Every `idle_period`th of those finds it idle.
- */
+/* Every fourth pick has events, and one in `idle_period` of those finds its stream idle. */
 static double picks_allowed(struct budget *budget, int idle_period)
 {
     struct workload workload = {.launches = {1000}, NS_PER_S, .threads = {1}};
