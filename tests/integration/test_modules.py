@@ -118,7 +118,8 @@ def compiled(with_pytorch, recording, tmp_path):  # noqa: F811
     """Records tests/integration/compiled.py, and gives each module's microseconds in a step."""
 
     def module_times(mode, key, *options):
-        command = with_pytorch, "-B", "-m", "tests.integration.compiled", mode, 2
+        # In 2 s a site may get only its first two samples, and one has the warm-up's stack.
+        command = with_pytorch, "-B", "-m", "tests.integration.compiled", mode, 5
         env = {"TORCHINDUCTOR_CACHE_DIR": tmp_path / "cache"}
         profile = record(recording, *command, options=options, env=env)
         steps = profile["processes"][0]["steps"]["count"]
