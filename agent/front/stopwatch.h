@@ -23,9 +23,9 @@ struct stopwatch {
     uint64_t host_ns;              /* between the calls that recorded them */
     bool was_idle;                 /* the stream, so that `elapsed_ns` includes the host's delays */
     bool is_noted;                 /* for the reader to set, once it has seen the end */
-    enum stopwatch_state state;
 
     /* The rest is private. Events stay with a stopwatch from one use to the next. */
+    enum stopwatch_state state;
     unsigned generation;
     void *context, *events[2];
 };

@@ -86,8 +86,12 @@ static void place_between_neighbours(struct profile *profile, struct census_laun
             before = NULL;
         if (!launch->modules)
             continue;
-        for (struct census_launch *each = before; each && ++each < launch;)
-            each->modules = stack_of_both(profile, before->modules, launch->modules);
+        if (before && before + 1 < launch) {
+            uint32_t shared = stack_of_both(profile, before->modules, launch->modules);
+
+            for (struct census_launch *each = before + 1; each < launch; each++)
+                each->modules = shared;
+        }
         before = launch;
     }
 }

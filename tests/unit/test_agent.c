@@ -324,8 +324,7 @@ static double picks_allowed(struct budget *budget, int idle_period)
     struct workload workload = {.launches = {1000}, NS_PER_S, .threads = {1}};
 
     for (int pick = 0; pick < 4000; pick++) {
-        enum stream_sight sight =
-            idle_period && pick / 4 % idle_period == 0 ? STREAM_IDLE : STREAM_BUSY;
+        enum stream_sight sight = sight_of(idle_period && pick / 4 % idle_period == 0);
 
         budget_charge(budget, EAGER, true, 50 * NS_PER_US);
         budget_note_kernel(budget, 10, pick % 4 ? STREAM_UNSEEN : sight, 2000);
@@ -334,11 +333,10 @@ static double picks_allowed(struct budget *budget, int idle_period)
     return budget->picks_per_second[EAGER];
 }
 
-static void picks_are_cheap_only_while_the_gpu_is_surely_busy(void **state)
+TEST(picks_are_cheap_only_while_the_gpu_is_surely_busy)
 {
     struct budget budget = {0};
 
-    (void)state;
     options.budget = 0.01;
     budget_init(&budget);
 

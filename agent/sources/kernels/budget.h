@@ -17,6 +17,11 @@ enum stream_sight {
     STREAM_BUSY,
 };
 
+static inline enum stream_sight sight_of(bool was_idle)
+{
+    return was_idle ? STREAM_IDLE : STREAM_BUSY;
+}
+
 // NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): `spent` has its own cache line
 struct budget {
     /* What the budget allows at present. Launching threads read these. */

@@ -83,11 +83,10 @@ static void filter(struct kernels *kernels, const struct cupti_kernel *kernel, s
     correlation_note_record(admission, timed, now.monotonic);
     if (!timed)
         return;
-
-    bool has_queued = (int64_t)(kernel->start - admission->pick.realtime_ns) >= QUEUED_NS;
     if (!admission->pick.graph)
-        kernels_note_duration(kernels, &admission->pick, (double)(kernel->end - own.start),
-                              has_queued ? STREAM_BUSY : STREAM_IDLE);
+        kernels_note_duration(
+            kernels, &admission->pick, (double)(kernel->end - own.start),
+            sight_of((int64_t)(kernel->start - admission->pick.realtime_ns) < QUEUED_NS));
     deliver(kernels, admission, kernel, own.start);
 }
 

@@ -92,13 +92,6 @@ static void send_judgement(struct round *round, struct admission *admission,
     kernels->message.fixed.shared_error = 0;
 }
 
-static enum stream_sight sight_of(const struct stopwatch *stopwatch)
-{
-    if (stopwatch->state != STOPWATCH_READ)
-        return STREAM_UNSEEN;
-    return stopwatch->was_idle ? STREAM_IDLE : STREAM_BUSY;
-}
-
 /* The site is treated as new, so that its next launches are picked and settle the doubt. */
 static void doubt(struct round *round, struct admission *admission, double ns)
 {
@@ -117,7 +110,7 @@ static bool settle_doubt(struct round *round, struct admission *admission)
     if (!calibration_judge_again(pick->site, admission->doubted_ns, may_wait, &judgement))
         return false;
     send_judgement(round, admission, judgement);
-    kernels_note_duration(round->kernels, pick, judgement.ns, sight_of(pick->stopwatch));
+    kernels_note_duration(round->kernels, pick, judgement.ns, sight_of(pick->stopwatch->was_idle));
     return true;
 }
 
@@ -173,7 +166,8 @@ static bool settle(void *context, struct admission *admission)
     }
     send_judgement(round, admission, judgement);
     if (!pick->graph)
-        kernels_note_duration(round->kernels, pick, judgement.ns, sight_of(stopwatch));
+        kernels_note_duration(round->kernels, pick, judgement.ns,
+                              reading ? sight_of(reading->was_idle) : STREAM_UNSEEN);
     return true;
 }
 
