@@ -154,6 +154,7 @@ def test_metrics_follow_the_gpus_that_are_in_use():
         assert metrics.by("gpu_uuid", "gpu_tensor_ratio") == {hot: 0.8}
         assert metrics.sum("gpu_readable") == 2
         wait_for(lambda: "Hopper" in node.log.read_text(), "the message")
+        assert "gputap-nvml" in helpers_of(node.collector.pid)
         program.kill()
         program.wait()
         wait_for(lambda: "gputap-nvml" not in helpers_of(node.collector.pid), "NVML to be let go")

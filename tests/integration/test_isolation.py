@@ -75,11 +75,12 @@ def test_many_costly_names_use_up_only_their_own_process_time(recording):
 def helpers_of(pid):
     """From each helper's name to its directory in /proc."""
     found = {}
-    for children in Path(f"/proc/{pid}/task").glob("*/children"):
+    # A thread's list of children can leave one out while another ends, so every process is read.
+    for directory in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError):
-            for child in children.read_text().split():
-                directory = Path(f"/proc/{child}")
-                found[(directory / "comm").read_text().strip()] = directory
+            name, rest = (directory / "stat").read_text().split("(", 1)[1].rsplit(")", 1)
+            if int(rest.split()[1]) == pid:
+                found[name] = directory
     return found
 
 
