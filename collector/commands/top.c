@@ -112,7 +112,7 @@ static void watch(const struct arguments *arguments, struct session *session,
 
 int run_top(const struct arguments *arguments)
 {
-    struct profile profile = {.filter = &arguments->filter, .by_process = true};
+    struct profile profile = {.filter = &arguments->filter, .by_process = true, .is_live = true};
     struct session session;
     struct session_options options = arguments->session;
 

@@ -2,6 +2,7 @@
 
 #include "collector/profile/census.h"
 #include "collector/profile/collective.h"
+#include "collector/profile/level.h"
 #include "collector/profile/loop_read.h"
 #include "collector/profile/numbering.h"
 #include "collector/profile/stacks.h"
@@ -91,6 +92,8 @@ bool measure_begin(struct profile *profile, struct timed_launch *launch)
         launch->weight * launch->shared_error;
     stratum->fresh_weight += launch->weight;
     tally_note_sample(stratum, launch->weight, launch->timing, launch->ns);
+    level_note_sample(profile, launch->stratum, launch->timing,
+                      shifted_time(profile, launch->time_ns), launch->ns);
     launch->capture = capture_begin_launch(profile, &stratum->site);
     return launch->capture || profile->stacks.at[launch->stack].kept;
 }

@@ -8,6 +8,7 @@ void profile_init(struct profile *profile)
     profile->collective_times.value_size = sizeof(struct histogram);
     profile->cells.value_size = sizeof(struct cell);
     profile->leaves.value_size = sizeof(struct leaf);
+    profile->levels.value_size = sizeof(struct levels);
     profile->losses.value_size = profile->counters.value_size = sizeof(uint64_t);
     profile->joined_stacks.value_size = sizeof(uint32_t);
     profile->census_counts.value_size = sizeof(struct census_sums);
@@ -84,6 +85,7 @@ void profile_free(struct profile *profile)
     table_free(&profile->partitions);
     table_free(&profile->cells);
     table_free(&profile->leaves);
+    table_free(&profile->levels);
     table_free(&profile->losses);
     table_free(&profile->counters);
     vec_free(&profile->processes);

@@ -109,6 +109,23 @@ struct unfiltered {
     struct weighted untraced_ns, untraced_squares;
 };
 
+/* What a site's launches take at present; see collector/profile/level.h. */
+struct level {
+    double samples, ns, squares; /* since its last jump */
+    bool has_untraced_sample;    /* among those */
+    bool has_jumped;
+    double growth; /* at that jump: the new level over the old one, less 1 */
+    int64_t jumped_ns, sampled_ns;
+
+    /* Its launches outside the tally: at its last sample, and at the last that stood for them. */
+    double untallied_at_sample, untallied_covered;
+    struct tally uncovered; /* those at earlier levels that only traced samples saw */
+};
+
+struct levels {
+    struct level now, before_jump;
+};
+
 /* A site, as the unit within which timed launches stand for all of them. */
 struct stratum {
     struct site_fields site;
@@ -198,12 +215,13 @@ struct reading {
     uint32_t named_rank; /* the rank in the file's name, as a string id, or 0 */
 };
 
-/* Set the first four fields, then call profile_init. */
+/* Set the first five fields, then call profile_init. */
 struct profile {
     const struct filter *filter;
     struct profile *all_kernels; /* or NULL; profile_load fills it too. It lacks --kernel. */
     const char *split;           /* the label by whose values rows are kept apart, or NULL */
     bool by_process;
+    bool is_live; /* it is read in periods, and shows no intervals */
 
     bool ended, damaged;
     uint32_t flags;
@@ -239,6 +257,7 @@ struct profile {
     struct table leaves;           /* struct leaf_key to struct leaf */
     struct table losses, counters; /* a name to a uint64_t */
     struct table whole_graphs;     /* a whole graph's cell to its own struct histogram */
+    struct table levels;           /* a stratum that has samples to struct levels */
     struct ids touched;
 
     struct table pcs;              /* struct pc_fields to a double, its samples */

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "collector/profile/drift.h"
+#include "collector/profile/level.h"
 #include "collector/profile/tally.h"
 
 /*
@@ -132,6 +133,7 @@ void weights_compute(struct weights *weights, const struct profile *profile)
         if (!is_superseded(profile, table_value(&profile->cells, id)))
             add_cell_error(weights, profile, id, rows);
     free(rows);
+    level_add_errors(weights->strata, weights->rows, profile);
     weights->sampling_margin_ns = margin_of(weights->rows[TOTAL_ROW]);
     add_shared_errors(weights, profile);
 }

@@ -32,6 +32,7 @@ struct segment *segment_new(uint64_t serial, struct registry *registry, struct s
     segment->tail = tail;
     tail_begin_segment(tail, serial);
     segment->profile.filter = &everything;
+    segment->profile.is_live = true;
     segment->aggregated_ns = now_ns();
     segment->losses_added.value_size = segment->counters_added.value_size = sizeof(uint64_t);
     segment->label_ids.value_size = sizeof(uint32_t);

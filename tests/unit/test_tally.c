@@ -57,10 +57,16 @@ static void sample(struct run *run, uint32_t site, enum gputap_timing timing, do
     join_kernel(&run->script.join, &run->script.process, run->picks, kernel, 0);
 }
 
+/* Sends the counts so far, so that later samples come after those launches. */
+static void tick(struct run *run)
+{
+    script_tick(&run->script, run->launches, 0);
+}
+
 /* Returns the total, and ends the run. */
 static struct interval total(struct run *run)
 {
-    script_tick(&run->script, run->launches, 0);
+    tick(run);
     run->script.process.flags |= run->last_flags;
     accounting_write_process(&run->script.dictionary, &run->script.process);
     script_finish(&run->script);
@@ -176,6 +182,85 @@ TEST(launches_between_a_visit_and_a_change_may_be_of_either_kind)
     assert_between(100 * 1000 + 20 * 50000 + 30 * 50000, ns.value, interval_high(ns));
 }
 
+static void repeat_sample(struct run *run, uint32_t site, enum gputap_timing timing, int samples,
+                          double ns)
+{
+    for (int i = 0; i < samples; i++)
+        sample(run, site, timing, 10, ns);
+}
+
+/* Ten sites take 1 us. Then half of them are sampled again, at these two durations. */
+static struct interval total_after_late_samples(uint32_t changed, double first_ns, double last_ns)
+{
+    struct run run;
+
+    begin(&run);
+    for (uint32_t site = 0; site < 10; site++)
+        count(&run, site, 200, 0, 0);
+    tick(&run);
+    for (uint32_t site = 0; site < 10; site++)
+        repeat_sample(&run, site, GPUTAP_CALIBRATED, 20, 1000);
+    for (uint32_t site = 0; site < 10; site++)
+        count(&run, site, 20, 0, 0);
+    tick(&run);
+    for (uint32_t site = 0; site < 5; site++) {
+        for (int i = 0; i < 20; i++) {
+            double ns = i < 2 ? first_ns : last_ns;
+
+            sample(&run, site, GPUTAP_CALIBRATED, 1, site < changed ? ns : 1000);
+        }
+    }
+    return total(&run);
+}
+
+TEST(sites_with_no_sample_since_others_changed_may_have_changed_too)
+{
+    struct interval ns = total_after_late_samples(5, 10000, 10000);
+
+    assert_between(10 * (200 * 1000 + 20 * 10000), ns.value, interval_high(ns));
+}
+
+TEST(one_sites_change_and_launches_of_two_lengths_say_nothing_of_other_sites)
+{
+    struct interval ns = total_after_late_samples(1, 10000, 10000);
+
+    assert_true(ns.margin < 0.03 * ns.value);
+    ns = total_after_late_samples(5, 10000, 1000);
+    assert_true(ns.margin < 0.03 * ns.value);
+}
+
+/* A killed process leaves its counts, but not its last tally. */
+TEST(change_that_only_a_visit_saw_may_be_in_the_launches_outside_its_tally)
+{
+    struct run run;
+
+    begin(&run);
+    count(&run, 0, 200, 0, 0);
+    tick(&run);
+    repeat_sample(&run, 0, GPUTAP_CALIBRATED, 20, 1000);
+    count(&run, 0, 60, 40, 40 * 10000);
+    tick(&run);
+    repeat_sample(&run, 0, GPUTAP_TRACED, 4, 10000);
+
+    struct interval ns = total(&run);
+    assert_between(200 * 1000 + 60 * 10000, ns.value, interval_high(ns));
+}
+
+TEST(launches_before_the_first_sample_of_a_change_may_be_like_the_visits)
+{
+    struct run run;
+
+    begin(&run);
+    count(&run, 0, 80, 40, 40 * 1000);
+    tick(&run);
+    repeat_sample(&run, 0, GPUTAP_TRACED, 4, 1000);
+    count(&run, 0, 200, 0, 0);
+    repeat_sample(&run, 0, GPUTAP_CALIBRATED, 24, 10000);
+
+    struct interval ns = total(&run);
+    assert_between(80 * 1000 + 200 * 10000, interval_low(ns), ns.value);
+}
+
 /* 40 sites, with long tails, that become twice as slow at some time after the visit. */
 TEST(intervals_hold_the_truth_after_a_change)
 {
@@ -223,6 +308,10 @@ int main(void)
         cmocka_unit_test(tally_does_not_make_one_streams_time_exact),
         cmocka_unit_test(sites_that_were_not_timed_again_drift_with_those_that_were),
         cmocka_unit_test(launches_between_a_visit_and_a_change_may_be_of_either_kind),
+        cmocka_unit_test(sites_with_no_sample_since_others_changed_may_have_changed_too),
+        cmocka_unit_test(one_sites_change_and_launches_of_two_lengths_say_nothing_of_other_sites),
+        cmocka_unit_test(change_that_only_a_visit_saw_may_be_in_the_launches_outside_its_tally),
+        cmocka_unit_test(launches_before_the_first_sample_of_a_change_may_be_like_the_visits),
         cmocka_unit_test(intervals_hold_the_truth_after_a_change),
     };
 
