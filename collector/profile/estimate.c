@@ -65,7 +65,7 @@ static void add_leaves(struct work *work)
                             .launches = weights_count(&work->weights, key->stratum, leaf->count),
                             .gpu_ns = weights_time(&work->weights, key->stratum, leaf->ns)};
 
-        paths_add(paths, key->stratum, path);
+        paths_add(paths, key->stratum, path, leaf->count);
         work->cell_counts[leaf->cell] += path.launches;
         *(site->graph_id ? &row->graph_launches : &row->eager_launches) += path.launches;
         row->is_count_estimated |=

@@ -2,6 +2,10 @@
 
 #include "collector/profile/census.h"
 
+enum {
+    FIRST_PICKS = 2
+};
+
 /* A site's launches from one place in a census. */
 struct share {
     uint32_t stratum, stack, joined;
@@ -134,7 +138,13 @@ static bool has_stale_stacks(const struct profile *profile, const struct coverag
     return steps && coverage->picks_inside < coverage->census_launches * steps->count;
 }
 
-void paths_add(struct path_builder *builder, uint32_t stratum, struct path path)
+/* Whether a site's launches that have no stack of their own can take those of the census. */
+static bool is_in_census(const struct path_builder *builder, uint32_t stratum)
+{
+    return builder->coverage[stratum].census_launches && !builder->profile->filter->range.is_set;
+}
+
+static void add_leaf(struct path_builder *builder, uint32_t stratum, struct path path)
 {
     const struct profile *profile = builder->profile;
     struct coverage *coverage = &builder->coverage[stratum];
@@ -147,8 +157,7 @@ void paths_add(struct path_builder *builder, uint32_t stratum, struct path path)
     bool lacks_stack =
         !path.stack || (is_guessed && has_stale_stacks(profile, coverage, path.process));
     bool is_inside =
-        variant->name == key[1] &&
-        (picked || (lacks_stack && coverage->census_launches && !profile->filter->range.is_set));
+        variant->name == key[1] && (picked || (lacks_stack && is_in_census(builder, stratum)));
 
     path.loop_gpu_ns = path.gpu_ns * share_in_loop(profile, stratum);
     add_amount(is_inside ? &coverage->inside : &coverage->outside, path.launches, path.gpu_ns);
@@ -161,6 +170,30 @@ void paths_add(struct path_builder *builder, uint32_t stratum, struct path path)
     }
     path.is_guessed = is_guessed;
     add_path(builder, path);
+}
+
+/*
+ * A site's first launches are all but sure to be picked, and are often of a warm-up from another
+ * line. They lend their times to the site's later launches, but not a stack that the census lacks.
+ */
+void paths_add(struct path_builder *builder, uint32_t stratum, struct path path,
+               struct weighted picks)
+{
+    double own_part = ratio(picks.linear + CHANCE_DEVIATIONS * sqrt(picks.square), path.launches);
+
+    if (path.samples && path.samples <= FIRST_PICKS && own_part < 1 &&
+        is_in_census(builder, stratum) && !picked_at(builder, stratum, path.stack)) {
+        struct path later = path;
+
+        path.launches *= own_part;
+        path.gpu_ns *= own_part;
+        later.launches -= path.launches;
+        later.gpu_ns -= path.gpu_ns;
+        later.stack = 0;
+        later.samples = 0;
+        add_leaf(builder, stratum, later);
+    }
+    add_leaf(builder, stratum, path);
 }
 
 /* The best that is known: from a visit, from picks at that place or site, or from the kernel's. */

@@ -30,8 +30,9 @@ struct path_builder;
 
 struct path_builder *paths_begin(const struct profile *profile, const struct weights *weights);
 
-/* Adds a leaf's estimate. */
-void paths_add(struct path_builder *builder, uint32_t stratum, struct path path);
+/* Adds a leaf's estimate. `picks` is the leaf's count of kernels. */
+void paths_add(struct path_builder *builder, uint32_t stratum, struct path path,
+               struct weighted picks);
 
 /* Frees the builder. The largest path comes first. */
 struct paths paths_finish(struct path_builder *builder);

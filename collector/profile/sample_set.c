@@ -7,7 +7,6 @@
 
 #define UNKNOWN_WITHIN_SITE 0.25 /* a relative variance, where the samples can say nothing */
 #define FEW_SAMPLES 4
-#define CHANCE_DEVIATIONS 3
 
 void sample_set_add(struct sample_set *set, double weight)
 {

@@ -3,6 +3,8 @@
 
 #include "collector/profile/weighted.h"
 
+#define CHANCE_DEVIATIONS 3 /* the most that chance explains, in standard deviations */
+
 struct sample_set {
     double count, weight, heaviest;
     double weight_variance; /* the sum of w (w - 1) */

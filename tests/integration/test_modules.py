@@ -117,10 +117,9 @@ def test_graph_that_was_captured_before_the_collector_came(recording, training, 
 def compiled(with_pytorch, recording, tmp_path):  # noqa: F811
     """Records tests/integration/compiled.py, and gives each module's microseconds in a step."""
 
-    def module_times(mode, key, *options):
-        # In 2 s a site may get only its first two samples, and one has the warm-up's stack.
+    def module_times(mode, key, *options, **settings):
         command = with_pytorch, "-B", "-m", "tests.integration.compiled", mode, 5
-        env = {"TORCHINDUCTOR_CACHE_DIR": tmp_path / "cache"}
+        env = {"TORCHINDUCTOR_CACHE_DIR": tmp_path / "cache"} | settings
         profile = record(recording, *command, options=options, env=env)
         steps = profile["processes"][0]["steps"]["count"]
         shares = re.findall(r"compiled kernels with (\d+)%", " ".join(profile["notes"]))
@@ -147,6 +146,12 @@ def test_compiled_kernels_lead_to_their_layers(recording, compiled, mode):
     paths = [path for path, _ in folded(recording, "--kernel", "product_3")]
     layers = [[frame for frame in path if frame.startswith("[module]")] for path in paths]
     assert ["[module] Net", "[module] blocks.2: Block", "[module] blocks.2.up: Linear"] in layers
+
+
+def test_warm_up_keeps_no_time_of_later_steps(compiled):
+    """At this rate many sites get only their first picks, which have the warm-up's stacks."""
+    truth = compiled_truth(lambda us: 2 * us + 100)
+    assert compiled("train", "forward_ns", PARCAGPU_RATE_LIMIT=12) == pytest.approx(truth, rel=0.05)
 
 
 @pytest.mark.parametrize("options", [[], ["--timeline"]], ids=["sampled", "timeline"])
