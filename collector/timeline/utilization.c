@@ -124,12 +124,14 @@ static void count_steps(struct utilization *uses, const struct profile *profile)
         double count = by_sites[use->process];
         double by_time =
             MAX(round(span_length(loop->launching) / mean_step_ns(use)), use->steps->count);
-        if (use->steps->anchor.kind == GPUTAP_ANCHOR_RANGE || !use->step_count)
+        if (use->steps->anchor.kind == GPUTAP_ANCHOR_RANGE || !use->step_count) {
             use->step_count = use->steps->count;
-        else if (count >= use->steps->count && use->step_count > count + 2)
+        } else if (count >= use->steps->count && use->step_count > count + 2) {
             use->step_count = count;
-        else if (use->step_count > 1.5 * by_time + 2)
+        } else if (use->step_count > 1.5 * by_time + 2) {
             use->step_count = by_time;
+            use->is_counted_by_time = true;
+        }
     }
     free(by_sites);
 }

@@ -10,6 +10,7 @@ struct utilization {
     uint32_t device, gpus;           /* that of its largest path, and how many it has used */
     const struct step_series *steps; /* or NULL */
     double step_count;               /* in the whole recording, timed or not */
+    bool is_counted_by_time;         /* since no kernel's launches tell `step_count` */
     double warm_up_ns;               /* from a command's first launch to its first timed step */
 
     /* The loop, if there is one, or else the time from the first launch to the last. */

@@ -32,6 +32,7 @@ static void put_steps(struct json *json, const struct profile *profile,
     json_break_line(json);
     json_begin_object(json, "steps");
     json_rounded(json, "count", use->step_count);
+    json_bool(json, "counted_by_time", use->is_counted_by_time);
     json_rounded(json, "timed", use->steps->count);
     json_significant(json, "per_second", 1e9 / mean_ns, 6);
     json_rounded(json, "mean_ns", mean_ns);

@@ -26,11 +26,11 @@ static void put_step(FILE *out, const struct utilization *use)
     double mean_ns = mean_step_ns(use);
 
     put_label(out, "Step");
-    fprintf(out, "%s, %.*f a second; p50 %s, p99 %s; %s step%s", as_time(mean_ns).text,
+    fprintf(out, "%s, %.*f a second; p50 %s, p99 %s; %s%s step%s", as_time(mean_ns).text,
             mean_ns > 1e9 ? 3 : mean_ns > 1e7, 1e9 / MAX(mean_ns, 1),
             as_time(step_quantile(use->steps, 0.5)).text,
-            as_time(step_quantile(use->steps, 0.99)).text, as_count(use->step_count).text,
-            use->step_count == 1 ? "" : "s");
+            as_time(step_quantile(use->steps, 0.99)).text, use->is_counted_by_time ? "about " : "",
+            as_count(use->step_count).text, use->step_count == 1 ? "" : "s");
     if (use->warm_up_ns > 0)
         fprintf(out, "; the first %s were warm-up", as_time(use->warm_up_ns).text);
     fputc('\n', out);

@@ -68,6 +68,7 @@ def test_step_is_the_programs_own(recording, step):
     profile = record(recording, *program(step, before=OTHER_KERNELS))
     steps, times = steps_of(profile), own_times(profile)
     assert steps["count"] == len(times) and steps["timed"] > len(times) / 2
+    assert not steps["counted_by_time"]
     assert steps["p50_ns"] == pytest.approx(statistics.median(times), rel=0.05)
     assert steps["p50_ns"] <= steps["p99_ns"] and steps["per_second"] == pytest.approx(
         1e9 / steps["mean_ns"], rel=1e-3
@@ -97,6 +98,7 @@ def test_steps_are_counted_by_time_where_a_start_up_has_all_their_kernels(record
     before = "for _ in range(120): model(1)\nsynchronize()"
     profile = record(recording, *program("\nmodel(30)\nsynchronize()", 1, before))
     assert 0.9 < steps_of(profile)["count"] / len(own_times(profile)) < 2
+    assert steps_of(profile)["counted_by_time"] and "; about " in run(GPUTAP, "report", recording).stdout
 
 
 def test_token_is_the_step_of_a_request(recording):
