@@ -81,6 +81,32 @@ TEST(picks_are_even_over_a_bursty_step_and_weights_add_up)
     assert_between(weight / launches, 0.98, 1.02);
 }
 
+/* At the odds of the quick loop, the slow one's last kernel would get one pick a second. */
+TEST(every_kernel_of_a_loop_that_has_become_slow_is_soon_picked)
+{
+    double picks[3] = {0}, weights[3] = {0};
+    const int seeds = 200, slow_steps = 20;
+
+    for (int seed = 1; seed <= seeds; seed++) {
+        struct picker picker = new_picker((uint64_t)seed, 100);
+        uint64_t now = 0;
+
+        for (int step = -4000; step < slow_steps; step++) {
+            picker_advance(&picker, now += (step < 0 ? 1 : 30) * NS_PER_MS, INFINITY);
+            for (int place = 0; place < 3; place++) {
+                double weight = picker_pick(&picker, 1);
+
+                picks[place] += step >= 0 && weight > 0;
+                weights[place] += step >= 0 ? weight : 0;
+            }
+        }
+    }
+    for (int place = 0; place < 3; place++) {
+        assert_between(picks[place] / seeds, 6, 12);
+        assert_between(weights[place] / seeds / slow_steps, 0.9, 1.1);
+    }
+}
+
 static struct correlation map;
 static uint64_t retirements;
 
@@ -352,6 +378,7 @@ int main(void)
         cmocka_unit_test(bucket_is_a_ceiling_and_is_mostly_spent),
         cmocka_unit_test(allowance_paces_below_the_limit),
         cmocka_unit_test(picks_are_even_over_a_bursty_step_and_weights_add_up),
+        cmocka_unit_test(every_kernel_of_a_loop_that_has_become_slow_is_soon_picked),
         cmocka_unit_test(map_is_bounded_and_its_books_balance),
         cmocka_unit_test(full_site_table_still_counts_each_kernel_by_name),
         cmocka_unit_test(site_with_two_successors_in_turn_foresees_both),

@@ -12,6 +12,7 @@
 #define SMALLEST_BUCKET 4.0   /* in a smaller one, random picks at a low rate would waste tokens */
 #define UPDATE_NS (10 * NS_PER_MS)
 #define PAUSE_SECONDS 0.02
+#define SHORT_BURST 16.0  /* launches */
 #define FAVOURED_PART 0.5 /* of the pace, at most */
 #define URGENT_PART 0.75
 #define URGENT_RESERVE 0.25
@@ -45,6 +46,16 @@ void picker_set_limit(struct picker *picker, double per_second)
     picker->tokens = MAX(per_second, 1);
 }
 
+/* After a short burst, another like it is expected, and its launches share what the pause saved. */
+static void favour_after_pause(struct picker *picker, double seconds, double burst)
+{
+    unsigned sharers = burst > 1 && burst <= SHORT_BURST ? (unsigned)burst : 1;
+
+    picker->least_odds = picker->burst_odds =
+        reserve_of(picker) * FAVOURED_PART * picker->pace * seconds / sharers;
+    picker->burst_left = seconds > 0 ? sharers - 1 : 0;
+}
+
 void picker_advance(struct picker *picker, uint64_t now, double allowance)
 {
     if (picker->updated_ns && now - picker->updated_ns < UPDATE_NS)
@@ -54,9 +65,9 @@ void picker_advance(struct picker *picker, uint64_t now, double allowance)
     double fade = elapsed > IDLE_SECONDS ? 0 : exp(-elapsed / MEMORY_SECONDS);
 
     /* A shortcut keeps the clock from the picker too, but not the launches. */
+    double burst = round(picker->launches - picker->earlier_launches);
     bool has_paused =
-        elapsed > PAUSE_SECONDS && (picker->launches - picker->earlier_launches) * picker->seconds <
-                                       picker->earlier_launches * elapsed / 2;
+        elapsed > PAUSE_SECONDS && burst * picker->seconds < picker->earlier_launches * elapsed / 2;
 
     picker->updated_ns = now;
     picker->tokens =
@@ -66,8 +77,7 @@ void picker_advance(struct picker *picker, uint64_t now, double allowance)
     picker->favours *= fade;
     picker->seconds = fade ? picker->seconds * fade + MEMORY_SECONDS * (1 - fade) : 0;
     picker->pace = MIN(TOKENS_SPENT * picker->limit, allowance);
-    picker->least_odds =
-        has_paused ? reserve_of(picker) * FAVOURED_PART * picker->pace * elapsed : 0;
+    favour_after_pause(picker, has_paused ? elapsed : 0, burst);
     set_quota(picker);
 }
 
@@ -84,7 +94,8 @@ double picker_favoured_odds(struct picker *picker, double odds)
 {
     double least = MIN(picker->least_odds, 1);
 
-    picker->least_odds = 0;
+    picker->least_odds = picker->burst_left ? picker->burst_odds : 0;
+    picker->burst_left -= picker->burst_left > 0;
     picker->favours += MAX(least - odds, 0);
     return MAX(odds, least);
 }

@@ -6,7 +6,7 @@
  * rate and spends 90% of the tokens. The bucket is the ceiling.
  *
  * That rate is the last seconds', which misleads when a program changes. So up to half of the picks
- * go to favoured launches: the first of a site, and the first after a pause.
+ * go to favoured launches: the first of a site, and the first few after a pause.
  */
 #pragma once
 
@@ -28,6 +28,8 @@ struct picker {
     double quota;            /* picks to spread over those launches */
 
     double least_odds; /* of the next launch, if it is favoured; or 0 */
+    double burst_odds; /* those of `burst_left` further launches */
+    unsigned burst_left;
     bool was_favoured; /* the last pick */
 
     /* Probabilities add up in `progress`; passing `mark`, at random in each unit, is a pick. */

@@ -182,7 +182,8 @@ static void offer_shortcut(struct kernels *kernels, struct thread *thread)
     struct shortcut *shortcut = &thread->shortcut;
     const struct picker *picker = &own->pickers[EAGER];
 
-    if (picker->tokens < 1 || picker->launches < MAX(picker->quota, 10 * SHORTCUT_LAUNCHES) ||
+    if (picker->tokens < 1 || picker->least_odds > 0 ||
+        picker->launches < MAX(picker->quota, 10 * SHORTCUT_LAUNCHES) ||
         RELAXED(kernels->picks_evenly) || RELAXED(kernels->source.context->watches_all_launches) ||
         !sites_allow_shortcut(sites))
         return;
