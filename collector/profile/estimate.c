@@ -4,6 +4,7 @@
 
 #define NEGLIGIBLE_PART 0.01
 #define ROUGH_PART 0.05
+#define FAR_OUT_PART 0.1
 #define LAST_TICK_NS 100e6 /* the GPU may have been busy for all of a tick that never came */
 
 struct work {
@@ -177,17 +178,20 @@ static void finish_rows(struct work *work)
 static void finish_total(struct work *work)
 {
     struct estimate *estimate = work->estimate;
-    double untimed_ns = 0;
+    double untimed_ns = 0, ends_ns = 0;
 
     for (size_t id = 0; id < work->profile->processes.count; id++) {
         const struct profiled_process *process = &work->profile->processes.at[id];
 
         if (process->kept && lacks_its_end(process))
             estimate->untimed_ns[id] += LAST_TICK_NS;
+        else if (process->kept && process->flags & PROCESS_ENDED_ABRUPTLY)
+            ends_ns += LAST_TICK_NS;
         untimed_ns += estimate->untimed_ns[id];
     }
     estimate->gpu_ns.margin = margin_of(work->weights.rows[TOTAL_ROW]) + untimed_ns;
     estimate->is_rough = work->weights.sampling_margin_ns > ROUGH_PART * estimate->gpu_ns.value;
+    estimate->has_rough_end = estimate->samples && ends_ns > FAR_OUT_PART * estimate->gpu_ns.value;
     estimate->is_at_least =
         untimed_ns > NEGLIGIBLE_PART * estimate->gpu_ns.value || work->profile->missed.count;
 }

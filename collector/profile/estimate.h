@@ -54,6 +54,7 @@ struct estimate {
     double *untimed_ns;        /* for each process, a rough guess at the time that `gpu_ns` lacks */
     bool is_at_least;          /* `gpu_ns` may lack a part that matters */
     bool is_rough;             /* its samples are too few for how much they vary */
+    bool has_rough_end;        /* an abrupt end's untimed launches could be much of it */
     double launches;
     uint64_t samples;
     double whole_ns; /* what shares are of: `gpu_ns` without --kernel. report_compute sets it. */

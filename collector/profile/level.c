@@ -139,14 +139,22 @@ static double uncovered_ns(const struct stratum *stratum, const struct stratum_e
             sums->untraced_ns.linear / sums->untraced.weight);
 }
 
-static struct doubt doubt_of(const struct stratum *stratum, const struct stratum_estimate *estimate,
-                             const struct level *level, const struct later *later)
+static struct doubt doubt_of(const struct profile *profile, uint32_t id,
+                             const struct stratum_estimate *estimate, const struct level *level,
+                             const struct later *later)
 {
+    const struct stratum *stratum = &profile->strata.at[id];
+    double since_sample =
+        CLAMP(untallied(stratum) - level->untallied_at_sample, 0, untimed(stratum, estimate));
     struct doubt doubt = {uncovered_ns(stratum, estimate, *level), 0};
 
+    /* An abrupt end takes the last samples, and earlier ones of every level stand in for them. */
+    if (level->has_jumped &&
+        profile->processes.at[stratum->site.process].flags & PROCESS_ENDED_ABRUPTLY)
+        doubt.shared += since_sample *
+                        (mean_of(level) - stratum->unfiltered.ns.linear / stratum->samples.weight);
     if (later->jumps >= LEAST_JUMPS) {
-        double since_sample = untallied(stratum) - level->untallied_at_sample;
-        double ns = CLAMP(since_sample, 0, untimed(stratum, estimate)) * mean_of(level);
+        double ns = since_sample * mean_of(level);
 
         doubt.shared += ns * later->growth / later->witnesses;
         doubt.variance = ns * ns * later->growth_squares / later->witnesses;
@@ -196,7 +204,7 @@ static struct doubt *find_doubts(const struct stratum_estimate *strata,
             later.growth += moment->level->growth;
             later.growth_squares += pow(moment->level->growth, 2);
         } else {
-            doubts[id] = doubt_of(&profile->strata.at[id], &strata[id], moment->level, &later);
+            doubts[id] = doubt_of(profile, id, &strata[id], moment->level, &later);
             later.sites++;
         }
     }

@@ -281,6 +281,9 @@ void notes_compute(struct notes *notes, const struct estimate *estimate)
     if (estimate->is_rough)
         NOTE("Rough total: the samples are few for how much the launches vary, so it may be over "
              "10%% out, and more often than its interval says. Record for longer, or with --all.");
+    else if (estimate->has_rough_end)
+        NOTE("Rough total: the last launches before the abrupt end are taken to be like earlier "
+             "ones. If they were slower, so small a total may be over 10%% too low.");
     note_losses(notes, estimate);
     note_emptiness(notes, estimate);
 }

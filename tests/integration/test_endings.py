@@ -57,7 +57,7 @@ def test_counts_survive_a_signal(recording, transport, death):
     profile = record(recording, *command, options=["--transport", transport], status=128 + death)
     assert launches(profile) == {"first": 5000, "last": 100}
     assert profile["processes"][0]["ended"] == "signal" and profile["exit_signal"] == death
-    assert has_note(profile, "All its launches are counted")
+    assert has_note(profile, "All its launches are counted") and has_note(profile, "Rough total")
     assert_books_balance(profile)
 
 
@@ -69,6 +69,7 @@ def test_work_is_timed_before_an_exit_without_handlers(recording, transport):
     profile = record(recording, *command, options=["--transport", transport], status=3)
     assert by_name(profile)["task"]["gpu_ns"] == pytest.approx(50e6, rel=0.01)
     assert profile["processes"][0]["ended"] == "exit" and profile["exit_status"] == 3
+    assert not has_note(profile, "Rough total")
     assert_books_balance(profile)
 
 

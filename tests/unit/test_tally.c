@@ -246,6 +246,23 @@ TEST(change_that_only_a_visit_saw_may_be_in_the_launches_outside_its_tally)
     assert_between(200 * 1000 + 60 * 10000, ns.value, interval_high(ns));
 }
 
+TEST(launches_that_an_abrupt_end_left_untimed_are_like_the_last_samples)
+{
+    struct run run;
+
+    begin(&run);
+    count(&run, 0, 1100, 0, 0);
+    tick(&run);
+    repeat_sample(&run, 0, GPUTAP_CALIBRATED, 100, 1000);
+    for (int i = 0; i < 100; i++)
+        sample(&run, 0, GPUTAP_CALIBRATED, 1, 10000);
+    count(&run, 0, 100, 0, 0);
+    run.last_flags = PROCESS_ENDED_ABRUPTLY | PROCESS_COUNTED_TO_END;
+
+    struct interval ns = total(&run);
+    assert_between(1000 * 1000 + 200 * 10000, ns.value, interval_high(ns));
+}
+
 TEST(launches_before_the_first_sample_of_a_change_may_be_like_the_visits)
 {
     struct run run;
@@ -311,6 +328,7 @@ int main(void)
         cmocka_unit_test(sites_with_no_sample_since_others_changed_may_have_changed_too),
         cmocka_unit_test(one_sites_change_and_launches_of_two_lengths_say_nothing_of_other_sites),
         cmocka_unit_test(change_that_only_a_visit_saw_may_be_in_the_launches_outside_its_tally),
+        cmocka_unit_test(launches_that_an_abrupt_end_left_untimed_are_like_the_last_samples),
         cmocka_unit_test(launches_before_the_first_sample_of_a_change_may_be_like_the_visits),
         cmocka_unit_test(intervals_hold_the_truth_after_a_change),
     };
