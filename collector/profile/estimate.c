@@ -186,7 +186,7 @@ static void finish_total(struct work *work)
         if (process->kept && lacks_its_end(process))
             estimate->untimed_ns[id] += LAST_TICK_NS;
         else if (process->kept && process->flags & PROCESS_ENDED_ABRUPTLY)
-            ends_ns += LAST_TICK_NS;
+            ends_ns += LAST_TICK_NS + loop_last_wait_ns(&process->loop);
         untimed_ns += estimate->untimed_ns[id];
     }
     estimate->gpu_ns.margin = margin_of(work->weights.rows[TOTAL_ROW]) + untimed_ns;

@@ -106,6 +106,20 @@ void step_series_add(struct step_series *series, struct span step)
         series->durations.at[place] = (float)span_length(step);
 }
 
+double loop_last_wait_ns(const struct process_loop *loop)
+{
+    double ns = 0;
+
+    table_each (id, &loop->host) {
+        const struct host_key *key = table_key(&loop->host, id);
+        const struct host_sums *sums = table_value(&loop->host, id);
+
+        if (key->flags & GPUTAP_THREAD_WAITS && sums->after_ns == loop->launching.end)
+            ns += sums->trailing.ns;
+    }
+    return ns;
+}
+
 void loop_free(struct process_loop *loop)
 {
     vec_each (series, &loop->series)

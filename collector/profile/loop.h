@@ -60,4 +60,8 @@ struct step_series *loop_series(struct process_loop *loop, struct anchor_fields 
 double step_quantile(const struct step_series *series, double fraction);
 double step_margin(const struct step_series *series); /* of the mean, at 95% */
 void step_series_add(struct step_series *series, struct span step);
+
+/* How long host samples found the process waiting for the GPU after its last launch. */
+double loop_last_wait_ns(const struct process_loop *loop);
+
 void loop_free(struct process_loop *loop);

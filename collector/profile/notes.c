@@ -283,7 +283,7 @@ void notes_compute(struct notes *notes, const struct estimate *estimate)
              "10%% out, and more often than its interval says. Record for longer, or with --all.");
     else if (estimate->has_rough_end)
         NOTE("Rough total: the last launches before the abrupt end are taken to be like earlier "
-             "ones. If they were slower, so small a total may be over 10%% too low.");
+             "ones. If they were slower, the total may be over 10%% too low.");
     note_losses(notes, estimate);
     note_emptiness(notes, estimate);
 }

@@ -61,6 +61,21 @@ def test_counts_survive_a_signal(recording, transport, death):
     assert_books_balance(profile)
 
 
+def test_total_is_rough_if_a_kill_cuts_a_long_wait_short(recording):
+    command = python(
+        WORK
+        + """
+        import threading
+        work("task", 15_000)
+        Kernel("task", 60_000_000_000).launch()
+        threading.Timer(1, os.kill, (os.getpid(), 9)).start()
+        synchronize()
+        """
+    )
+    profile = record(recording, *command, status=128 + 9)
+    assert profile["gpu_ns"] > 1.4e9 and has_note(profile, "before the abrupt end")
+
+
 @unsanitized
 @TRANSPORTS
 def test_work_is_timed_before_an_exit_without_handlers(recording, transport):
