@@ -359,6 +359,39 @@ static double picks_allowed(struct budget *budget, int idle_period)
     return budget->picks_per_second[EAGER];
 }
 
+/* Visits 1,000 launches of 17 us, of which the last `slow` of each `period` take 58. */
+static bool asks_after_visit(struct calibrations *all, struct site *site, uint32_t period,
+                             uint32_t slow)
+{
+    calibrations_begin_visit(all);
+    for (uint32_t i = 0; i < 1000; i++) {
+        uint64_t ns = i % period >= period - slow ? 58000 : 17000;
+        struct cupti_kernel kernel = {.correlation_id = i + 1, .start = 1, .end = 1 + ns};
+
+        calibrations_note_launch(all, site, kernel.correlation_id, 1);
+        calibrations_note_record(all, &kernel, (struct own_time){kernel.start, true});
+    }
+    calibrations_end_visit(all);
+    return calibration_asks_for_visit(all, site, now_ns());
+}
+
+TEST(short_kernel_that_changes_late_in_a_visit_is_doubted_and_gets_one_more)
+{
+    static struct calibrations all;
+    static struct site site;
+
+    assert_false(asks_after_visit(&all, &site, 40, 10)); /* as where layers share a site */
+    assert_between(calibration_judge(&all, &site, NULL).shared_error, 0, 0.05);
+    assert_true(asks_after_visit(&all, &site, 1000, 150));
+
+    struct judgement recalled = calibration_judge(&all, &site, NULL);
+    assert_between(58000, 0, site.calibration->mean_ns * (1 + 2 * recalled.shared_error));
+    assert_false(asks_after_visit(&all, &site, 1000, 150));
+    assert_false(asks_after_visit(&all, &site, 1, 1));
+    assert_between(calibration_judge(&all, &site, NULL).shared_error, 0, 0.05);
+    calibration_forget(&all, &site);
+}
+
 TEST(picks_are_cheap_only_while_the_gpu_is_surely_busy)
 {
     struct budget budget = {0};
@@ -385,6 +418,7 @@ int main(void)
         cmocka_unit_test(retired_sites_make_room_unless_they_were_launched_again),
         cmocka_unit_test(own_visits_leak_no_more_than_each_day_allows),
         cmocka_unit_test(own_visits_take_a_third_of_the_overhead_budget),
+        cmocka_unit_test(short_kernel_that_changes_late_in_a_visit_is_doubted_and_gets_one_more),
         cmocka_unit_test(picks_are_cheap_only_while_the_gpu_is_surely_busy),
         cmocka_unit_test(captures_are_known_by_stream),
         cmocka_unit_test(delay_after_a_launch_does_not_shorten_a_kernel_that_no_visit_has_seen),

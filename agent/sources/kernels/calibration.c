@@ -36,6 +36,7 @@
 
 #define WARM_UP_FACTOR 1.25
 #define FEWEST_TO_COMPARE 8 /* launches */
+#define LAST_LAUNCHES 16
 
 #define MOST_ASKS 3
 #define FIRST_REFRESH_NS (20 * NS_PER_S)
@@ -129,6 +130,10 @@ void calibrations_note_record(struct calibrations *all, const struct cupti_kerne
         return;
     }
 
+    double memory = (double)MIN(own->all.launches, LAST_LAUNCHES);
+    own->last_ns += (ns - own->last_ns) / memory;
+    own->last_squares += (ns * ns - own->last_squares) / memory;
+
     uint64_t place = own->all.launches <= KEPT_DURATIONS
                          ? own->all.launches - 1
                          : random_next(&all->random) % (own->all.launches - own->early.launches);
@@ -161,6 +166,21 @@ static struct traced_sum without_warm_up(const struct calibration *own)
     return MAX(before, after) > WARM_UP_FACTOR * MIN(before, after) ? late : own->all;
 }
 
+/*
+ * How far a short kernel was from `mean_ns` when the visit ended, if it had settled there; or 0.
+ * Such a visit mixes two durations, and finds so wide a spread that no reading would dispute it.
+ */
+static double late_change_ns(const struct calibration *own, double mean_ns)
+{
+    double change = fabs(own->last_ns - mean_ns);
+    double spread = sqrt(MAX(own->last_squares - own->last_ns * own->last_ns, 0));
+
+    if (own->site->key.graph_id || mean_ns > OUTLIER_NS || own->all.launches < 4UL * LAST_LAUNCHES)
+        return 0;
+    return change > MAX(MAX(EAGER_TOLERANCE * mean_ns, LEAST_TOLERANCE_NS), 2 * spread) ? change
+                                                                                        : 0;
+}
+
 static bool is_disputed(const struct calibration *own)
 {
     return abs(own->disagreements) >= DISPUTE;
@@ -191,6 +211,10 @@ static void teach(struct calibrations *all, struct calibration *own, uint64_t no
     own->spread_ns = is_graph ? 0 : (float)sqrt(MAX(sum.squares / launches - mean * mean, 0));
     own->standard_error =
         (float)(launches > 1 ? own->spread_ns / sqrt(launches - 1) / mean : LOOSE_ERROR);
+
+    double change_ns = late_change_ns(own, mean);
+    own->standard_error = MAX(own->standard_error, (float)(change_ns / mean));
+    own->late_changes = change_ns ? own->late_changes + 1 : 0;
     own->first_taught_ns = own->first_taught_ns ?: now;
     own->taught_ns = now;
     own->disagreements = 0;
@@ -376,11 +400,15 @@ bool calibration_would_help(const struct site *site, const struct reading *readi
             (double)reading->elapsed_ns < OUTLIER_NS + (double)reading->host_ns);
 }
 
-/* No event watches a site with a dependent launch, so it is traced anew, ever more rarely. */
+/*
+ * A site that changed late in a visit gets one more. No event watches a site with a dependent
+ * launch, so it is traced anew, ever more rarely.
+ */
 static bool is_stale(const struct calibration *own, uint64_t now)
 {
-    return own->site->has_dependency &&
-           now - own->taught_ns > MAX(FIRST_REFRESH_NS, own->taught_ns - own->first_taught_ns);
+    return own->late_changes == 1 ||
+           (own->site->has_dependency &&
+            now - own->taught_ns > MAX(FIRST_REFRESH_NS, own->taught_ns - own->first_taught_ns));
 }
 
 bool calibration_asks_for_visit(struct calibrations *all, struct site *site, uint64_t now)

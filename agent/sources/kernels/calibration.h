@@ -27,6 +27,7 @@ struct calibration {
     float mean_ns, spread_ns;
     float standard_error; /* of the mean, relative to it */
     uint64_t first_taught_ns, taught_ns;
+    unsigned late_changes; /* visits in a row that ended with the site away from their mean */
     struct split split;
 
     /* A random few of an eager site's traced durations, relative to their mean. */
@@ -49,6 +50,7 @@ struct calibration {
     struct traced_sum whole,
         tallied; /* launches of which no more records can come; and those sent so far */
     float new_durations[KEPT_DURATIONS];
+    double last_ns, last_squares; /* moving means of an eager site's last launches */
     bool lacks_record;
 
     unsigned asked_in, asks; /* the visits that it has asked for and that have not seen it */
