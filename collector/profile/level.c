@@ -26,7 +26,7 @@ struct later {
 };
 
 /* What a site's estimate may lack, in nanoseconds. */
-struct doubt {
+struct level_error {
     double shared;   /* if the change came at once; all sites err the same way */
     double variance; /* of whether this site changed with the others */
 };
@@ -139,27 +139,27 @@ static double uncovered_ns(const struct stratum *stratum, const struct stratum_e
             sums->untraced_ns.linear / sums->untraced.weight);
 }
 
-static struct doubt doubt_of(const struct profile *profile, uint32_t id,
-                             const struct stratum_estimate *estimate, const struct level *level,
-                             const struct later *later)
+static struct level_error error_of(const struct profile *profile, uint32_t id,
+                                   const struct stratum_estimate *estimate,
+                                   const struct level *level, const struct later *later)
 {
     const struct stratum *stratum = &profile->strata.at[id];
     double since_sample =
         CLAMP(untallied(stratum) - level->untallied_at_sample, 0, untimed(stratum, estimate));
-    struct doubt doubt = {uncovered_ns(stratum, estimate, *level), 0};
+    struct level_error error = {uncovered_ns(stratum, estimate, *level), 0};
 
     /* An abrupt end takes the last samples, and earlier ones of every level stand in for them. */
     if (level->has_jumped &&
         profile->processes.at[stratum->site.process].flags & PROCESS_ENDED_ABRUPTLY)
-        doubt.shared += since_sample *
+        error.shared += since_sample *
                         (mean_of(level) - stratum->unfiltered.ns.linear / stratum->samples.weight);
     if (later->jumps >= LEAST_JUMPS) {
         double ns = since_sample * mean_of(level);
 
-        doubt.shared += ns * later->growth / later->witnesses;
-        doubt.variance = ns * ns * later->growth_squares / later->witnesses;
+        error.shared += ns * later->growth / later->witnesses;
+        error.variance = ns * ns * later->growth_squares / later->witnesses;
     }
-    return doubt;
+    return error;
 }
 
 static int64_t time_of(const struct moment *moment)
@@ -176,10 +176,10 @@ static int compare_moments(const void *left, const void *right)
 }
 
 /* Returns one for each site. It walks back from each process's end. */
-static struct doubt *find_doubts(const struct stratum_estimate *strata,
-                                 const struct profile *profile)
+static struct level_error *find_errors(const struct stratum_estimate *strata,
+                                       const struct profile *profile)
 {
-    struct doubt *doubts = allocate(profile->strata.count, sizeof *doubts);
+    struct level_error *errors = allocate(profile->strata.count, sizeof *errors);
     VEC(struct moment) moments = {0};
     struct later later = {0};
 
@@ -200,16 +200,16 @@ static struct doubt *find_doubts(const struct stratum_estimate *strata,
             later = (struct later){0};
         if (moment->is_jump) {
             later.jumps++;
-            later.witnesses = later.sites;
+            later.witnesses = MAX(later.sites, later.jumps); /* samples can be out of order */
             later.growth += moment->level->growth;
             later.growth_squares += pow(moment->level->growth, 2);
         } else {
-            doubts[id] = doubt_of(profile, id, &strata[id], moment->level, &later);
+            errors[id] = error_of(profile, id, &strata[id], moment->level, &later);
             later.sites++;
         }
     }
     vec_free(&moments);
-    return doubts;
+    return errors;
 }
 
 void level_add_errors(const struct stratum_estimate *strata, struct variance *rows,
@@ -218,8 +218,8 @@ void level_add_errors(const struct stratum_estimate *strata, struct variance *ro
     if (!table_count(&profile->levels))
         return;
 
-    struct doubt *doubts = find_doubts(strata, profile);
-    struct doubt *sums = allocate(table_count(&profile->rows), sizeof *sums);
+    struct level_error *errors = find_errors(strata, profile);
+    struct level_error *sums = allocate(table_count(&profile->rows), sizeof *sums);
 
     table_each (id, &profile->cells) {
         const struct cell *cell = table_value(&profile->cells, id);
@@ -228,12 +228,12 @@ void level_add_errors(const struct stratum_estimate *strata, struct variance *ro
 
         if (is_superseded(profile, cell))
             continue;
-        sums[cell->row].shared += part * doubts[cell->stratum].shared;
-        sums[cell->row].variance += part * part * doubts[cell->stratum].variance;
+        sums[cell->row].shared += part * errors[cell->stratum].shared;
+        sums[cell->row].variance += part * part * errors[cell->stratum].variance;
     }
     /* The change may have come at any time among those launches: hence a third of the square. */
     table_each (row, &profile->rows)
         variance_add(&rows[row], (pow(sums[row].shared, 2) + sums[row].variance) / 3, INFINITY);
     free(sums);
-    free(doubts);
+    free(errors);
 }

@@ -98,7 +98,10 @@ def test_steps_are_counted_by_time_where_a_start_up_has_all_their_kernels(record
     before = "for _ in range(120): model(1)\nsynchronize()"
     profile = record(recording, *program("\nmodel(30)\nsynchronize()", 1, before))
     assert 0.9 < steps_of(profile)["count"] / len(own_times(profile)) < 2
-    assert steps_of(profile)["counted_by_time"] and "; about " in run(GPUTAP, "report", recording).stdout
+    assert (
+        steps_of(profile)["counted_by_time"]
+        and "; about " in run(GPUTAP, "report", recording).stdout
+    )
 
 
 def test_token_is_the_step_of_a_request(recording):
