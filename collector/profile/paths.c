@@ -3,7 +3,7 @@
 #include "collector/profile/census.h"
 
 enum {
-    FIRST_PICKS = 2
+    FIRST_PICKS = 2 /* of a new site, which the agent favours */
 };
 
 /* A site's launches from one place in a census. */

@@ -166,19 +166,31 @@ static struct traced_sum without_warm_up(const struct calibration *own)
     return MAX(before, after) > WARM_UP_FACTOR * MIN(before, after) ? late : own->all;
 }
 
+static double spread_of(double mean_ns, double mean_squares)
+{
+    return sqrt(MAX(mean_squares - mean_ns * mean_ns, 0));
+}
+
+/* How far a duration may be from this mean, apart from the site's own spread. */
+static double tolerance_of(const struct calibration *own, double mean_ns)
+{
+    double part = own->site->key.graph_id ? GRAPH_TOLERANCE : EAGER_TOLERANCE;
+
+    return MAX(mean_ns * part, LEAST_TOLERANCE_NS);
+}
+
 /*
  * How far a short kernel was from `mean_ns` when the visit ended, if it had settled there; or 0.
  * Such a visit mixes two durations, and finds so wide a spread that no reading would dispute it.
  */
 static double late_change_ns(const struct calibration *own, double mean_ns)
 {
-    double change = fabs(own->last_ns - mean_ns);
-    double spread = sqrt(MAX(own->last_squares - own->last_ns * own->last_ns, 0));
-
     if (own->site->key.graph_id || mean_ns > OUTLIER_NS || own->all.launches < 4UL * LAST_LAUNCHES)
         return 0;
-    return change > MAX(MAX(EAGER_TOLERANCE * mean_ns, LEAST_TOLERANCE_NS), 2 * spread) ? change
-                                                                                        : 0;
+
+    double change = fabs(own->last_ns - mean_ns);
+    double least = MAX(tolerance_of(own, mean_ns), 2 * spread_of(own->last_ns, own->last_squares));
+    return change > least ? change : 0;
 }
 
 static bool is_disputed(const struct calibration *own)
@@ -208,7 +220,7 @@ static void teach(struct calibrations *all, struct calibration *own, uint64_t no
     else if (is_disputed(own) && own->recent_ns > 0)
         own->correction = (float)mean / own->recent_ns;
     own->mean_ns = (float)mean;
-    own->spread_ns = is_graph ? 0 : (float)sqrt(MAX(sum.squares / launches - mean * mean, 0));
+    own->spread_ns = is_graph ? 0 : (float)spread_of(mean, sum.squares / launches);
     own->standard_error =
         (float)(launches > 1 ? own->spread_ns / sqrt(launches - 1) / mean : LOOSE_ERROR);
 
@@ -273,11 +285,8 @@ static void settle_correction(struct calibration *own, double ns)
 /* On an idle stream, any of the time that the launch call took may be in the reading. */
 static void compare(struct calibration *own, double ns, const struct reading *reading)
 {
-    bool is_graph = own->site->key.graph_id;
     double excess = ns * own->correction - own->mean_ns;
-    double tolerance =
-        MAX(own->mean_ns * (is_graph ? GRAPH_TOLERANCE : EAGER_TOLERANCE), LEAST_TOLERANCE_NS) +
-        2 * own->spread_ns;
+    double tolerance = tolerance_of(own, own->mean_ns) + 2 * own->spread_ns;
 
     if (excess > tolerance + (reading->was_idle ? (double)reading->host_ns : 0))
         own->disagreements = CLAMP(own->disagreements + 1, 1, 2 * DISPUTE);
