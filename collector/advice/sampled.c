@@ -47,7 +47,7 @@ static bool judge_launches(struct finding *finding, const struct profile *profil
     finding->figures[0] = (struct figure){"kernels", round(launches)};
     finding->figures[1] = (struct figure){"idle_ns", idle_ns};
     finding->figures[2] = (struct figure){"kernel_ns", eager_ns};
-    finding->culprit.stack = use->commonest->stack;
+    finding->culprit.stack = use->commonest->stack ?: finding->culprit.stack;
     finding->gain_ns = idle_ns;
     free(where);
     return true;

@@ -114,6 +114,22 @@ def test_token_is_the_step_of_a_request(recording):
     assert steps_of(profile)["count"] == 8 * len(own_times(profile))
 
 
+@pytest.mark.parametrize("token", ["graph.launch()", "model(2)"])
+def test_token_is_the_step_where_a_prefill_has_kernels_that_are_as_frequent(recording, token):
+    """Eight layers that launch a kernel twice each match 16 tokens in number."""
+    before = """
+prefills = [Kernel(f"prefill {n}") for n in range(8)]
+graph = Graph([first, layer, mix])"""
+    request = f"""
+        for kernel in prefills * 16:
+            kernel.launch()
+        for _ in range(16):
+            {token}
+            synchronize()"""
+    profile = record(recording, *program(request, before=before))
+    assert steps_of(profile)["count"] == 16 * len(own_times(profile))
+
+
 def test_range_names_the_step(recording):
     request = """
         push("a request")

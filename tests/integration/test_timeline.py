@@ -298,6 +298,19 @@ def test_samples_say_what_they_can(recording):
     assert ids(record(recording, SIMLOAD, "--seconds", 0.5)) == ["host-bound"]  # it sleeps
 
 
+def test_launch_bound_has_a_line_though_the_commonest_kernel_was_never_sampled(recording):
+    command = python(
+        """
+        others, kernel = [Kernel(f"other {n}", 500) for n in range(20)], Kernel("tiny", 500)
+        for each in others + [kernel] * 200_000:
+            each.launch()
+        """
+    )
+    profile = record(recording, *command, env={"PARCAGPU_RATE_LIMIT": 1})
+    assert ids(profile) == ["launch-bound"] and profile["kernels"][0]["samples"] == 0
+    assert profile["findings"][0]["source"]["line"]
+
+
 def test_waiting_for_a_processor_is_not_the_programs_own_code(recording):
     one_processor = "taskset", "-c", min(os.sched_getaffinity(0))
     command = python(

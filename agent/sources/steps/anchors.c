@@ -10,9 +10,12 @@
 #define FASTEST_KERNEL 2000.0
 #define FASTEST_GRAPH 10000.0
 
+#define TRIAL_PASSES 32
+#define MOST_FAILURES 4 /* in one level */
+
 /* Kernels and graphs that are launched about equally often. */
 struct level {
-    const struct recurrence *best;
+    struct recurrence *best;
     unsigned members;
 };
 
@@ -81,6 +84,15 @@ struct loop anchor_judge(const struct anchor *anchor)
     return loop_judge(passes, count);
 }
 
+struct loop anchor_judge_on_trial(struct anchor *anchor)
+{
+    struct loop loop = anchor_judge(anchor);
+
+    if (anchor->key)
+        anchor->recurrence->has_failed = !loop.fit && anchor->marked > anchor->first + TRIAL_PASSES;
+    return loop;
+}
+
 /* Returns whether it is a new one. */
 static bool add_launches(struct anchors *anchors, uint64_t key, struct gputap_anchor what,
                          uint64_t launches)
@@ -92,7 +104,7 @@ static bool add_launches(struct anchors *anchors, uint64_t key, struct gputap_an
         if (is_new && anchors->count == MOST_RECURRENCES)
             return false;
         if (is_new) {
-            anchors->recurrences[anchors->count++] = (struct recurrence){key, what, 0, 0};
+            anchors->recurrences[anchors->count++] = (struct recurrence){.key = key, .what = what};
             *number = (uint16_t)anchors->count;
         }
         if (anchors->recurrences[*number - 1].key == key) {
@@ -159,43 +171,62 @@ static struct anchor *anchor_with(struct anchors *anchors, uint64_t key)
     return NULL;
 }
 
-/*
- * One that is an anchor already keeps its marks. Otherwise the earliest is nearest a step's start.
- */
-static bool is_better_anchor(struct anchors *anchors, const struct recurrence *each,
-                             const struct recurrence *other)
+static bool is_better_anchor(const struct recurrence *each, const struct recurrence *other)
 {
-    bool is_anchor = anchor_with(anchors, each->key), is_other = anchor_with(anchors, other->key);
+    return each->has_failed != other->has_failed ? other->has_failed : each < other;
+}
 
-    return is_anchor != is_other ? is_anchor : each < other;
+/*
+ * A member that is an anchor already keeps its marks. Otherwise the earliest is nearest a step's
+ * start. But two loops can have one rate, as a prefill's layers and the tokens after it do. So
+ * after each failure, the next try is from the other end.
+ */
+static struct level level_of(struct anchors *anchors, struct recurrence **members, size_t count)
+{
+    struct recurrence *anchored = NULL, *earliest = NULL, *latest = NULL;
+    struct level level = {members[0], 0};
+    unsigned failures = 0;
+
+    for (size_t i = 0; i < count; i++) {
+        struct recurrence *each = members[i];
+
+        level.members += each->key == ANY_GRAPH_KEY ? MOST_RECURRENCES : 1;
+        failures += each->has_failed;
+        if (anchor_with(anchors, each->key) && (!anchored || is_better_anchor(each, anchored)))
+            anchored = each;
+        if (each->has_failed)
+            continue;
+        earliest = earliest ? MIN(earliest, each) : each;
+        latest = latest ? MAX(latest, each) : each;
+    }
+    if (anchored && (!anchored->has_failed || !earliest || failures >= MOST_FAILURES))
+        level.best = anchored;
+    else if (earliest)
+        level.best = failures % 2 ? latest : earliest;
+    return level;
 }
 
 /* Returns how many there are. Those with the most members come first. */
 static size_t find_levels(struct anchors *anchors, struct level *levels)
 {
-    const struct recurrence *sorted[MOST_RECURRENCES];
+    struct recurrence *sorted[MOST_RECURRENCES];
     double seconds = to_seconds(now_ns() - anchors->since_ns);
     size_t count = 0, level_count = 0;
-    uint64_t lowest = 0;
 
     for (size_t i = 0; i < anchors->count; i++) {
-        const struct recurrence *each = &anchors->recurrences[i];
+        struct recurrence *each = &anchors->recurrences[i];
         double fastest = each->what.kind == GPUTAP_ANCHOR_KERNEL ? FASTEST_KERNEL : FASTEST_GRAPH;
 
         if (launches_in_search(each) && (double)launches_in_search(each) <= fastest * seconds)
             sorted[count++] = each;
     }
     qsort(sorted, count, sizeof(struct recurrence *), by_launches);
-    for (size_t i = 0; i < count; i++) {
-        if (!level_count || launches_in_search(sorted[i]) > lowest + lowest / 5 + (lowest > 2)) {
-            lowest = launches_in_search(sorted[i]);
-            levels[level_count++] = (struct level){sorted[i], 0};
-        }
+    for (size_t first = 0, end = 0; first < count; first = end) {
+        uint64_t lowest = launches_in_search(sorted[first]);
 
-        struct level *level = &levels[level_count - 1];
-        level->members += sorted[i]->key == ANY_GRAPH_KEY ? MOST_RECURRENCES : 1;
-        if (is_better_anchor(anchors, sorted[i], level->best))
-            level->best = sorted[i];
+        while (end < count && launches_in_search(sorted[end]) <= lowest + lowest / 5 + (lowest > 2))
+            end++;
+        levels[level_count++] = level_of(anchors, sorted + first, end - first);
     }
     qsort(levels, level_count, sizeof *levels, by_members);
     return level_count;
@@ -210,9 +241,10 @@ static bool is_wanted(const struct anchor *anchor, const struct level *levels, s
 }
 
 static void give_anchor(struct site_table *sites, struct anchor *anchor,
-                        const struct recurrence *to)
+                        struct recurrence *to)
 {
     anchor_set(anchor, to->key, to->what);
+    anchor->recurrence = to;
     for (uint32_t i = 0, count = sites->count; i < count; i++)
         if (has_key(&sites->sites[i]) && is_anchor_of(to->key, &sites->sites[i]))
             sites->sites[i].head.is_watched = true;
@@ -224,8 +256,10 @@ void anchors_search(struct anchors *anchors, struct site_table *sites, const str
     struct level levels[MOST_RECURRENCES];
 
     if (count_launches(anchors, sites) || starts_again) {
-        for (size_t i = 0; i < anchors->count; i++)
+        for (size_t i = 0; i < anchors->count; i++) {
             anchors->recurrences[i].earlier = anchors->recurrences[i].launches;
+            anchors->recurrences[i].has_failed = false;
+        }
         anchors->since_ns = now_ns();
         return;
     }

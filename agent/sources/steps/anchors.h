@@ -26,6 +26,7 @@ struct anchor {
 
     /* Worker only. The last two are numbers of marks. */
     struct gputap_anchor what;
+    struct recurrence *recurrence; /* NULL for a range */
     uint64_t first; /* that is of this key */
     uint64_t sent;  /* that begins the first step which has not been sent */
 
@@ -41,6 +42,7 @@ struct recurrence {
     uint64_t key;
     struct gputap_anchor what;
     uint64_t launches, earlier; /* in all, and before the search began */
+    bool has_failed;            /* as an anchor, in this search */
 };
 
 struct anchors {
@@ -73,6 +75,9 @@ static inline struct mark mark_at(const struct anchor *anchor, uint64_t number)
 
 /* Judges its latest passes. */
 struct loop anchor_judge(const struct anchor *anchor);
+
+/* The same, and if many passes have shown no step, the search tries another kernel of that rate. */
+struct loop anchor_judge_on_trial(struct anchor *anchor);
 
 /*
  * Gives an anchor to each rate at which several kernels recur, but leaves `kept` as it is. The

@@ -151,7 +151,7 @@ static void search(struct steps *steps, uint64_t now)
         anchors_search(anchors, &launching(steps->source.context, thread)->sites, steps->chosen,
                        starts_again);
         for (struct anchor *anchor = anchors->at; anchor < anchors->at + ANCHORS; anchor++) {
-            struct loop loop = anchor_judge(anchor);
+            struct loop loop = anchor_judge_on_trial(anchor);
 
             if (anchor != steps->chosen && loop_beats(&loop, &best_loop) &&
                 !has_ended(anchor, &loop, now) && has_run_long_enough(anchor, &best_loop)) {
