@@ -3,6 +3,7 @@
 #include <math.h>
 
 #define LEAST_DOUBT 0.01 /* the relative variance between sites to assume if none has drifted */
+#define EVENTS_BLUR_NS 10e3 /* a time from CUDA events alone shows no smaller drift */
 
 struct kin_key {
     uint32_t process, name, shape;
@@ -88,7 +89,9 @@ static void observe(struct work *work, size_t id)
 
     struct drift *drift = kernel_of(work, &stratum->site);
     double share = expected * stand_in_share(samples, untallied(&work->strata[id]));
-    double own = stratum->unfiltered.untraced_ns.linear / samples->weight / expected;
+    double ns = stratum->unfiltered.untraced_ns.linear / samples->weight;
+    bool is_blurred = stratum->common_error && fabs(ns - expected) < EVENTS_BLUR_NS;
+    double own = is_blurred ? 1 : ns / expected;
     drift->share += share;
     drift->share_squares += share * share;
     drift->sum += share * own;

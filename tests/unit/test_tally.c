@@ -15,7 +15,7 @@ struct run {
     struct profile profile;
     struct script script;
     struct estimate estimate;
-    uint32_t picks, last_flags;
+    uint32_t picks, last_flags, shared_error;
     uint64_t launches;
 };
 
@@ -53,6 +53,7 @@ static void sample(struct run *run, uint32_t site, enum gputap_timing timing, do
     struct joined_kernel kernel = script_kernel(&run->script, 0, (uint64_t)ns);
 
     kernel.timing = timing;
+    kernel.shared_error = run->shared_error;
     script_launch(&run->script, ++run->picks, site_of(run, site), weight, false);
     join_kernel(&run->script.join, &run->script.process, run->picks, kernel, 0);
 }
@@ -137,6 +138,19 @@ TEST(site_whose_tally_is_missing_goes_by_its_own_samples)
     count(&run, 1, 1, 0, 0);
     sample(&run, 1, GPUTAP_TRACED, 1, 8e6);
     assert_near(total(&run).value, 20 * 1000 + 8e6);
+}
+
+/* The first launch after attaching has a site of its own, and comes before the first visit. */
+TEST(rough_reading_of_a_short_kernel_is_no_drift)
+{
+    struct run run;
+
+    begin(&run);
+    run.shared_error = SHARED_ERROR_UNIT;
+    count(&run, 0, 1, 0, 0);
+    sample(&run, 0, GPUTAP_EVENTS_ONLY, 1, 300);
+    count(&run, 1, 120, 4, 4 * 1900);
+    assert_near(total(&run).value, 300 + 120 * 1900);
 }
 
 TEST(tally_does_not_make_one_streams_time_exact)
@@ -322,6 +336,7 @@ int main(void)
         cmocka_unit_test(stretch_of_a_recording_and_a_resident_cupti_go_by_samples),
         cmocka_unit_test(lost_tally_does_not_spoil_samples_of_every_launch),
         cmocka_unit_test(site_whose_tally_is_missing_goes_by_its_own_samples),
+        cmocka_unit_test(rough_reading_of_a_short_kernel_is_no_drift),
         cmocka_unit_test(tally_does_not_make_one_streams_time_exact),
         cmocka_unit_test(sites_that_were_not_timed_again_drift_with_those_that_were),
         cmocka_unit_test(launches_between_a_visit_and_a_change_may_be_of_either_kind),
