@@ -9,8 +9,7 @@ from torch import nn
 from torch.nn import functional as F
 
 WIDTH, WORDS, WIDE_LAYER = 1024, 4096, 2
-# The GPU rests while torch.profiler starts, and then runs faster until its power limit takes hold.
-WARM_STEPS = 46
+WARM_STEPS = 4
 
 
 class Layer(nn.Module):
@@ -49,12 +48,19 @@ class Batches(torch.utils.data.IterableDataset):
 
 @functools.cache
 def job():
+    """The weights stay at zero, which draws less power and leaves the kernels as they are.
+
+    At its power cap, an H200's clock swings by 15% and rises with idle time. Measurements from
+    different moments could then not be compared.
+    """
     model = Model().cuda()
+    for weights in model.parameters():
+        nn.init.zeros_(weights)
     loaders = [
         iter(torch.utils.data.DataLoader(Batches(seconds), None, num_workers=1, pin_memory=True))
         for seconds in (0, 0.06)
     ]
-    return model, torch.optim.Adam(model.parameters()), loaders
+    return model, torch.optim.Adam(model.parameters(), lr=0), loaders
 
 
 def step(faults):

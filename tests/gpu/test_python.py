@@ -2,6 +2,7 @@
 
 import collections
 import importlib.util
+import statistics
 import sys
 from pathlib import Path
 
@@ -27,6 +28,9 @@ from tests.harness import (
 
 # Launches of one site differ in training, which therefore needs more samples.
 SECONDS = {"training": 14, "graph-decode": 4, "eager-decode": 5}
+# Starts of torch.profiler, and the seconds of each. In eager decode, one short kernel takes about
+# 10% longer at every fourth start of CUPTI in a process, so the reference is a median.
+REFERENCES = {"training": (1, 3), "graph-decode": (1, 0.5), "eager-decode": (4, 0.1)}
 
 
 @pytest.mark.side_by_side
@@ -59,7 +63,7 @@ def comparison(name, kernel, count, ns):
 
 def accuracy_case(title, workload, options=()):
     name = "".join([workload, *options])
-    programs = {name: INJECTED}
+    programs = {name: INJECTED | {"TEARDOWN_CUPTI": 1}}  # each profile then starts CUPTI anew
     return pytest.param(name, workload, options, id=title, marks=pytest.mark.spares(programs))
 
 
@@ -70,6 +74,18 @@ if LONG:
     ACCURACY_CASES.append(accuracy_case("training with PC sampling", "training", ["--pc"]))
 
 
+def by_torch_profiler(program, workload):
+    """Each kernel's launches and nanoseconds in one step."""
+    runs, (starts, seconds) = [], REFERENCES[workload]
+    for _ in range(starts):
+        runs.append(ask(program, "profile", workload, seconds))
+        ask(program, "run", workload, 0.05)  # CUPTI leaves
+    return {
+        name: [statistics.median(values) for values in zip(*(each[name] for each in runs))]
+        for name in runs[0]
+    }
+
+
 @pytest.mark.parametrize("spare, workload, options", ACCURACY_CASES)
 def test_estimates_match_torch_profiler(recording, spares, spare, workload, options):
     """Both measure one process, since its shortest kernels can differ by 14% from another's."""
@@ -78,7 +94,7 @@ def test_estimates_match_torch_profiler(recording, spares, spare, workload, opti
         with recording_of(program.pid, recording, *options):
             steps = len(ask(program, "run", workload, SECONDS[workload] * (3 if LONG else 1)))
         ask(program, "run", workload, 1)  # CUPTI leaves, and the clocks stay as they are
-        theirs = ask(program, "profile", workload, 3 if workload == "training" else 0.5)
+        theirs = by_torch_profiler(program, workload)
     profile = report(recording)
     kernels = {name.replace(" ", ""): kernel for name, kernel in by_name(profile).items()}
     truth = {name.replace(" ", ""): value for name, value in theirs.items()}

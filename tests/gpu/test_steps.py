@@ -11,7 +11,7 @@ from tests.harness import GPUTAP, INJECTED, ask, losses, recording_of, report, r
 
 pytestmark = pytest.mark.spares({"faulty-job": INJECTED})
 SECONDS = 3
-TRUE_STEPS = 24  # under a power cap, the mean of 16 steps still swings by 3% either way
+TRUE_STEPS = 16
 FAULTS = {"loader": "input-pipeline", "wait": "over-synchronization"}
 
 
