@@ -10,15 +10,9 @@
  */
 #pragma once
 
-#include <string.h>
-
 #include "agent/base/launch.h"
 #include "agent/base/state.h"
-
-/* A transformer's norm, for one, is followed by attention and by the MLP in turn. */
-enum {
-    SUCCESSORS = 2
-};
+#include "common/base.h"
 
 /* The first cache line of a site. */
 struct site_head {
@@ -26,25 +20,39 @@ struct site_head {
     const void *function;
     __u32 dimensions[6]; /* grid and block */
 
-    struct site_head *successors[SUCCESSORS]; /* the newest first; a NULL ends them */
+    /* The newest first, or NULL. A transformer's norm is followed by attention and the MLP in turn.
+     */
+    struct site_head *successors[2];
     _Atomic uint64_t launches;
     _Atomic float need; /* how much it is worth timing; 0 until it has been timed */
     bool is_dependent;
     atomic_bool is_watched; /* it is new, or may begin a step, so sources must see its launches */
 };
 
-/* The site of an eager launch that comes after `last`, or NULL if it is none of its successors. */
-static inline struct site_head *site_successor(const struct site_head *last, const void *function,
-                                               const __u32 dimensions[static 6], bool is_dependent)
+/* Without a branch or a call, either of which costs more than all of these comparisons. */
+static inline bool site_is_of(const struct site_head *site, const void *function,
+                              const __u32 dimensions[static 6], bool is_dependent)
 {
-    for (int i = 0; i < SUCCESSORS && last->successors[i]; i++) {
-        struct site_head *site = last->successors[i];
+    __u32 difference = site->is_dependent ^ is_dependent;
 
-        if (site->function == function && site->is_dependent == is_dependent &&
-            memcmp(site->dimensions, dimensions, sizeof site->dimensions) == 0)
-            return site;
-    }
-    return NULL;
+#pragma GCC unroll 6
+    for (int i = 0; i < 6; i++)
+        difference |= site->dimensions[i] ^ dimensions[i];
+    return !(difference | ((uintptr_t)site->function ^ (uintptr_t)function));
+}
+
+/* The site of an eager launch that comes after `last`, or NULL if it is none of its successors. */
+static ALWAYS_INLINE struct site_head *site_successor(const struct site_head *last,
+                                                      const void *function,
+                                                      const __u32 dimensions[static 6],
+                                                      bool is_dependent)
+{
+    struct site_head *site = last->successors[0];
+
+    if (LIKELY(site) && LIKELY(site_is_of(site, function, dimensions, is_dependent)))
+        return site;
+    site = last->successors[1];
+    return site && site_is_of(site, function, dimensions, is_dependent) ? site : NULL;
 }
 
 struct shortcut {
@@ -62,18 +70,13 @@ struct shortcut {
     _Atomic uint64_t launches;
 };
 
-/* Returns the launch's site if the shortcut covers it, and NULL if not. */
-static inline struct site_head *shortcut_foresee(const struct shortcut *shortcut,
-                                                 const void *function,
-                                                 const __u32 dimensions[static 6],
-                                                 bool is_dependent)
+/* Whether the sources can do without hearing of this launch of the site. */
+static inline bool shortcut_covers(const struct shortcut *shortcut, const struct site_head *site)
 {
-    struct site_head *site = site_successor(shortcut->last, function, dimensions, is_dependent);
-    float need = site && !RELAXED(site->is_watched) ? RELAXED(site->need) : 0;
+    float need = RELAXED(site->need);
 
-    return need > 0 && shortcut->even_odds + shortcut->odds_per_need * need < shortcut->odds_left
-               ? site
-               : NULL;
+    return LIKELY(!RELAXED(site->is_watched)) && LIKELY(need > 0) &&
+           LIKELY(shortcut->even_odds + shortcut->odds_per_need * need < shortcut->odds_left);
 }
 
 static inline void shortcut_count(struct shortcut *shortcut, struct site_head *site)

@@ -63,7 +63,7 @@ static inline struct thread *thread_if_cached(void)
 {
     const void *self = __builtin_thread_pointer();
     struct thread *thread = atomic_load_explicit(cache_entry_of(self), memory_order_acquire);
-    return thread && RELAXED(thread->owner) == self ? thread : NULL;
+    return LIKELY(thread) && LIKELY(RELAXED(thread->owner) == self) ? thread : NULL;
 }
 
 /* The calling thread's slot. The first call takes one; NULL if there is none to be had. */

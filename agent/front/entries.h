@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "agent/base/driver.h"
 #include "agent/base/launch.h"
 #include "agent/base/state.h"
 #include "agent/front/object.h"
@@ -85,6 +86,14 @@ const struct entry *entry_at(const void *address);
 
 /* What the loader would bind this name to, or NULL if that is not sure to be an entry. */
 const struct entry *entry_named(const char *name);
+
+/* The stream that a call of this entry means by that parameter. */
+static inline void *stream_of(const struct entry *entry, uintptr_t parameter)
+{
+    void *by_default = entry->is_per_thread ? DRIVER_PER_THREAD_STREAM : DRIVER_LEGACY_STREAM;
+
+    return parameter ? (void *)parameter : by_default;
+}
 
 static inline const void *stub_of(const struct entry *entry)
 {

@@ -12,20 +12,20 @@ struct tensors tensors;
 /* PyTorch holds that GPU's lock meanwhile. False for a tensor that is not on a GPU. */
 static inline bool note_totals(struct torch_device device, uint64_t allocated, uint64_t reserved)
 {
-    if (device.type != TORCH_CUDA || (uint8_t)device.index >= MOST_MEMORY_DEVICES)
+    if (!LIKELY(device.type == TORCH_CUDA && (uint8_t)device.index < MOST_MEMORY_DEVICES))
         return false;
 
     struct tensor_totals *totals = &tensors.totals[(uint8_t)device.index];
     SET_RELAXED(totals->allocated, allocated);
     SET_RELAXED(totals->reserved, reserved);
-    if (allocated > RELAXED(totals->most_allocated))
+    if (!LIKELY(allocated <= RELAXED(totals->most_allocated)))
         SET_RELAXED(totals->most_allocated, allocated);
     return true;
 }
 
 /* Any thread may free a tensor, and needs no slot for that. */
-static __attribute__((noinline)) void report(enum memory_action action, const void *address,
-                                             uint64_t bytes, struct torch_device device)
+static void report(enum memory_action action, const void *address, uint64_t bytes,
+                   struct torch_device device)
 {
     int saved_errno = errno;
 
@@ -37,14 +37,28 @@ static __attribute__((noinline)) void report(enum memory_action action, const vo
     errno = saved_errno;
 }
 
-void wrap_tensor(void *address, int64_t bytes, uint64_t allocated, uint64_t reserved,
-                 struct torch_device device)
+static inline uint64_t size_of(int64_t bytes)
 {
-    uint64_t size = bytes < 0 ? -(uint64_t)bytes : (uint64_t)bytes;
+    return bytes < 0 ? -(uint64_t)bytes : (uint64_t)bytes;
+}
 
-    if (note_totals(device, allocated, reserved) && size > RELAXED(tensors.least_bytes) - 1)
-        report(bytes < 0 ? MEMORY_FREE : MEMORY_ALLOCATE, address, size, device);
+static __attribute__((noinline)) void wrap_large_tensor(void *address, int64_t bytes,
+                                                        uint64_t allocated, uint64_t reserved,
+                                                        struct torch_device device)
+{
+    report(bytes < 0 ? MEMORY_FREE : MEMORY_ALLOCATE, address, size_of(bytes), device);
     RELAXED(tensors.real)(address, bytes, allocated, reserved, device);
+}
+
+/* Either way it ends in a jump, and so needs no frame. */
+__attribute__((hot, aligned(64))) void wrap_tensor(void *address, int64_t bytes, uint64_t allocated,
+                                                   uint64_t reserved, struct torch_device device)
+{
+    if (LIKELY(!note_totals(device, allocated, reserved) ||
+               size_of(bytes) <= RELAXED(tensors.least_bytes) - 1))
+        RELAXED(tensors.real)(address, bytes, allocated, reserved, device);
+    else
+        wrap_large_tensor(address, bytes, allocated, reserved, device);
 }
 
 void wrap_tensor_failure(int64_t bytes, uint64_t allocated, uint64_t reserved,

@@ -19,7 +19,6 @@
 #define GRAPH_LOCK_PATIENCE_NS (1 * NS_PER_S)
 #define OTHER_TOOL_PATIENCE_NS (5 * NS_PER_S)
 
-#define CALL_ARGUMENTS a0, a1, a2, a3, a4, a5, a6, a7, a8, a9, a10, a11, a12, a13, a14, a15
 #define CALL_REAL(entry) not_a_tail_call(((int (*)(CALL_PARAMETERS))(entry)->real)(CALL_ARGUMENTS))
 
 enum {
@@ -28,13 +27,6 @@ enum {
 
 struct front front = {.graph_lock = PTHREAD_MUTEX_INITIALIZER};
 
-/* A tail call may store its arguments in the caller's frame, which need not have room for 16. */
-static inline int not_a_tail_call(int result)
-{
-    __asm__ volatile("" : "+r"(result));
-    return result;
-}
-
 /* One wrapped call, from before the driver's function until after it. */
 struct call {
     const struct entry *entry;
@@ -42,13 +34,6 @@ struct call {
     struct front_thread *own;
     bool has_context_lock;
 };
-
-static void *stream_of(const struct entry *entry, uintptr_t parameter)
-{
-    return parameter              ? (void *)parameter
-           : entry->is_per_thread ? DRIVER_PER_THREAD_STREAM
-                                  : DRIVER_LEGACY_STREAM;
-}
 
 /* False for a call that the driver will refuse. */
 static inline bool read_launch(struct front_thread *own, const struct entry *entry,
@@ -344,7 +329,7 @@ static inline void accept_shortcut(struct shortcut *shortcut, const struct launc
         shortcut->launches_left = 0;
 }
 
-static __attribute__((noinline)) int wrap_fully(CALL_PARAMETERS, const struct entry *entry)
+int wrap_fully(CALL_PARAMETERS, const struct entry *entry)
 {
     unsigned epoch = agent.shortcut_epoch;
     struct thread *thread = caller_to_watch(entry);
@@ -375,61 +360,6 @@ static __attribute__((noinline)) int wrap_fully(CALL_PARAMETERS, const struct en
         after_other(&call, parameters, result);
     }
     leave(thread, call.own);
-    return result;
-}
-
-static inline struct site_head *foresee(const struct shortcut *shortcut, const struct entry *entry,
-                                        const uintptr_t parameters[static READ_PARAMETERS])
-{
-    const struct driver_launch_config *config = (const void *)parameters[0];
-    const __u32 dimensions[] = {(__u32)parameters[1], (__u32)parameters[2], (__u32)parameters[3],
-                                (__u32)parameters[4], (__u32)parameters[5], (__u32)parameters[6]};
-
-    if (entry->layout == LAYOUT_KERNEL && stream_of(entry, parameters[8]) == shortcut->stream)
-        return shortcut_foresee(shortcut, (const void *)parameters[0], dimensions, false);
-    if (entry->layout == LAYOUT_KERNEL_EX && config &&
-        stream_of(entry, (uintptr_t)config->stream) == shortcut->stream)
-        return shortcut_foresee(shortcut, (const void *)parameters[1],
-                                (const void *)&config->geometry, is_dependent_launch(config));
-    return NULL;
-}
-
-/* No launch function takes more than 11 parameters. */
-typedef int launch_function(uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t,
-                            uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t);
-
-int wrap_call(CALL_PARAMETERS, double stub)
-{
-    size_t number;
-
-    memcpy(&number, &stub, sizeof number);
-
-    const struct entry *entry = &entries[number];
-    bool is_launch = __atomic_load_n(&entry->role, __ATOMIC_ACQUIRE) == ROLE_LAUNCH;
-    struct thread *thread = is_launch ? thread_if_cached() : NULL;
-    struct site_head *site = thread && thread->shortcut.launches_left && !thread->is_in_front
-                                 ? foresee(&thread->shortcut, entry,
-                                           (const uintptr_t[]){a0, a1, a2, a3, a4, a5, a6, a7, a8})
-                                 : NULL;
-
-    /* As at the barrier, the mark comes before the look. Closing the barrier changes the epoch. */
-    if (site)
-        SET_RELAXED(thread->is_in_driver, true);
-    atomic_signal_fence(memory_order_seq_cst);
-    if (__builtin_expect(!site || thread->shortcut.epoch != agent.shortcut_epoch, false)) {
-        if (site)
-            barrier_leave(thread);
-        return not_a_tail_call(wrap_fully(CALL_ARGUMENTS, entry));
-    }
-    thread->is_in_front = true;
-
-    int result = ((launch_function *)entry->real)(a0, a1, a2, a3, a4, a5, a6, a7, a8, a9, a10);
-    if (result == DRIVER_OK) {
-        shortcut_count(&thread->shortcut, site);
-        history_add(&thread->history, (uintptr_t)site);
-    }
-    thread->is_in_front = false;
-    barrier_leave(thread);
     return result;
 }
 

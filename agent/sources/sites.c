@@ -159,7 +159,7 @@ static void add_successor(struct site *last, struct site *site, const struct lau
     site->seen.context = launch->context_id;
     site->seen.epoch = epoch;
     if (successors[0] != &site->head) {
-        memmove(successors + 1, successors, (SUCCESSORS - 1) * sizeof(struct site_head *));
+        successors[1] = successors[0];
         successors[0] = &site->head;
     }
 }

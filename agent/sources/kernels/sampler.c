@@ -15,7 +15,9 @@
 #define UNCLOCKED_LAUNCHES 15
 #define PICKS_PER_READING 4
 #define WATCHFUL_NS (2 * NS_PER_S) /* after a doubt, every pick gets events */
-#define SHORTCUT_LAUNCHES 128
+#define SHORTEST_SHORTCUT 128      /* launches */
+#define LONGEST_SHORTCUT 1024
+#define SHORTCUT_PART 0.1 /* of the recent launches, at most */
 
 static size_t name_bit(const struct sampling_thread *own, const struct site *site)
 {
@@ -183,7 +185,7 @@ static void offer_shortcut(struct kernels *kernels, struct thread *thread)
     const struct picker *picker = &own->pickers[EAGER];
 
     if (picker->tokens < 1 || picker->least_odds > 0 ||
-        picker->launches < MAX(picker->quota, 10 * SHORTCUT_LAUNCHES) ||
+        picker->launches < MAX(picker->quota, SHORTEST_SHORTCUT / SHORTCUT_PART) ||
         RELAXED(kernels->picks_evenly) || RELAXED(kernels->source.context->watches_all_launches) ||
         !sites_allow_shortcut(sites))
         return;
@@ -192,7 +194,7 @@ static void offer_shortcut(struct kernels *kernels, struct thread *thread)
     shortcut->odds_per_need = (float)(picker->quota / 2 / picker->need);
     shortcut->odds_left = own->shortcut_odds = (float)(picker->mark - picker->progress);
     shortcut->need = 0;
-    shortcut->launches_left = SHORTCUT_LAUNCHES;
+    shortcut->launches_left = (unsigned)MIN(SHORTCUT_PART * picker->launches, LONGEST_SHORTCUT);
 }
 
 /* Before the driver is called, since a kernel's record can come before its launch has returned. */
