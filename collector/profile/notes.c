@@ -59,10 +59,14 @@ static char *coarse_note(const struct profile *profile, const struct profiled_pr
     /* A live view is about the present. */
     if (!(process->flags & (profile->by_process ? GPUTAP_COARSE : PROCESS_WAS_COARSE)))
         return NULL;
+
+    bool has_visited = process->leaked_bytes;
     return format_text(
-        "Coarser profile: PID %u was timed by CUDA events alone%s%s%s. " COARSE_MEANING,
-        process->pid, process->flags & GPUTAP_COARSE ? "" : " for a time",
-        because(process->coarse_note), profile_text(profile, process->coarse_note));
+        "Coarser profile: PID %u %s%s%s%s. %s" COARSE_MEANING, process->pid,
+        has_visited ? "could make no further visit" : "was timed by CUDA events alone",
+        process->flags & GPUTAP_COARSE ? "" : " for a time", because(process->coarse_note),
+        profile_text(profile, process->coarse_note),
+        has_visited ? "What no visit has seen was timed by CUDA events alone. " : "");
 }
 
 static char *presence_note(const struct profile *profile, const struct profiled_process *process)

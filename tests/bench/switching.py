@@ -87,7 +87,7 @@ def measure(step, seconds, recording):
             pairs.append({on: turn(step, pointers, on) for on in random.sample([0, 1], 2)})
         turn(step, pointers, 1)
     profile = report(recording)
-    assert profile["counters"]["visits"] == 1 and profile["processes"][0]["tracing"] == "visits"
+    assert profile["counters"]["visits"] == 1 and profile["timing"]["traced"] < 0.1
     ratios = trimmed([pair[1] / pair[0] for pair in pairs])
     print(
         f"{with_interval(statistics.fmean(ratios) - 1, batches(ratios))} percent slower, in "

@@ -249,6 +249,7 @@ def test_leak_is_bounded_but_a_request_is_met(recording):
         assert ask(program, "cupti_starts()") == 3
         assert process["visit_leak_bytes"] <= process["visit_leak_limit_bytes"]
         assert "GPUTAP_VISIT_LEAK_MB" in process["tracing_note"]
+        assert "could make no further visit" in " ".join(report(recording)["notes"])
         assert record_running(recording, program.pid, 0.3, "--timeline")["concurrency"]
 
 
