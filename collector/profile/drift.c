@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#define LEAST_DOUBT 0.01 /* the relative variance between sites to assume if none has drifted */
+#define LEAST_DOUBT 0.01    /* the relative variance between sites to assume if none has drifted */
 #define EVENTS_BLUR_NS 10e3 /* a time from CUDA events alone shows no smaller drift */
 
 struct kin_key {

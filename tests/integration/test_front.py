@@ -92,6 +92,21 @@ def test_shortcut_counts_exactly_and_picks_at_the_usual_pace(recording, tmp_path
     assert profile["gpu_ns"] == pytest.approx(sum(k["gpu_ns"] for k in truth["kernels"]), rel=0.05)
 
 
+@pytest.mark.parametrize("route", [(211, 307), (269, 477), (430, 652), (431, 653)], ids=str)
+def test_shortcut_tells_kernels_apart_through_each_launch_function(recording, route):
+    command = python(
+        f"""
+        usual, rare = Kernel("usual"), Kernel("rare")
+        for _ in range(50):
+            for kernel in ([usual] * 98 + [rare]) * 10:
+                assert kernel.launch(route=(*{route}, 0)) == 0
+            time.sleep(0.005)
+        assert (usual.launches, rare.launches) == (49000, 500)
+        """
+    )
+    assert launches(record(recording, *command, env=NO_VISITS)) == {"usual": 49000, "rare": 500}
+
+
 def test_shortcut_ends_when_a_handle_gets_another_kernel(recording):
     command = python(
         """

@@ -202,6 +202,21 @@ static int launch_letters(struct site_table *table, const char *letters)
     return surprises;
 }
 
+TEST(launch_that_differs_in_one_thing_is_not_of_the_site)
+{
+    __u32 dimensions[] = {1, 2, 3, 4, 5, 6};
+    const struct site_head site = {dimensions, {1, 2, 3, 4, 5, 6}, .is_dependent = true};
+
+    assert_true(site_is_of(&site, dimensions, dimensions, true));
+    assert_false(site_is_of(&site, dimensions, dimensions, false));
+    assert_false(site_is_of(&site, (void *)((uintptr_t)dimensions ^ 1UL << 40), dimensions, true));
+    for (size_t i = 0; i < COUNT_OF(dimensions); i++) {
+        dimensions[i] ^= 1U << 31;
+        assert_false(site_is_of(&site, dimensions, dimensions, true));
+        dimensions[i] ^= 1U << 31;
+    }
+}
+
 TEST(site_with_two_successors_in_turn_foresees_both)
 {
     static struct site_table table;
@@ -414,6 +429,7 @@ int main(void)
         cmocka_unit_test(every_kernel_of_a_loop_that_has_become_slow_is_soon_picked),
         cmocka_unit_test(map_is_bounded_and_its_books_balance),
         cmocka_unit_test(full_site_table_still_counts_each_kernel_by_name),
+        cmocka_unit_test(launch_that_differs_in_one_thing_is_not_of_the_site),
         cmocka_unit_test(site_with_two_successors_in_turn_foresees_both),
         cmocka_unit_test(retired_sites_make_room_unless_they_were_launched_again),
         cmocka_unit_test(own_visits_leak_no_more_than_each_day_allows),

@@ -240,8 +240,7 @@ static bool is_wanted(const struct anchor *anchor, const struct level *levels, s
     return false;
 }
 
-static void give_anchor(struct site_table *sites, struct anchor *anchor,
-                        struct recurrence *to)
+static void give_anchor(struct site_table *sites, struct anchor *anchor, struct recurrence *to)
 {
     anchor_set(anchor, to->key, to->what);
     anchor->recurrence = to;

@@ -27,8 +27,8 @@ struct anchor {
     /* Worker only. The last two are numbers of marks. */
     struct gputap_anchor what;
     struct recurrence *recurrence; /* NULL for a range */
-    uint64_t first; /* that is of this key */
-    uint64_t sent;  /* that begins the first step which has not been sent */
+    uint64_t first;                /* that is of this key */
+    uint64_t sent;                 /* that begins the first step which has not been sent */
 
     /* A ring. The thread may overwrite an old mark while the worker reads it. */
     struct {
