@@ -301,12 +301,15 @@ def test_samples_say_what_they_can(recording):
 def test_launch_bound_has_a_line_though_the_commonest_kernel_was_never_sampled(recording):
     command = python(
         """
-        others, kernel = [Kernel(f"other {n}", 500) for n in range(20)], Kernel("tiny", 500)
-        for each in others + [kernel] * 200_000:
-            each.launch()
+        Kernel("takes the only token", 500).launch()
+        kernel, end = Kernel("tiny", 500), time.monotonic() + 2  # time for many host samples
+        while time.monotonic() < end:
+            kernel.launch()
+            next_launch = time.monotonic() + 20e-6  # so that they find the GPU's queue empty
+            while time.monotonic() < next_launch: pass
         """
     )
-    profile = record(recording, *command, env={"PARCAGPU_RATE_LIMIT": 1})
+    profile = record(recording, *command, env={"PARCAGPU_RATE_LIMIT": 0.01})
     assert ids(profile) == ["launch-bound"] and profile["kernels"][0]["samples"] == 0
     assert profile["findings"][0]["source"]["line"]
 
