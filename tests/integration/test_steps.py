@@ -116,7 +116,7 @@ def test_token_is_the_step_of_a_request(recording):
 
 @pytest.mark.parametrize("token", ["graph.launch()", "model(2)"])
 def test_token_is_the_step_where_a_prefill_has_kernels_that_are_as_frequent(recording, token):
-    """Eight layers that launch a kernel twice each match 16 tokens in number."""
+    """In a request, each of the prefill's kernels runs 16 times, and there are 16 tokens."""
     before = """
 prefills = [Kernel(f"prefill {n}") for n in range(8)]
 graph = Graph([first, layer, mix])"""
