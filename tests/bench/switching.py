@@ -2,9 +2,10 @@
 
     python3 -m tests.bench.switching [SECONDS]
 
-Two processes drift apart by more than gputap costs. So this one, while it is being recorded, sets
-the pointers that the agent has changed back and forth every few steps. That leaves out visits and
-the agent's own thread. tests/bench/overhead.py has the share of visits.
+Two processes drift apart by more than gputap costs, and so do two steps of one process. So this
+one, while it is being recorded, sets the pointers that the agent has changed back for one layer of
+each pair. That leaves out visits and the agent's own thread. tests/bench/overhead.py has the share
+of visits.
 """
 
 import ctypes
@@ -18,14 +19,17 @@ import time
 from pathlib import Path
 
 import numpy as np
+import torch
 
-from tests.bench.intervals import batches, trimmed, with_interval
+from examples import model
+from tests.bench.intervals import batches, with_interval
+from tests.bench.torch_loops import step_of
 from tests.harness import AGENT, recording_of, report
 
-STEPS = 3  # in a turn, after one that warms the caches
-SETTLING_SECONDS = 3
-# A second visit would find pointers switched off. Samples all fall into half of the time.
-SETTINGS = {"GPUTAP_VISIT_LEAK_MB": "1", "GPUTAP_OVERHEAD_BUDGET": "0.5"}
+LAYERS = 16  # the first and the last are never switched, since other kernels come before and after
+SETTLING_SECONDS = 5
+# A second visit would find pointers switched off. Samples all fall into 9 of the 16 layers.
+SETTINGS = {"GPUTAP_VISIT_LEAK_MB": "1", "GPUTAP_OVERHEAD_BUDGET": str(9 / LAYERS)}
 
 
 def mappings():
@@ -61,49 +65,66 @@ def changed_pointers(originals):
             yield words, places, (original[places], words[places])
 
 
-def turn(step, pointers, is_on):
-    for words, places, values in pointers:
-        words[places] = values[is_on]
-    step()
-    start = time.perf_counter()
-    for _ in range(STEPS):
+class Switch:
+    """Stands in for a layer's forward function, and times it with the pointers on or off."""
+
+    def __init__(self, forward, pointers):
+        self.forward, self.pointers, self.calls, self.pairs = forward, pointers, 0, []
+
+    def set(self, is_on):
+        for words, places, values in self.pointers:
+            words[places] = values[is_on]
+
+    def __call__(self, *arguments):
+        layer, self.calls = self.calls % LAYERS, self.calls + 1
+        if layer in (0, LAYERS - 1):
+            self.set(True)
+            return self.forward(*arguments)
+        if layer % 2:
+            self.pairs.append({})
+        pair = self.pairs[-1]
+        is_on = not next(iter(pair)) if pair else random.random() < 0.5
+        self.set(is_on)
+        start = time.perf_counter()
+        result = self.forward(*arguments)
+        pair[is_on] = time.perf_counter() - start
+        return result
+
+
+def repeat(step, seconds):
+    end = time.monotonic() + seconds
+    while time.monotonic() < end:
         step()
-    return (time.perf_counter() - start) / STEPS
+        torch.cuda.synchronize()
 
 
 def measure(step, seconds, recording):
     os.environ.update(SETTINGS)
     assert ctypes.CDLL(AGENT).InitializeInjection() == 1
-    originals, pairs = [(words, words.copy()) for words in library_data()], []
+    originals = [(words, words.copy()) for words in library_data()]
     with recording_of(os.getpid(), recording):
-        end = time.monotonic() + SETTLING_SECONDS
-        while time.monotonic() < end:
-            step()
-        pointers = list(changed_pointers(originals))
-        assert pointers, "the agent has changed no pointer"
+        repeat(step, SETTLING_SECONDS)
+        switch = Switch(model.Block.forward, list(changed_pointers(originals)))
+        assert switch.pointers, "the agent has changed no pointer"
+        model.Block.forward = lambda *arguments: switch(*arguments)
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
-        end = time.monotonic() + seconds
-        while time.monotonic() < end:
-            pairs.append({on: turn(step, pointers, on) for on in random.sample([0, 1], 2)})
-        turn(step, pointers, 1)
+        repeat(step, seconds)
     profile = report(recording)
     assert profile["counters"]["visits"] == 1 and profile["timing"]["traced"] < 0.1
-    ratios = trimmed([pair[1] / pair[0] for pair in pairs])
-    print(
-        f"{with_interval(statistics.fmean(ratios) - 1, batches(ratios))} percent slower, in "
-        f"{len(pairs)} pairs of turns; a bare step takes "
-        f"{statistics.median(pair[0] for pair in pairs) * 1e3:.2f} ms; {profile['samples']} samples"
-    )
+    return switch.pairs, profile["samples"]
 
 
 def main():
-    import torch
-
-    from tests.bench.torch_loops import step_of
-
     step, seconds = step_of("eager-decode"), float(sys.argv[1]) if sys.argv[1:] else 60
     with tempfile.TemporaryDirectory() as scratch:
-        measure(lambda: (step(), torch.cuda.synchronize()), seconds, Path(scratch) / "recording")
+        pairs, samples = measure(step, seconds, Path(scratch) / "recording")
+    bare = statistics.fmean(pair[False] for pair in pairs)
+    # A sample costs far less than a layer, so these limits cut only the host's own stalls.
+    changes = [min(max((pair[True] - pair[False]) / bare, -1), 1) for pair in pairs]
+    print(
+        f"{with_interval(statistics.fmean(changes), batches(changes))} percent slower, in "
+        f"{len(pairs)} pairs of layers; a bare one takes {bare * 1e6:.0f} us; {samples} samples"
+    )
 
 
 if __name__ == "__main__":

@@ -33,6 +33,7 @@
 #define SHORT_KERNEL_ERROR 0.02
 #define GRAPH_ERROR 0.01
 #define LOOSE_ERROR 0.05
+#define WIDEST_ERROR 4000.0 /* that a message can hold */
 
 #define WARM_UP_FACTOR 1.25
 #define FEWEST_TO_COMPARE 8 /* launches */
@@ -65,7 +66,6 @@ void calibration_forget(struct calibrations *all, struct site *site)
     free(site->calibration);
     site->calibration = NULL;
     site->is_calibrated = false;
-    site->is_settled = false;
 }
 
 void calibrations_begin_visit(struct calibrations *all)
@@ -233,7 +233,6 @@ static void teach(struct calibrations *all, struct calibration *own, uint64_t no
     own->reading_count = own->asks = 0;
     own->recent_ns = own->mean_ns / own->correction;
     own->site->is_calibrated = true;
-    own->site->is_settled = !is_graph && mean < LONG_NS;
     SET_RELAXED(*(is_graph ? &own->site->graph_ns : &own->site->head.need), own->mean_ns);
 }
 
@@ -282,15 +281,20 @@ static void settle_correction(struct calibration *own, double ns)
     own->correction = own->mean_ns / own->recent_ns;
 }
 
-/* On an idle stream, any of the time that the launch call took may be in the reading. */
-static void compare(struct calibration *own, double ns, const struct reading *reading)
+/*
+ * On an idle stream, any of the time that the launch call took may be in the reading. And the host
+ * may have become twice as fast as it was when the offset was learnt.
+ */
+static void compare(const struct calibrations *all, struct calibration *own, double ns,
+                    const struct reading *reading)
 {
     double excess = ns * own->correction - own->mean_ns;
     double tolerance = tolerance_of(own, own->mean_ns) + 2 * own->spread_ns;
+    double host_part_ns = MAX(all->offset_ns[true] - all->offset_ns[false], 0);
 
     if (excess > tolerance + (reading->was_idle ? (double)reading->host_ns : 0))
         own->disagreements = CLAMP(own->disagreements + 1, 1, 2 * DISPUTE);
-    else if (excess < -tolerance)
+    else if (excess < -tolerance - (reading->was_idle ? host_part_ns / 2 : 0))
         own->disagreements = CLAMP(own->disagreements - 1, -2 * DISPUTE, -1);
     else
         own->disagreements /= 2;
@@ -354,7 +358,7 @@ struct judgement calibration_judge(struct calibrations *all, struct site *site,
     double error = ((reading->was_idle ? IDLE_ERROR_NS : BUSY_ERROR_NS) + delay / 4) / ns;
 
     if (delay && !is_graph && own->mean_ns && has_grown_beyond_delay(own, ns, reading))
-        compare(own, raw_ns, reading);
+        compare(all, own, raw_ns, reading);
     /* Any of the delay may have come after the launch. */
     ns = CLAMP(own->recent_ns, ns, ns + delay);
     if (!delay || !own->mean_ns)
@@ -365,10 +369,9 @@ struct judgement calibration_judge(struct calibrations *all, struct site *site,
     if (!delay && is_graph && own->reading_count < FIRST_READINGS)
         settle_correction(own, ns);
     else if (!delay)
-        compare(own, raw_ns, reading);
+        compare(all, own, raw_ns, reading);
 
     ns *= own->correction;
-    site->is_settled = !is_graph && own->mean_ns < LONG_NS && !own->disagreements;
     if (is_short(own, reading) && !is_disputed(own) &&
         ns < own->mean_ns + (reading->was_idle ? IDLE_OUTLIER_NS : OUTLIER_NS)) {
         if (!is_graph && !delay && own->correction == 1)
@@ -393,12 +396,15 @@ bool calibration_judge_again(struct site *site, double doubted_ns, bool may_wait
 {
     struct calibration *own = site->calibration;
 
-    if (!own || own->disagreements >= DISPUTE)
+    if (!own || own->disagreements >= DISPUTE) {
         *judgement = (struct judgement){doubted_ns, LOOSE_ERROR, .timing = GPUTAP_CALIBRATED};
-    else if (may_wait && own->disagreements > 0)
-        return false;
-    else
+    } else if (own->disagreements <= 0) {
         *judgement = recall(own, SHORT_KERNEL_ERROR);
+    } else if (may_wait) {
+        return false;
+    } else { /* nothing has confirmed or refuted it, so the interval must reach it */
+        *judgement = recall(own, MIN(doubted_ns / own->mean_ns - 1, WIDEST_ERROR));
+    }
     return true;
 }
 

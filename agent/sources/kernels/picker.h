@@ -30,7 +30,6 @@ struct picker {
     double least_odds; /* of the next launch, if it is favoured; or 0 */
     double burst_odds; /* those of `burst_left` further launches */
     unsigned burst_left;
-    bool was_favoured; /* the last pick */
 
     /* Probabilities add up in `progress`; passing `mark`, at random in each unit, is a pick. */
     double progress, mark;
@@ -69,8 +68,7 @@ static inline double picker_pick(struct picker *picker, double need)
         return 0;
     if (!first && picker->quota < launches)
         odds = picker->quota * 0.5 * (needs + need * launches) / (launches * needs);
-    picker->was_favoured = picker->least_odds > 0;
-    if (picker->was_favoured)
+    if (picker->least_odds > 0)
         odds = picker_favoured_odds(picker, odds);
     if (odds < 1 && (picker->progress += odds) <= picker->mark)
         return 0;

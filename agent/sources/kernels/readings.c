@@ -93,12 +93,11 @@ static void send_judgement(struct round *round, struct admission *admission,
 }
 
 /* The site is treated as new, so that its next launches are picked and settle the doubt. */
-static void doubt(struct round *round, struct admission *admission, double ns)
+static void doubt(struct admission *admission, double ns)
 {
     admission->doubted_ns = (float)ns;
     SET_RELAXED(admission->pick.site->picks, 0);
     SET_RELAXED(admission->pick.site->head.need, 0);
-    SET_RELAXED(round->kernels->doubted_ns, round->now);
 }
 
 static bool settle_doubt(struct round *round, struct admission *admission)
@@ -161,7 +160,7 @@ static bool settle(void *context, struct admission *admission)
     struct judgement judgement =
         calibration_judge(&round->kernels->calibrations, pick->site, reading);
     if (judgement.doubted_ns && round->may_wait) {
-        doubt(round, admission, judgement.doubted_ns);
+        doubt(admission, judgement.doubted_ns);
         return false;
     }
     send_judgement(round, admission, judgement);

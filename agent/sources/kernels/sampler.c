@@ -13,8 +13,6 @@
 #define FAVOURED_PICKS 2 /* of a new site; the first may be a slow warm-up */
 #define SECOND_PICK_ODDS 0.125
 #define UNCLOCKED_LAUNCHES 15
-#define PICKS_PER_READING 4
-#define WATCHFUL_NS (2 * NS_PER_S) /* after a doubt, every pick gets events */
 #define SHORTEST_SHORTCUT 128      /* launches */
 #define LONGEST_SHORTCUT 1024
 #define SHORTCUT_PART 0.1 /* of the recent launches, at most */
@@ -152,15 +150,6 @@ RARE static void time_by_events(struct kernels *kernels, struct thread *thread,
     if (!uses_events && !RELAXED(shared->site->is_calibrated))
         return;
     own->entered_ns = now_ns();
-    /*
-     * For a short kernel, events can only confirm what a visit found, and a few of them will do.
-     * A thread that launches so seldom that every launch is picked can afford them all.
-     */
-    if (launch->kind == EAGER && RELAXED(shared->site->is_settled) && own->weight > 1 &&
-        !own->pickers[EAGER].was_favoured &&
-        own->entered_ns > RELAXED(kernels->doubted_ns) + WATCHFUL_NS &&
-        ++own->unwatched_picks % PICKS_PER_READING)
-        uses_events = false;
     own->stopwatch = stopwatch_start(launch, uses_events);
     own->entry_cost_ns = now_ns() - own->entered_ns;
 }

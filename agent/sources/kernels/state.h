@@ -23,7 +23,6 @@
 /* The source's part of a thread's slot. */
 struct sampling_thread {
     struct picker pickers[LAUNCH_KINDS];
-    unsigned unwatched_picks;
     uint8_t picked_names[2048]; /* a bit for each kernel and graph, by a hash */
     unsigned collection;        /* in which those were picked */
 
@@ -54,7 +53,6 @@ struct kernels {
     atomic_bool keeps_all;    /* the rate limits and the budget are lifted */
     atomic_bool picks_evenly; /* a collector listens that does not weigh its samples */
 
-    _Atomic uint64_t doubted_ns;   /* when a reading last suggested that the program has changed */
     atomic_uint shape_visits[256]; /* by a graph's shape: the last visit that saw one launched */
     struct budget budget;
     struct correlation correlation;
