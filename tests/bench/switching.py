@@ -58,11 +58,10 @@ def changed_pointers(originals):
     """Each array of words that has any, their places, and their values when off and when on."""
     (start, end), *_ = (each[:2] for each in mappings() if each[2:] == ("r-xp", str(AGENT)))
     for words, original in originals:
-        (places,) = np.nonzero(
-            (words >= start) & (words < end) & (words != original) & (original != 0)
-        )
+        now = words.copy()  # the allocator's own words change while they are compared
+        (places,) = np.nonzero((now >= start) & (now < end) & (now != original) & (original != 0))
         if len(places):
-            yield words, places, (original[places], words[places])
+            yield words, places, (original[places], now[places])
 
 
 class Switch:
