@@ -38,8 +38,8 @@ struct site {
     atomic_bool is_dependent;
     atomic_bool has_dependency; /* it is a dependent launch, or the kernel just ahead of one */
     atomic_bool is_calibrated;
-    unsigned visit;         /* the last in which it was launched */
-    _Atomic float graph_ns; /* that a graph took when it was last timed, or 0 */
+    unsigned visit;                  /* the last in which it was launched */
+    _Atomic float graph_ns;          /* that a graph took when it was last timed, or 0 */
     struct calibration *calibration; /* see agent/sources/kernels/calibration.h */
 
     /* For agent/sources/progress/site_stacks.h, in that collection. */

@@ -56,10 +56,14 @@ def library_data():
 
 def changed_pointers(originals):
     """Each array of words that has any, their places, and their values when off and when on."""
-    (start, end), *_ = (each[:2] for each in mappings() if each[2:] == ("r-xp", str(AGENT)))
+    (start, end), *_ = (
+        each[:2] for each in mappings() if each[2:] == ("r-xp", str(AGENT))
+    )
     for words, original in originals:
         now = words.copy()  # the allocator's own words change while they are compared
-        (places,) = np.nonzero((now >= start) & (now < end) & (now != original) & (original != 0))
+        (places,) = np.nonzero(
+            (now >= start) & (now < end) & (now != original) & (original != 0)
+        )
         if len(places):
             yield words, places, (original[places], now[places])
 

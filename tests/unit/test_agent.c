@@ -11,6 +11,7 @@
 #include "agent/sources/kernels/correlation.h"
 #include "agent/sources/kernels/picker.h"
 #include "agent/sources/sites.h"
+#include "agent/sources/steps/anchors.h"
 #include "common/base.h"
 #include "common/driver_abi.h"
 #include "common/hash.h"
@@ -359,7 +360,8 @@ TEST(shapes_that_push_each_other_out_stop_asking_for_visits)
     assert_int_equal(visits, 2);
 }
 
-/* Every fourth pick has events, and one in `idle_period` of those finds its stream idle. */
+/* Three picks in four are of dependent launches. The others have events, and one in `idle_period`
+ * of those finds its stream idle. */
 static double picks_allowed(struct budget *budget, int idle_period)
 {
     struct workload workload = {.launches = {1000}, NS_PER_S, .threads = {1}};
@@ -420,6 +422,105 @@ TEST(picks_are_cheap_only_while_the_gpu_is_surely_busy)
     assert_in_range(100 * picks_allowed(&budget, 4) / when_idle, 115, 130);
 }
 
+static double picks_beside(struct budget *budget, uint64_t launches_per_second, uint64_t seconds)
+{
+    budget_update(budget,
+                  &(struct workload){
+                      {launches_per_second}, NS_PER_S, {1}, .collected_ns = seconds * NS_PER_S});
+    return budget->picks_per_second[EAGER];
+}
+
+TEST(picks_make_room_for_counting_after_a_first_profile)
+{
+    struct budget budget = {0};
+
+    options.budget = 0.01;
+    budget_init(&budget);
+
+    double usual = picks_allowed(&budget, 1);
+    assert_between(picks_beside(&budget, 40000, 5) / usual, 0.99, 1.01);
+    assert_between(picks_beside(&budget, 40000, 15) / usual, 0.33, 0.34);
+    assert_between(picks_beside(&budget, 2000, 15) / usual, 0.95, 1);
+    usual = picks_allowed(&budget, 0);
+    assert_between(picks_beside(&budget, 40000, 15) / usual, 0.95, 1);
+}
+
+/* Makes the site one of 9 us, on a host whose launch calls put 16 us into a reading. */
+static void calibrate_on_slow_host(struct calibrations *all, struct site *site)
+{
+    struct cupti_kernel kernel = {.correlation_id = 1, .start = 1, .end = 9001};
+
+    calibrations_init(all);
+    calibrations_begin_visit(all);
+    calibrations_note_launch(all, site, kernel.correlation_id, 1);
+    calibrations_note_record(all, &kernel, (struct own_time){kernel.start, true});
+    calibrations_end_visit(all);
+    for (int i = 0; i < 300; i++)
+        calibration_judge(all, site, &(struct reading){25000, 24000, true});
+}
+
+TEST(host_that_becomes_faster_does_not_shorten_a_kernel)
+{
+    static struct calibrations all;
+    static struct site site;
+
+    calibrate_on_slow_host(&all, &site);
+    for (int i = 0; i < 10; i++)
+        assert_between(calibration_judge(&all, &site, &(struct reading){19000, 15000, true}).ns,
+                       8999, 9001);
+    assert_false(calibration_asks_for_visit(&all, &site, now_ns()));
+    calibration_forget(&all, &site);
+}
+
+TEST(long_reading_that_nothing_settles_is_inside_the_interval)
+{
+    static struct calibrations all;
+    static struct site site;
+
+    calibrate_on_slow_host(&all, &site);
+
+    struct judgement last = calibration_judge(&all, &site, &(struct reading){106000, 24000, true});
+    double doubted_ns = last.doubted_ns;
+    assert_between(doubted_ns, 89000, 91000);
+    assert_false(calibration_judge_again(&site, doubted_ns, true, &last));
+    assert_true(calibration_judge_again(&site, doubted_ns, false, &last));
+    assert_between(last.ns * (1 + last.shared_error), 89000, 91000);
+
+    calibration_judge(&all, &site, &(struct reading){25000, 24000, true});
+    assert_true(calibration_judge_again(&site, doubted_ns, false, &last));
+    assert_between(last.ns * (1 + last.shared_error), 9000, 9900);
+    calibration_forget(&all, &site);
+}
+
+/* The launches a second, added up, of the anchors after so long a search of two kernels. */
+static uint64_t anchored_rate(struct anchors *anchors, struct site_table *table, uint64_t seconds)
+{
+    uint64_t sum = 0;
+
+    for (struct site *site = table->sites; site < table->sites + table->count; site++)
+        site->head.launches = 1 + site->key.name * seconds;
+    anchors->since_ns = now_ns() - seconds * NS_PER_S;
+    anchors_search(anchors, table, NULL, false);
+    for (size_t i = 0; i < ANCHORS; i++)
+        sum += anchors->at[i].key;
+    return sum;
+}
+
+TEST(search_for_a_loop_tries_frequent_kernels_only_in_turns)
+{
+    static struct anchors anchors;
+    static struct site sites[] = {{.key.name = 1500}, {.key.name = 20}};
+    static struct site_table table;
+
+    table.sites = sites;
+    table.count = COUNT_OF(sites);
+    assert_int_equal(anchored_rate(&anchors, &table, 0), 0);
+    assert_int_equal(anchored_rate(&anchors, &table, 1), 1520);
+    assert_int_equal(anchored_rate(&anchors, &table, 5), 20);
+    assert_int_equal(anchored_rate(&anchors, &table, 11), 1520);
+    assert_int_equal(anchored_rate(&anchors, &table, 19), 20);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -436,6 +537,10 @@ int main(void)
         cmocka_unit_test(own_visits_take_a_third_of_the_overhead_budget),
         cmocka_unit_test(short_kernel_that_changes_late_in_a_visit_is_doubted_and_gets_one_more),
         cmocka_unit_test(picks_are_cheap_only_while_the_gpu_is_surely_busy),
+        cmocka_unit_test(picks_make_room_for_counting_after_a_first_profile),
+        cmocka_unit_test(host_that_becomes_faster_does_not_shorten_a_kernel),
+        cmocka_unit_test(long_reading_that_nothing_settles_is_inside_the_interval),
+        cmocka_unit_test(search_for_a_loop_tries_frequent_kernels_only_in_turns),
         cmocka_unit_test(captures_are_known_by_stream),
         cmocka_unit_test(delay_after_a_launch_does_not_shorten_a_kernel_that_no_visit_has_seen),
         cmocka_unit_test(shapes_that_push_each_other_out_stop_asking_for_visits),

@@ -8,14 +8,23 @@
 
 /* Costs inside CUPTI and the GPU, which the agent cannot time. Rough figures, from an H100. */
 #define CALLBACKS_NS 300.0        /* the two callbacks of one launch */
-#define WRAPPER_NS 50.0           /* or the front's wrapper */
 #define TRACED_LAUNCH_NS 1500.0   /* what tracing, or two events, add to an eager launch */
 #define TRACED_NODE_NS 400.0      /* what it adds to a graph's kernel on the GPU */
 #define TRACED_NODE_CALL_NS 800.0 /* what it adds to a graph's launch call, for each node */
 
+/* The front's wrapper costs more the more the program runs between launches; from an H200's host.
+ */
+#define WARM_WRAPPER_NS 50.0
+#define COLD_WRAPPER_NS 200.0
+#define WRAPPER_SHARE 0.008 /* of the time between two launches */
+
 /* Of the budget, for the picks of each kind. With the front, visits take a share too. */
 #define RESIDENT_SHARE (1.0 / 3)
 #define FRONT_SHARE 0.2
+
+/* Once a collector has had a first profile, eager picks have a share of what wrappers leave. */
+#define FIRST_PROFILE_NS (10 * NS_PER_S)
+#define LEAST_LEFT (1.0 / 3)
 
 #define LEAST_EXPOSURE 0.05
 #define SURELY_BUSY 8 /* sights in a row, after which picks without events count as busy too */
@@ -105,6 +114,27 @@ static double rare_enough(struct budget *budget, const struct workload *workload
     return shows ? RAREST_SHARE * per_ns * 1e9 : INFINITY;
 }
 
+static unsigned launching_threads(const struct workload *workload)
+{
+    return MAX(workload->threads[EAGER], 1);
+}
+
+static double wrappers_ns(const struct workload *workload, double launches)
+{
+    return CLAMP(WRAPPER_SHARE * (double)workload->ns * launching_threads(workload),
+                 launches * WARM_WRAPPER_NS, launches * COLD_WRAPPER_NS);
+}
+
+/* The part of the budget that counting leaves, for threads that are slowed by `counting_ns`. */
+static double part_left(const struct workload *workload, double counting_ns)
+{
+    if (workload->has_callbacks || workload->collected_ns < FIRST_PROFILE_NS)
+        return 1;
+
+    double budget_ns = options.budget * (double)workload->ns * launching_threads(workload);
+    return fmax(1 - counting_ns / budget_ns, LEAST_LEFT);
+}
+
 double budget_update(struct budget *budget, const struct workload *workload)
 {
     double ns_per_second =
@@ -118,14 +148,16 @@ double budget_update(struct budget *budget, const struct workload *workload)
     double nodes_ns = (double)atomic_exchange(&budget->long_window_nodes, 0) *
                       (TRACED_NODE_NS + TRACED_NODE_CALL_NS);
     double launches_ns = workload->is_all_traced ? launches * TRACED_LAUNCH_NS : 0;
+    double counting_ns =
+        workload->has_callbacks ? launches * CALLBACKS_NS : wrappers_ns(workload, launches);
 
-    counter_add(GPUTAP_OVERHEAD_NS,
-                (uint64_t)(launches * (workload->has_callbacks ? CALLBACKS_NS : WRAPPER_NS) +
-                           launches_ns + nodes_ns));
+    counter_add(GPUTAP_OVERHEAD_NS, (uint64_t)(counting_ns + launches_ns + nodes_ns));
     for (enum launch_kind kind = 0; kind < LAUNCH_KINDS; kind++) {
         double ns = cost_per_pick(budget, kind) * (kind == EAGER ? exposure : 1);
         double picks = ns > 0 ? ns_per_second / ns : INFINITY;
 
+        if (kind == EAGER)
+            picks *= part_left(workload, counting_ns * exposure);
         if (kind == GRAPH && isfinite(ns_per_second))
             picks = fmin(picks, rare_enough(budget, workload, ns));
         picks /= MAX(workload->threads[kind], 1);

@@ -113,6 +113,7 @@ static void close_tick(struct kernels *kernels)
     workload.has_callbacks = session;
     workload.is_all_traced = session && tracing_is_held(session, TRACE_KERNELS);
     workload.is_unlimited = kernels->keeps_all;
+    workload.collected_ns = kernels->counted_ns - kernels->started_ns;
     kernels->source.context->long_window_ns += budget_update(&kernels->budget, &workload);
 }
 
@@ -121,6 +122,7 @@ static int start(struct source *self)
     int error = follow_requests(kernels_of(self));
 
     kernels_of(self)->collection++;
+    kernels_of(self)->started_ns = now_ns();
     close_tick(kernels_of(self)); /* on whatever is left from the last collector */
     return error;
 }

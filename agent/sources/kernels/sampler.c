@@ -13,7 +13,7 @@
 #define FAVOURED_PICKS 2 /* of a new site; the first may be a slow warm-up */
 #define SECOND_PICK_ODDS 0.125
 #define UNCLOCKED_LAUNCHES 15
-#define SHORTEST_SHORTCUT 128      /* launches */
+#define SHORTEST_SHORTCUT 128 /* launches */
 #define LONGEST_SHORTCUT 1024
 #define SHORTCUT_PART 0.1 /* of the recent launches, at most */
 

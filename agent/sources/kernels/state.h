@@ -61,7 +61,7 @@ struct kernels {
 
     /* Worker only. */
     unsigned held_for_all; /* enum trace_flag */
-    uint64_t counted_ns, swept_ns;
+    uint64_t started_ns, counted_ns, swept_ns;
     double recent_gpu_ns,
         asking_gpu_ns; /* fading sums: of all sites, and those that ask for a visit */
     struct {

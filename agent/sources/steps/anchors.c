@@ -1,5 +1,6 @@
 #include "agent/sources/steps/anchors.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 #include "common/base.h"
@@ -9,6 +10,12 @@
 /* Launches a second. An anchor's launch cannot take the shortcut, which graphs never do. */
 #define FASTEST_KERNEL 2000.0
 #define FASTEST_GRAPH 10000.0
+
+/* A program without a loop is searched for good, so its frequent kernels are tried only in turns.
+ */
+#define FASTEST_BETWEEN_TURNS 200.0
+#define TURN_SECONDS 2.5
+#define ROUND_SECONDS 10.0
 
 #define TRIAL_PASSES 32
 #define MOST_FAILURES 4 /* in one level */
@@ -206,18 +213,25 @@ static struct level level_of(struct anchors *anchors, struct recurrence **member
     return level;
 }
 
+static bool is_too_frequent(const struct recurrence *each, double seconds)
+{
+    double fastest =
+        fmod(seconds, ROUND_SECONDS) < TURN_SECONDS ? FASTEST_KERNEL : FASTEST_BETWEEN_TURNS;
+
+    return (double)launches_in_search(each) >
+           (each->what.kind == GPUTAP_ANCHOR_KERNEL ? fastest : FASTEST_GRAPH) * seconds;
+}
+
 /* Returns how many there are. Those with the most members come first. */
-static size_t find_levels(struct anchors *anchors, struct level *levels)
+static size_t find_levels(struct anchors *anchors, struct level *levels, double seconds)
 {
     struct recurrence *sorted[MOST_RECURRENCES];
-    double seconds = to_seconds(now_ns() - anchors->since_ns);
     size_t count = 0, level_count = 0;
 
     for (size_t i = 0; i < anchors->count; i++) {
         struct recurrence *each = &anchors->recurrences[i];
-        double fastest = each->what.kind == GPUTAP_ANCHOR_KERNEL ? FASTEST_KERNEL : FASTEST_GRAPH;
 
-        if (launches_in_search(each) && (double)launches_in_search(each) <= fastest * seconds)
+        if (launches_in_search(each) && !is_too_frequent(each, seconds))
             sorted[count++] = each;
     }
     qsort(sorted, count, sizeof(struct recurrence *), by_launches);
@@ -263,7 +277,13 @@ void anchors_search(struct anchors *anchors, struct site_table *sites, const str
         return;
     }
 
-    size_t count = find_levels(anchors, levels);
+    double seconds = to_seconds(now_ns() - anchors->since_ns);
+    for (struct anchor *anchor = anchors->at; anchor < anchors->at + ANCHORS; anchor++)
+        if (anchor != kept && anchor->key && seconds > TURN_SECONDS &&
+            is_too_frequent(anchor->recurrence, seconds))
+            anchor_set(anchor, 0, (struct gputap_anchor){0});
+
+    size_t count = find_levels(anchors, levels, seconds);
     count = MIN(count, ANCHORS - 1);
     for (size_t i = 0; i < count; i++) {
         if (anchor_with(anchors, levels[i].best->key))
