@@ -251,24 +251,58 @@ static int add_driver(struct dl_phdr_info *info, size_t size, void *unused)
     return 1;
 }
 
+struct look_up {
+    const char *name;
+    int flags;
+};
+
+/* Adds what that gives to a program built for a release, counted as in release_of; or NULL. */
+static void *add_as_of(struct look_up look_up, int release)
+{
+    void *real = NULL;
+    int version = release / 10 * 1000 + release % 10 * 10, status;
+
+    if (driver.GetProcAddress_v2(look_up.name, &real, version, (__u64)look_up.flags, &status))
+        return NULL;
+    if (real && !entry_at(real)) {
+        struct entry entry = describe(look_up.name, look_up.flags == DRIVER_FIND_PER_THREAD_STREAM);
+
+        entry.name = NULL; /* the loader binds no name to it */
+        add(entry, real);
+    }
+    return real;
+}
+
+/* 128 for CUDA 12.8. */
+static int release_of(int version)
+{
+    return version / 1000 * 10 + MIN(version % 1000 / 10, 9);
+}
+
+/* A function that a release has replaced never comes back, so the next change is found by halving.
+ */
+static void add_all_versions(struct look_up look_up, int newest)
+{
+    const void *last = add_as_of(look_up, newest);
+
+    for (int low = release_of(OLDEST_VERSION), high; low < newest; low = high) {
+        const void *current = add_as_of(look_up, low);
+
+        if (last && current == last)
+            return;
+        for (high = last ? newest : low + 1; high > low + 1;) {
+            int middle = (low + high) / 2;
+
+            *(add_as_of(look_up, middle) == current ? &low : &high) = middle;
+        }
+    }
+}
+
 /* The runtime gets its pointers from cuGetProcAddress, which need not return what is exported. */
 static void add_looked_up(const char *name, int newest)
 {
-    for (int flags = DRIVER_FIND_LEGACY_STREAM; flags <= DRIVER_FIND_PER_THREAD_STREAM; flags++) {
-        for (int version = OLDEST_VERSION; version <= newest;
-             version += version % 100 < 90 ? 10 : 910) {
-            void *real = NULL;
-            int status;
-
-            if (driver.GetProcAddress_v2(name, &real, version, (__u64)flags, &status) || !real ||
-                entry_at(real))
-                continue;
-
-            struct entry entry = describe(name, flags == DRIVER_FIND_PER_THREAD_STREAM);
-            entry.name = NULL; /* the loader binds no name to it */
-            add(entry, real);
-        }
-    }
+    for (int flags = DRIVER_FIND_LEGACY_STREAM; flags <= DRIVER_FIND_PER_THREAD_STREAM; flags++)
+        add_all_versions((struct look_up){name, flags}, release_of(newest));
 }
 
 bool entries_init(void)

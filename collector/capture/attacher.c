@@ -9,11 +9,10 @@ enum {
 /* Called and returns with the lock held, as does attach_first. */
 static void remove_first(struct attacher *attacher, struct links *links)
 {
-    struct probe_link link = links->at[0];
+    struct links batch = links_take_batch(links);
 
-    memmove(links->at, links->at + 1, --links->count * sizeof link);
     pthread_mutex_unlock(&attacher->lock);
-    usdt_remove_link(link);
+    usdt_remove_batch(batch);
     pthread_mutex_lock(&attacher->lock);
 }
 

@@ -16,6 +16,7 @@ enum {
     MOST_AT_ONCE = 64, /* processes that are being examined, apart from slow ones */
     MOST_RENAMINGS = 32,
     CROWD = 32, /* threads that come or go between two scans, and so bring extra ones */
+    WAVE = 8,   /* agents that do so */
     EXTRA_SCANS = 4,
 };
 
@@ -216,6 +217,12 @@ static void take_processes(struct targets *targets, struct survey *survey)
         forget_losses(targets);
     vec_each (target, &targets->list) /* a target stays one when its parent exits */
         follow(targets, target);
+
+    size_t turnover = survey->candidates.count;
+    vec_each (target, &targets->list)
+        turnover += target->state == TARGET_GONE;
+    if (turnover >= WAVE) /* more may be starting, and not have their agents yet */
+        targets->extra_scans = EXTRA_SCANS;
     vec_each (candidate, &survey->candidates) {
         if (targets->list.count == MOST_TARGETS || targets_find(targets, candidate->identity.pid))
             continue;

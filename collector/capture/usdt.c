@@ -10,6 +10,7 @@
 #include "collector/util/embed.h"
 #include "collector/util/fail.h"
 #include "collector/util/files.h"
+#include "collector/util/task.h"
 
 EMBED(bpf_programs, BPF_OBJECT);
 
@@ -20,7 +21,9 @@ enum {
     RING_BYTES_FOR_ALL = 128 << 20,
     BYTES_PER_ROUND = 8 << 20,
     MOST_LOSS_ENTRIES = 32768,
-    MOST_SITES = 16, /* of one probe */
+    MOST_IN_BATCH = 64,
+    MOST_LEFT_TO_HOLDER = 8, /* multi-uprobe links, which it would remove one after another */
+    MOST_SITES = 16,         /* of one probe */
     KERNEL_MINOR_BITS = 20,
 };
 
@@ -94,12 +97,9 @@ int usdt_open(struct usdt_reader *usdt)
     if (!usdt->object)
         return -errno;
     usdt->taken_specs = allocate(PROBE_SPECS, sizeof *usdt->taken_specs);
-    bpf_object__for_each_program (program, usdt->object) {
+    uprobe_prepare(usdt->object);
+    bpf_object__for_each_program (program, usdt->object)
         bpf_program__set_autoload(program, false);
-        /* A change of type makes libbpf 1.3 and later load it as a plain uprobe program too. */
-        bpf_program__set_type(program, BPF_PROG_TYPE_TRACEPOINT);
-        bpf_program__set_type(program, BPF_PROG_TYPE_KPROBE);
-    }
     for (const struct probe *probe = probes; probe < probes + COUNT_OF(probes); probe++)
         if (is_wanted(usdt, usdt->provider, probe) || is_wanted(usdt, PROVIDER_PARCAGPU, probe))
             bpf_program__set_autoload(
@@ -159,9 +159,7 @@ static int store_spec(struct usdt_reader *usdt, struct probe_spec spec, pid_t pi
     return -ENOSPC;
 }
 
-/*
- * With an offset given, libbpf does not open the file. Returns -ENOENT if there is no such probe.
- */
+/* Returns -ENOENT if there is no such probe. */
 static int attach_probe(struct usdt_reader *usdt, const struct probe *probe,
                         const struct probed_file *library, pid_t pid, struct attachment *attachment)
 {
@@ -182,14 +180,13 @@ static int attach_probe(struct usdt_reader *usdt, const struct probe *probe,
         if (id < 0)
             return id;
 
-        LIBBPF_OPTS(bpf_uprobe_opts, options, .ref_ctr_offset = site->semaphore_offset,
-                    .bpf_cookie = (uint64_t)id);
-        struct bpf_link *link =
-            bpf_program__attach_uprobe_opts(program, pid, path, site->offset, &options);
-        if (!link)
-            return -errno ?: -EINVAL;
+        struct uprobe_place place = {path, site->offset, site->semaphore_offset, pid};
+        struct probe_link link = {.spec_is_taken = &usdt->taken_specs[id]};
+        int error = uprobe_attach(&link.uprobe, program, &place, (uint64_t)id);
+        if (error)
+            return error;
         usdt->taken_specs[id] = true;
-        vec_push(links, (struct probe_link){link, &usdt->taken_specs[id]});
+        vec_push(links, link);
     }
     return links->count > before ? 0 : -ENOENT;
 }
@@ -259,19 +256,51 @@ void links_move(struct links *to, struct links *from)
     vec_free(from);
 }
 
-static void hand_over(struct probe_link link, struct helper *holder)
+static void *close_link(void *context)
 {
-    async_close_hold(holder, bpf_link__fd(link.link));
-    bpf_link__destroy(link.link);
-    *link.spec_is_taken = false;
+    const struct probe_link *link = context;
+
+    uprobe_close(link->uprobe);
+    *link->spec_is_taken = false;
+    return NULL;
 }
 
-void usdt_remove_link(struct probe_link link)
+static void hand_over(struct probe_link link, struct helper *holder)
 {
-    struct helper holder = {0};
+    async_close_hold(holder, link.uprobe.fd);
+    close_link(&link);
+}
 
-    hand_over(link, &holder);
+struct links links_take_batch(struct links *from)
+{
+    size_t count = from->at[0].uprobe.perf_link ? 1 : MIN(from->count, MOST_IN_BATCH);
+    struct links batch = {0};
+
+    for (size_t i = 0; i < count; i++)
+        vec_push(&batch, from->at[i]);
+    from->count -= count;
+    memmove(from->at, from->at + count, from->count * sizeof *from->at);
+    return batch;
+}
+
+void usdt_remove_batch(struct links batch)
+{
+    pthread_t threads[MOST_IN_BATCH];
+    struct helper holder = {0};
+    size_t started = 0;
+
+    vec_each (link, &batch) {
+        if (link->uprobe.perf_link)
+            hand_over(*link, &holder);
+        else if (!thread_start(&threads[started], close_link, link))
+            started++;
+        else
+            close_link(link);
+    }
     async_close_finish(&holder);
+    while (started)
+        pthread_join(threads[--started], NULL);
+    vec_free(&batch);
 }
 
 /* The kernel removes the last first. */
@@ -279,6 +308,8 @@ static void remove_links(struct links *links)
 {
     struct helper holder = {0};
 
+    while (links->count > MOST_LEFT_TO_HOLDER && !links->at[0].uprobe.perf_link)
+        usdt_remove_batch(links_take_batch(links));
     vec_each (link, links)
         hand_over(*link, &holder);
     helper_release(&holder);

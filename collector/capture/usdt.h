@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include "collector/capture/transport.h"
+#include "collector/capture/uprobe.h"
 #include "collector/symbols/inspector.h"
 #include "common/request.h"
 
@@ -12,12 +13,8 @@ enum provider {
     PROVIDER_PARCAGPU
 };
 
-enum {
-    EVERY_PROCESS = -1
-};
-
 struct probe_link {
-    struct bpf_link *link;
+    struct uprobe uprobe;
     bool *spec_is_taken; /* in the reader */
 };
 
@@ -69,8 +66,11 @@ void usdt_detach(struct attachment *attachment);
 /* An agent cannot tell that we are new, so it repeats its names from usdt_attach to this call. */
 void usdt_end_name_request(struct attachment *attachment);
 
-/* Returns once the kernel has removed the probe. */
-void usdt_remove_link(struct probe_link link);
+/* Takes the first links out of a list: as many as the kernel can remove side by side. */
+struct links links_take_batch(struct links *from);
+
+/* Returns once the kernel has removed those probes. */
+void usdt_remove_batch(struct links batch);
 
 /* Appends all of `from` to `to`, and leaves `from` empty. */
 void links_move(struct links *to, struct links *from);

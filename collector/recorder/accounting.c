@@ -191,7 +191,7 @@ void accounting_take_status(struct dictionary *dictionary, struct process *proce
     }
     if (!process->has_status)
         process->had_launches = process->counters[GPUTAP_ADMITTED];
-    process->counts.count = 0;
+    process->counts.count = process->kernels_since_status = 0;
     process->has_status |= status->status.state != GPUTAP_DORMANT;
     process->status_ns = time_ns;
 }

@@ -7,9 +7,9 @@
 #define QUIET_NS NS_PER_S /* after which a graph launch is taken to have all its kernels */
 
 /* The process that is open under this PID, or NULL. */
-static const struct process *open_process(const struct recorder *recorder, uint32_t pid)
+static struct process *open_process(const struct recorder *recorder, uint32_t pid)
 {
-    const struct process *process = latest_life(recorder, pid);
+    struct process *process = latest_life(recorder, pid);
 
     return process && !process->is_closed ? process : NULL;
 }
@@ -69,6 +69,15 @@ static void repeat_names(const struct recorder *old, struct recorder *next,
     }
 }
 
+/* The agent's count of kernels sent will have these, and `next` must not take them for lost. */
+static void note_kept_behind(const struct recorder *next, uint32_t pid, uint64_t kernels)
+{
+    struct process *process = open_process(next, pid);
+
+    if (process && !(process->flags & PROCESS_UNWEIGHTED))
+        process->amounts[COUNT_EARLIER] += kernels;
+}
+
 static bool has_ended(const struct process *process)
 {
     return process->is_closed || process->flags & GPUTAP_EXITING ||
@@ -84,6 +93,7 @@ void migration_begin(const struct recorder *old, struct recorder *next)
         (*process)->has_moved = true;
         repeat_status(old, next, *process);
         repeat_names(old, next, *process);
+        note_kept_behind(next, (*process)->pid, (*process)->kernels_since_status);
     }
 }
 
@@ -98,8 +108,11 @@ static void route_kernels(struct recorder *old, struct recorder *next,
     for (size_t i = 0; i < event->count; i++) {
         event_element(event, i, &kernel, sizeof kernel);
         one.tail = event->tail + i * event->stride;
-        recorder_take_event(join_holds(&old->join, process, kernel.correlation_id) ? old : next,
-                            &one);
+
+        bool is_held = join_holds(&old->join, process, kernel.correlation_id);
+        recorder_take_event(is_held ? old : next, &one);
+        if (is_held)
+            note_kept_behind(next, process->pid, 1);
     }
 }
 

@@ -59,6 +59,7 @@ struct process {
     int64_t clock_offset_ns; /* its CLOCK_MONOTONIC may be another time namespace's */
     uint64_t heard_ns;
     uint64_t counters[GPUTAP_COUNTERS];
+    uint64_t kernels_since_status; /* which those counters lack */
     VEC(struct site_count) counts; /* of the tick in progress */
     struct table names;            /* the agent's name id to a string id */
 

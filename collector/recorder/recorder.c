@@ -274,6 +274,7 @@ static void take_kernels(struct recorder *recorder, struct process *process,
                     recorder->now);
     }
     recorder->kernels += event->count;
+    process->kernels_since_status += event->count;
 }
 
 /* The events that count only between the first status and the last. Returns false for others. */
