@@ -25,7 +25,7 @@ check: test-programs
 
 test-programs: all $(UNIT_TESTS) $(T)/lives $(T)/libfaults.so $(T)/libgputap-liar.so \
 	$(T)/libgputap-stacks.so $(T)/parca_reader $(T)/parca_reader.bpf.o release-agents \
-	$(T)/host $(T)/libinject-allocator.so $(T)/libinject-sabotage.so
+	$(T)/host $(T)/libinject-allocator.so $(T)/libinject-sabotage.so $(T)/libold_linux.so
 
 # The agent as each compiler builds it for a release, whatever this build's own flags are.
 release-agents:
@@ -68,7 +68,7 @@ $(T)/allocation_path: $(BUILD)/obj/tests/bench/allocation_path.o $(SIMULATOR)
 	@mkdir -p $(@D)
 	$(LINK) $< -o $@ $(BUILD)/sim/libc10_cuda.so $(call on_simulator,/../sim)
 
-$(T)/libfaults.so: $(BUILD)/obj/tests/sim/faults.o
+$(T)/libfaults.so $(T)/libold_linux.so: $(T)/lib%.so: $(BUILD)/obj/tests/sim/%.o
 	@mkdir -p $(@D)
 	$(LINK) -shared $^ -o $@
 

@@ -256,13 +256,20 @@ def test_a_job_whose_files_in_proc_block_delays_only_itself(node, tmp_path, name
     node.wait_for("process_tracing", pid=job.pid)
 
 
-def probe_count(pid):
-    links = [os.path.realpath(fd) for fd in Path(f"/proc/{pid}/fd").iterdir()]
-    return sum("perf_event" in link or "bpf_link" in link for link in links)
+def probe_counts(pid):
+    """Its BPF links, and the perf events among them."""
+    files = [os.path.realpath(fd) for fd in Path(f"/proc/{pid}/fd").iterdir()]
+    return [sum(kind in file for file in files) for kind in ("bpf_link", "perf_event")]
 
 
-def test_probes_of_ended_programs_are_removed_while_new_ones_are_collected(node):
-    node.serve()
+@pytest.mark.parametrize(
+    "linux", [None, *(pytest.param(each, marks=unsanitized) for each in ("6.1", "6.8"))]
+)
+def test_probes_of_ended_programs_are_removed_while_new_ones_are_collected(node, linux):
+    node.serve(
+        env=linux
+        and {"LD_PRELOAD": BUILD / "tests/libold_linux.so", "SIM_LINUX": linux}
+    )
     programs = []
     for _ in range(2):
         for program in programs:
