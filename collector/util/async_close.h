@@ -1,6 +1,6 @@
 /*
- * The kernel removes a uprobe when the last reference to its descriptor is dropped, which takes
- * some 50 ms for each, one after another. On Linux 6.18, if the thread that drops it is killed
+ * The kernel removes a uprobe when the last reference to its descriptor is dropped. Perf events
+ * take some 50 ms each, one after another. On Linux 6.18, if the thread that drops it is killed
  * meanwhile, as all are when their process exits, the probe stays in the program for good, with its
  * semaphore up. Only a process that is already exiting cannot be killed.
  */

@@ -27,7 +27,7 @@ from tests.bench.torch_loops import step_of
 from tests.harness import AGENT, recording_of, report
 
 LAYERS = 16  # the first and the last are never switched, since other kernels come before and after
-SETTLING_SECONDS = 5
+SETTLING_SECONDS = 11  # samples come faster for the first 10
 # A second visit would find pointers switched off. Samples all fall into 9 of the 16 layers.
 SETTINGS = {"GPUTAP_VISIT_LEAK_MB": "1", "GPUTAP_OVERHEAD_BUDGET": str(9 / LAYERS)}
 
@@ -56,14 +56,10 @@ def library_data():
 
 def changed_pointers(originals):
     """Each array of words that has any, their places, and their values when off and when on."""
-    (start, end), *_ = (
-        each[:2] for each in mappings() if each[2:] == ("r-xp", str(AGENT))
-    )
+    (start, end), *_ = (each[:2] for each in mappings() if each[2:] == ("r-xp", str(AGENT)))
     for words, original in originals:
         now = words.copy()  # the allocator's own words change while they are compared
-        (places,) = np.nonzero(
-            (now >= start) & (now < end) & (now != original) & (original != 0)
-        )
+        (places,) = np.nonzero((now >= start) & (now < end) & (now != original) & (original != 0))
         if len(places):
             yield words, places, (original[places], now[places])
 

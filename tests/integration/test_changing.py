@@ -4,16 +4,7 @@ import json
 
 import pytest
 
-from tests.harness import (
-    GPUTAP,
-    SHORT_FIRST_VISIT,
-    SIMLOAD,
-    by_name,
-    folded,
-    launches,
-    record,
-    run,
-)
+from tests.harness import GPUTAP, SHORT_FIRST_VISIT, SIMLOAD, by_name, folded, launches, record, run
 from tests.integration.programs import python
 
 HELPERS = """
@@ -61,9 +52,7 @@ def test_kernel_that_becomes_slow_and_rare(recording):
     assert profile["gpu_ns"] == pytest.approx(truth["changing"], rel=0.05)
 
 
-@pytest.mark.parametrize(
-    "call_ns", [0, 150_000], ids=["quick launches", "slow launches"]
-)
+@pytest.mark.parametrize("call_ns", [0, 150_000], ids=["quick launches", "slow launches"])
 def test_short_kernel_that_grows_on_an_idle_stream_is_believed(recording, call_ns):
     """One such reading could be a wait for another process, so it waits for the next ones."""
     source = """
@@ -74,10 +63,7 @@ def test_short_kernel_that_grows_on_an_idle_stream_is_believed(recording, call_n
         for _ in range(12):
             time.sleep(0.05), kernel.launch()
     """
-    env = SHORT_FIRST_VISIT | {
-        "GPUTAP_OVERHEAD_BUDGET": "off",
-        "SIM_LAUNCH_NS": call_ns,
-    }
+    env = SHORT_FIRST_VISIT | {"GPUTAP_OVERHEAD_BUDGET": "off", "SIM_LAUNCH_NS": call_ns}
     profile, truth = profile_and_truth(recording, source, env=env)
     assert profile["gpu_ns"] == pytest.approx(truth["growing"], rel=0.1)
 
@@ -170,10 +156,7 @@ def test_graph_that_was_split_like_another_is_still_followed(recording):
             node.mean_ns = 100_000 if step < 8 else 10_000_000
             second.launch(), synchronize(), time.sleep(0.1)
     """
-    env = SHORT_FIRST_VISIT | {
-        "GPUTAP_VISIT_LEAK_MB": 1,
-        "GPUTAP_OVERHEAD_BUDGET": "off",
-    }
+    env = SHORT_FIRST_VISIT | {"GPUTAP_VISIT_LEAK_MB": 1, "GPUTAP_OVERHEAD_BUDGET": "off"}
     profile, truth = profile_and_truth(recording, source, env=env)
     assert profile["counters"]["visits"] == 1
     assert profile["gpu_ns"] == pytest.approx(truth["node"], rel=0.1)
@@ -206,13 +189,9 @@ def test_total_reads_at_least_if_much_was_never_timed(recording):
         for i in range(3000):
             Kernel(f"once_{i}", 50_000).launch()
     """
-    profile, truth = profile_and_truth(
-        recording, source, env={"GPUTAP_VISIT_LEAK_MB": "0"}
-    )
+    profile, truth = profile_and_truth(recording, source, env={"GPUTAP_VISIT_LEAK_MB": "0"})
     assert profile["at_least"] and profile["gpu_ns"] < sum(truth.values()) / 2
-    assert (
-        profile["gpu_ns_high"] > 0.9 * sum(truth.values()) and not profile["findings"]
-    )
+    assert profile["gpu_ns_high"] > 0.9 * sum(truth.values()) and not profile["findings"]
     assert "GPU time at least" in run(GPUTAP, "report", recording).stdout
 
 
@@ -226,12 +205,10 @@ def test_kernels_that_a_visit_traced_need_no_pick(recording):
     assert profile["counters"]["admitted_launches"] < 500 and not profile["at_least"]
     assert profile["samples"] == profile["counters"]["stored_kernels"]
     assert all(row["timed"] for row in profile["kernels"])
-    assert {
-        name: row["gpu_ns"] for name, row in by_name(profile).items()
-    } == pytest.approx(truth, abs=1)
-    assert sum(ns for _, ns in folded(recording)) == pytest.approx(
-        profile["gpu_ns"], rel=0.001
+    assert {name: row["gpu_ns"] for name, row in by_name(profile).items()} == pytest.approx(
+        truth, abs=1
     )
+    assert sum(ns for _, ns in folded(recording)) == pytest.approx(profile["gpu_ns"], rel=0.001)
 
 
 def test_record_that_comes_before_its_launch_has_returned_is_tallied(recording):
@@ -244,9 +221,7 @@ def test_record_that_comes_before_its_launch_has_returned_is_tallied(recording):
     assert {name: row["gpu_ns"] for name, row in by_name(profile).items()} == truth
 
 
-@pytest.mark.parametrize(
-    "env", [{}, {"GPUTAP_TRACING": "windows"}], ids=["visit", "resident"]
-)
+@pytest.mark.parametrize("env", [{}, {"GPUTAP_TRACING": "windows"}], ids=["visit", "resident"])
 def test_kernels_keep_their_names_where_cupti_has_stale_ones(recording, env):
     """Fault 28. After an unload, CUPTI may give a function the name of its handle's last owner."""
     source = """
@@ -266,9 +241,7 @@ def test_stream_has_one_number_in_a_visit_and_between(recording):
         for _ in range(5000):
             kernel.launch(stream), stream.synchronize()
     """
-    (kernel,) = profile_and_truth(recording, source, env=SHORT_FIRST_VISIT)[0][
-        "kernels"
-    ]
+    (kernel,) = profile_and_truth(recording, source, env=SHORT_FIRST_VISIT)[0]["kernels"]
     assert 0 < kernel["timing"]["traced"] < 1 and len(kernel["streams"]) == 1
 
 
@@ -291,21 +264,10 @@ def test_updated_graph_has_a_row_for_each_shape(recording, is_other):
 
 def test_graph_of_100000_nodes(recording, tmp_path):
     """Fault 26."""
-    options = (
-        "--graph-nodes",
-        100_000,
-        "--graph-rate",
-        1,
-        "--eager-rate",
-        0,
-        "--seconds",
-        0.9,
-    )
+    options = "--graph-nodes", 100_000, "--graph-rate", 1, "--eager-rate", 0, "--seconds", 0.9
     profile = record(recording, SIMLOAD, *options, "--truth", tmp_path / "truth")
     truth = json.loads((tmp_path / "truth").read_text())["kernels"]
-    assert profile["gpu_ns"] == pytest.approx(
-        sum(kernel["gpu_ns"] for kernel in truth), rel=0.01
-    )
+    assert profile["gpu_ns"] == pytest.approx(sum(kernel["gpu_ns"] for kernel in truth), rel=0.01)
 
 
 @pytest.mark.parametrize("options", [[], ["--all"], ["--timeline"]])
@@ -318,9 +280,7 @@ def test_dependent_launch_is_not_charged_for_its_wait(recording, options):
                 producer.launch(), consumer.launch(dependent=True)
             synchronize()
     """
-    profile, truth = profile_and_truth(
-        recording, source, options=options, env=SHORT_FIRST_VISIT
-    )
+    profile, truth = profile_and_truth(recording, source, options=options, env=SHORT_FIRST_VISIT)
     for name, kernel in by_name(profile).items():
         assert kernel["gpu_ns"] == pytest.approx(truth[name], rel=0.02)
 
@@ -361,9 +321,7 @@ def test_waves_in_a_green_context_are_for_its_partition(recording, options, env)
             confined.launch(green), free.launch(), synchronize()
     """
     profile = profile_and_truth(recording, source, options=options, env=env)[0]
-    confined, free = (
-        by_name(profile)[name]["occupancy"] for name in ("confined", "free")
-    )
+    confined, free = (by_name(profile)[name]["occupancy"] for name in ("confined", "free"))
     assert (confined["waves"], confined["partition_multiprocessors"]) == (4, 16)
     assert free["waves"] < 1 and "partition_multiprocessors" not in free
     text = run(GPUTAP, "report", recording, "-k", "confined").stdout

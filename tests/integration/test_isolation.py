@@ -28,13 +28,7 @@ from tests.harness import (
     tell,
     wait_for,
 )
-from tests.integration.programs import (
-    has_thread,
-    python,
-    read_until,
-    running,
-    unsanitized,
-)
+from tests.integration.programs import has_thread, python, read_until, running, unsanitized
 from tests.integration.serving import new_node, read_pprof
 
 
@@ -53,18 +47,13 @@ def nested_name(function, is_pack):
 
 
 def launching(names):
-    return python(
-        f"\nfor name in {names!r}: Kernel(name, 1000).launch()\nsynchronize()"
-    )
+    return python(f"\nfor name in {names!r}: Kernel(name, 1000).launch()\nsynchronize()")
 
 
 def test_names_that_take_years_to_demangle_stay_mangled(recording):
     costly = [nested_name("f", True), nested_name("f", False)]
     program = launching([*costly, "_Z4spinl"])
-    assert set(by_name(record(recording, *program, options=["--all"]))) == {
-        *costly,
-        "spin(long)",
-    }
+    assert set(by_name(record(recording, *program, options=["--all"]))) == {*costly, "spin(long)"}
     events = map(json.loads, run(GPUTAP, "events", "--", *program).stdout.splitlines())
     assert costly[0] in {event.get("name") for event in events}
 
@@ -79,9 +68,7 @@ def test_many_costly_names_use_up_only_their_own_process_time(recording):
         synchronize()
         """
     )
-    names = by_name(
-        record(recording, "sh", "-c", script, "sh", *program, options=["--all"])
-    )
+    names = by_name(record(recording, "sh", "-c", script, "sh", *program, options=["--all"]))
     assert {name for name in names if len(name) < 20} == {"_Z5firstv", "second()"}
 
 
@@ -91,9 +78,7 @@ def helpers_of(pid):
     # A thread's list of children can leave one out while another ends, so every process is read.
     for directory in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError):
-            name, rest = (
-                (directory / "stat").read_text().split("(", 1)[1].rsplit(")", 1)
-            )
+            name, rest = (directory / "stat").read_text().split("(", 1)[1].rsplit(")", 1)
             if int(rest.split()[1]) == pid:
                 found[name] = directory
     return found
@@ -103,18 +88,14 @@ def has_in_memory(process, secret):
     with open(process / "mem", "rb", buffering=0) as memory:
         for line in (process / "maps").read_text().splitlines():
             first, end = (int(address, 16) for address in line.split()[0].split("-"))
-            if " rw-p " in line and secret in os.pread(
-                memory.fileno(), end - first, first
-            ):
+            if " rw-p " in line and secret in os.pread(memory.fileno(), end - first, first):
                 return True
     return False
 
 
 def frames_of(node, pid):
     samples = read_pprof(node.get("/debug/pprof/gpu?seconds=1")).samples
-    return " ".join(
-        " ".join(each.frames) for each in samples if each.labels["pid"] == str(pid)
-    )
+    return " ".join(" ".join(each.frames) for each in samples if each.labels["pid"] == str(pid))
 
 
 @unsanitized  # whose shadow memory is too large to search
@@ -122,9 +103,7 @@ def test_parsers_have_no_privileges_and_no_secrets(node, tmp_path):
     secret = "0f4b7c1d-the-token"
     (tmp_path / "token").write_text(secret)
     node.serve("--token-file", tmp_path / "token", env={"CLOUD_KEY": secret})
-    node.program(
-        *python("\nwhile True: Kernel('_Z4spinl', 1000).launch(); time.sleep(0.05)")
-    )
+    node.program(*python("\nwhile True: Kernel('_Z4spinl', 1000).launch(); time.sleep(0.05)"))
 
     def is_confined(name):
         helper = helpers_of(node.collector.pid).get(name)
@@ -134,16 +113,10 @@ def test_parsers_have_no_privileges_and_no_secrets(node, tmp_path):
     for name in "gputap-names", "gputap-symbols":
         helper = wait_for(lambda: is_confined(name), name)
         status = (helper / "status").read_text()
-        assert re.search(r"Uid:(\t65534){4}\n", status) and re.search(
-            r"CapPrm:\t0+\n", status
-        )
+        assert re.search(r"Uid:(\t65534){4}\n", status) and re.search(r"CapPrm:\t0+\n", status)
         assert not has_in_memory(helper, secret.encode())
-        assert str(tmp_path) not in str(
-            [os.path.realpath(fd) for fd in helper.glob("fd/*")]
-        )
-    assert not has_in_memory(
-        helpers_of(node.collector.pid)["gputap-opener"], secret.encode()
-    )
+        assert str(tmp_path) not in str([os.path.realpath(fd) for fd in helper.glob("fd/*")])
+    assert not has_in_memory(helpers_of(node.collector.pid)["gputap-opener"], secret.encode())
 
 
 @pytest.fixture
@@ -156,20 +129,10 @@ def mount(tmp_path):
     for file in SIMLOAD, *BUILD.glob("lib*.so*"):
         shutil.copy(file, files)
     path.mkdir()
-    with start(
-        sys.executable,
-        "-B",
-        "-m",
-        "tests.integration.hanging_mount",
-        files,
-        path,
-        switch,
-    ):
+    with start(sys.executable, "-B", "-m", "tests.integration.hanging_mount", files, path, switch):
         try:
             wait_for((path / "simload").exists, "the mount")
-            yield SimpleNamespace(
-                path=path, switch=switch, asked=switch.with_suffix(".asked")
-            )
+            yield SimpleNamespace(path=path, switch=switch, asked=switch.with_suffix(".asked"))
         finally:
             switch.unlink(missing_ok=True)
             run("umount", "--lazy", path, status=None)
@@ -178,9 +141,7 @@ def mount(tmp_path):
 def assert_others_go_on(node):
     other = node.simload()
     node.wait_for("process_launches_total", pid=other.pid)
-    wait_for(
-        lambda: "launch_eager" in frames_of(node, other.pid), "the other job's symbols"
-    )
+    wait_for(lambda: "launch_eager" in frames_of(node, other.pid), "the other job's symbols")
     assert node.get("/healthz").startswith(b"ok")
 
 
@@ -200,9 +161,7 @@ def test_an_agent_on_a_hung_mount_delays_only_its_own_job(mount, node):
 
 def test_symbols_on_a_hung_mount_hold_up_neither_other_jobs_nor_the_exit(mount, node):
     """The job has all that it needs from the mount, its pages and CUPTI, before that hangs."""
-    for file in "simload", *(
-        f"sim/{each.name}" for each in (BUILD / "sim").glob("lib*")
-    ):
+    for file in "simload", *(f"sim/{each.name}" for each in (BUILD / "sim").glob("lib*")):
         (mount.path / file).read_bytes()
     job = node.program(mount.path / "simload", "--seconds", 300, env=WINDOWS)
     node.serve()
@@ -211,10 +170,7 @@ def test_symbols_on_a_hung_mount_hold_up_neither_other_jobs_nor_the_exit(mount, 
     mount.switch.touch()
     try:
         node.serve()
-        wait_for(
-            lambda: "gputap-opener" in helpers_of(node.collector.pid),
-            "a look for symbols",
-        )
+        wait_for(lambda: "gputap-opener" in helpers_of(node.collector.pid), "a look for symbols")
         node.wait_for("process_launches_total", pid=job.pid)
         assert_others_go_on(node)
         assert mount.asked.exists() and "launch_eager" not in frames_of(node, job.pid)
@@ -241,18 +197,8 @@ def test_a_job_whose_files_in_proc_block_delays_only_itself(node, tmp_path, name
         "process_tracing", pid=job.pid
     )
 
-    run(
-        "nsenter",
-        "--mount",
-        "--target",
-        node.collector.pid,
-        "umount",
-        "--lazy",
-        covered,
-    )
-    os.close(
-        os.open(pipe, os.O_WRONLY | os.O_NONBLOCK)
-    )  # which fails unless a reader waits
+    run("nsenter", "--mount", "--target", node.collector.pid, "umount", "--lazy", covered)
+    os.close(os.open(pipe, os.O_WRONLY | os.O_NONBLOCK))  # which fails unless a reader waits
     node.wait_for("process_tracing", pid=job.pid)
 
 
@@ -266,10 +212,7 @@ def probe_counts(pid):
     "linux", [None, *(pytest.param(each, marks=unsanitized) for each in ("6.1", "6.8"))]
 )
 def test_probes_of_ended_programs_are_removed_while_new_ones_are_collected(node, linux):
-    node.serve(
-        env=linux
-        and {"LD_PRELOAD": BUILD / "tests/libold_linux.so", "SIM_LINUX": linux}
-    )
+    node.serve(env=linux and {"LD_PRELOAD": BUILD / "tests/libold_linux.so", "SIM_LINUX": linux})
     programs = []
     for _ in range(2):
         for program in programs:
@@ -277,12 +220,13 @@ def test_probes_of_ended_programs_are_removed_while_new_ones_are_collected(node,
         programs = [node.simload("--pattern", "bursty") for _ in range(6)]
         for program in programs:
             node.wait_for("process_tracing", pid=program.pid)
+    wait_for(lambda: probe_counts(node.collector.pid)[0] == len(programs), "one probe for each")
+    if linux:
+        assert probe_counts(node.collector.pid)[1] == len(programs)
+    elif [int(each) for each in re.findall(r"\d+", os.uname().release)[:2]] >= [6, 10]:
+        assert probe_counts(node.collector.pid)[1] == 0
     wait_for(
-        lambda: probe_count(node.collector.pid) == len(programs), "one probe for each"
-    )
-    wait_for(
-        lambda: attached_probes(programs[0].pid) == {"message"},
-        "the request for names to end",
+        lambda: attached_probes(programs[0].pid) == {"message"}, "the request for names to end"
     )
     node.stop()
     assert not any(attached_probes(program.pid) for program in programs)
@@ -306,9 +250,7 @@ def retitled():
     return *python("")[:-1], RETITLED
 
 
-@pytest.mark.parametrize(
-    "title", ["VLLM::Worker", "VLLM::Worker " + "a=b" * 300], ids=len
-)
+@pytest.mark.parametrize("title", ["VLLM::Worker", "VLLM::Worker " + "a=b" * 300], ids=len)
 def test_labels_and_filters_of_a_program_that_overwrites_its_variables(node, title):
     node.serve("--exclude", "env.SKIP=1")
     skipped = node.program(*retitled(), env={"BEFORE": title, "SKIP": 1})
@@ -336,10 +278,7 @@ def test_a_recording_has_the_new_title(recording):
     with start(GPUTAP, "record", "-q", "-o", recording, "--", *retitled()) as collector:
         wait_for(lambda: has_process(recording), "the program to start")
         tell(collector, "engine")
-        wait_for(
-            lambda: report(recording)["processes"][0]["name"] == "engine",
-            "the new name",
-        )
+        wait_for(lambda: report(recording)["processes"][0]["name"] == "engine", "the new name")
         finish(collector)
 
 
@@ -364,9 +303,7 @@ def leave_descriptors(pid, count):
 @pytest.mark.parametrize("count", [0, 1])
 def test_running_out_of_descriptors_is_named(recording, count):
     command = "sh", "-c", f"echo ready; read line; exec {SIMLOAD} --seconds 300"
-    with start(
-        GPUTAP, "record", "--transport", "memory", "-o", recording, "--", *command
-    ) as it:
+    with start(GPUTAP, "record", "--transport", "memory", "-o", recording, "--", *command) as it:
         read_until(it.stdout, "ready")
         leave_descriptors(it.pid, count)
         tell(it, "go")
@@ -379,9 +316,7 @@ def test_serve_names_a_lack_of_descriptors_and_keeps_its_programs(node):
     program = node.simload()
     launches = node.wait_for("process_launches_total").sum("process_launches_total")
     run("prlimit", "--pid", node.collector.pid, "--nofile=3:")
-    wait_for(
-        lambda: "has run out of file descriptors" in node.log.read_text(), "the message"
-    )
+    wait_for(lambda: "has run out of file descriptors" in node.log.read_text(), "the message")
     run("prlimit", "--pid", node.collector.pid, "--nofile=1024:")
     node.wait_for("process_launches_total", launches + 1000, pid=program.pid)
     assert "message" in attached_probes(program.pid)

@@ -61,12 +61,7 @@ def labels_of(node, **wanted):
 
 
 def test_labels_of_processes_that_come_before_and_after(node):
-    env = {
-        "RANK": 3,
-        "SLURM_PROCID": 0,
-        "SLURM_JOB_ID": 77,
-        "CUDA_VISIBLE_DEVICES": "5,2",
-    }
+    env = {"RANK": 3, "SLURM_PROCID": 0, "SLURM_JOB_ID": 77, "CUDA_VISIBLE_DEVICES": "5,2"}
     early = node.simload(env=env)
     wait_for(lambda: has_thread(early.pid, "gputap"), "the agent's thread")
     node.serve()
@@ -79,20 +74,11 @@ def test_labels_of_processes_that_come_before_and_after(node):
         "simulated": "true",
         "cuda_device": "0",
         "gpu_uuid": "GPU-00000000-0000-0000-0000-000000000005",
-    } | {
-        key: value
-        for key, value in labels_of(node, pid=late.pid).items()
-        if key == "container"
-    }
+    } | {key: value for key, value in labels_of(node, pid=late.pid).items() if key == "container"}
     assert labels_of(node, pid=late.pid)["rank"] == "9"
     late.kill()
-    wait_for(
-        lambda: node.metrics().sum("processes", state="collecting") == 1,
-        "it to be missed",
-    )
-    assert node.metrics().series(
-        "process_launches_total", pid=late.pid
-    ), "for the last scrape"
+    wait_for(lambda: node.metrics().sum("processes", state="collecting") == 1, "it to be missed")
+    assert node.metrics().series("process_launches_total", pid=late.pid), "for the last scrape"
     node.stop()
 
 
@@ -107,9 +93,7 @@ def test_a_pod_with_its_own_namespaces_and_copy_of_the_agent(node, tmp_path):
     )
     node.serve("--kubelet-logs", tmp_path)
     for rank, container in enumerate([known, unknown]):
-        cgroup = node.stack.enter_context(pod_cgroup(container)) or pytest.skip(
-            "no cgroup2"
-        )
+        cgroup = node.stack.enter_context(pod_cgroup(container)) or pytest.skip("no cgroup2")
         node.program(
             *["unshare", "-pfm", "--kill-child", "sh", "-c", script, cgroup],
             *[SIMLOAD, "--seconds", 300],
@@ -131,9 +115,7 @@ def test_a_pod_with_its_own_namespaces_and_copy_of_the_agent(node, tmp_path):
 def test_a_container_in_a_podman_pod_has_its_own_id(node):
     """Under systemd's cgroup manager, and under cgroupfs."""
     node.serve()
-    for rank, names in enumerate(
-        ["machine-libpod_pod_{}.slice/libpod-{}.scope", "{}/libpod-{}"]
-    ):
+    for rank, names in enumerate(["machine-libpod_pod_{}.slice/libpod-{}.scope", "{}/libpod-{}"]):
         container = uuid.uuid4().hex * 2
         path = Path(names.format(uuid.uuid4().hex * 2, container))
         node.stack.enter_context(new_cgroup(path.parent)) or pytest.skip("no cgroup2")
@@ -156,21 +138,14 @@ def test_filters_keep_processes_dormant(node):
     metrics = node.wait_for("process_launches_total", pid=taken.pid)
     assert list(metrics.by("pid", "process_launches_total")) == [str(taken.pid)]
     assert metrics.sum("processes", state="excluded") >= 3
-    assert has_cupti(taken.pid) and not any(
-        has_cupti(program.pid) for program in refused
-    )
+    assert has_cupti(taken.pid) and not any(has_cupti(program.pid) for program in refused)
 
 
 @unsanitized  # whose library must be preloaded first
 def test_a_wrapper_does_not_wake_the_excluded_program_that_it_becomes(node):
     env = {"LD_PRELOAD": AGENT}
-    wrapper = node.program(
-        "sh", "-c", 'read line; exec "$0" --seconds 300', SIMLOAD, env=env
-    )
-    wait_for(
-        lambda: "libgputap" in Path(f"/proc/{wrapper.pid}/maps").read_text(),
-        "the shell",
-    )
+    wrapper = node.program("sh", "-c", 'read line; exec "$0" --seconds 300', SIMLOAD, env=env)
+    wait_for(lambda: "libgputap" in Path(f"/proc/{wrapper.pid}/maps").read_text(), "the shell")
     node.serve("--exclude", "command=simload")
     tell(wrapper, "go")
     wait_for(lambda: has_thread(wrapper.pid, "gputap"), "the agent's thread")
@@ -178,23 +153,15 @@ def test_a_wrapper_does_not_wake_the_excluded_program_that_it_becomes(node):
     assert not has_cupti(wrapper.pid)
 
 
-@pytest.mark.parametrize(
-    "mode, error", [(WINDOWS, 1e-6), ({}, 0.05)], ids=["traced", "events"]
-)
-def test_every_launch_is_booked_once_in_every_output_across_rotations(
-    node, tmp_path, mode, error
-):
+@pytest.mark.parametrize("mode, error", [(WINDOWS, 1e-6), ({}, 0.05)], ids=["traced", "events"])
+def test_every_launch_is_booked_once_in_every_output_across_rotations(node, tmp_path, mode, error):
     def all_are_booked():
         """A recording's last few launches may have no timing. Eager ones then have no device."""
         metrics = node.metrics()
         series = metrics.series("kernel_launches_total")
         eager = sum(count for labels, count in series if "cuda_device" not in labels)
         counts = metrics.by("kernel", "kernel_launches_total")
-        graphs = (
-            counts.pop("node", 0) / 3
-            + metrics.sum("process_untimed_launches_total")
-            - eager
-        )
+        graphs = counts.pop("node", 0) / 3 + metrics.sum("process_untimed_launches_total") - eager
         return (counts, graphs) == ({"often": 5000, "rare": 20}, 500) and metrics
 
     with Pyroscope() as server:
@@ -203,9 +170,7 @@ def test_every_launch_is_booked_once_in_every_output_across_rotations(
             *["--rotate", "2s", "--store", store],
             *["--pyroscope", server.url, "--push-interval", "1s"],
         )
-        program = obedient(
-            node, env=mode | {"POD_NAME": "web-0", "CUDA_VISIBLE_DEVICES": "6,4"}
-        )
+        program = obedient(node, env=mode | {"POD_NAME": "web-0", "CUDA_VISIBLE_DEVICES": "6,4"})
         order(
             program,
             "often, rare, second = Kernel('often', 1000), Kernel('rare', 50000), Stream(1)"
@@ -231,9 +196,7 @@ def test_every_launch_is_booked_once_in_every_output_across_rotations(
     assert metrics.sum("process_overhead_seconds_total") > 0
     assert server.launches() == pytest.approx(sum(timed.values()), abs=12)
 
-    recordings = [
-        report(path, "--process", "pod=web-0") for path in sorted(store.iterdir())
-    ]
+    recordings = [report(path, "--process", "pod=web-0") for path in sorted(store.iterdir())]
     assert len(recordings) >= 3 and all(
         each["complete"] and not losses(each) for each in recordings
     )
@@ -242,9 +205,7 @@ def test_every_launch_is_booked_once_in_every_output_across_rotations(
     assert sum(each["counters"].get("sent_kernels", 0) for each in recordings) == sum(
         each["counters"].get("stored_kernels", 0) for each in recordings
     )
-    assert not any(
-        one["ended_abruptly"] for each in recordings for one in each["processes"]
-    )
+    assert not any(one["ended_abruptly"] for each in recordings for one in each["processes"])
     assert recordings[1]["processes"][0]["labels"]["pod"] == "web-0"
     assert report(store, "--process", "pod=another")["processes"] == []
 
@@ -254,9 +215,7 @@ def test_gpu_time_is_close_to_the_truth(node, tmp_path):
     node.serve()
     finish(node.program(SIMLOAD, "--seconds", 3, "--truth", tmp_path / "truth"))
     truth = by_name(json.loads((tmp_path / "truth").read_text()))
-    wait_for(
-        lambda: node.metrics().sum("processes", state="collecting") == 0, "its end"
-    )
+    wait_for(lambda: node.metrics().sum("processes", state="collecting") == 0, "its end")
     metrics = node.wait_for("kernel_launches_total", 10000)
     seconds = metrics.by("kernel", "kernel_gpu_seconds_total")
     counts = metrics.by("kernel", "kernel_launches_total")
@@ -283,16 +242,12 @@ def test_series_are_bounded_and_names_stay_text(node):
     node.wait_for("process_launches_total", 100)
     order(program, f"repeat([Kernel({name!r}, 900000), Kernel('[other]', 900000)], 40)")
     metrics = node.wait_for("kernel_launches_total", kernel=shown)
-    kernels = [
-        labels["kernel"] for labels, _ in metrics.series("kernel_launches_total")
-    ]
+    kernels = [labels["kernel"] for labels, _ in metrics.series("kernel_launches_total")]
     assert len(kernels) == 5 and kernels.count("[other]") == 1
     assert labels_of(node)["pod"] == 'p"\\x0a' + "é" * 124
     assert not metrics.series("forged") and b"\x1b" not in node.get("/")
     with node.program("promtool", "check", "metrics") as promtool:
-        assert (
-            promtool.communicate(metrics.text) == ("", "") and promtool.returncode == 0
-        )
+        assert promtool.communicate(metrics.text) == ("", "") and promtool.returncode == 0
 
 
 def test_losses_are_counted_once_however_often_it_rotates(node, tmp_path):
@@ -304,9 +259,7 @@ def test_losses_are_counted_once_however_often_it_rotates(node, tmp_path):
     time.sleep(1)
     first = node.metrics().sum("lost_total", cause="bad_events")
     newest = max(tmp_path.glob("*.gputap"))
-    wait_for(
-        lambda: max(tmp_path.glob("*.gputap"), default=newest) > newest, "a rotation"
-    )
+    wait_for(lambda: max(tmp_path.glob("*.gputap"), default=newest) > newest, "a rotation")
     time.sleep(1)
     assert node.metrics().sum("lost_total", cause="bad_events") == first
     node.stop()
@@ -340,28 +293,16 @@ def test_the_store_keeps_the_newest_under_its_size(node, tmp_path):
     assert report(tmp_path, "--ago", "1s")["simulated"]
     assert "Simulated" in run(GPUTAP, "advise", tmp_path, "--ago", "1s").stdout
     second = run(
-        GPUTAP,
-        "serve",
-        "--listen",
-        "127.0.0.1:0",
-        *node.only_ours,
-        "--store",
-        tmp_path,
-        status=1,
+        GPUTAP, "serve", "--listen", "127.0.0.1:0", *node.only_ours, "--store", tmp_path, status=1
     )
     assert "another gputap serve" in second.stderr
     node.stop()
     assert sum(path.stat().st_size for path in tmp_path.glob("2*")) <= 10**6
     assert (tmp_path / "mine.gputap").exists()
-    assert (
-        "reach back only"
-        in run(GPUTAP, "report", tmp_path, "--ago", "900000h", status=1).stderr
-    )
+    assert "reach back only" in run(GPUTAP, "report", tmp_path, "--ago", "900000h", status=1).stderr
 
 
-def test_the_store_goes_on_in_a_directory_that_was_removed_and_made_again(
-    node, tmp_path
-):
+def test_the_store_goes_on_in_a_directory_that_was_removed_and_made_again(node, tmp_path):
     store = tmp_path / "disk/store"
     store.parent.mkdir()
     node.serve("--store", store, "--store-size", "1MB")
@@ -374,10 +315,7 @@ def test_the_store_goes_on_in_a_directory_that_was_removed_and_made_again(
     wait_for(is_recording, "the first recording")
     store.parent.rename(tmp_path / "removed")
     shutil.rmtree(tmp_path / "removed")
-    wait_for(
-        lambda: "cannot keep recordings" in node.log.read_text(),
-        "the loss to be noticed",
-    )
+    wait_for(lambda: "cannot keep recordings" in node.log.read_text(), "the loss to be noticed")
     node.wait_for("store_failures_total")
 
     (tmp_path / "new/store").mkdir(parents=True)
@@ -385,15 +323,7 @@ def test_the_store_goes_on_in_a_directory_that_was_removed_and_made_again(
     (tmp_path / "new").rename(store.parent)
     wait_for(is_recording, "a recording in the new directory")
     assert not old.exists()
-    rival = (
-        GPUTAP,
-        "serve",
-        "--listen",
-        "127.0.0.1:0",
-        *node.only_ours,
-        "--store",
-        store,
-    )
+    rival = GPUTAP, "serve", "--listen", "127.0.0.1:0", *node.only_ours, "--store", store
     assert "another gputap serve" in run(*rival, status=1).stderr
 
     for path in list(store.iterdir()):
@@ -430,9 +360,7 @@ def test_a_library_with_only_parcas_provider_is_labelled_unweighted(node, tmp_pa
         shutil.copy(library, tmp_path)
     notes.rename_in_notes(tmp_path / AGENT.name, b"gputap", b"GPUTAP")
     node.serve("--rotate", "2s")
-    node.simload(
-        "--graph-rate", 0, env={"CUDA_INJECTION64_PATH": tmp_path / AGENT.name}
-    )
+    node.simload("--graph-rate", 0, env={"CUDA_INJECTION64_PATH": tmp_path / AGENT.name})
     node.wait_for("kernel_launches_total", weighted="false")
     profile = read_pprof(node.get("/debug/pprof/gpu?seconds=2"))
     assert any("Unweighted" in comment for comment in profile.comments)
@@ -459,10 +387,7 @@ def test_a_killed_collector_harms_nothing_and_its_successor_carries_on(node, tmp
 def test_a_leaking_process_shows_in_the_metrics(node):
     node.serve()
     program = obedient(node, env=WINDOWS)
-    order(
-        program,
-        "default_stream.capture(1); default_stream.copy(8); default_stream.capture(0)",
-    )
+    order(program, "default_stream.capture(1); default_stream.copy(8); default_stream.capture(0)")
     order(program, "kernel = Kernel('eager', 1); graph = Graph([kernel])")
     order(program, "for _ in range(1000): graph.launch(); time.sleep(0.001)")
     node.wait_for("process_launches_total", pid=program.pid)
@@ -486,17 +411,11 @@ def test_step_time_and_idle_share_show_in_the_metrics(node):
     program = obedient(node)
     order(program, "kernel = Kernel('work', 10**7); began = time.monotonic()")
     tell(
-        program,
-        "while True: kernel.launch(); time.sleep(0.04 - (time.monotonic() - began) % 0.04)",
+        program, "while True: kernel.launch(); time.sleep(0.04 - (time.monotonic() - began) % 0.04)"
     )
-    wait_for(
-        lambda: node.metrics().sum("process_steps_total") > 200,
-        "steps across rotations",
-    )
+    wait_for(lambda: node.metrics().sum("process_steps_total") > 200, "steps across rotations")
     metrics = node.metrics()
-    mean = metrics.sum("process_steps_seconds_total") / metrics.sum(
-        "process_steps_total"
-    )
+    mean = metrics.sum("process_steps_seconds_total") / metrics.sum("process_steps_total")
     assert mean == pytest.approx(0.04, rel=0.05)
     assert metrics.sum("process_step_seconds") == pytest.approx(0.04, rel=0.05)
     assert metrics.sum("process_gpu_idle_ratio") == pytest.approx(0.75, abs=0.08)
