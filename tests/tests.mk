@@ -221,5 +221,6 @@ test-gpu:
 
 bench: gpu-programs
 	BUILD=$(BUILD) $(GPU_PYTHON) -m tests.bench.overhead $(OVERHEAD)
+	BUILD=$(BUILD) $(GPU_PYTHON) -m tests.bench.switching
 	BUILD=$(BUILD) $(GPU_PYTHON) -m tests.bench.timeline
 	BUILD=$(BUILD) $(GPU_PYTHON) -m tests.bench.pc_sampling

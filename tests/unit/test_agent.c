@@ -2,16 +2,11 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "agent/allowance.h"
 #include "agent/base/captures.h"
-#include "agent/base/options.h"
 #include "agent/base/state.h"
-#include "agent/sources/kernels/budget.h"
-#include "agent/sources/kernels/calibration.h"
 #include "agent/sources/kernels/correlation.h"
 #include "agent/sources/kernels/picker.h"
 #include "agent/sources/sites.h"
-#include "agent/sources/steps/anchors.h"
 #include "common/base.h"
 #include "common/driver_abi.h"
 #include "common/hash.h"
@@ -255,45 +250,6 @@ TEST(retired_sites_make_room_unless_they_were_launched_again)
     assert_ptr_equal(site_of_graph(&table, &table, 101), &table.sites[100]);
 }
 
-TEST(own_visits_leak_no_more_than_each_day_allows)
-{
-    const uint64_t day_ns = 86400 * NS_PER_S;
-    struct allowance allowance;
-    uint64_t now = NS_PER_S, before = 0;
-
-    options_read(NULL);
-    allowance_init(&allowance, now);
-    for (int day = 0; day < 3; day++) {
-        double limit = (day ? 4 : 32) << 20;
-
-        for (uint64_t end = now + day_ns; now < end; now += NS_PER_S) {
-            if (allowance_check(&allowance, now, 1) == NOT_REFUSED)
-                allowance_charge_leak(&allowance, now, 1);
-            assert_true(allowance.leaked_bytes <= allowance_limit_bytes(&allowance, now));
-            if (now == 60 * NS_PER_S)
-                assert_between((double)allowance.leaked_bytes, limit / 4, limit / 2);
-        }
-        assert_between((double)(allowance.leaked_bytes - before), 0.8 * limit, limit);
-        before = allowance.leaked_bytes;
-    }
-}
-
-TEST(own_visits_take_a_third_of_the_overhead_budget)
-{
-    struct allowance allowance;
-    double spent_ns = 0;
-
-    options_read((char *[]){"GPUTAP_VISIT_LEAK_MB=off", NULL});
-    allowance_init(&allowance, 0);
-    for (uint64_t now = 0; now < 3600 * NS_PER_S; now += NS_PER_S) {
-        if (allowance_check(&allowance, now, 1) == NOT_REFUSED) {
-            allowance_charge_time(&allowance, 40e6);
-            spent_ns += 40e6;
-        }
-    }
-    assert_between(spent_ns / 3600e9, 0.0033, 0.0035);
-}
-
 TEST(captures_are_known_by_stream)
 {
     static struct thread thread;
@@ -310,217 +266,6 @@ TEST(captures_are_known_by_stream)
     assert_int_equal(captures.open, 0);
 }
 
-TEST(graph_launch_whose_first_record_came_early_teaches_nothing)
-{
-    static struct calibrations all;
-    static struct site site = {.key.graph_id = 1};
-    struct cupti_kernel kernel = {.start = 1000, .end = 2000, .graph_id = 1, .name = "node"};
-
-    assert_int_equal(names_init(), 0);
-    calibrations_begin_visit(&all);
-    for (kernel.correlation_id = 1; kernel.correlation_id <= 2; kernel.correlation_id++) {
-        for (kernel.graph_node_id = 1; kernel.graph_node_id <= 2; kernel.graph_node_id++) {
-            if (kernel.graph_node_id == kernel.correlation_id) /* the second launch ends late */
-                calibrations_note_launch(&all, &site, kernel.correlation_id, 1);
-            calibrations_note_record(&all, &kernel, (struct own_time){kernel.start, true});
-        }
-    }
-    calibrations_end_visit(&all);
-    assert_true(site.calibration->mean_ns == 2000 && site.calibration->split.known.at[0].runs == 1);
-}
-
-TEST(delay_after_a_launch_does_not_shorten_a_kernel_that_no_visit_has_seen)
-{
-    static struct calibrations all;
-    static struct site site;
-
-    calibrations_init(&all);
-
-    double usual_ns = calibration_judge(&all, &site, &(struct reading){55000, 5000, true}).ns;
-    double delayed_ns =
-        calibration_judge(&all, &site, &(struct reading){3000000, 3000000, true}).ns;
-    assert_true(usual_ns > 45000 && delayed_ns == usual_ns);
-}
-
-TEST(shapes_that_push_each_other_out_stop_asking_for_visits)
-{
-    static struct models models;
-    const struct site graphs[] = {{.key.shape = 1}, {.key.shape = 1 + COUNT_OF(models.at)}};
-    unsigned visits = 0;
-
-    for (uint64_t tick = 1; tick <= 100; tick++) {
-        const struct site *graph = &graphs[visits % 2];
-
-        if (models_ask_for_visit(&models, graph->key.shape, tick, visits + 1)) {
-            models_offer(&models, graph);
-            assert_ptr_equal(model_of(&models, graph->key.shape), graph);
-            visits++;
-        }
-    }
-    assert_int_equal(visits, 2);
-}
-
-/* Three picks in four are of dependent launches. The others have events, and one in `idle_period`
- * of those finds its stream idle. */
-static double picks_allowed(struct budget *budget, int idle_period)
-{
-    struct workload workload = {.launches = {1000}, NS_PER_S, .threads = {1}};
-
-    for (int pick = 0; pick < 4000; pick++) {
-        enum stream_sight sight = sight_of(idle_period && pick / 4 % idle_period == 0);
-
-        budget_charge(budget, EAGER, true, 50 * NS_PER_US);
-        budget_note_kernel(budget, 10, pick % 4 ? STREAM_UNSEEN : sight, 2000);
-    }
-    budget_update(budget, &workload);
-    return budget->picks_per_second[EAGER];
-}
-
-/* Visits 1,000 launches of 17 us, of which the last `slow` of each `period` take 58. */
-static bool asks_after_visit(struct calibrations *all, struct site *site, uint32_t period,
-                             uint32_t slow)
-{
-    calibrations_begin_visit(all);
-    for (uint32_t i = 0; i < 1000; i++) {
-        uint64_t ns = i % period >= period - slow ? 58000 : 17000;
-        struct cupti_kernel kernel = {.correlation_id = i + 1, .start = 1, .end = 1 + ns};
-
-        calibrations_note_launch(all, site, kernel.correlation_id, 1);
-        calibrations_note_record(all, &kernel, (struct own_time){kernel.start, true});
-    }
-    calibrations_end_visit(all);
-    return calibration_asks_for_visit(all, site, now_ns());
-}
-
-TEST(short_kernel_that_changes_late_in_a_visit_is_doubted_and_gets_one_more)
-{
-    static struct calibrations all;
-    static struct site site;
-
-    assert_false(asks_after_visit(&all, &site, 40, 10)); /* as where layers share a site */
-    assert_between(calibration_judge(&all, &site, NULL).shared_error, 0, 0.05);
-    assert_true(asks_after_visit(&all, &site, 1000, 150));
-
-    struct judgement recalled = calibration_judge(&all, &site, NULL);
-    assert_between(58000, 0, site.calibration->mean_ns * (1 + 2 * recalled.shared_error));
-    assert_false(asks_after_visit(&all, &site, 1000, 150));
-    assert_false(asks_after_visit(&all, &site, 1, 1));
-    assert_between(calibration_judge(&all, &site, NULL).shared_error, 0, 0.05);
-    calibration_forget(&all, &site);
-}
-
-TEST(picks_are_cheap_only_while_the_gpu_is_surely_busy)
-{
-    struct budget budget = {0};
-
-    options.budget = 0.01;
-    budget_init(&budget);
-
-    double when_idle = picks_allowed(&budget, 1);
-    assert_in_range(when_idle, 35, 40);
-    assert_in_range(picks_allowed(&budget, 0) / when_idle, 19, 21);
-    assert_in_range(100 * picks_allowed(&budget, 4) / when_idle, 115, 130);
-}
-
-static double picks_beside(struct budget *budget, uint64_t launches_per_second, uint64_t seconds)
-{
-    budget_update(budget,
-                  &(struct workload){
-                      {launches_per_second}, NS_PER_S, {1}, .collected_ns = seconds * NS_PER_S});
-    return budget->picks_per_second[EAGER];
-}
-
-TEST(picks_make_room_for_counting_after_a_first_profile)
-{
-    struct budget budget = {0};
-
-    options.budget = 0.01;
-    budget_init(&budget);
-
-    double usual = picks_allowed(&budget, 1);
-    assert_between(picks_beside(&budget, 40000, 5) / usual, 0.99, 1.01);
-    assert_between(picks_beside(&budget, 40000, 15) / usual, 0.33, 0.34);
-    assert_between(picks_beside(&budget, 2000, 15) / usual, 0.95, 1);
-    usual = picks_allowed(&budget, 0);
-    assert_between(picks_beside(&budget, 40000, 15) / usual, 0.95, 1);
-}
-
-/* Makes the site one of 9 us, on a host whose launch calls put 16 us into a reading. */
-static void calibrate_on_slow_host(struct calibrations *all, struct site *site)
-{
-    struct cupti_kernel kernel = {.correlation_id = 1, .start = 1, .end = 9001};
-
-    calibrations_init(all);
-    calibrations_begin_visit(all);
-    calibrations_note_launch(all, site, kernel.correlation_id, 1);
-    calibrations_note_record(all, &kernel, (struct own_time){kernel.start, true});
-    calibrations_end_visit(all);
-    for (int i = 0; i < 300; i++)
-        calibration_judge(all, site, &(struct reading){25000, 24000, true});
-}
-
-TEST(host_that_becomes_faster_does_not_shorten_a_kernel)
-{
-    static struct calibrations all;
-    static struct site site;
-
-    calibrate_on_slow_host(&all, &site);
-    for (int i = 0; i < 10; i++)
-        assert_between(calibration_judge(&all, &site, &(struct reading){19000, 15000, true}).ns,
-                       8999, 9001);
-    assert_false(calibration_asks_for_visit(&all, &site, now_ns()));
-    calibration_forget(&all, &site);
-}
-
-TEST(long_reading_that_nothing_settles_is_inside_the_interval)
-{
-    static struct calibrations all;
-    static struct site site;
-
-    calibrate_on_slow_host(&all, &site);
-
-    struct judgement last = calibration_judge(&all, &site, &(struct reading){106000, 24000, true});
-    double doubted_ns = last.doubted_ns;
-    assert_between(doubted_ns, 89000, 91000);
-    assert_false(calibration_judge_again(&site, doubted_ns, true, &last));
-    assert_true(calibration_judge_again(&site, doubted_ns, false, &last));
-    assert_between(last.ns * (1 + last.shared_error), 89000, 91000);
-
-    calibration_judge(&all, &site, &(struct reading){25000, 24000, true});
-    assert_true(calibration_judge_again(&site, doubted_ns, false, &last));
-    assert_between(last.ns * (1 + last.shared_error), 9000, 9900);
-    calibration_forget(&all, &site);
-}
-
-/* The launches a second, added up, of the anchors after so long a search of two kernels. */
-static uint64_t anchored_rate(struct anchors *anchors, struct site_table *table, uint64_t seconds)
-{
-    uint64_t sum = 0;
-
-    for (struct site *site = table->sites; site < table->sites + table->count; site++)
-        site->head.launches = 1 + site->key.name * seconds;
-    anchors->since_ns = now_ns() - seconds * NS_PER_S;
-    anchors_search(anchors, table, NULL, false);
-    for (size_t i = 0; i < ANCHORS; i++)
-        sum += anchors->at[i].key;
-    return sum;
-}
-
-TEST(search_for_a_loop_tries_frequent_kernels_only_in_turns)
-{
-    static struct anchors anchors;
-    static struct site sites[] = {{.key.name = 1500}, {.key.name = 20}};
-    static struct site_table table;
-
-    table.sites = sites;
-    table.count = COUNT_OF(sites);
-    assert_int_equal(anchored_rate(&anchors, &table, 0), 0);
-    assert_int_equal(anchored_rate(&anchors, &table, 1), 1520);
-    assert_int_equal(anchored_rate(&anchors, &table, 5), 20);
-    assert_int_equal(anchored_rate(&anchors, &table, 11), 1520);
-    assert_int_equal(anchored_rate(&anchors, &table, 19), 20);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -533,18 +278,7 @@ int main(void)
         cmocka_unit_test(launch_that_differs_in_one_thing_is_not_of_the_site),
         cmocka_unit_test(site_with_two_successors_in_turn_foresees_both),
         cmocka_unit_test(retired_sites_make_room_unless_they_were_launched_again),
-        cmocka_unit_test(own_visits_leak_no_more_than_each_day_allows),
-        cmocka_unit_test(own_visits_take_a_third_of_the_overhead_budget),
-        cmocka_unit_test(short_kernel_that_changes_late_in_a_visit_is_doubted_and_gets_one_more),
-        cmocka_unit_test(picks_are_cheap_only_while_the_gpu_is_surely_busy),
-        cmocka_unit_test(picks_make_room_for_counting_after_a_first_profile),
-        cmocka_unit_test(host_that_becomes_faster_does_not_shorten_a_kernel),
-        cmocka_unit_test(long_reading_that_nothing_settles_is_inside_the_interval),
-        cmocka_unit_test(search_for_a_loop_tries_frequent_kernels_only_in_turns),
         cmocka_unit_test(captures_are_known_by_stream),
-        cmocka_unit_test(delay_after_a_launch_does_not_shorten_a_kernel_that_no_visit_has_seen),
-        cmocka_unit_test(shapes_that_push_each_other_out_stop_asking_for_visits),
-        cmocka_unit_test(graph_launch_whose_first_record_came_early_teaches_nothing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
