@@ -87,6 +87,28 @@ TEST(short_kernel_that_changes_late_in_a_visit_is_doubted_and_gets_one_more)
     calibration_forget(&all, &site);
 }
 
+TEST(first_samples_have_the_visits_mean_and_later_ones_its_spread)
+{
+    static struct calibrations all;
+    static struct site site;
+    double sum = 0, longest = 0;
+
+    calibrations_init(&all);
+    all.random = 1;
+    asks_after_visit(&all, &site, 2, 1);
+    for (int i = 0; i < KEPT_DURATIONS; i++)
+        assert_between(calibration_judge(&all, &site, NULL).ns, 37499, 37501);
+    for (int i = 0; i < KEPT_DURATIONS; i++) {
+        double ns = calibration_judge(&all, &site, NULL).ns;
+
+        sum += ns;
+        longest = MAX(longest, ns);
+    }
+    assert_between(sum / KEPT_DURATIONS, 37499, 37501);
+    assert_true(longest > 40000);
+    calibration_forget(&all, &site);
+}
+
 /* Makes the site one of 9 us, on a host whose launch calls put 16 us into a reading. */
 static void calibrate_on_slow_host(struct calibrations *all, struct site *site)
 {
@@ -141,6 +163,7 @@ int main(void)
         cmocka_unit_test(delay_after_a_launch_does_not_shorten_a_kernel_that_no_visit_has_seen),
         cmocka_unit_test(shapes_that_push_each_other_out_stop_asking_for_visits),
         cmocka_unit_test(short_kernel_that_changes_late_in_a_visit_is_doubted_and_gets_one_more),
+        cmocka_unit_test(first_samples_have_the_visits_mean_and_later_ones_its_spread),
         cmocka_unit_test(host_that_becomes_faster_does_not_shorten_a_kernel),
         cmocka_unit_test(long_reading_that_nothing_settles_is_inside_the_interval),
     };

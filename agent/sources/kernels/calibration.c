@@ -300,11 +300,11 @@ static void compare(const struct calibrations *all, struct calibration *own, dou
         own->disagreements /= 2;
 }
 
+/* The kept durations give percentiles, but a few of them would only blur the mean. */
 static struct judgement recall(struct calibration *own, double least_error)
 {
-    float share =
-        own->site->key.graph_id ? 1 : own->durations[own->next_duration++ % KEPT_DURATIONS];
-
+    unsigned turn = own->site->key.graph_id ? 0 : own->next_duration++;
+    float share = turn < KEPT_DURATIONS ? 1 : own->durations[turn % KEPT_DURATIONS];
     double error = sqrt(own->standard_error * own->standard_error + least_error * least_error);
 
     return (struct judgement){own->mean_ns * share, error, .timing = GPUTAP_CALIBRATED};
