@@ -22,8 +22,9 @@ enum {
     BYTES_PER_ROUND = 8 << 20,
     MOST_LOSS_ENTRIES = 32768,
     MOST_IN_BATCH = 64,
-    MOST_LEFT_TO_HOLDER = 8, /* multi-uprobe links, which it would remove one after another */
-    MOST_SITES = 16,         /* of one probe */
+    MOST_HOLDERS = 16,
+    FEWEST_FOR_HOLDER = 8, /* links */
+    MOST_SITES = 16,       /* of one probe */
     KERNEL_MINOR_BITS = 20,
 };
 
@@ -303,15 +304,17 @@ void usdt_remove_batch(struct links batch)
     vec_free(&batch);
 }
 
-/* The kernel removes the last first. */
+/* A holder's exit removes its last link first. Several can remove multi-uprobe links at once. */
 static void remove_links(struct links *links)
 {
+    size_t share = MAX(FEWEST_FOR_HOLDER, links->count / MOST_HOLDERS + 1);
     struct helper holder = {0};
 
-    while (links->count > MOST_LEFT_TO_HOLDER && !links->at[0].uprobe.perf_link)
-        usdt_remove_batch(links_take_batch(links));
-    vec_each (link, links)
-        hand_over(*link, &holder);
+    for (size_t i = 0; i < links->count; i++) {
+        hand_over(links->at[i], &holder);
+        if (!links->at[i].uprobe.perf_link && (i + 1) % share == 0)
+            helper_release(&holder);
+    }
     helper_release(&holder);
     vec_free(links);
 }
