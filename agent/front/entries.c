@@ -256,7 +256,7 @@ struct look_up {
     int flags;
 };
 
-/* Adds what that gives to a program built for a release, counted as in release_of; or NULL. */
+/* Adds and returns the function that a program built for this release would get, or NULL. */
 static void *add_as_of(struct look_up look_up, int release)
 {
     void *real = NULL;
@@ -273,14 +273,13 @@ static void *add_as_of(struct look_up look_up, int release)
     return real;
 }
 
-/* 128 for CUDA 12.8. */
+/* CUDA 12.8 has version 12080 and is release 128. */
 static int release_of(int version)
 {
     return version / 1000 * 10 + MIN(version % 1000 / 10, 9);
 }
 
-/* A function that a release has replaced never comes back, so the next change is found by halving.
- */
+/* A function that a release has replaced never comes back, so a binary search finds the next. */
 static void add_all_versions(struct look_up look_up, int newest)
 {
     const void *last = add_as_of(look_up, newest);

@@ -16,7 +16,7 @@ enum {
     MOST_AT_ONCE = 64, /* processes that are being examined, apart from slow ones */
     MOST_RENAMINGS = 32,
     CROWD = 32, /* threads that come or go between two scans, and so bring extra ones */
-    WAVE = 8,   /* agents that do so */
+    WAVE = 8,   /* the same for processes with an agent */
     EXTRA_SCANS = 4,
 };
 

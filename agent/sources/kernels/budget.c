@@ -12,8 +12,7 @@
 #define TRACED_NODE_NS 400.0      /* what it adds to a graph's kernel on the GPU */
 #define TRACED_NODE_CALL_NS 800.0 /* what it adds to a graph's launch call, for each node */
 
-/* The front's wrapper costs more the more the program runs between launches; from an H200's host.
- */
+/* The longer a program runs between launches, the colder the wrapper. From an H200's host. */
 #define WARM_WRAPPER_NS 50.0
 #define COLD_WRAPPER_NS 200.0
 #define WRAPPER_SHARE 0.008 /* of the time between two launches */

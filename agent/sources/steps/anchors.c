@@ -11,8 +11,7 @@
 #define FASTEST_KERNEL 2000.0
 #define FASTEST_GRAPH 10000.0
 
-/* A program without a loop is searched for good, so its frequent kernels are tried only in turns.
- */
+/* The search in a program without a loop never ends, so it tries frequent kernels in turns. */
 #define FASTEST_BETWEEN_TURNS 200.0
 #define TURN_SECONDS 2.5
 #define ROUND_SECONDS 10.0
