@@ -14,6 +14,7 @@
 #include "agent/front/front.h"
 #include "agent/output/errors.h"
 #include "agent/output/ledger.h"
+#include "agent/output/names.h"
 #include "agent/output/ring.h"
 #include "agent/presence.h"
 #include "agent/requests.h"
@@ -194,8 +195,14 @@ static void tick_sources(void)
 
 static void tick(void)
 {
+    struct requests *requests = &control.sources.context.requests;
+    bool was_greeting = requests->is_greeting;
+
     ring_tend();
-    control.sources.context.requests = requests_read();
+    *requests = requests_read();
+    /* A collector that joins a collection needs the names before what the sources repeat for it. */
+    if (control.is_active && requests->is_greeting && !was_greeting)
+        names_repeat(true);
     if (control.is_set_up) {
         introduce_worker();
         if (control.is_active || options.always_watches_captures)

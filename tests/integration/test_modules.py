@@ -3,10 +3,24 @@
 import json
 import re
 import statistics
+import time
 
 import pytest
 
-from tests.harness import GPUTAP, INJECTED, ROOT, folded, record, record_running, report, run, start
+from tests.harness import (
+    GPUTAP,
+    INJECTED,
+    ROOT,
+    attached_probes,
+    folded,
+    record,
+    record_running,
+    recording_of,
+    report,
+    run,
+    start,
+    wait_for,
+)
 from tests.integration.browser import open_page
 from tests.integration.programs import unsanitized
 from tests.integration.test_torch_stacks import with_pytorch  # noqa: F401
@@ -111,6 +125,15 @@ def test_graph_that_was_captured_before_the_collector_came(recording, training, 
                 assert_blocks(profile, "forward_ns", "layer")
             else:
                 assert profile["modules"] == []
+
+
+def test_collector_that_joins_another_gets_a_graphs_modules(recording, training, tmp_path):
+    with start(*training("graph", 100), env=INJECTED | {"GPUTAP_CAPTURES": "always"}) as program:
+        program.stdout.readline()
+        with recording_of(program.pid, tmp_path / "first.gputap"):
+            wait_for(lambda: attached_probes(program.pid) == {"message"}, "the greeting to end")
+            time.sleep(0.3)  # the agent looks every 0.1 s
+            assert_blocks(record_running(recording, program.pid, 1.5), "forward_ns", "layer")
 
 
 @pytest.fixture

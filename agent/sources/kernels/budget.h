@@ -68,7 +68,7 @@ struct workload {
     bool has_callbacks;             /* CUPTI is in the process */
     bool is_all_traced;             /* a long trace window is open */
     bool is_unlimited;              /* a collector has lifted the budget */
-    uint64_t collected_ns;          /* since the collection began */
+    uint64_t collected_ns;          /* since the newest collector came */
 };
 
 /* Worker only. Returns what a long trace window cost the program in that tick. */

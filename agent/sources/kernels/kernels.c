@@ -160,6 +160,8 @@ static void tick(struct source *self)
         return;
     if (agent.state == GPUTAP_COLLECTING)
         follow_requests(kernels);
+    if (self->context->requests.is_greeting)
+        kernels->started_ns = now;
     close_tick(kernels);
     readings_send(kernels, true);
     retirement_tend(kernels);
