@@ -292,7 +292,10 @@ static void add_all_versions(struct look_up look_up, int newest)
         for (high = last ? newest : low + 1; high > low + 1;) {
             int middle = (low + high) / 2;
 
-            *(add_as_of(look_up, middle) == current ? &low : &high) = middle;
+            if (add_as_of(look_up, middle) == current)
+                low = middle;
+            else
+                high = middle;
         }
     }
 }

@@ -19,13 +19,13 @@ import time
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from examples import model
 from tests.bench.intervals import batches, with_interval
-from tests.bench.torch_loops import step_of
+from tests.bench.torch_loops import run, step_of
 from tests.harness import AGENT, recording_of, report
 
+WORKLOAD = "eager-decode"
 LAYERS = 16  # the first and the last are never switched, since other kernels come before and after
 SETTLING_SECONDS = 11  # samples come faster for the first 10
 # A second visit would find pointers switched off. Samples all fall into 9 of the 16 layers.
@@ -90,33 +90,27 @@ class Switch:
         return result
 
 
-def repeat(step, seconds):
-    end = time.monotonic() + seconds
-    while time.monotonic() < end:
-        step()
-        torch.cuda.synchronize()
-
-
-def measure(step, seconds, recording):
+def measure(seconds, recording):
+    step_of(WORKLOAD)  # loads its libraries before the agent comes
     os.environ.update(SETTINGS)
     assert ctypes.CDLL(AGENT).InitializeInjection() == 1
     originals = [(words, words.copy()) for words in library_data()]
     with recording_of(os.getpid(), recording):
-        repeat(step, SETTLING_SECONDS)
+        run(WORKLOAD, SETTLING_SECONDS)
         switch = Switch(model.Block.forward, list(changed_pointers(originals)))
         assert switch.pointers, "the agent has changed no pointer"
         model.Block.forward = lambda *arguments: switch(*arguments)
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
-        repeat(step, seconds)
+        run(WORKLOAD, seconds)
     profile = report(recording)
     assert profile["counters"]["visits"] == 1 and profile["timing"]["traced"] < 0.1
     return switch.pairs, profile["samples"]
 
 
 def main():
-    step, seconds = step_of("eager-decode"), float(sys.argv[1]) if sys.argv[1:] else 60
+    seconds = float(sys.argv[1]) if sys.argv[1:] else 60
     with tempfile.TemporaryDirectory() as scratch:
-        pairs, samples = measure(step, seconds, Path(scratch) / "recording")
+        pairs, samples = measure(seconds, Path(scratch) / "recording")
     bare = statistics.fmean(pair[False] for pair in pairs)
     # A sample costs far less than a layer, so these limits cut only the host's own stalls.
     changes = [min(max((pair[True] - pair[False]) / bare, -1), 1) for pair in pairs]

@@ -45,19 +45,24 @@ TEST(own_visits_take_a_third_of_the_overhead_budget)
     assert_between(spent_ns / 3600e9, 0.0033, 0.0035);
 }
 
+static double picks_beside(struct budget *budget, uint64_t launches_per_second, uint64_t seconds)
+{
+    budget_update(budget,
+                  &(struct workload){
+                      {launches_per_second}, NS_PER_S, {1}, .collected_ns = seconds * NS_PER_S});
+    return budget->picks_per_second[EAGER];
+}
+
 /* One pick in four has events, and one in `idle_period` of those finds its stream idle. */
 static double picks_allowed(struct budget *budget, int idle_period)
 {
-    struct workload workload = {.launches = {1000}, NS_PER_S, .threads = {1}};
-
     for (int pick = 0; pick < 4000; pick++) {
         enum stream_sight sight = sight_of(idle_period && pick / 4 % idle_period == 0);
 
         budget_charge(budget, EAGER, true, 50 * NS_PER_US);
         budget_note_kernel(budget, 10, pick % 4 ? STREAM_UNSEEN : sight, 2000);
     }
-    budget_update(budget, &workload);
-    return budget->picks_per_second[EAGER];
+    return picks_beside(budget, 1000, 0);
 }
 
 TEST(picks_are_cheap_only_while_the_gpu_is_surely_busy)
@@ -71,14 +76,6 @@ TEST(picks_are_cheap_only_while_the_gpu_is_surely_busy)
     assert_in_range(when_idle, 35, 40);
     assert_in_range(picks_allowed(&budget, 0) / when_idle, 19, 21);
     assert_in_range(100 * picks_allowed(&budget, 4) / when_idle, 115, 130);
-}
-
-static double picks_beside(struct budget *budget, uint64_t launches_per_second, uint64_t seconds)
-{
-    budget_update(budget,
-                  &(struct workload){
-                      {launches_per_second}, NS_PER_S, {1}, .collected_ns = seconds * NS_PER_S});
-    return budget->picks_per_second[EAGER];
 }
 
 TEST(picks_make_room_for_counting_after_a_first_profile)

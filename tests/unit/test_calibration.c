@@ -54,18 +54,21 @@ TEST(shapes_that_push_each_other_out_stop_asking_for_visits)
     assert_int_equal(visits, 2);
 }
 
+static void trace_launch(struct calibrations *all, struct site *site, uint32_t id, uint64_t ns)
+{
+    struct cupti_kernel kernel = {.correlation_id = id, .start = 1, .end = 1 + ns};
+
+    calibrations_note_launch(all, site, id, 1);
+    calibrations_note_record(all, &kernel, (struct own_time){kernel.start, true});
+}
+
 /* Visits 1,000 launches of 17 us, of which the last `slow` of each `period` take 58. */
 static bool asks_after_visit(struct calibrations *all, struct site *site, uint32_t period,
                              uint32_t slow)
 {
     calibrations_begin_visit(all);
-    for (uint32_t i = 0; i < 1000; i++) {
-        uint64_t ns = i % period >= period - slow ? 58000 : 17000;
-        struct cupti_kernel kernel = {.correlation_id = i + 1, .start = 1, .end = 1 + ns};
-
-        calibrations_note_launch(all, site, kernel.correlation_id, 1);
-        calibrations_note_record(all, &kernel, (struct own_time){kernel.start, true});
-    }
+    for (uint32_t i = 0; i < 1000; i++)
+        trace_launch(all, site, i + 1, i % period >= period - slow ? 58000 : 17000);
     calibrations_end_visit(all);
     return calibration_asks_for_visit(all, site, now_ns());
 }
@@ -112,12 +115,9 @@ TEST(first_samples_have_the_visits_mean_and_later_ones_its_spread)
 /* Makes the site one of 9 us, on a host whose launch calls put 16 us into a reading. */
 static void calibrate_on_slow_host(struct calibrations *all, struct site *site)
 {
-    struct cupti_kernel kernel = {.correlation_id = 1, .start = 1, .end = 9001};
-
     calibrations_init(all);
     calibrations_begin_visit(all);
-    calibrations_note_launch(all, site, kernel.correlation_id, 1);
-    calibrations_note_record(all, &kernel, (struct own_time){kernel.start, true});
+    trace_launch(all, site, 1, 9000);
     calibrations_end_visit(all);
     for (int i = 0; i < 300; i++)
         calibration_judge(all, site, &(struct reading){25000, 24000, true});
