@@ -68,6 +68,20 @@ def test_short_kernel_that_grows_on_an_idle_stream_is_believed(recording, call_n
     assert profile["gpu_ns"] == pytest.approx(truth["growing"], rel=0.1)
 
 
+def test_long_last_launch_before_the_exit_is_inside_the_interval(recording):
+    source = """
+        kernel = Kernel("growing", 2000)
+        while is_cupti_started():
+            loop(0.1, kernel, 1, 0.03)
+        loop(0.3, kernel, 1, 0.03)
+        kernel.mean_ns = 3_000_000
+        kernel.launch()
+    """
+    env = SHORT_FIRST_VISIT | {"GPUTAP_OVERHEAD_BUDGET": "off"}
+    profile, truth = profile_and_truth(recording, source, env=env)
+    assert profile["gpu_ns_high"] > 0.9 * truth["growing"]
+
+
 def test_every_sample_of_a_short_kernel_has_events(recording):
     """One that only repeated a visit's time would hide a change."""
     source = """

@@ -159,9 +159,9 @@ static bool settle(void *context, struct admission *admission)
 
     struct judgement judgement =
         calibration_judge(&round->kernels->calibrations, pick->site, reading);
-    if (judgement.doubted_ns && round->may_wait) {
+    if (judgement.doubted_ns) {
         doubt(admission, judgement.doubted_ns);
-        return false;
+        return !round->may_wait && settle_doubt(round, admission);
     }
     send_judgement(round, admission, judgement);
     if (!pick->graph)
