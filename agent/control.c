@@ -160,6 +160,17 @@ static void follow_requests(bool is_late)
     errors_announce(requests->listeners.errors);
 }
 
+/* A new collector needs the kernels' names before anything that refers to them. */
+static void read_requests(void)
+{
+    struct requests *requests = &control.sources.context.requests;
+    unsigned listeners_before = requests->listeners.messages;
+
+    *requests = requests_read();
+    if (requests->listeners.messages)
+        names_repeat(requests->is_greeting || requests->listeners.messages > listeners_before);
+}
+
 void control_start(bool is_late, void (*after_cupti_starts)(void), void (*before_exit)(void))
 {
     control.before_exit = before_exit;
@@ -167,7 +178,7 @@ void control_start(bool is_late, void (*after_cupti_starts)(void), void (*before
     control.next_tick_ns = now_ns() + TICK_NS;
     ring_open();
     requests_init();
-    control.sources.context.requests = requests_read();
+    read_requests();
     if (is_late)
         return;
     if (options.starts_at_load)
@@ -195,14 +206,8 @@ static void tick_sources(void)
 
 static void tick(void)
 {
-    struct requests *requests = &control.sources.context.requests;
-    bool was_greeting = requests->is_greeting;
-
     ring_tend();
-    *requests = requests_read();
-    /* A collector that joins a collection needs the names before what the sources repeat for it. */
-    if (control.is_active && requests->is_greeting && !was_greeting)
-        names_repeat(true);
+    read_requests();
     if (control.is_set_up) {
         introduce_worker();
         if (control.is_active || options.always_watches_captures)

@@ -10,6 +10,7 @@
 #include "agent/front/contexts.h"
 #include "agent/output/devices.h"
 #include "agent/output/ledger.h"
+#include "agent/output/names.h"
 #include "agent/output/probes.h"
 #include "agent/requests.h"
 #include "agent/stack/autograd.h"
@@ -21,16 +22,6 @@ static uint32_t flags_of(const struct cupti_session *session)
         return 0;
     return (tracing_is_continuous(session) ? GPUTAP_CONTINUOUS : 0) |
            (leaks_are_likely(session) ? GPUTAP_LEAKING : 0);
-}
-
-/* A collector starts at its first status, and needs the kernels' names by then. */
-static void repeat_names(const struct requests *requests)
-{
-    static unsigned listeners_before;
-
-    if (requests->listeners.messages)
-        names_repeat(requests->is_greeting || requests->listeners.messages > listeners_before);
-    listeners_before = requests->listeners.messages;
 }
 
 void status_send(struct presence *presence, enum gputap_state state, uint32_t flags)
@@ -57,7 +48,7 @@ void status_send(struct presence *presence, enum gputap_state state, uint32_t fl
         }};
 
     presence_describe(presence, &message.status);
-    repeat_names(&context->requests);
+    message.status.names = names_count();
     snprintf(message.status.reason, sizeof message.status.reason, "%s", fault_reason());
     message.status.head.stride = sizeof message.counters[0];
     message.status.head.count = GPUTAP_COUNTERS;

@@ -140,10 +140,15 @@ const struct name *name_of_record(const char *text)
     return known->name;
 }
 
+unsigned names_count(void)
+{
+    return table ? MIN(table->count, MAX_NAMES) : 0;
+}
+
 void names_repeat(bool all)
 {
     static unsigned next;
-    unsigned count = table ? MIN(table->count, MAX_NAMES) : 0;
+    unsigned count = names_count();
 
     for (unsigned wanted = all ? count : MIN(count, NAMES_PER_TICK); wanted; wanted--)
         send_name(table->in_order[next++ % count]);

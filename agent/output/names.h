@@ -31,5 +31,7 @@ static inline __u64 name_id(const struct name *name)
     return name ? name->message.id : 0;
 }
 
+unsigned names_count(void);
+
 /* Sends every name again, or else the next few, which makes up for drops. Worker only. */
 void names_repeat(bool all);

@@ -42,14 +42,17 @@ struct probe {
     const char *program, *provider_name, *name;
 };
 
-/* The probes that wake the agent come last, so that the others miss nothing. */
+/*
+ * Requests come before the probes that wake the agent, so that it misses none. The request for
+ * names comes after them, since the agent repeats some things only once for it.
+ */
 static const struct probe probes[] = {
-    {PROVIDER_GPUTAP, FOR_NAMES, "on_request", "gputap", "repeat_names"},
     {PROVIDER_GPUTAP, REQUEST_ALL, "on_request", "gputap", "keep_all"},
     {PROVIDER_GPUTAP, REQUEST_TIMELINE, "on_request", "gputap", "timeline"},
     {PROVIDER_GPUTAP, REQUEST_PC_SAMPLING, "on_request", "gputap", "pc_sampling"},
     {PROVIDER_GPUTAP, REQUEST_OPTIONAL_TIMELINE, "on_request", "gputap", "optional_timeline"},
     {PROVIDER_GPUTAP, ALWAYS, "on_message", "gputap", "message"},
+    {PROVIDER_GPUTAP, FOR_NAMES, "on_request", "gputap", "repeat_names"},
     {PROVIDER_PARCAGPU, REQUEST_ALL | IF_PRESENT, "on_request", "gputap", "keep_all"},
     {PROVIDER_PARCAGPU, IF_PRESENT, "on_parcagpu_error", "parcagpu", "error"},
     {PROVIDER_PARCAGPU, IF_PRESENT, "on_parcagpu_batch", "parcagpu", "activity_batch"},
@@ -214,12 +217,11 @@ static int attach_provider(struct usdt_reader *usdt, enum provider provider,
 int usdt_attach_sites(struct usdt_reader *usdt, const struct probed_file *library, pid_t pid,
                       struct attachment *attachment)
 {
-    size_t name_requests = attachment->name_requests.count;
+    size_t links = attachment->links.count;
     int error = attach_provider(usdt, usdt->provider, library, pid, attachment);
 
     /* Without even the first probe of ours, it may be parcagpu's own library. */
-    if (error != -ENOENT || usdt->provider != PROVIDER_GPUTAP ||
-        attachment->name_requests.count > name_requests)
+    if (error != -ENOENT || usdt->provider != PROVIDER_GPUTAP || attachment->links.count > links)
         return error;
     error = attach_provider(usdt, PROVIDER_PARCAGPU, library, pid, attachment);
     if (!error && usdt->requests && pid != EVERY_PROCESS)

@@ -51,7 +51,8 @@ struct process {
     bool awaits_labels; /* and until they are written, its PID's events go to the backlog */
     bool has_labels, has_launched;
 
-    bool has_status; /* nothing counts before the first, which is the baseline */
+    bool has_status;         /* nothing counts before the first, which is the baseline */
+    unsigned early_statuses; /* that were not taken as the baseline, since names were missing */
     bool is_cut_off; /* the recording's time is up: only kernels of earlier launches count */
     bool has_moved;  /* to the next recording, which is the one that sees its end */
     bool is_closed;

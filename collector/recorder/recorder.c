@@ -26,6 +26,7 @@ enum {
     MOST_OPEN = 4096,
     MOST_LIVES = 64,
     MOST_BACKLOG_BYTES = 128 << 20,
+    MOST_EARLY_STATUSES = 5,
 };
 
 struct recorder *recorder_new(struct recorder_options options)
@@ -177,11 +178,21 @@ static uint32_t name_of(struct recorder *recorder, struct process *process,
     return process_name(process, id);
 }
 
+/* A collector that joins another may get a status before the agent has repeated its names. */
+static bool is_ahead_of_names(const struct process *process, const struct gputap_status *status)
+{
+    return !process->has_status && status->names > table_count(&process->names) &&
+           status->state == GPUTAP_COLLECTING && !(status->flags & GPUTAP_EXITING);
+}
+
 static void take_status(struct recorder *recorder, struct process *process,
                         const struct event *event)
 {
     int64_t skew = (int64_t)(now_ns() - event->status.time_ns);
 
+    if (is_ahead_of_names(process, &event->status) &&
+        process->early_statuses++ < MOST_EARLY_STATUSES)
+        return;
     if (!process->has_status &&
         (skew < 0 || skew > (int64_t)(now_ns() - recorder->started_ns + NS_PER_S)))
         process->clock_offset_ns = skew;

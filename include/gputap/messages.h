@@ -113,6 +113,7 @@ struct gputap_status {
     __u64 leaked_bytes;     /* of GPU memory, by the driver in all visits so far; an estimate */
     __u64 leak_limit_bytes; /* what the agent's own visits may have leaked by the end of this day */
     __u64 ledger;           /* the address of memory that only gputap's own collector reads, or 0 */
+    __u64 names; /* how many it has defined; a collector that knows fewer has missed some */
 };
 
 /*

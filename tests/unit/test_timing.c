@@ -404,6 +404,34 @@ TEST(live_profiles_drop_whole_graphs_too)
     end(&shown);
 }
 
+/* The launches that a collector books as unnamed if `lacking` ticks come before their name. */
+static double unnamed_after_joining(int lacking)
+{
+    struct run run;
+    double unnamed = 0;
+
+    open_recorder(&run, false);
+    run.status.names = 1;
+    for (int tick = 0; tick < lacking + 3; tick++) {
+        if (tick == lacking)
+            send_name(&run, FIRST, "first");
+        sample(&run, eager(1), GPUTAP_CALIBRATED, 0, 1000);
+        count(&run, eager(1), 10);
+    }
+    finish(&run);
+    assert_true(run.estimate.gpu_ns.value >= 20000);
+    vec_each (kernel, &run.estimate.kernels)
+        unnamed += strcmp(kernel->name, "first") != 0 ? kernel->eager_launches : 0;
+    end(&run);
+    return unnamed;
+}
+
+TEST(collector_that_joins_another_waits_for_the_names_but_not_for_good)
+{
+    assert_true(unnamed_after_joining(3) == 0);
+    assert_true(unnamed_after_joining(30) >= 200);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -415,6 +443,7 @@ int main(void)
         cmocka_unit_test(note_and_leak_survive_a_migration),
         cmocka_unit_test(serve_follows_a_kernel_that_slows_within_five_updates),
         cmocka_unit_test(live_profiles_drop_whole_graphs_too),
+        cmocka_unit_test(collector_that_joins_another_waits_for_the_names_but_not_for_good),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
