@@ -127,7 +127,9 @@ def module_times(count):
     for event in events:  # an operator that makes no node has the number of the next one
         if event.sequence_nr >= 0 and not node_of(event):
             makers[event.sequence_nr] = modules(event)
-    for event in events:
+    # A wait for room in the launch queue is an event too, which repeats its operator's kernels.
+    operators = {event.id: event for event in reversed(events) if event.kernels}
+    for event in operators.values():
         kernels = [each for each in event.kernels if not each.name.startswith(("Mem", "module "))]
         node = node_of(event)
         for path in makers.get(node.sequence_nr, []) if node else modules(event):
