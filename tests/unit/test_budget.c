@@ -47,9 +47,11 @@ TEST(own_visits_take_a_third_of_the_overhead_budget)
 
 static double picks_beside(struct budget *budget, uint64_t launches_per_second, uint64_t seconds)
 {
-    budget_update(budget,
-                  &(struct workload){
-                      {launches_per_second}, NS_PER_S, {1}, .collected_ns = seconds * NS_PER_S});
+    struct workload second = {
+        {launches_per_second}, NS_PER_S, {1}, .collected_ns = seconds * NS_PER_S};
+
+    for (int i = 0; i < 15; i++)
+        budget_update(budget, &second);
     return budget->picks_per_second[EAGER];
 }
 
@@ -88,7 +90,7 @@ TEST(picks_make_room_for_counting_after_a_first_profile)
     double usual = picks_allowed(&budget, 1);
     assert_between(picks_beside(&budget, 40000, 5) / usual, 0.99, 1.01);
     assert_between(picks_beside(&budget, 40000, 15) / usual, 0.33, 0.34);
-    assert_between(picks_beside(&budget, 2000, 15) / usual, 0.95, 1);
+    assert_between(picks_beside(&budget, 2000, 15) / usual, 0.92, 0.94);
     usual = picks_allowed(&budget, 0);
     assert_between(picks_beside(&budget, 40000, 15) / usual, 0.95, 1);
 }

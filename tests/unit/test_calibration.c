@@ -70,7 +70,7 @@ static bool asks_after_visit(struct calibrations *all, struct site *site, uint32
     for (uint32_t i = 0; i < 1000; i++)
         trace_launch(all, site, i + 1, i % period >= period - slow ? 58000 : 17000);
     calibrations_end_visit(all);
-    return calibration_asks_for_visit(all, site, now_ns());
+    return calibration_asks_for_visit(all, site, now_ns(), 1);
 }
 
 TEST(short_kernel_that_changes_late_in_a_visit_is_doubted_and_gets_one_more)
@@ -87,6 +87,19 @@ TEST(short_kernel_that_changes_late_in_a_visit_is_doubted_and_gets_one_more)
     assert_false(asks_after_visit(&all, &site, 1000, 150));
     assert_false(asks_after_visit(&all, &site, 1, 1));
     assert_between(calibration_judge(&all, &site, NULL).shared_error, 0, 0.05);
+    calibration_forget(&all, &site);
+}
+
+TEST(dependent_launch_is_traced_anew_later_where_counting_takes_the_budget)
+{
+    static struct calibrations all;
+    static struct site site = {.has_dependency = true};
+
+    assert_false(asks_after_visit(&all, &site, 1, 0));
+    assert_false(calibration_asks_for_visit(&all, &site, now_ns() + 15 * NS_PER_S, 1));
+    assert_true(calibration_asks_for_visit(&all, &site, now_ns() + 25 * NS_PER_S, 1));
+    assert_false(calibration_asks_for_visit(&all, &site, now_ns() + 55 * NS_PER_S, 1.0 / 3));
+    assert_true(calibration_asks_for_visit(&all, &site, now_ns() + 65 * NS_PER_S, 1.0 / 3));
     calibration_forget(&all, &site);
 }
 
@@ -132,7 +145,7 @@ TEST(host_that_becomes_faster_does_not_shorten_a_kernel)
     for (int i = 0; i < 10; i++)
         assert_between(calibration_judge(&all, &site, &(struct reading){19000, 15000, true}).ns,
                        8999, 9001);
-    assert_false(calibration_asks_for_visit(&all, &site, now_ns()));
+    assert_false(calibration_asks_for_visit(&all, &site, now_ns(), 1));
     calibration_forget(&all, &site);
 }
 
@@ -163,6 +176,7 @@ int main(void)
         cmocka_unit_test(delay_after_a_launch_does_not_shorten_a_kernel_that_no_visit_has_seen),
         cmocka_unit_test(shapes_that_push_each_other_out_stop_asking_for_visits),
         cmocka_unit_test(short_kernel_that_changes_late_in_a_visit_is_doubted_and_gets_one_more),
+        cmocka_unit_test(dependent_launch_is_traced_anew_later_where_counting_takes_the_budget),
         cmocka_unit_test(first_samples_have_the_visits_mean_and_later_ones_its_spread),
         cmocka_unit_test(host_that_becomes_faster_does_not_shorten_a_kernel),
         cmocka_unit_test(long_reading_that_nothing_settles_is_inside_the_interval),

@@ -14,7 +14,7 @@
 
 /* The longer a program runs between launches, the colder the wrapper. From an H200's host. */
 #define WARM_WRAPPER_NS 50.0
-#define COLD_WRAPPER_NS 200.0
+#define COLD_WRAPPER_NS 350.0
 #define WRAPPER_SHARE 0.008 /* of the time between two launches */
 
 /* Of the budget, for the picks of each kind. With the front, visits take a share too. */
@@ -23,7 +23,8 @@
 
 /* Once a collector has had a first profile, eager picks have a share of what wrappers leave. */
 #define FIRST_PROFILE_NS (10 * NS_PER_S)
-#define LEAST_LEFT (1.0 / 3)
+#define LEAST_ROOM (1.0 / 3)
+#define ROOM_MEMORY_SECONDS 2.0
 
 #define LEAST_EXPOSURE 0.05
 #define SURELY_BUSY 8 /* sights in a row, after which picks without events count as busy too */
@@ -42,6 +43,7 @@
 
 void budget_init(struct budget *budget)
 {
+    budget->room = 1;
     budget->typical_duration = FIRST_DURATION_NS;
     budget->untimed_need = UNTIMED_BOOST * FIRST_DURATION_NS;
 }
@@ -124,14 +126,14 @@ static double wrappers_ns(const struct workload *workload, double launches)
                  launches * WARM_WRAPPER_NS, launches * COLD_WRAPPER_NS);
 }
 
-/* The part of the budget that counting leaves, for threads that are slowed by `counting_ns`. */
-static double part_left(const struct workload *workload, double counting_ns)
+/* `counting_ns` is by how much the wrappers have slowed the program's threads in this tick. */
+static void update_room(struct budget *budget, const struct workload *workload, double counting_ns)
 {
-    if (workload->has_callbacks || workload->collected_ns < FIRST_PROFILE_NS)
-        return 1;
-
     double budget_ns = options.budget * (double)workload->ns * launching_threads(workload);
-    return fmax(1 - counting_ns / budget_ns, LEAST_LEFT);
+    double room = fmax(1 - counting_ns / budget_ns, LEAST_ROOM);
+
+    budget->room =
+        room + (budget->room - room) * exp(-to_seconds(workload->ns) / ROOM_MEMORY_SECONDS);
 }
 
 double budget_update(struct budget *budget, const struct workload *workload)
@@ -151,12 +153,14 @@ double budget_update(struct budget *budget, const struct workload *workload)
         workload->has_callbacks ? launches * CALLBACKS_NS : wrappers_ns(workload, launches);
 
     counter_add(GPUTAP_OVERHEAD_NS, (uint64_t)(counting_ns + launches_ns + nodes_ns));
+    if (!workload->has_callbacks)
+        update_room(budget, workload, counting_ns * exposure);
     for (enum launch_kind kind = 0; kind < LAUNCH_KINDS; kind++) {
         double ns = cost_per_pick(budget, kind) * (kind == EAGER ? exposure : 1);
         double picks = ns > 0 ? ns_per_second / ns : INFINITY;
 
-        if (kind == EAGER)
-            picks *= part_left(workload, counting_ns * exposure);
+        if (kind == EAGER && !workload->has_callbacks && workload->collected_ns >= FIRST_PROFILE_NS)
+            picks *= budget->room;
         if (kind == GRAPH && isfinite(ns_per_second))
             picks = fmin(picks, rare_enough(budget, workload, ns));
         picks /= MAX(workload->threads[kind], 1);

@@ -40,6 +40,7 @@ struct budget {
     atomic_uint busy_sights; /* in a row */
 
     /* Fading sums; worker only. */
+    double room; /* the part of the budget that counting leaves, from 1/3 to 1 */
     struct {
         double launches, ns;
     } graph_pace;

@@ -419,19 +419,21 @@ bool calibration_would_help(const struct site *site, const struct reading *readi
  * A site that changed late in a visit gets one more. No event watches a site with a dependent
  * launch, so it is traced anew, ever more rarely.
  */
-static bool is_stale(const struct calibration *own, uint64_t now)
+static bool is_stale(const struct calibration *own, uint64_t now, double room)
 {
-    return own->late_changes == 1 ||
-           (own->site->has_dependency &&
-            now - own->taught_ns > MAX(FIRST_REFRESH_NS, own->taught_ns - own->first_taught_ns));
+    uint64_t fresh_ns =
+        MAX((uint64_t)(FIRST_REFRESH_NS / room), own->taught_ns - own->first_taught_ns);
+
+    return own->late_changes == 1 || (own->site->has_dependency && now - own->taught_ns > fresh_ns);
 }
 
-bool calibration_asks_for_visit(struct calibrations *all, struct site *site, uint64_t now)
+bool calibration_asks_for_visit(struct calibrations *all, struct site *site, uint64_t now,
+                                double room)
 {
     struct calibration *own =
         site->key.graph_id == GPUTAP_OTHER_GRAPHS ? NULL : calibration_of(site);
 
-    if (!own || (own->mean_ns && !is_disputed(own) && !is_stale(own, now)))
+    if (!own || (own->mean_ns && !is_disputed(own) && !is_stale(own, now, room)))
         return false;
     if (own->asked_in != all->visits + 1)
         own->asks++;

@@ -118,5 +118,9 @@ bool calibration_judge_again(struct site *site, double doubted_ns, bool may_wait
 /* Whether the site's durations are so short that events alone say little. */
 bool calibration_would_help(const struct site *site, const struct reading *reading);
 
-/* Whether the site asks for a visit: it is new, or its readings have moved. */
-bool calibration_asks_for_visit(struct calibrations *all, struct site *site, uint64_t now);
+/*
+ * Whether the site asks for a visit: it is new, its readings have moved, or it has none and its
+ * last visit is old. The last takes longer where there is little `room` (see struct budget).
+ */
+bool calibration_asks_for_visit(struct calibrations *all, struct site *site, uint64_t now,
+                                double room);

@@ -19,7 +19,8 @@
 static bool asks_for_visit(struct kernels *kernels, struct site *site)
 {
     if (site->last_seen_ns)
-        return calibration_asks_for_visit(&kernels->calibrations, site, kernels->counted_ns);
+        return calibration_asks_for_visit(&kernels->calibrations, site, kernels->counted_ns,
+                                          kernels->budget.room);
     return site->key.graph_id &&
            models_ask_for_visit(&kernels->calibrations.models, site->key.shape, kernels->counted_ns,
                                 kernels->calibrations.visits + 1);
