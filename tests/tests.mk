@@ -221,6 +221,7 @@ test-gpu:
 
 bench: gpu-programs
 	BUILD=$(BUILD) $(GPU_PYTHON) -m tests.bench.overhead $(OVERHEAD)
-	BUILD=$(BUILD) $(GPU_PYTHON) -m tests.bench.switching
+	BUILD=$(BUILD) $(GPU_PYTHON) -m tests.bench.switching eager-decode
+	BUILD=$(BUILD) $(GPU_PYTHON) -m tests.bench.switching graph-decode --seconds 15
 	BUILD=$(BUILD) $(GPU_PYTHON) -m tests.bench.timeline
 	BUILD=$(BUILD) $(GPU_PYTHON) -m tests.bench.pc_sampling

@@ -1,19 +1,18 @@
-"""Measures what wrappers and samples cost in eager decode, on a GPU.
+"""Measures what wrappers and samples cost in decode loops, on a GPU.
 
-    python3 -m tests.bench.switching [SECONDS]
-
-Two processes drift apart by more than gputap costs, and so do two steps of one process. So this
-one, while it is being recorded, sets the pointers that the agent has changed back for one layer of
-each pair. That leaves out visits and the agent's own thread. tests/bench/overhead.py has the share
-of visits.
+Two processes drift apart by more than gputap costs. So this one, while it is being recorded, sets
+the pointers that the agent has changed back for one turn of each pair. A turn is a layer of eager
+decode, whose steps vary too much, or a step of graph decode. That leaves out visits and the agent's
+own thread. tests/bench/overhead.py has the share of visits.
 """
 
+import argparse
 import ctypes
+import itertools
 import mmap
 import os
 import random
 import statistics
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -25,11 +24,9 @@ from tests.bench.intervals import batches, with_interval
 from tests.bench.torch_loops import run, step_of
 from tests.harness import AGENT, recording_of, report
 
-WORKLOAD = "eager-decode"
 LAYERS = 16  # the first and the last are never switched, since other kernels come before and after
 SETTLING_SECONDS = 11  # samples come faster for the first 10
-# A second visit would find pointers switched off. Samples all fall into 9 of the 16 layers.
-SETTINGS = {"GPUTAP_VISIT_LEAK_MB": "1", "GPUTAP_OVERHEAD_BUDGET": str(9 / LAYERS)}
+SWITCHED_ON = {"eager-decode": 9 / LAYERS, "graph-decode": 1 / 2}  # the part that gets all samples
 
 
 def mappings():
@@ -65,58 +62,78 @@ def changed_pointers(originals):
 
 
 class Switch:
-    """Stands in for a layer's forward function, and times it with the pointers on or off."""
+    """Times calls in pairs, one with the pointers on and one with them off, in random order."""
 
-    def __init__(self, forward, pointers):
-        self.forward, self.pointers, self.calls, self.pairs = forward, pointers, 0, []
+    def __init__(self, pointers):
+        self.pointers, self.pairs = pointers, []
 
     def set(self, is_on):
         for words, places, values in self.pointers:
             words[places] = values[is_on]
 
-    def __call__(self, *arguments):
-        layer, self.calls = self.calls % LAYERS, self.calls + 1
-        if layer in (0, LAYERS - 1):
-            self.set(True)
-            return self.forward(*arguments)
-        if layer % 2:
+    def turn(self, function, *arguments):
+        if not self.pairs or len(self.pairs[-1]) == 2:
             self.pairs.append({})
         pair = self.pairs[-1]
         is_on = not next(iter(pair)) if pair else random.random() < 0.5
         self.set(is_on)
         start = time.perf_counter()
-        result = self.forward(*arguments)
+        result = function(*arguments)
         pair[is_on] = time.perf_counter() - start
         return result
 
 
-def measure(seconds, recording):
-    step_of(WORKLOAD)  # loads its libraries before the agent comes
-    os.environ.update(SETTINGS)
+def switch_layers(switch, seconds):
+    forward, layers = model.Block.forward, itertools.cycle(range(LAYERS))
+
+    def switched(*arguments):
+        if next(layers) not in (0, LAYERS - 1):
+            return switch.turn(forward, *arguments)
+        switch.set(True)
+        return forward(*arguments)
+
+    model.Block.forward = switched
+    run("eager-decode", seconds)
+
+
+def switch_steps(switch, seconds):
+    end = time.monotonic() + seconds
+    while time.monotonic() < end:
+        for _ in range(2):
+            switch.turn(run, "graph-decode", 0)
+    switch.set(True)
+
+
+def measure(workload, seconds, recording):
+    step_of(workload)  # loads its libraries before the agent comes
+    os.environ["GPUTAP_VISIT_LEAK_MB"] = "1"  # a second visit would find pointers switched off
+    os.environ["GPUTAP_OVERHEAD_BUDGET"] = str(SWITCHED_ON[workload])
     assert ctypes.CDLL(AGENT).InitializeInjection() == 1
     originals = [(words, words.copy()) for words in library_data()]
     with recording_of(os.getpid(), recording):
-        run(WORKLOAD, SETTLING_SECONDS)
-        switch = Switch(model.Block.forward, list(changed_pointers(originals)))
+        run(workload, SETTLING_SECONDS)
+        switch = Switch(list(changed_pointers(originals)))
         assert switch.pointers, "the agent has changed no pointer"
-        model.Block.forward = lambda *arguments: switch(*arguments)
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
-        run(WORKLOAD, seconds)
+        (switch_layers if workload == "eager-decode" else switch_steps)(switch, seconds)
     profile = report(recording)
     assert profile["counters"]["visits"] == 1 and profile["timing"]["traced"] < 0.1
     return switch.pairs, profile["samples"]
 
 
 def main():
-    seconds = float(sys.argv[1]) if sys.argv[1:] else 60
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("workload", choices=SWITCHED_ON)
+    parser.add_argument("--seconds", type=float, default=60, help="of switching (default 60)")
+    arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        pairs, samples = measure(seconds, Path(scratch) / "recording")
+        pairs, samples = measure(arguments.workload, arguments.seconds, Path(scratch) / "recording")
     bare = statistics.fmean(pair[False] for pair in pairs)
-    # A sample costs far less than a layer, so these limits cut only the host's own stalls.
+    # A sample costs far less than a turn, so these limits cut only the host's own stalls.
     changes = [min(max((pair[True] - pair[False]) / bare, -1), 1) for pair in pairs]
     print(
         f"{with_interval(statistics.fmean(changes), batches(changes))} percent slower, in "
-        f"{len(pairs)} pairs of layers; a bare one takes {bare * 1e6:.0f} us; {samples} samples"
+        f"{len(pairs)} pairs of turns; a bare one takes {bare * 1e6:.0f} us; {samples} samples"
     )
 
 
