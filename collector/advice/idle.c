@@ -36,12 +36,6 @@ static struct symbol symbol_of(const struct frame *frame)
     return (struct symbol){frame->fields.name, frame->fields.file, frame->fields.position};
 }
 
-/* A generator expression has a frame of its own, on the line of the statement that holds it. */
-static uint64_t line_key(const struct frame *frame)
-{
-    return (uint64_t)frame->fields.file << 32 | frame->fields.position;
-}
-
 /*
  * Counts the samples in which each line was waiting for a busy GPU. A thread that moves on while
  * its stack is taken leaves only the outer frames, so one sample alone may name a caller of the
@@ -50,16 +44,11 @@ static uint64_t line_key(const struct frame *frame)
 static void count_waits(struct table *lines, const struct profile *profile,
                         const struct paths *paths)
 {
-    const struct frame *frame;
-
     vec_each (path, paths) {
-        each_frame (frame, profile, path->stack) {
-            if (frame->fields.kind != GPUTAP_FRAME_PYTHON)
-                continue;
-            *(double *)table_get(lines, &(uint64_t){line_key(frame)}, sizeof(uint64_t)) +=
-                (double)path->samples;
-            break;
-        }
+        uint64_t line = python_line_of(profile, path->stack);
+
+        if (line)
+            *(double *)table_get(lines, &line, sizeof line) += (double)path->samples;
     }
 }
 

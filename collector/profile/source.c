@@ -65,6 +65,16 @@ struct symbol source_of(const struct profile *profile, uint32_t stack)
     return innermost.line ? innermost : native_source(profile, stack);
 }
 
+uint64_t python_line_of(const struct profile *profile, uint32_t stack)
+{
+    const struct frame *frame;
+
+    each_frame (frame, profile, stack)
+        if (frame->fields.kind == GPUTAP_FRAME_PYTHON)
+            return line_key(frame);
+    return 0;
+}
+
 uint32_t range_of(const struct profile *profile, uint32_t stack)
 {
     const struct frame *frame;

@@ -1,4 +1,5 @@
 /* Explains each stretch in which a GPU ran nothing by what the thread that ended it was doing. */
+#include "collector/profile/source.h"
 #include "collector/timeline/concurrency.h"
 #include "collector/timeline/peers.h"
 
@@ -37,7 +38,8 @@ struct explanation {
 struct lost_lead {
     double ns;
     uint32_t stack;
-    uint32_t next_call; /* the thread's earlier calls have been looked at */
+    uint32_t next_call;           /* the thread's earlier calls have been looked at */
+    const struct call *last_wait; /* among those, or NULL */
 };
 
 static bool is_staging(const struct timeline *timeline, const struct call *call)
@@ -83,7 +85,11 @@ static void update_lead(const struct timeline *timeline, struct lost_lead *lead,
          id = timeline->calls.at[id].previous) {
         const struct call *call = &timeline->calls.at[id];
 
-        if (is_wait(timeline, call) && span_length(call->span) > lead->ns) {
+        if (!is_wait(timeline, call))
+            continue;
+        if (!lead->last_wait || call > lead->last_wait)
+            lead->last_wait = call;
+        if (span_length(call->span) > lead->ns) {
             lead->ns = span_length(call->span);
             lead->stack = call->stack;
         }
@@ -100,6 +106,21 @@ static double use_lead(struct lost_lead *lead, struct explanation *found, double
     found->ns[GAP_SYNCHRONIZING] += hidden;
     found->wait_stack = found->has_wait ? found->wait_stack : lead->stack;
     return hidden;
+}
+
+/*
+ * A line such as `[each.max().item() for each in tensors]` launches and waits by turns. On a slow
+ * host its waits are short, but neither a graph nor a lead can hide its launches while they remain.
+ * A trace's lines stand for whole functions.
+ */
+static bool is_on_line_of_wait(const struct gpu_analysis *analysis, const struct lost_lead *lead,
+                               const struct call *call)
+{
+    const struct profile *profile = analysis->profile;
+    uint64_t line = lead->last_wait ? python_line_of(profile, lead->last_wait->stack) : 0;
+
+    return line && line == python_line_of(profile, call->stack) &&
+           !is_imported(profile, analysis->gpu->process);
 }
 
 static bool is_copy_to(const struct operation *operation, bool host)
@@ -156,9 +177,16 @@ static struct explanation explain(const struct gpu_analysis *analysis, struct lo
         left -= found.ns[precedence[i]];
     }
 
+    bool is_short = left < BETWEEN_LAUNCHES_NS;
+    if (is_short && is_on_line_of_wait(analysis, lead, &timeline->calls.at[next->call])) {
+        found.ns[GAP_SYNCHRONIZING] += left;
+        found.wait_stack = lead->last_wait->stack;
+        return found;
+    }
+
     /* Input comes when it is ready, however early the thread asks for it. */
     double hidden = use_lead(lead, &found, found.is_for_input ? 0 : left);
-    found.ns[is_eager && left < BETWEEN_LAUNCHES_NS ? GAP_LAUNCHING : GAP_HOST] = left - hidden;
+    found.ns[is_eager && is_short ? GAP_LAUNCHING : GAP_HOST] = left - hidden;
     return found;
 }
 

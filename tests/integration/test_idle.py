@@ -71,6 +71,20 @@ def test_gaps_after_a_wait_are_the_waits_fault(recording):
     assert ids(timeline(recording, step.format("pass"), 5)) == []
 
 
+@pytest.mark.parametrize(
+    "separator, finding", [("; ", "over-synchronization"), ("\n    ", "launch-bound")]
+)
+def test_launches_on_the_line_of_a_wait_are_the_waits_fault(recording, separator, finding):
+    """As in `[each.max().item() for each in tensors]`, on a host that is slower than the GPU."""
+    step = f"""
+launch = driver.sim_launch, byref(stream), byref(Kernel("tiny", 500)), byref(Route(211, 307, 0))
+for _ in range(2000):
+    driver.sim_stream_synchronize(byref(stream)){separator}launch[0](*launch[1:])
+    end = time.monotonic() + 60e-6
+    while time.monotonic() < end: pass"""
+    assert ids(timeline(recording, step, 1))[0] == finding
+
+
 def test_code_that_outlasts_the_wait_gets_its_whole_gain(recording):
     profile = timeline(recording, "\nwork(60)\nstream.synchronize()\ntime.sleep(0.08)", 5)
     assert ids(profile) == ["host-bound", "over-synchronization"]
