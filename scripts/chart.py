@@ -17,7 +17,7 @@ def read_table() -> Iterator[dict[str, str]]:
 
 
 def bar(cell: str, colour: str, top: int) -> str:
-    value, error = (float(part.replace("−", "-")) for part in cell.split("±"))
+    value, error = (float(part.replace("−", "-")) for part in cell.strip("*").split("±"))
     low, end, high = (ZERO + max(value + by, 0) * PIXELS_PER_POINT for by in (-error, 0, error))
     return (
         f'<rect x="{ZERO}" y="{top}" width="{end - ZERO:.1f}" height="{BAR - 1}" fill="{colour}"/>'
