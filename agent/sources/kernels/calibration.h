@@ -119,8 +119,8 @@ bool calibration_judge_again(struct site *site, double doubted_ns, bool may_wait
 bool calibration_would_help(const struct site *site, const struct reading *reading);
 
 /*
- * Whether the site asks for a visit: it is new, its readings have moved, or it has none and its
- * last visit is old. The last takes longer where there is little `room` (see struct budget).
+ * Whether the site asks for a visit: it is new, its readings have moved, or no event watches it and
+ * its last visit is old. With less `room` (see struct budget), a visit takes longer to grow old.
  */
 bool calibration_asks_for_visit(struct calibrations *all, struct site *site, uint64_t now,
                                 double room);
