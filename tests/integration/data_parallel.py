@@ -54,6 +54,8 @@ def with_gloo(rank, store, *_):
         synchronize()
         model(torch.ones(8)).sum().backward()
     torch.distributed.destroy_process_group()
+    # Gloo's threads need the GIL to free the last all-reduce, and abort if Python exits first.
+    time.sleep(0.1)
 
 
 def with_nccl(rank, _, barrier):
