@@ -1,7 +1,6 @@
 #include "common/loop.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 #include "common/base.h"
 
@@ -13,19 +12,35 @@
 #define MAIN_THREAD 4.0 /* times the launches of another, whose loop then does not count */
 #define INNER 1.4       /* times as frequent as another loop */
 
-static int compare(const void *left, const void *right)
-{
-    uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
-
-    return (a > b) - (a < b);
-}
-
+/* By quickselect, not qsort: an agent that searches judges all its anchors in every tick. */
 static double median_of(uint64_t *values, size_t count)
 {
-    size_t middle = (count - 1) / 2;
+    size_t middle = (count - 1) / 2, first = 0, end = count;
 
-    qsort(values, count, sizeof *values, compare);
-    return (double)values[middle];
+    for (;;) {
+        uint64_t pivot = values[middle];
+        size_t equal = first, above = end; /* where the values equal to it and above it begin */
+
+        for (size_t i = first; i < above;) {
+            uint64_t value = values[i];
+
+            if (value > pivot) {
+                values[i] = values[--above];
+                values[above] = value;
+            } else if (value < pivot) {
+                values[i++] = values[equal];
+                values[equal++] = value;
+            } else {
+                i++;
+            }
+        }
+        if (middle < equal)
+            end = equal;
+        else if (middle >= above)
+            first = above;
+        else
+            return (double)pivot;
+    }
 }
 
 /* Sums over the passes, each against the median one. */

@@ -1,5 +1,8 @@
 /* Which of a program's loops is its step. */
+#include <math.h>
+
 #include "common/base.h"
+#include "common/hash.h"
 #include "common/loop.h"
 #include "tests/unit/unit.h"
 
@@ -40,6 +43,31 @@ TEST(half_steps_are_no_step)
     }
 }
 
+/* Of all values, the median is the one from which the others differ least in sum. */
+TEST(evenness_goes_by_the_median_in_any_order)
+{
+    uint64_t random = 1;
+
+    for (size_t count = LEAST_PASSES; count <= JUDGED_PASSES; count++) {
+        uint32_t launches[JUDGED_PASSES], spread = 1U << count % 12;
+        double sum = 0, least = INFINITY;
+
+        for (size_t i = 0; i < count; i++) {
+            launches[i] = 1 + (uint32_t)(random_next(&random) % spread);
+            sum += launches[i];
+        }
+        for (size_t i = 0; i < count; i++) {
+            double differences = 0;
+
+            for (size_t j = 0; j < count; j++)
+                differences += fabs((double)launches[j] - launches[i]);
+            least = MIN(least, differences);
+        }
+        assert_true(fabs(judge(launches, count, count, false).evenness - (1 - least / sum)) <
+                    1e-12);
+    }
+}
+
 TEST(waits_make_a_step_of_tokens_but_not_of_a_burst)
 {
     struct loop tokens = JUDGE(100, true, 100, 100, 100, 100, 100, 100, 100, 400);
@@ -66,6 +94,7 @@ int main(void)
         cmocka_unit_test(like_passes_are_a_step),
         cmocka_unit_test(layers_are_no_step),
         cmocka_unit_test(half_steps_are_no_step),
+        cmocka_unit_test(evenness_goes_by_the_median_in_any_order),
         cmocka_unit_test(waits_make_a_step_of_tokens_but_not_of_a_burst),
         cmocka_unit_test(helper_thread_does_not_set_the_step),
     };
