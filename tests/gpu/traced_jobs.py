@@ -60,6 +60,8 @@ def main(name, trace=None):
         profiler.export_chrome_trace(trace)
     if distributed.is_initialized():
         distributed.destroy_process_group()
+        # Gloo's threads need the GIL to free the last all-reduce, and abort if Python exits first.
+        time.sleep(0.1)
 
 
 main(*sys.argv[1:])
