@@ -10,7 +10,10 @@ from ctypes import c_bool, c_char_p, c_size_t, c_void_p
 NATIVE, PYTHON, RANGE, TRUNCATED, MODULE, BACKWARD = range(1, 7)
 ROOM = 32000
 
-library = ctypes.CDLL(os.path.join(os.environ["BUILD"], "tests/libgputap-stacks.so"))
+PATH = os.path.join(os.environ["BUILD"], "tests/libgputap-stacks.so")
+library = ctypes.CDLL(PATH)
+# A loop that drops the GIL and takes it straight back can starve a thread that waits for it.
+library_with_gil = ctypes.PyDLL(PATH)
 library.probe_new.restype = library.probe_start_native_thread.restype = c_void_p
 library.probe_capture.restype = library.probe_compiled_modules.restype = c_size_t
 library.probe_compiled_modules.argtypes = c_void_p, c_char_p, c_char_p
@@ -108,11 +111,11 @@ def note():
 
 
 def push(name):
-    library.probe_push(name.encode())
+    library_with_gil.probe_push(name.encode())
 
 
 def pop():
-    library.probe_pop()
+    library_with_gil.probe_pop()
 
 
 def until(condition):
