@@ -11,6 +11,7 @@ import time
 import torch
 from torch import distributed, nn
 
+from tests.gloo import leave_process_group
 from tests.gpu import faulty_job
 
 
@@ -59,9 +60,7 @@ def main(name, trace=None):
     if trace:
         profiler.export_chrome_trace(trace)
     if distributed.is_initialized():
-        distributed.destroy_process_group()
-        # Gloo's threads need the GIL to free the last all-reduce, and abort if Python exits first.
-        time.sleep(0.1)
+        leave_process_group()
 
 
 main(*sys.argv[1:])

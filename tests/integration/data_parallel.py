@@ -43,6 +43,7 @@ def layers(rank):
 def with_gloo(rank, store, *_):
     import torch
 
+    from tests.gloo import leave_process_group
     from tests.sim.simcuda import synchronize
 
     torch.distributed.init_process_group("gloo", f"file://{store}", rank=rank, world_size=RANKS)
@@ -53,9 +54,7 @@ def with_gloo(rank, store, *_):
             kernel.launch()
         synchronize()
         model(torch.ones(8)).sum().backward()
-    torch.distributed.destroy_process_group()
-    # Gloo's threads need the GIL to free the last all-reduce, and abort if Python exits first.
-    time.sleep(0.1)
+    leave_process_group()
 
 
 def with_nccl(rank, _, barrier):
