@@ -41,6 +41,12 @@ struct history {
     _Atomic uint64_t marks[HISTORY_LAUNCHES]; /* number * LAUNCH_STAGES + stage */
 };
 
+/* Some time before history_add, which then does not wait for memory. */
+static inline void history_prefetch(const struct history *history)
+{
+    __builtin_prefetch(&history->sites[RELAXED(history->count) % HISTORY_LAUNCHES], 1);
+}
+
 /* For a launch into the same stream as the one before. */
 static inline void history_add(struct history *history, uintptr_t site)
 {

@@ -10,6 +10,8 @@
  */
 #pragma once
 
+#include <string.h>
+
 #include "agent/base/launch.h"
 #include "agent/base/state.h"
 #include "common/base.h"
@@ -41,17 +43,17 @@ static inline bool site_is_of(const struct site_head *site, const void *function
     return !(difference | ((uintptr_t)site->function ^ (uintptr_t)function));
 }
 
-/* The site of an eager launch that comes after `last`, or NULL if it is none of its successors. */
-static ALWAYS_INLINE struct site_head *site_successor(const struct site_head *last,
-                                                      const void *function,
-                                                      const __u32 dimensions[static 6],
-                                                      bool is_dependent)
+/* The site of an eager launch, if it is one of these two; or NULL. */
+static ALWAYS_INLINE struct site_head *site_among(struct site_head *const successors[static 2],
+                                                  const void *function,
+                                                  const __u32 dimensions[static 6],
+                                                  bool is_dependent)
 {
-    struct site_head *site = last->successors[0];
+    struct site_head *site = successors[0];
 
     if (LIKELY(site) && LIKELY(site_is_of(site, function, dimensions, is_dependent)))
         return site;
-    site = last->successors[1];
+    site = successors[1];
     return site && site_is_of(site, function, dimensions, is_dependent) ? site : NULL;
 }
 
@@ -68,7 +70,16 @@ struct shortcut {
     /* What it has counted: since the sampler last looked, and in all. */
     float need;
     _Atomic uint64_t launches;
+
+    /* A copy of those of `last`, so that the next launch need not wait for that site's line. */
+    struct site_head *successors[2];
 };
+
+static inline void shortcut_move_to(struct shortcut *shortcut, struct site_head *site)
+{
+    shortcut->last = site;
+    memcpy(shortcut->successors, site->successors, sizeof shortcut->successors);
+}
 
 /* Whether the sources can do without hearing of this launch of the site. */
 static inline bool shortcut_covers(const struct shortcut *shortcut, const struct site_head *site)
@@ -86,7 +97,7 @@ static inline void shortcut_count(struct shortcut *shortcut, struct site_head *s
     shortcut->odds_left -= shortcut->even_odds + shortcut->odds_per_need * need;
     shortcut->need += need;
     shortcut->launches_left--;
-    shortcut->last = site;
+    shortcut_move_to(shortcut, site);
     SET_RELAXED(shortcut->launches, RELAXED(shortcut->launches) + 1);
     SET_RELAXED(site->launches, RELAXED(site->launches) + 1);
 }

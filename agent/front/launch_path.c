@@ -22,11 +22,12 @@ static ALWAYS_INLINE struct site_head *enter(struct thread *thread, const void *
 {
     const struct shortcut *shortcut = &thread->shortcut;
 
+    history_prefetch(&thread->history);
     if (!LIKELY(stream == shortcut->stream))
         return NULL;
 
     struct site_head *site =
-        site_successor(shortcut->last, (const void *)function, dimensions, is_dependent);
+        site_among(shortcut->successors, (const void *)function, dimensions, is_dependent);
     if (!LIKELY(site && shortcut_covers(shortcut, site)))
         return NULL;
 

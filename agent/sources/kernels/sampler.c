@@ -178,7 +178,7 @@ static void offer_shortcut(struct kernels *kernels, struct thread *thread)
         RELAXED(kernels->picks_evenly) || RELAXED(kernels->source.context->watches_all_launches) ||
         !sites_allow_shortcut(sites))
         return;
-    shortcut->last = &sites->last->head;
+    shortcut_move_to(shortcut, &sites->last->head);
     shortcut->even_odds = (float)(picker->quota / 2 / picker->launches);
     shortcut->odds_per_need = (float)(picker->quota / 2 / picker->need);
     shortcut->odds_left = own->shortcut_odds = (float)(picker->mark - picker->progress);
