@@ -12,7 +12,7 @@ static void remove_first(struct attacher *attacher, struct links *links)
     struct links batch = links_take_batch(links);
 
     pthread_mutex_unlock(&attacher->lock);
-    usdt_remove_batch(batch);
+    usdt_remove_batch(batch, &attacher->shelf);
     pthread_mutex_lock(&attacher->lock);
 }
 
@@ -62,9 +62,12 @@ int attacher_start(struct attacher *attacher)
 {
     pthread_mutex_init(&attacher->lock, NULL);
     pthread_cond_init(&attacher->has_work, NULL);
+    attacher->shelf = shelf_open();
 
     int error = thread_start(&attacher->thread, run, attacher);
     attacher->is_running = !error;
+    if (error)
+        shelf_close(&attacher->shelf);
     return error;
 }
 
@@ -93,6 +96,7 @@ void attacher_stop(struct attacher *attacher, struct links *left)
     pthread_cond_signal(&attacher->has_work);
     pthread_mutex_unlock(&attacher->lock);
     pthread_join(attacher->thread, NULL);
+    shelf_close(&attacher->shelf);
     links_move(left, &attacher->idle);
     links_move(left, &attacher->urgent);
     vec_free(&attacher->orders);

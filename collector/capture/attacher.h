@@ -29,6 +29,7 @@ struct attacher {
     struct usdt_reader *usdt;
     pthread_t thread;
     bool is_running;
+    struct shelf shelf; /* the thread's */
 
     pthread_mutex_t lock; /* for all below */
     pthread_cond_t has_work;

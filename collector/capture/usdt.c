@@ -4,6 +4,7 @@
 #include <bpf/libbpf.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
+#include <unistd.h>
 
 #include "bpf/settings.h"
 #include "collector/util/async_close.h"
@@ -22,6 +23,7 @@ enum {
     BYTES_PER_ROUND = 8 << 20,
     MOST_LOSS_ENTRIES = 32768,
     MOST_IN_BATCH = 64,
+    HELPER_START_MS = 200, /* at most, for which a batch waits */
     MOST_HOLDERS = 16,
     FEWEST_FOR_HOLDER = 8, /* links */
     MOST_SITES = 16,       /* of one probe */
@@ -259,19 +261,17 @@ void links_move(struct links *to, struct links *from)
     vec_free(from);
 }
 
-static void *close_link(void *context)
-{
-    const struct probe_link *link = context;
-
-    uprobe_close(link->uprobe);
-    *link->spec_is_taken = false;
-    return NULL;
-}
-
 static void hand_over(struct probe_link link, struct helper *holder)
 {
     async_close_hold(holder, link.uprobe.fd);
-    close_link(&link);
+    uprobe_close(link.uprobe);
+}
+
+static void free_links(struct links *links)
+{
+    vec_each (link, links)
+        *link->spec_is_taken = false;
+    vec_free(links);
 }
 
 struct links links_take_batch(struct links *from)
@@ -286,24 +286,40 @@ struct links links_take_batch(struct links *from)
     return batch;
 }
 
-void usdt_remove_batch(struct links batch)
+static void *remove_one(void *outlet)
+{
+    shelf_drop_one(*(int *)outlet);
+    return NULL;
+}
+
+void usdt_remove_batch(struct links batch, struct shelf *shelf)
 {
     pthread_t threads[MOST_IN_BATCH];
     struct helper holder = {0};
-    size_t started = 0;
+    size_t shelved = 0, started = 0;
 
     vec_each (link, &batch) {
-        if (link->uprobe.perf_link)
+        if (link->uprobe.perf_link) {
             hand_over(*link, &holder);
-        else if (!thread_start(&threads[started], close_link, link))
-            started++;
+        } else {
+            shelf_put(shelf, link->uprobe.fd);
+            uprobe_close(link->uprobe);
+            shelved++;
+        }
+    }
+
+    int outlet = shelf_seal(shelf, HELPER_START_MS);
+    while (shelved--) {
+        if (thread_start(&threads[started], remove_one, &outlet))
+            shelf_drop_one(outlet);
         else
-            close_link(link);
+            started++;
     }
     async_close_finish(&holder);
     while (started)
         pthread_join(threads[--started], NULL);
-    vec_free(&batch);
+    close(outlet);
+    free_links(&batch);
 }
 
 /* A holder's exit removes its last link first. Several can remove multi-uprobe links at once. */
@@ -318,7 +334,7 @@ static void remove_links(struct links *links)
             helper_release(&holder);
     }
     helper_release(&holder);
-    vec_free(links);
+    free_links(links);
 }
 
 void usdt_end_name_request(struct attachment *attachment)

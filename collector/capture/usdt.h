@@ -6,6 +6,7 @@
 #include "collector/capture/transport.h"
 #include "collector/capture/uprobe.h"
 #include "collector/symbols/inspector.h"
+#include "collector/util/shelf.h"
 #include "common/request.h"
 
 enum provider {
@@ -69,8 +70,8 @@ void usdt_end_name_request(struct attachment *attachment);
 /* Takes the first links out of a list: as many as the kernel can remove side by side. */
 struct links links_take_batch(struct links *from);
 
-/* Returns once the kernel has removed those probes. */
-void usdt_remove_batch(struct links batch);
+/* Returns once the kernel has removed those probes. `shelf` must be older than they are. */
+void usdt_remove_batch(struct links batch, struct shelf *shelf);
 
 /* Appends all of `from` to `to`, and leaves `from` empty. */
 void links_move(struct links *to, struct links *from);

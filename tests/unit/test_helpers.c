@@ -1,15 +1,17 @@
-/* The sandbox, the reading of probes in it, and tasks that do not end. */
+/* The sandbox, the reading of probes in it, tasks that do not end, and shelves. */
 #include <fcntl.h>
 #include <semaphore.h>
 #include <signal.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/user.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "collector/symbols/inspector.h"
 #include "collector/util/helper.h"
 #include "collector/util/sandbox.h"
+#include "collector/util/shelf.h"
 #include "collector/util/task.h"
 #include "tests/unit/unit.h"
 
@@ -148,12 +150,40 @@ TEST(a_stuck_task_shuts_out_only_its_own_process_and_only_until_it_ends)
     }
 }
 
+/* A pipe stands for a probe, since its other end shows when the last reference has gone. */
+TEST(a_shelf_keeps_the_last_reference_until_a_starting_helper_has_let_go)
+{
+    struct shelf shelf = shelf_open();
+    int ends[2];
+    char byte;
+
+    assert_int_equal(pipe2(ends, O_NONBLOCK), 0);
+
+    pid_t helper = fork();
+    if (!helper) {
+        sleep_ns(100 * NS_PER_MS);
+        _exit(0);
+    }
+    shelf_put(&shelf, ends[1]);
+    close(ends[1]);
+
+    int outlet = shelf_seal(&shelf, 60000);
+    assert_int_equal(read(ends[0], &byte, 1), -1);
+    shelf_drop_one(outlet);
+    assert_int_equal(read(ends[0], &byte, 1), 0);
+    assert_int_equal(waitpid(helper, NULL, 0), helper);
+    close(outlet);
+    close(ends[0]);
+    shelf_close(&shelf);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_sandbox_denies_what_it_does_not_list),
         cmocka_unit_test(arguments_of_probes_are_found_in_each_kind_of_place),
         cmocka_unit_test(a_stuck_task_shuts_out_only_its_own_process_and_only_until_it_ends),
+        cmocka_unit_test(a_shelf_keeps_the_last_reference_until_a_starting_helper_has_let_go),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
