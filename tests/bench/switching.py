@@ -25,6 +25,7 @@ from tests.bench.torch_loops import run, step_of
 from tests.harness import AGENT, recording_of, report
 
 LAYERS = 16  # the first and the last are never switched, since other kernels come before and after
+ANCHOR_STEPS = 40  # for one pair; with more of its launches hidden, the agent would lose the step
 SETTLING_SECONDS = 11  # samples come faster for the first 10
 SWITCHED_ON = {"eager-decode": 9 / LAYERS, "graph-decode": 1 / 2}  # the part that gets all samples
 
@@ -83,6 +84,16 @@ class Switch:
         return result
 
 
+def switch_anchor(switch):
+    """A step's first launch, by which the agent times steps, costs more than those in a layer."""
+    forward, steps = model.nn.Embedding.forward, itertools.cycle(range(ANCHOR_STEPS))
+
+    def switched(*arguments):
+        return switch.turn(forward, *arguments) if next(steps) < 2 else forward(*arguments)
+
+    model.nn.Embedding.forward = switched
+
+
 def switch_layers(switch, seconds):
     forward, layers = model.Block.forward, itertools.cycle(range(LAYERS))
 
@@ -112,13 +123,22 @@ def measure(workload, seconds, recording):
     originals = [(words, words.copy()) for words in library_data()]
     with recording_of(os.getpid(), recording):
         run(workload, SETTLING_SECONDS)
-        switch = Switch(list(changed_pointers(originals)))
-        assert switch.pointers, "the agent has changed no pointer"
+        pointers = list(changed_pointers(originals))
+        assert pointers, "the agent has changed no pointer"
+        switch, anchor = Switch(pointers), Switch(pointers)
+        switch_anchor(anchor)
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
         (switch_layers if workload == "eager-decode" else switch_steps)(switch, seconds)
     profile = report(recording)
     assert profile["counters"]["visits"] == 1 and profile["timing"]["traced"] < 0.1
-    return switch.pairs, profile["samples"]
+    return switch.pairs, [pair for pair in anchor.pairs if len(pair) == 2], profile["samples"]
+
+
+def cost_of(pairs, bare, turns=1):
+    """In percent of that many bare turns."""
+    # A sample costs far less than a turn, so these limits cut only the host's own stalls.
+    changes = [min(max((pair[True] - pair[False]) / bare, -1), 1) / turns for pair in pairs]
+    return with_interval(statistics.fmean(changes), batches(changes))
 
 
 def main():
@@ -127,14 +147,15 @@ def main():
     parser.add_argument("--seconds", type=float, default=60, help="of switching (default 60)")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        pairs, samples = measure(arguments.workload, arguments.seconds, Path(scratch) / "recording")
+        recording = Path(scratch) / "recording"
+        pairs, anchor_pairs, samples = measure(arguments.workload, arguments.seconds, recording)
     bare = statistics.fmean(pair[False] for pair in pairs)
-    # A sample costs far less than a turn, so these limits cut only the host's own stalls.
-    changes = [min(max((pair[True] - pair[False]) / bare, -1), 1) for pair in pairs]
     print(
-        f"{with_interval(statistics.fmean(changes), batches(changes))} percent slower, in "
-        f"{len(pairs)} pairs of turns; a bare one takes {bare * 1e6:.0f} us; {samples} samples"
+        f"{cost_of(pairs, bare)} percent slower, in {len(pairs)} pairs of turns; "
+        f"a bare one takes {bare * 1e6:.0f} us; {samples} samples"
     )
+    if anchor_pairs:
+        print(f"{cost_of(anchor_pairs, bare, LAYERS)} percent more for each step's first launch")
 
 
 if __name__ == "__main__":
