@@ -55,6 +55,9 @@ struct launch_listener {
     void (*on_capture)(void *context, struct thread *thread, const struct launch *launch);
     void (*on_instantiate)(void *context, const void *graph, const void *executable);
 
+    /* Likewise: the thread's shortcut has just counted a launch of a site that is watched. */
+    void (*on_watched)(void *context, struct thread *thread);
+
     /* Likewise. `thread` may be NULL. */
     void (*on_memory)(void *context, struct thread *thread, const struct memory_call *call);
 };

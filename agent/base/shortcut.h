@@ -1,5 +1,5 @@
 /*
- * Lets the front count a launch by itself, without telling any source. Between two launches a
+ * Lets the front count a launch by itself, without asking any source. Between two launches a
  * framework pushes the agent out of the processor's nearest caches, so what a launch costs is
  * mostly the number of cache lines that it touches.
  *
@@ -28,7 +28,7 @@ struct site_head {
     _Atomic uint64_t launches;
     _Atomic float need; /* how much it is worth timing; 0 until it has been timed */
     bool is_dependent;
-    atomic_bool is_watched; /* it is new, or may begin a step, so sources must see its launches */
+    atomic_bool is_watched; /* it may begin a step, so the listener must hear of its launches */
 };
 
 /* Without a branch or a call, either of which costs more than all of these comparisons. */
@@ -81,12 +81,12 @@ static inline void shortcut_move_to(struct shortcut *shortcut, struct site_head 
     memcpy(shortcut->successors, site->successors, sizeof shortcut->successors);
 }
 
-/* Whether the sources can do without hearing of this launch of the site. */
+/* Whether this launch of the site is sure not to be picked. */
 static inline bool shortcut_covers(const struct shortcut *shortcut, const struct site_head *site)
 {
     float need = RELAXED(site->need);
 
-    return LIKELY(!RELAXED(site->is_watched)) && LIKELY(need > 0) &&
+    return LIKELY(need > 0) &&
            LIKELY(shortcut->even_odds + shortcut->odds_per_need * need < shortcut->odds_left);
 }
 

@@ -1,3 +1,3 @@
 #include "agent/base/state.h"
 
-struct agent agent;
+LAUNCH_PATH_DATA struct agent agent;

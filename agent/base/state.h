@@ -9,6 +9,9 @@
 #define RELAXED(variable) atomic_load_explicit(&(variable), memory_order_relaxed)
 #define SET_RELAXED(variable, value) atomic_store_explicit(&(variable), value, memory_order_relaxed)
 
+/* For what every launch or tensor touches. With little else in .data, that fits one page. */
+#define LAUNCH_PATH_DATA __attribute__((section(".data")))
+
 // NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): counters have their own cache lines
 struct agent {
     _Atomic enum gputap_state state;

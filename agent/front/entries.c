@@ -142,6 +142,7 @@ static void add(struct entry entry, void *real)
         return;
     entry.real = real;
     entries[entry_count] = entry;
+    entries[entry_count].launch_wrapper = (uint8_t)launch_path_take(&entries[entry_count]);
     /* A thread gets a stub by reading a plain pointer. wrap_call's first read pairs with this. */
     __atomic_store_n(&entries[entry_count].role, entry.role, __ATOMIC_RELEASE);
     *region_of(real) = *region_of(stub_of(&entries[entry_count])) = true;
@@ -155,7 +156,7 @@ static const void *unwrap(const void *address)
         return tensors.real;
     if (address == wrap_tensor_failure)
         return tensors.real_failure;
-    return address == dlsym_stub ? (const void *)real_dlsym : address;
+    return address == dlsym_stub ? (const void *)real_dlsym : launch_path_unwrap(address) ?: address;
 }
 
 const struct entry *entry_at(const void *address)

@@ -8,6 +8,7 @@
 #include "agent/base/driver.h"
 #include "agent/base/launch.h"
 #include "agent/base/state.h"
+#include "agent/front/launch_path.h"
 #include "agent/front/object.h"
 #include "agent/front/stubs.h"
 #include "agent/front/tensors.h"
@@ -53,8 +54,9 @@ struct entry {
     bool is_wait;     /* it waits for the GPU, or fetches a result that the program will wait for */
     bool is_transfer; /* a copy or a memset */
     uint8_t awaited;  /* enum awaited */
-    uint8_t allocation; /* its number in allocations.h, or 0 */
-    bool is_ambiguous;  /* its name alone may mean another function, such as a preloaded one */
+    uint8_t allocation;     /* its number in allocations.h, or 0 */
+    bool is_ambiguous;      /* its name alone may mean another function, such as a preloaded one */
+    uint8_t launch_wrapper; /* its number in launch_path.h, or 0 */
 };
 
 extern struct entry entries[STUB_COUNT];
@@ -105,6 +107,7 @@ static inline const void *stub_of(const struct entry *entry)
     case ROLE_TENSOR_FAILURE:
         return wrap_tensor_failure;
     default:
-        return entry_stubs[entry - entries];
+        return entry->launch_wrapper ? launch_path_wrapper(entry->launch_wrapper)
+                                     : entry_stubs[entry - entries];
     }
 }

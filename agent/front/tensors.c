@@ -7,7 +7,7 @@ enum {
     TORCH_CUDA = 1
 };
 
-struct tensors tensors;
+LAUNCH_PATH_DATA struct tensors tensors;
 
 /* PyTorch holds that GPU's lock meanwhile. False for a tensor that is not on a GPU. */
 static inline bool note_totals(struct torch_device device, uint64_t allocated, uint64_t reserved)

@@ -363,6 +363,18 @@ int wrap_fully(CALL_PARAMETERS, const struct entry *entry)
     return result;
 }
 
+/* Where the stubs jump to. The bits of `stub` are the entry's number. */
+int wrap_call(CALL_PARAMETERS, double stub);
+
+int wrap_call(CALL_PARAMETERS, double stub)
+{
+    size_t number;
+
+    memcpy(&number, &stub, sizeof number);
+    (void)__atomic_load_n(&entries[number].role, __ATOMIC_ACQUIRE);
+    return not_a_tail_call(wrap_fully(CALL_ARGUMENTS, &entries[number]));
+}
+
 static uint32_t cupti_version_of(void *library)
 {
     int (*get_version)(uint32_t *) = real_dlsym(library, "cuptiGetVersion");

@@ -56,6 +56,17 @@ static void end_launch(void *context, struct thread *thread, const struct launch
     }
 }
 
+static void on_watched(void *context, struct thread *thread)
+{
+    struct source_set *set = context;
+    struct launching_thread *own = launching(&set->context, thread);
+
+    own->site = (struct site *)thread->shortcut.last;
+    own->trail = trail_extend(&own->trail_sites, own->site->key.id);
+    for (unsigned rest = set->started & set->told_of_watched; rest; rest &= rest - 1)
+        first_of(set, rest)->type->on_watched(first_of(set, rest), thread);
+}
+
 static void on_capture(void *context, struct thread *thread, const struct launch *launch)
 {
     struct source_set *set = context;
@@ -128,7 +139,10 @@ static bool awaits_records(void *context)
 struct cupti_listener dispatch_listener(struct source_set *set)
 {
     return (struct cupti_listener){
-        set,        {set, begin_launch, end_launch, on_capture, on_instantiate, on_memory},
-        on_call,    on_resource,
-        on_records, awaits_records};
+        set,
+        {set, begin_launch, end_launch, on_capture, on_instantiate, on_watched, on_memory},
+        on_call,
+        on_resource,
+        on_records,
+        awaits_records};
 }

@@ -58,6 +58,7 @@ int sources_init(struct source_set *set, const struct source_type *const types[s
         source->thread_offset = threads_add_part(
             (struct thread_part){type->thread_size, source, .take = take_own_part});
         set->told_of_launches |= (unsigned)(type->begin_launch || type->end_launch) << id;
+        set->told_of_watched |= (unsigned)(type->on_watched != NULL) << id;
         set->told_of_memory |= (unsigned)(type->on_memory != NULL) << id;
         set->need_launch_times |= (unsigned)type->needs.launch_times << id;
         set->need_session |= (unsigned)type->needs.session << id;

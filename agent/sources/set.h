@@ -10,7 +10,7 @@ struct source_set {
 
     /* A bit for each source. Launching threads read these. */
     _Atomic unsigned started;
-    unsigned told_of_launches, told_of_memory, need_launch_times, need_session;
+    unsigned told_of_launches, told_of_watched, told_of_memory, need_launch_times, need_session;
 };
 
 /* Once, before threads_init. Sources last as long as the process, whose threads call into them. */

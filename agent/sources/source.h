@@ -126,7 +126,7 @@ struct source_type {
     void (*finish)(struct source *self);   /* while running: the process is exiting */
     bool (*awaits_records)(const struct source *self);
 
-    /* On the program's threads. The last five are called only while the source is running. */
+    /* On the program's threads. The last six are called only while the source is running. */
     void (*on_thread)(struct source *self, struct thread *thread); /* it has taken a slot */
     void (*on_resource)(struct source *self, uint32_t id, const struct cupti_resource *resource);
     void (*on_capture)(struct source *self, struct thread *thread, const struct launch *launch);
@@ -134,6 +134,7 @@ struct source_type {
     void (*begin_launch)(struct source *self, struct thread *thread, const struct launch *launch);
     void (*end_launch)(struct source *self, struct thread *thread, const struct launch *launch,
                        bool has_run);
+    void (*on_watched)(struct source *self, struct thread *thread); /* see struct launch_listener */
     void (*on_call)(struct source *self, struct thread *thread, const struct host_call *call);
     void (*on_memory)(struct source *self, struct thread *thread, const struct memory_call *call);
     void (*on_range)(struct source *self, const struct nvtx_range *range, uint64_t end_ns);

@@ -77,6 +77,15 @@ def test_step_is_the_programs_own(recording, step):
     assert steps["gpu_ns"] + steps["idle_ns"] == pytest.approx(steps["mean_ns"], abs=2)
 
 
+def test_step_is_timed_where_the_front_counts_nearly_every_launch_alone(recording):
+    before = "head, body = Kernel('head'), Kernel('body')"
+    step = "\nhead.launch()\nfor _ in range(100): body.launch()\nsynchronize()\ntime.sleep(0.005)"
+    profile = record(recording, *program(step, 3, before))
+    steps, times = steps_of(profile), own_times(profile)
+    assert steps["count"] == len(times) and steps["timed"] > len(times) / 2
+    assert steps["p50_ns"] == pytest.approx(statistics.median(times), rel=0.05)
+
+
 @pytest.mark.parametrize(
     "before, step",
     [

@@ -7,7 +7,7 @@
 
 #define ANY_GRAPH_KEY 1
 
-/* Launches a second. An anchor's launch cannot take the shortcut, which graphs never do. */
+/* Launches a second. Marking makes a kernel's launch several times dearer, but not a graph's. */
 #define FASTEST_KERNEL 2000.0
 #define FASTEST_GRAPH 10000.0
 

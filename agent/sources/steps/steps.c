@@ -46,14 +46,12 @@ static struct mark mark_of(const struct steps *steps, struct thread *thread)
         0, (uint32_t)(launches_of(context, thread) + (GRAPH_LAUNCHES - 1) * graphs), thread->waits};
 }
 
-static void end_launch(struct source *self, struct thread *thread, const struct launch *launch,
-                       bool has_run)
+static void note_launch(struct source *self, struct thread *thread)
 {
     struct steps *steps = steps_of(self);
     struct launching_thread *caller = launching(self->context, thread);
 
-    (void)launch;
-    if (has_run && RELAXED(caller->site->head.is_watched)) {
+    if (RELAXED(caller->site->head.is_watched)) {
         const struct anchor *chosen = RELAXED(steps->chosen), *anchor;
 
         caller->site->head.is_watched = false; /* first, in case the worker is setting it */
@@ -64,8 +62,16 @@ static void end_launch(struct source *self, struct thread *thread, const struct 
         if (anchor && anchor == chosen)
             step_census_turn(&steps->census, self->context);
     }
-    if (has_run && RELAXED(self->context->watches_all_launches))
+    if (RELAXED(self->context->watches_all_launches))
         step_census_add(&steps->census, caller);
+}
+
+static void end_launch(struct source *self, struct thread *thread, const struct launch *launch,
+                       bool has_run)
+{
+    (void)launch;
+    if (has_run)
+        note_launch(self, thread);
 }
 
 static void on_range(struct source *self, const struct nvtx_range *range, uint64_t end_ns)
@@ -263,5 +269,6 @@ const struct source_type steps_source = {
     .tick = tick,
     .finish = tick,
     .end_launch = end_launch,
+    .on_watched = note_launch,
     .on_range = on_range,
 };
