@@ -63,6 +63,7 @@ static const struct {
 
 struct entry entries[STUB_COUNT];
 atomic_bool entry_regions[1 << 13];
+static const struct own_wrappers *own_wrappers;
 static atomic_uint entry_count;
 static _Atomic uint16_t by_address[1 << INDEX_BITS]; /* an entry's number plus 1, or 0 */
 
@@ -142,7 +143,7 @@ static void add(struct entry entry, void *real)
         return;
     entry.real = real;
     entries[entry_count] = entry;
-    entries[entry_count].launch_wrapper = (uint8_t)launch_path_take(&entries[entry_count]);
+    entries[entry_count].own_wrapper = own_wrappers->take(&entries[entry_count]);
     /* A thread gets a stub by reading a plain pointer. wrap_call's first read pairs with this. */
     __atomic_store_n(&entries[entry_count].role, entry.role, __ATOMIC_RELEASE);
     *region_of(real) = *region_of(stub_of(&entries[entry_count])) = true;
@@ -156,7 +157,7 @@ static const void *unwrap(const void *address)
         return tensors.real;
     if (address == wrap_tensor_failure)
         return tensors.real_failure;
-    return address == dlsym_stub ? (const void *)real_dlsym : launch_path_unwrap(address) ?: address;
+    return address == dlsym_stub ? (const void *)real_dlsym : own_wrappers->unwrap(address) ?: address;
 }
 
 const struct entry *entry_at(const void *address)
@@ -308,12 +309,13 @@ static void add_looked_up(const char *name, int newest)
         add_all_versions((struct look_up){name, flags}, release_of(newest));
 }
 
-bool entries_init(void)
+bool entries_init(const struct own_wrappers *wrappers)
 {
     void *libc = dlopen(LIBC_SO, RTLD_LAZY | RTLD_NOLOAD);
     bool has_launch = false;
     int newest = 0;
 
+    own_wrappers = wrappers;
     dl_iterate_phdr(add_driver, NULL);
     real_dlsym = libc ? dlsym(libc, "dlsym") : NULL;
     add((struct entry){.name = "dlsym", .role = ROLE_DLSYM}, (void *)real_dlsym);

@@ -8,7 +8,6 @@
 #include "agent/base/driver.h"
 #include "agent/base/launch.h"
 #include "agent/base/state.h"
-#include "agent/front/launch_path.h"
 #include "agent/front/object.h"
 #include "agent/front/stubs.h"
 #include "agent/front/tensors.h"
@@ -45,6 +44,7 @@ enum awaited {
 
 struct entry {
     void *real;
+    const void *own_wrapper; /* in place of its stub, or NULL */
     const char *name;
     uint8_t role;       /* enum role */
     uint8_t layout;     /* enum parameter_layout, for a launch */
@@ -54,15 +54,20 @@ struct entry {
     bool is_wait;     /* it waits for the GPU, or fetches a result that the program will wait for */
     bool is_transfer; /* a copy or a memset */
     uint8_t awaited;  /* enum awaited */
-    uint8_t allocation;     /* its number in allocations.h, or 0 */
-    bool is_ambiguous;      /* its name alone may mean another function, such as a preloaded one */
-    uint8_t launch_wrapper; /* its number in launch_path.h, or 0 */
+    uint8_t allocation; /* its number in allocations.h, or 0 */
+    bool is_ambiguous;  /* its name alone may mean another function, such as a preloaded one */
 };
 
 extern struct entry entries[STUB_COUNT];
 
+/* A stock of wrappers, each for one entry. */
+struct own_wrappers {
+    const void *(*take)(const struct entry *entry); /* NULL if none fits */
+    const void *(*unwrap)(const void *address);     /* its entry's function; NULL if it is none */
+};
+
 /* Worker only, once. Returns whether the driver has launch functions to wrap. */
-bool entries_init(void);
+bool entries_init(const struct own_wrappers *wrappers);
 
 /* Adds the functions of a CUPTI. Repeating does nothing. Call it inside dl_iterate_phdr. */
 void entries_add_cupti(const struct object *cupti);
@@ -107,7 +112,6 @@ static inline const void *stub_of(const struct entry *entry)
     case ROLE_TENSOR_FAILURE:
         return wrap_tensor_failure;
     default:
-        return entry->launch_wrapper ? launch_path_wrapper(entry->launch_wrapper)
-                                     : entry_stubs[entry - entries];
+        return entry->own_wrapper ?: entry_stubs[entry - entries];
     }
 }

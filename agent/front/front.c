@@ -6,6 +6,7 @@
 #include "agent/base/log.h"
 #include "agent/front/contexts.h"
 #include "agent/front/entries.h"
+#include "agent/front/launch_path.h"
 #include "agent/front/repoint.h"
 #include "agent/front/state.h"
 #include "agent/front/stopwatch.h"
@@ -79,7 +80,7 @@ int front_place(bool is_late)
         return 0;
     }
     if (!placement.has_entries)
-        placement.is_supported = entries_init();
+        placement.is_supported = entries_init(&launch_wrappers);
     placement.has_entries = true;
     if (!placement.is_supported)
         return -ENOTSUP;

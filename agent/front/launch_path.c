@@ -142,7 +142,7 @@ static const struct {
     const char *only_for; /* an entry's name, or NULL */
 } wrappers[LAUNCH_WRAPPERS] = {EACH_WRAPPER(DESCRIBE)};
 
-unsigned launch_path_take(const struct entry *entry)
+static const void *take(const struct entry *entry)
 {
     for (unsigned i = 0; i < LAUNCH_WRAPPERS; i++) {
         if (wrappers[i].layout != entry->layout || all_wrapped[i].real ||
@@ -151,20 +151,17 @@ unsigned launch_path_take(const struct entry *entry)
         all_wrapped[i].default_stream = stream_of(entry, 0);
         all_wrapped[i].entry = entry;
         all_wrapped[i].real = entry->real;
-        return i + 1;
+        return wrappers[i].address;
     }
-    return 0;
+    return NULL;
 }
 
-const void *launch_path_wrapper(unsigned number)
-{
-    return wrappers[number - 1].address;
-}
-
-const void *launch_path_unwrap(const void *address)
+static const void *unwrap(const void *address)
 {
     for (unsigned i = 0; i < LAUNCH_WRAPPERS; i++)
         if (wrappers[i].address == address)
             return all_wrapped[i].real;
     return NULL;
 }
+
+const struct own_wrappers launch_wrappers = {take, unwrap};

@@ -120,8 +120,9 @@ static inline struct site *site_foreseen(const struct site_table *table,
     if (!table->last || !launch->geometry)
         return NULL;
 
-    struct site *site = (struct site *)site_among(
-        table->last->head.successors, launch->handle, (const void *)launch->geometry, launch->is_dependent);
+    struct site *site =
+        (struct site *)site_among(table->last->head.successors, launch->handle,
+                                  (const void *)launch->geometry, launch->is_dependent);
     return site && site->seen.symbol == launch->symbol &&
                    site->seen.context == launch->context_id &&
                    site->seen.epoch == RELAXED(agent.module_epoch)
