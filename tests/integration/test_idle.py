@@ -64,10 +64,14 @@ def test_other_slow_code_is_host_bound(recording, call):
 def test_gaps_after_a_wait_are_the_waits_fault(recording):
     """Without the wait, the host would be far enough ahead for none of its sleeps to matter."""
     step = "\nwork(100)\n{}\nfor _ in range(5): work(0.1); time.sleep(0.008)"
-    (finding,) = timeline(recording, step.format("stream.synchronize()"), 5)["findings"]
+    profile = timeline(recording, step.format("stream.synchronize()"), 5)
+    (finding,), (gpu,) = profile["findings"], profile["concurrency"]
     assert finding["id"] == "over-synchronization"
     assert finding["source"]["function"] == "Stream.synchronize"
-    assert finding["gain_ns"] > 4 * 5 * 7 * 10**6
+    least_ns = 4 * 5 * 7 * 10**6
+    assert gpu["idle_by_cause"]["synchronizing"] > least_ns
+    # A finding leaves out what came before the first timed step, so its gain is checked as a share.
+    assert 1 - 1 / finding["speedup"] > least_ns / (gpu["busy_ns"] + gpu["idle_ns"])
     assert ids(timeline(recording, step.format("pass"), 5)) == []
 
 
