@@ -1,7 +1,7 @@
 /*
  * Between two launches, a framework pushes this code out of the processor's nearest caches and
- * branch predictors. So it is kept short and straight, and calls nothing but the driver. After a
- * change, read what the compiler has made of it.
+ * branch predictors. So it is kept short and straight, and most launches call nothing but the
+ * driver. After a change, read what the compiler has made of it.
  */
 #include "agent/front/launch_path.h"
 

@@ -4,7 +4,7 @@
  * references to dozens of probes, and spend a second on them before it does its own work.
  *
  * A shelf is a pair of sockets whose queue keeps references while such copies go. A helper gets a
- * copy of the shelf's inlet with the others, so the inlet hangs up once none is left.
+ * copy of the shelf's inlet with the others, so the outlet sees a hang-up once none is left.
  */
 #pragma once
 
